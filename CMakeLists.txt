@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(isoform VERSION 0.1.0 LANGUAGES C CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+option(ISOFORM_TESTS "Build the tests" OFF)
+
+include(cmake/Components.cmake)
+
+find_package(Boost 1.81 REQUIRED CONFIG)
+find_package(fmt REQUIRED CONFIG)
+find_package(nlohmann_json REQUIRED CONFIG)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+if(ISOFORM_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED CONFIG)
+endif()
+
+foreach(folder support ir formats egraph rules extract verify runtime codegen/plan codegen/llvm driver)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

@@ -1,0 +1,1 @@
+isoform_component(ir PUBLIC isoform_support Boost::headers)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/ops/op.h"
+#include "support/source.h"
+
+namespace isoform::ir {
+
+/// The position of a node in its program.
+using Value = int32_t;
+using Values = std::vector<Value>;
+
+struct Node {
+  const OpDef* op;
+  Values operands;
+  Attributes attrs;
+  Type type;
+  std::shared_ptr<const Location> location;  ///< May be null.
+
+  bool is(const OpDef& def) const { return op == &def; }
+  const Attribute& attr(std::string_view name) const { return attrs[op->attr_index(name)]; }
+  int64_t number(std::string_view name) const { return std::get<int64_t>(attr(name)); }
+  const Ints& ints(std::string_view name) const { return std::get<Ints>(attr(name)); }
+  ScalarOp scalar_op(std::string_view name) const { return static_cast<ScalarOp>(number(name)); }
+  const Tensor& value() const { return std::get<Tensor>(attr("value")); }
+  /// Empty for an op that has none.
+  std::span<const Body> bodies() const;
+};
+
+/// A function of tensors: well typed, with operands before their users, no two equal nodes and
+/// none unused. Its first nodes are its arguments, in order. Only a Builder makes one.
+class Program {
+ public:
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const Node& operator[](Value v) const { return nodes_[v]; }
+  Value size() const { return static_cast<Value>(nodes_.size()); }
+
+  int argument_count() const { return static_cast<int>(argument_names_.size()); }
+  const std::vector<std::string>& argument_names() const { return argument_names_; }
+  const Values& results() const { return results_; }
+  const std::vector<std::string>& result_names() const { return result_names_; }
+
+  std::vector<Type> types(const Values& values) const;
+  std::vector<Type> argument_types() const;
+  std::vector<Type> result_types() const { return types(results_); }
+
+  /// The element definition of a node that has one. A Read's source is an operand's position.
+  Expr define(Value v) const;
+  /// For a body over scalars: each result, with argument k as a rank-0 Read of source k.
+  std::vector<Expr> scalar_results() const;
+
+  /// One line a node, for tests and debugging: "%2 = add(%0, %1) : f32[4]".
+  std::string str() const;
+  /// Names and locations do not count.
+  uint64_t hash() const;
+  friend bool operator==(const Program& a, const Program& b);
+
+ private:
+  friend class Builder;
+
+  std::vector<Node> nodes_;
+  std::vector<std::string> argument_names_;
+  Values results_;
+  std::vector<std::string> result_names_;
+};
+
+/// For each node, whether it depends on no argument.
+std::vector<bool> constant_nodes(const Program& program);
+
+std::string str(const AttrSpec& spec, const Attribute& value);
+
+}  // namespace isoform::ir

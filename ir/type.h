@@ -1,0 +1,90 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "isoform/enums.h"
+
+namespace isoform::ir {
+
+/// Sizes, axes or amounts.
+using Ints = std::vector<int64_t>;
+
+inline constexpr ElementType kElementTypes[] = {
+    ElementType::I1,  ElementType::I8,  ElementType::I16, ElementType::I32, ElementType::I64,
+    ElementType::U8,  ElementType::U16, ElementType::U32, ElementType::U64, ElementType::F16,
+    ElementType::BF16, ElementType::F32, ElementType::F64};
+
+constexpr bool is_float(ElementType t) { return t >= ElementType::F16; }
+constexpr bool is_signed(ElementType t) { return t >= ElementType::I8 && t <= ElementType::I64; }
+constexpr bool is_unsigned(ElementType t) { return t >= ElementType::U8 && t <= ElementType::U64; }
+constexpr bool is_integer(ElementType t) { return is_signed(t) || is_unsigned(t); }
+
+constexpr int byte_size(ElementType t) {
+  constexpr int kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
+  return kBytes[static_cast<int>(t)];
+}
+constexpr int bit_width(ElementType t) { return t == ElementType::I1 ? 1 : 8 * byte_size(t); }
+
+/// The type in which sums of `t` are kept.
+constexpr ElementType accumulator_type(ElementType t) {
+  return t == ElementType::F16 || t == ElementType::BF16 ? ElementType::F32 : t;
+}
+
+ElementType integer_type(int bits, bool with_sign);
+
+/// MLIR's spelling: "i1", "ui8", "bf16".
+std::string_view name(ElementType t);
+std::optional<ElementType> parse_element_type(std::string_view name);
+
+/// A dense row-major tensor's element type and static shape.
+struct Type {
+  ElementType element = ElementType::F32;
+  Ints shape;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  int64_t count() const;
+  int64_t bytes() const { return count() * byte_size(element); }
+  Type with(ElementType other) const { return {other, shape}; }
+  uint64_t hash() const;
+  /// "f32[2, 3]".
+  std::string str() const;
+
+  friend bool operator==(const Type&, const Type&) = default;
+};
+
+/// Refuses a negative size, or a rank or element count past ir/limits.h.
+void check_limits(const Type& type);
+
+int64_t product(const Ints& values);
+/// Row-major, in elements.
+Ints strides(const Ints& shape);
+/// begin, begin + 1, ..., end - 1.
+Ints range(int64_t begin, int64_t end);
+bool is_permutation(const Ints& values);
+Ints inverse(const Ints& permutation);
+bool contains(const Ints& values, int64_t value);
+/// The axes below `rank` that are not in `axes`, ascending.
+Ints other_axes(int rank, const Ints& axes);
+/// "[2, 3]".
+std::string str(const Ints& values);
+
+/// The list of values[at[k]].
+template <class T>
+std::vector<T> pick(const std::vector<T>& values, const Ints& at) {
+  std::vector<T> picked;
+  picked.reserve(at.size());
+  for (const int64_t k : at) picked.push_back(values.at(k));
+  return picked;
+}
+
+template <class T>
+std::vector<T> join(std::vector<T> front, const std::vector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+}  // namespace isoform::ir

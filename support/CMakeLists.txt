@@ -1,0 +1,1 @@
+isoform_component(support PUBLIC fmt::fmt)
