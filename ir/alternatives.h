@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/program.h"
+
+namespace isoform::ir {
+
+/// A saturated e-graph as a plain value: every known way to compute each value of a program.
+struct Alternatives {
+  struct Class {
+    Type type;
+    bool depends_only_on_weights = false;
+    std::vector<Node> nodes;  ///< Their operands are positions in `classes`.
+  };
+
+  std::vector<Class> classes;
+  Values results;  ///< The class of each of the program's results.
+};
+
+/// For each class, the position of its chosen node; -1 where none is needed.
+using Choice = std::vector<int32_t>;
+
+}  // namespace isoform::ir
