@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/step.h"
+
+namespace isoform::verify {
+
+/// What became of a claim.
+struct Proof {
+  ir::Verdict verdict = ir::Verdict::Unknown;
+  /// The facts that a proof takes as given, by their names in docs/proofs.md.
+  std::vector<std::string> trusted;
+  /// For a refutation, inputs on which the interpreter gave the two sides different results. For
+  /// Unknown, what could not be shown.
+  std::string detail;
+};
+
+/// Decides whether the two sides of a step are equal at their real shapes. Deterministic, memoized
+/// by claim, and safe from any thread.
+Proof validate(const ir::Step& step);
+
+}  // namespace isoform::verify
