@@ -1,0 +1,31 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace isoform::formats {
+
+/// A module that XLA reads. Ops that StableHLO lacks are spelled with several of its own.
+std::string print_stablehlo(const ir::Program& program);
+
+/// A module in the tensor, linalg, arith, math and scf dialects of MLIR 22.
+std::string print_linalg(const ir::Program& program);
+
+/// A private function, and the one call that @main makes to it. The values of @main are numbered:
+/// its arguments first, then the results of each call in turn.
+struct CalledFunction {
+  std::string name;
+  ir::Program body;
+  std::vector<std::pair<std::string, std::string>> attributes;
+  ir::Values operands;
+};
+
+/// A StableHLO module whose @main makes the calls in order and returns `results`.
+std::string print_stablehlo(std::span<const ir::Type> arguments,
+                            std::span<const CalledFunction> calls, const ir::Values& results);
+
+}  // namespace isoform::formats

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/affine/affine.h"
+#include "ir/program.h"
+#include "support/source.h"
+
+namespace isoform::formats {
+
+/// Reads StableHLO, or the tensor and linalg dialects. The program is @main, or else the only
+/// public function, with every call inlined. Bad input is an Error that gives its place.
+ir::Program read_mlir(const Source& source);
+
+/// Reads "(d0, d1)[s0] -> (d0 + s0)", with or without "affine_map<...>" around it.
+ir::AffineMap parse_affine_map(const Source& source);
+
+/// The full names of the ops that read_mlir takes, such as "stablehlo.add", sorted.
+std::vector<std::string> supported_mlir_ops();
+
+}  // namespace isoform::formats
