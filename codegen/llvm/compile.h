@@ -1,0 +1,74 @@
+#pragma once
+
+// From a program to machine code, and from machine code to something that can be called.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/program.h"
+#include "ir/target.h"
+
+namespace isoform::codegen {
+
+/// This machine, with one thread.
+ir::Target host_target();
+
+/// An x86-64 or AArch64 machine. An empty triple is the host's; an empty CPU is the architecture's
+/// baseline, and "native" is the host's. Unknown names are an Error.
+ir::Target target_for(std::string_view triple, std::string_view cpu);
+
+enum class CodeFormat : uint8_t { Object, Assembly, LlvmIr };
+
+struct CompileOptions {
+  Numerics numerics = Numerics::Relaxed;
+  CodeFormat format = CodeFormat::Object;
+  /// The only symbol that the code defines for others: a runtime::Entry.
+  std::string entry = "isoform_entry";
+  /// Puts the constants in the code, whose entry then ignores its `constants` parameter.
+  bool embed_constants = false;
+  /// Makes the code call runtime::Host::kernel_done.
+  bool profile = false;
+};
+
+struct KernelInfo {
+  std::string name;
+  double predicted_seconds = 0;
+};
+
+/// A compiled program as a plain value. The code is position independent, and needs only the C
+/// library and libm.
+struct Compiled {
+  ir::Target target;
+  std::string entry;
+  std::string code;      ///< In the format that was asked for.
+  ir::Tensor constants;  ///< u8[bytes]: the weights, folded and packed.
+  int64_t workspace_bytes = 0;
+  std::vector<KernelInfo> kernels;
+};
+
+/// What depends on no argument is evaluated now, by code compiled for the host.
+Compiled compile(const ir::Program& program, const ir::Target& target,
+                 const CompileOptions& options = {});
+
+/// Object code, loaded into this process. Copies share it. Calls may come from many threads at
+/// once and from a forked child, and once warm they allocate nothing.
+class Executable {
+ public:
+  /// Code that needs instructions which this CPU lacks is an Error.
+  explicit Executable(const Compiled& compiled);
+
+  /// As runtime::Entry, on at most the threads of the target that it was compiled for.
+  void run(const void* const* arguments, void* const* results) const;
+
+  /// Runs code that was compiled with `profile`, and returns the seconds spent in each kernel.
+  std::vector<double> profile(const void* const* arguments, void* const* results) const;
+
+ private:
+  struct Loaded;
+  std::shared_ptr<Loaded> loaded_;
+};
+
+}  // namespace isoform::codegen

@@ -1,0 +1,52 @@
+#pragma once
+
+// An LLVM module under construction. The back end speaks to LLVM through its C interface, whose
+// headers cost nothing to include.
+
+#include <llvm-c/Core.h>
+
+#include <initializer_list>
+#include <string_view>
+
+#include "ir/target.h"
+#include "isoform/enums.h"
+
+namespace isoform::codegen {
+
+class Module {
+ public:
+  Module(ir::Target target, Numerics numerics);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  const ir::Target& target() const { return target_; }
+  Numerics numerics() const { return numerics_; }
+
+  LLVMContextRef context() const { return context_; }
+  LLVMModuleRef get() const { return module_; }
+  /// The one builder, for LLVMBuild* calls.
+  LLVMBuilderRef builder() const { return builder_; }
+
+  LLVMTypeRef pointer_type() const { return LLVMPointerTypeInContext(context_, 0); }
+  LLVMTypeRef int_type(int bits = 64) const { return LLVMIntTypeInContext(context_, bits); }
+  LLVMTypeRef void_type() const { return LLVMVoidTypeInContext(context_); }
+  LLVMValueRef i64(int64_t value) const { return LLVMConstInt(int_type(), value, true); }
+  LLVMValueRef i32(int64_t value) const { return LLVMConstInt(int_type(32), value, true); }
+
+  /// Calls an intrinsic, such as "llvm.fma", at the given overloaded types.
+  LLVMValueRef intrinsic(std::string_view name, std::initializer_list<LLVMTypeRef> overloads,
+                         std::initializer_list<LLVMValueRef> arguments);
+  /// Adds an attribute such as "noalias" to a function: to parameter k at place k + 1.
+  void add_attribute(LLVMValueRef function, std::string_view name,
+                     LLVMAttributeIndex place = LLVMAttributeFunctionIndex);
+
+ private:
+  ir::Target target_;
+  Numerics numerics_;
+  LLVMContextRef context_;
+  LLVMModuleRef module_;
+  LLVMBuilderRef builder_;
+};
+
+}  // namespace isoform::codegen

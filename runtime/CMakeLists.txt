@@ -1,0 +1,3 @@
+find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
+
+isoform_component(runtime PRIVATE ${PTHREADPOOL_LIBRARY} Threads::Threads)
