@@ -1,0 +1,104 @@
+#pragma once
+
+// A rule as the parser leaves it. docs/rules.md describes the language, and instance.h gives a
+// rule its meaning.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/ops/op.h"
+#include "support/source.h"
+
+namespace isoform::rules {
+
+/// What an expression stands for. Known when the rule is read.
+enum class Sort : uint8_t {
+  Tensor,
+  Integer,
+  List,  ///< Of integers.
+  Truth,
+  Truths,     ///< A list of them.
+  Scalar,     ///< One element, such as the c of splat(c).
+  Decimal,    ///< A literal such as 0.5, which takes the element type of its place.
+  Element,    ///< An element type.
+  Combiner,   ///< Of a reduction.
+  Direction,  ///< Of a comparison.
+  Function,   ///< Any elementwise op, with its attributes.
+  Map,        ///< The index map of a reindex.
+};
+
+enum class Primitive : uint8_t;
+
+/// The position of an expression in its rule.
+using NodeId = int32_t;
+
+/// One expression. A variable or a `let` is one node however often it is named.
+struct RuleNode {
+  enum class Kind : uint8_t {
+    Variable,
+    Literal,    ///< `integer` (also for a truth or an enumerator), or `decimal`.
+    Primitive,  ///< `primitive` of `args`.
+    Op,         ///< `op`; `args` are its operands, then its attributes.
+    Apply,      ///< The function variable `args[0]`, applied to the rest.
+    Splat,      ///< splat(`args[0]`).
+    Repeat,     ///< `args[0]...`, among operands. The rest are the variables that it runs over.
+  };
+
+  Kind kind;
+  Sort sort;
+  /// Has a value for each turn of a Repeat.
+  bool repeats = false;
+  Primitive primitive{};
+  const ir::OpDef* op = nullptr;
+  std::vector<NodeId> args;
+  int64_t integer = 0;
+  double decimal = 0;
+  std::string_view name;  ///< Of a Variable; part of the rule's source.
+  size_t offset = 0;      ///< In the rule's source.
+
+  /// The arguments of an Op or Apply that are tensors or Repeats.
+  std::span<const NodeId> operands() const;
+  std::span<const NodeId> attributes() const;
+};
+
+/// `index -> image`: from the list of one side's summation indices to the other side's.
+struct SumMap {
+  NodeId index;
+  NodeId image;
+};
+
+/// One direction of an identity. `a <=> b` is two rules, NAME and NAME.reversed.
+struct Rule {
+  std::string name;
+  std::string comment;  ///< The comment lines just above it, joined.
+  std::string text;     ///< As written.
+  std::shared_ptr<const Source> source;
+  size_t offset = 0;  ///< Of its name.
+
+  Numerics numerics = Numerics::Strict;
+  bool is_reversed = false;
+  bool is_growing = false;  ///< May feed itself, so it runs in budgeted rounds.
+  bool is_layout = false;   ///< Pays only with our own code generator.
+
+  std::vector<RuleNode> nodes;
+  std::vector<NodeId> left, right;  ///< As many of each: left[k] equals right[k].
+  std::vector<NodeId> conditions;
+  std::optional<SumMap> to_right, to_left;
+
+  const RuleNode& operator[](NodeId id) const { return nodes[id]; }
+  /// The name as written, which both directions share.
+  std::string_view identity() const { return std::string_view(name).substr(0, name.find('.')); }
+};
+
+/// The rules of a file, in order. A mistake is an Error with a caret and a hint.
+std::vector<Rule> parse_rules(Source source);
+
+/// The built-in rules, parsed on first use.
+std::span<const Rule> library();
+
+}  // namespace isoform::rules
