@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/step.h"
+
+namespace isoform::rules {
+
+/// An optimized program, and why it equals the input.
+struct Derivation {
+  ir::Program output;
+  std::vector<ir::Step> steps;  ///< In the order in which they were found.
+  /// Where the steps apply. It has the input's arguments, and its results are the values that the
+  /// claims' arguments stand for: those of the first step, then of the second, and so on.
+  ir::Program places;
+};
+
+/// Checks, without the e-graph, that the claims make the output equal to the input, and that each
+/// assumed range holds where it is assumed. Whether the claims are true is for the prover.
+/// Throws CheckFailed.
+void replay(const ir::Program& input, const Derivation& derivation);
+
+}  // namespace isoform::rules

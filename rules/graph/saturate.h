@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "egraph/statistics.h"
+#include "ir/alternatives.h"
+#include "rules/graph/derivation.h"
+#include "rules/graph/tensor_graph.h"
+
+namespace isoform::rules {
+
+/// The rule names of the steps that the analyses make.
+inline constexpr std::string_view kFoldRule = "constant_fold";
+inline constexpr std::string_view kIndexMapRule = "equal_index_maps";
+
+struct SaturationLimits {
+  /// Nodes that rules may add. They are shared out evenly among the input's ops, so that the last
+  /// layer of a model gets as many as the first.
+  int64_t nodes = 100'000;
+  int64_t matches = 50'000'000;
+  int64_t iterations = 100'000;
+  double seconds = 60;
+  /// Polled often. When it returns true, saturate() throws Interrupted.
+  std::function<bool()> interrupted;
+};
+
+/// Rewrites that must not happen. A merge cannot be undone, so to leave out a step whose proof
+/// came back unknown, add it here and saturate again.
+struct Bans {
+  std::vector<ir::Step> steps;     ///< Wherever the same rule would make the same claim.
+  std::vector<std::string> rules;  ///< By name; kFoldRule and kIndexMapRule count.
+};
+
+class Saturation {
+ public:
+  explicit Saturation(std::shared_ptr<const TensorGraph> graph, egraph::Statistics statistics);
+
+  /// The classes that the results can reach. Each lists its oldest node first: choosing that one
+  /// everywhere has no cycle, and gives the input with its equal values shared.
+  const ir::Alternatives& alternatives() const { return alternatives_; }
+  const egraph::Statistics& statistics() const { return statistics_; }
+
+  /// The chosen program, with the input's arguments and names.
+  ir::Program program(const ir::Choice& choice) const;
+  /// The same, with the steps that lead to it.
+  Derivation derive(const ir::Choice& choice) const;
+
+ private:
+  std::shared_ptr<const TensorGraph> graph_;
+  egraph::Statistics statistics_;
+  ir::Alternatives alternatives_;
+  std::vector<std::vector<uint32_t>> node_ids_;  ///< In the graph, of each alternative.
+};
+
+/// Applies every rewrite given: the caller picks those that suit its numerics and target.
+Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrites,
+                    const SaturationLimits& limits = {}, const Bans& bans = {});
+
+}  // namespace isoform::rules

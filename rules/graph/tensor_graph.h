@@ -1,0 +1,116 @@
+#pragma once
+
+// The e-graph of tensor programs, as a rewrite sees it.
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/step.h"
+
+namespace isoform::rules {
+
+/// The ops on a left side. Attributes, types and constants are for Rewrite::apply to check.
+/// A commutative op with two operand patterns matches in either order.
+struct GraphPattern {
+  enum class Head : uint8_t { Variable, Op, AnyElementwise };
+  enum class Operands : uint8_t {
+    Exactly,    ///< As many as are listed, in order.
+    Any,        ///< Any number; none is listed.
+    Including,  ///< Any number, of which one matches the only one listed. A match for each such.
+  };
+  struct Node {
+    Head head = Head::Variable;
+    const ir::OpDef* op = nullptr;
+    std::vector<int> operands;  ///< Earlier nodes. One that is used twice matches one value.
+    Operands rule = Operands::Exactly;
+  };
+
+  /// Those that no node uses are the roots. Roots are ops, and several must share a value.
+  std::vector<Node> nodes;
+
+  int add(Node node) {
+    nodes.push_back(std::move(node));
+    return static_cast<int>(nodes.size()) - 1;
+  }
+};
+
+/// A value in one Match, and good for that match alone. It is either an op on other terms, or a
+/// variable: a whole class. Two variables are the same class exactly when they are equal.
+enum class Term : int32_t {};
+using Terms = std::vector<Term>;
+
+class TensorGraph;
+
+/// One place where a pattern matched. It notes each fact that it is asked for, so that the step
+/// which equate() records holds on its own: a constant that was read is written into the claim,
+/// and a range is assumed. Nothing enters the graph before equate().
+class Match {
+ public:
+  /// What a node of the pattern matched.
+  Term operator[](int pattern_node) const;
+  /// For a node with Operands::Including, which operand it was.
+  int position(int pattern_node) const;
+
+  const ir::Type& type(Term t) const;
+  /// Null for a variable.
+  const ir::OpDef* op(Term t) const;
+  const ir::Attributes& attrs(Term t) const;
+  /// In the order that matched. Those that the pattern left open are variables.
+  Terms operands(Term t) const;
+  bool same_class(Term a, Term b) const;
+
+  // Facts, of terms that were matched or built.
+  bool depends_only_on_weights(Term t) const;
+  /// The value of every element, if they are known to be all the same.
+  std::optional<ir::Scalar> splat_value(Term t);
+  /// The value of a small constant. Ask for the range of a large one.
+  std::optional<ir::Tensor> constant_value(Term t);
+  ir::ValueRange range(Term t);
+  /// Prefer this to range(): it assumes no more than it asks, so that steps share proofs.
+  bool is_within(Term t, const ir::ValueRange& bounds);
+
+  // Looking past the pattern. A change out there does not make the pattern match again.
+  /// The nodes in the class of `t` with this op (any, if null), each over variables.
+  Terms forms(Term t, const ir::OpDef* op);
+  /// The nodes with this op that use the class of `t`, each over variables, oldest first.
+  Terms users(Term t, const ir::OpDef& op);
+  /// Makes one of the forms() of an operand part of the left side.
+  void refine(Term parent, int operand, Term form);
+
+  // Building.
+  /// Nothing, if the op's type rule refuses.
+  std::optional<Term> add(const ir::OpDef& op, std::span<const Term> operands,
+                          std::vector<ir::Attribute> attrs = {});
+  /// The op and attributes of `like`, on other operands. Quicker than add().
+  std::optional<Term> copy(Term like, std::span<const Term> operands);
+  Term constant(const ir::Tensor& value);
+  Term splat(ir::Scalar value, const ir::Ints& shape);
+
+  /// Adds `right` to the class of `left`. Call it once for each root, after every guard. Sides of
+  /// different types are a CheckFailed that names the rule.
+  void equate(Term left, Term right);
+
+ private:
+  friend class TensorGraph;
+  struct State;
+  explicit Match(State& state) : state_(state) {}
+
+  State& state_;
+};
+
+struct Rewrite {
+  std::string name;  ///< Several rewrites may share one, such as the two directions of a rule.
+  Numerics numerics = Numerics::Strict;
+  /// False if the right side is simpler than the left. Such rewrites run to a fixed point between
+  /// budgeted rounds of those that grow.
+  bool grows = true;
+  GraphPattern pattern;
+  /// Checks the guards, builds the right side and calls equate(). Called from many threads.
+  std::function<void(Match&)> apply;
+};
+
+}  // namespace isoform::rules
