@@ -1,0 +1,36 @@
+#pragma once
+
+// Structured control flow, emitted where the module's builder stands.
+
+#include <functional>
+#include <vector>
+
+#include "codegen/llvm/module.h"
+
+namespace isoform::codegen {
+
+using Registers = std::vector<LLVMValueRef>;
+
+/// A new block at the end of the current function.
+LLVMBasicBlockRef add_block(Module& m, const char* name);
+
+/// Memory on the stack, reserved once at the function's start.
+LLVMValueRef stack_slot(Module& m, LLVMTypeRef type, int alignment = 8);
+
+/// Runs `body` for the i64s begin, begin + step, ... below `end`, which may be none. Each round
+/// turns the carried values into the next ones; the last are returned. One round that is known to
+/// be the only one is emitted without a loop.
+Registers emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
+                    const Registers& initial,
+                    const std::function<Registers(LLVMValueRef index, const Registers&)>& body);
+void emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
+               const std::function<void(LLVMValueRef index)>& body);
+
+/// The values of whichever side runs.
+Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registers()>& then,
+                  const std::function<Registers()>& otherwise);
+
+/// Where share `share` of `shares` begins, among `count` items. It ends where the next begins.
+LLVMValueRef share_begin(Module& m, int64_t count, LLVMValueRef share, int shares);
+
+}  // namespace isoform::codegen

@@ -1,0 +1,1 @@
+isoform_component(plan PUBLIC isoform_ir)

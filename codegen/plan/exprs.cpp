@@ -1,0 +1,148 @@
+#include "codegen/plan/exprs.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace isoform::codegen {
+
+using ir::Affine;
+using ir::Expr;
+
+DimSet dims_of(const Affine& e) {
+  DimSet dims = 0;
+  for (const ir::AffineTerm& term : e.terms()) dims |= term.atom->dims;
+  return dims;
+}
+
+DimSet dims_of(const ir::Guard& guard) {
+  DimSet dims = 0;
+  for (const ir::Constraint& constraint : guard) dims |= dims_of(constraint.value);
+  return dims;
+}
+
+DimSet FreeDims::operator()(const Expr& e) {
+  if (const auto found = known_.find(e); found != known_.end()) return found->second;
+  DimSet dims = dims_of(e->guard);
+  for (const Affine& index : e->index) dims |= dims_of(index);
+  for (const Expr& argument : e->args) dims |= (*this)(argument);
+  const bool binds = e->kind == Expr::Kind::Reduce || e->kind == Expr::Kind::Bind;
+  if (binds && e->first_dim <= 63) dims &= ~dims_from(e->first_dim);
+  return known_[e] = dims;
+}
+
+std::vector<Expr> exprs_of(std::span<const Store> stores) {
+  std::vector<Expr> exprs;
+  for (const Store& store : stores) {
+    exprs.push_back(store.value);
+    if (store.shift) exprs.push_back(store.shift);
+  }
+  return exprs;
+}
+
+std::vector<Expr> subexprs(std::span<const Expr> roots) {
+  std::vector<Expr> found;
+  std::unordered_set<const ir::ExprNode*> seen;
+  const auto visit = [&](const auto& self, const Expr& e) -> void {
+    if (!seen.insert(e.get()).second) return;
+    for (const Expr& argument : e->args) self(self, argument);
+    found.push_back(e);
+  };
+  for (const Expr& root : roots) visit(visit, root);
+  return found;
+}
+
+std::vector<int> sources_of(const Nest& nest) {
+  std::vector<int> sources;
+  std::unordered_set<int> seen;
+  for (const Expr& e : subexprs(nest)) {
+    if (e->kind == Expr::Kind::Read && seen.insert(e->source).second) sources.push_back(e->source);
+  }
+  return sources;
+}
+
+void rewrite(Nest& nest, const std::function<Expr(const Expr&)>& edit) {
+  std::unordered_map<Expr, Expr> edited;
+  for (const Expr& e : subexprs(nest)) {
+    std::vector<Expr> args;
+    for (const Expr& argument : e->args) args.push_back(edited.at(argument));
+    if (args == e->args) {
+      edited[e] = edit(e);
+    } else {
+      ir::ExprNode node = *e;
+      node.args = std::move(args);
+      edited[e] = edit(Expr::of(std::move(node)));
+    }
+  }
+  for (Store& store : nest.stores) {
+    store.value = edited.at(store.value);
+    if (store.shift) store.shift = edited.at(store.shift);
+  }
+}
+
+ir::Bounds bounds_of(const ir::Bounds& grid, const Nest& nest) {
+  return ir::join(grid, ir::bounds_of(nest.shape));
+}
+
+Nest reindex(const Nest& nest, const ir::Bounds& grid, ir::Ints shape, const ir::Affines& dims) {
+  Nest result{.shape = std::move(shape)};
+  const ir::Bounds bounds = bounds_of(grid, result);
+  const auto move = [&](const Expr& e) {
+    return e ? ir::simplify(ir::substitute(e, dims, static_cast<int>(bounds.size())), bounds) : e;
+  };
+  for (const Store& store : nest.stores) {
+    result.stores.push_back({store.target, ir::simplify(store.position.substitute(dims), bounds),
+                             move(store.value), move(store.shift)});
+  }
+  return result;
+}
+
+Nest cut(const Nest& nest, const ir::Bounds& grid, int loop, int64_t begin, int64_t end) {
+  ir::Ints shape = nest.shape;
+  shape[loop] = end - begin;
+  ir::Affines dims = ir::dims(static_cast<int>(grid.size() + shape.size()));
+  Affine& moved = dims[grid.size() + loop];
+  moved = shape[loop] == 1 ? Affine(begin) : moved + begin;
+  return reindex(nest, grid, std::move(shape), dims);
+}
+
+Nest split(const Nest& nest, const ir::Bounds& grid, int loop, int64_t factor) {
+  ir::Ints shape = nest.shape;
+  shape[loop] /= factor;
+  shape.insert(shape.begin() + loop + 1, factor);
+  ir::Affines dims = ir::dims(static_cast<int>(grid.size() + shape.size()));
+  const auto outer = dims.begin() + grid.size() + loop;
+  *outer = *outer * factor + outer[1];
+  dims.erase(outer + 1);
+  return reindex(nest, grid, std::move(shape), dims);
+}
+
+Nest reorder(const Nest& nest, const ir::Bounds& grid, const ir::Ints& order) {
+  if (order == ir::range(0, std::ssize(nest.shape))) return nest;
+  ir::Affines dims = ir::dims(static_cast<int>(grid.size()));
+  dims.resize(grid.size() + nest.shape.size(), 0);
+  for (size_t k = 0; k < order.size(); ++k) {
+    dims[grid.size() + order[k]] = Affine::dim(static_cast<int>(grid.size() + k));
+  }
+  return reindex(nest, grid, ir::pick(nest.shape, order), dims);
+}
+
+Nest unroll(const Nest& nest, const ir::Bounds& grid, int loop) {
+  Nest result{.shape = nest.shape};
+  result.shape.erase(result.shape.begin() + loop);
+  for (int64_t point = 0; point < nest.shape[loop]; ++point) {
+    ir::Affines dims = ir::dims(static_cast<int>(grid.size() + result.shape.size()));
+    dims.insert(dims.begin() + grid.size() + loop, point);
+    const Nest copy = reindex(nest, grid, result.shape, dims);
+    result.stores.insert(result.stores.end(), copy.stores.begin(), copy.stores.end());
+  }
+  return result;
+}
+
+bool is_sum_of_products(const Expr& e) {
+  if (e->kind != Expr::Kind::Reduce || e->op != ir::ScalarOp::Add) return false;
+  Expr term = e->args[1];
+  while (term->kind == Expr::Kind::If) term = term->args[0];
+  return term->kind == Expr::Kind::Apply && term->op == ir::ScalarOp::Multiply;
+}
+
+}  // namespace isoform::codegen

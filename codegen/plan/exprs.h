@@ -1,0 +1,68 @@
+#pragma once
+
+// Questions about a plan's expressions, and edits to its nests.
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "codegen/plan/plan.h"
+
+namespace isoform::codegen {
+
+/// Bit k stands for dimension k, and the last bit for all later ones too.
+using DimSet = uint64_t;
+
+constexpr DimSet dim_bit(int dim) { return DimSet{1} << (dim < 63 ? dim : 63); }
+/// `first` and all after it.
+constexpr DimSet dims_from(int first) { return ~(dim_bit(first) - 1); }
+
+DimSet dims_of(const ir::Affine& e);
+DimSet dims_of(const ir::Guard& guard);
+
+/// The dimensions that an expression depends on, remembered for each subexpression.
+class FreeDims {
+ public:
+  DimSet operator()(const ir::Expr& e);
+
+ private:
+  std::unordered_map<ir::Expr, DimSet> known_;
+};
+
+/// The values and shifts of the stores.
+std::vector<ir::Expr> exprs_of(std::span<const Store> stores);
+
+/// The distinct subexpressions, arguments first.
+std::vector<ir::Expr> subexprs(std::span<const ir::Expr> roots);
+inline std::vector<ir::Expr> subexprs(const Nest& nest) { return subexprs(exprs_of(nest.stores)); }
+
+/// The sources that the nest reads, each once, in the order met.
+std::vector<int> sources_of(const Nest& nest);
+
+/// Rebuilds the nest's expressions from the leaves up, each distinct one through `edit`.
+void rewrite(Nest& nest, const std::function<ir::Expr(const ir::Expr&)>& edit);
+
+/// The ranges of the grid's dimensions, then the nest's.
+ir::Bounds bounds_of(const ir::Bounds& grid, const Nest& nest);
+
+/// The same stores over a new box, where old dimension k, the grid's counted, is `dims[k]`.
+Nest reindex(const Nest& nest, const ir::Bounds& grid, ir::Ints shape, const ir::Affines& dims);
+
+/// The part of the nest where `begin <= loop < end`, counted from zero again.
+Nest cut(const Nest& nest, const ir::Bounds& grid, int loop, int64_t begin, int64_t end);
+
+/// Turns a loop into two, of which the inner has `factor` points. `factor` divides the loop.
+Nest split(const Nest& nest, const ir::Bounds& grid, int loop, int64_t factor);
+
+/// New loop k is old loop `order[k]`. Those left out must have one point.
+Nest reorder(const Nest& nest, const ir::Bounds& grid, const ir::Ints& order);
+
+/// Takes a loop away, and has its stores once for each of its points.
+Nest unroll(const Nest& nest, const ir::Bounds& grid, int loop);
+
+/// A Reduce that adds products, perhaps under a guard: a dot or a convolution.
+bool is_sum_of_products(const ir::Expr& e);
+
+}  // namespace isoform::codegen

@@ -1,0 +1,145 @@
+#pragma once
+
+// How a program will run: its buffers, its kernels and their loops. The back end lowers a Plan
+// without making choices, and the cost model prices one without compiling it.
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "ir/program.h"
+#include "ir/target.h"
+
+namespace isoform::codegen {
+
+using BufferId = int;
+
+/// A flat array of elements.
+struct Buffer {
+  enum class Place : uint8_t {
+    Argument,   ///< `index` is its position.
+    Result,     ///< `index` is its position.
+    Constants,  ///< `index` is its offset in bytes. Holds `value`, or else what the setup writes.
+    Workspace,  ///< `index` is its offset in bytes.
+    Weight,     ///< `value`, which only the setup reads: as its argument `index`.
+  };
+  Place place = Place::Workspace;
+  ElementType element = ElementType::F32;
+  int64_t count = 0;
+  int64_t index = 0;
+  std::optional<ir::Tensor> value;
+
+  int64_t bytes() const { return count * ir::byte_size(element); }
+};
+
+/// Writes one element. Here and in every Read of a plan, an array is addressed by one flat index,
+/// so that reshapes and slices are only index arithmetic.
+struct Store {
+  int target = 0;  ///< Numbered as the sources of Reads are.
+  ir::Affine position;
+  ir::Expr value;
+  ir::Expr shift;  ///< If set, an i64 to add to `position`: the part of it that depends on data.
+
+  friend bool operator==(const Store&, const Store&) = default;
+};
+
+/// The schedule of a register-tiled contraction.
+struct Contraction;
+
+/// Loops over a box, outermost first. At each point all values are computed, then all are stored.
+/// The points are independent. Its expressions see the kernel's grid as their first dimensions.
+struct Nest {
+  ir::Ints shape;
+  std::vector<Store> stores;
+  int lanes = 1;           ///< How many points of the last loop are computed at once.
+  int parallel_loop = -1;  ///< The loop that is divided among the kernel's shares, if any.
+  /// If set, it takes the place of `lanes` and `parallel_loop`.
+  std::shared_ptr<const Contraction> contraction;
+};
+
+/// A loop around all the nests of a kernel. Its index takes the values 0, step, 2 * step, ...; the
+/// last is pulled back to `extent - step`, so that every tile has one shape.
+struct GridLoop {
+  int64_t extent = 1;
+  int64_t step = 1;
+
+  int64_t trips() const { return (extent + step - 1) / step; }
+  friend bool operator==(const GridLoop&, const GridLoop&) = default;
+};
+
+/// An array as a kernel sees it.
+struct Parameter {
+  ElementType element = ElementType::F32;
+  int64_t count = 0;
+  bool is_constant = false;
+  /// Each share has its own `count` elements, which last for one point of the grid.
+  bool is_private = false;
+
+  /// The distance between the copies of a private parameter: whole cache lines.
+  int64_t share_bytes() const { return (count * ir::byte_size(element) + 63) / 64 * 64; }
+  friend bool operator==(const Parameter&, const Parameter&) = default;
+};
+
+/// A stable sort of one row at each point of the grid. It moves no data, but writes the order.
+struct RowSort {
+  int64_t length = 0;
+  /// Whether the element at the first dimension after the grid goes before that at the second.
+  ir::Expr before;
+  int order = 0;    ///< The parameter i64[grid..., length] that receives the positions.
+  int scratch = 0;  ///< A private parameter i64[length].
+
+  friend bool operator==(const RowSort&, const RowSort&) = default;
+};
+
+/// One function of generated code. The sources of its Reads are its parameters.
+struct Kernel {
+  std::string name;  ///< After the ops that it computes.
+  std::vector<Parameter> parameters;
+  std::vector<GridLoop> grid;
+  std::vector<Nest> nests;
+  std::optional<RowSort> sort;
+  /// How many threads run it. They divide the grid, or without one each nest's parallel loop.
+  int shares = 1;
+};
+
+struct Step;
+using Steps = std::vector<Step>;
+
+struct Step {
+  enum class Kind : uint8_t {
+    Run,    ///< Calls `kernel` with `buffers` for its parameters.
+    Swap,   ///< The two `buffers` trade their memory.
+    While,  ///< Runs bodies[0], then if the i1 in buffers[0] holds, bodies[1], and over again.
+    Case,   ///< Runs the body that the integer in buffers[0] names, or else the last.
+  };
+  Kind kind = Kind::Run;
+  int kernel = 0;
+  std::vector<BufferId> buffers;
+  std::vector<Steps> bodies;
+  int64_t trips = 1;  ///< How often a While is expected to go round.
+};
+
+/// Steps, and the memory that they need for a while.
+struct Routine {
+  Steps steps;
+  int64_t workspace_bytes = 0;
+};
+
+struct Plan {
+  ir::Target target;
+  std::vector<Buffer> buffers;
+  std::vector<Kernel> kernels;  ///< No two are alike.
+  Routine setup;                ///< Run once, at compile time, to fill the constants.
+  Routine call;
+  int64_t constant_bytes = 0;
+
+  /// The steps and their loops, for tests and debugging.
+  std::string str() const;
+};
+
+/// Takes time linear in the program, and reads no large constant.
+Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics);
+
+}  // namespace isoform::codegen

@@ -1,0 +1,25 @@
+#pragma once
+
+// The planner's first form of a program: loop nests that are fused, but not yet scheduled.
+
+#include <string>
+#include <vector>
+
+#include "codegen/plan/plan.h"
+
+namespace isoform::codegen {
+
+/// A nest whose Reads and Stores name buffers of the plan.
+struct Stage {
+  Nest nest;
+  std::vector<std::string_view> ops;  ///< The names of the ops that it computes, in order.
+  /// Loops around the nest, which run in order on one thread, since a point may read what an
+  /// earlier one wrote. Its expressions see them as their first dimensions.
+  ir::Ints ordered;
+  /// If set, the stage sorts a row at each point of its nest, and has no stores.
+  std::optional<RowSort> sort;
+  /// It changes a buffer that an earlier stage wrote, so that no stage may be moved across it.
+  bool updates = false;
+};
+
+}  // namespace isoform::codegen
