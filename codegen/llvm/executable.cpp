@@ -1,0 +1,107 @@
+#include <gnu/lib-names.h>
+#include <llvm-c/LLJIT.h>
+
+#include <chrono>
+#include <cstring>
+
+#include "codegen/llvm/compile.h"
+#include "codegen/llvm/machine.h"
+#include "runtime/abi.h"
+#include "runtime/thread_pool.h"
+#include "runtime/workspace.h"
+#include "support/error.h"
+
+namespace isoform::codegen {
+namespace {
+
+void check_loading(LLVMErrorRef error) {
+  if (error == nullptr) return;
+  const std::unique_ptr<char, void (*)(char*)> message(LLVMGetErrorMessage(error),
+                                                       LLVMDisposeErrorMessage);
+  fail("cannot load the compiled code: {}", message.get());
+}
+
+struct DisposeJit {
+  void operator()(LLVMOrcLLJITRef jit) const { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }
+};
+using Jit = std::unique_ptr<LLVMOrcOpaqueLLJIT, DisposeJit>;
+
+Jit link_object(const std::string& object) {
+  initialize_llvm();
+  LLVMOrcLLJITRef created = nullptr;
+  check_loading(LLVMOrcCreateLLJIT(&created, nullptr));
+  Jit jit(created);
+  LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(created);
+  // Named, because a Python extension's libraries are not in the process's global scope.
+  LLVMOrcDefinitionGeneratorRef libm = nullptr;
+  check_loading(
+      LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&libm, LIBM_SO, 0, nullptr, nullptr));
+  LLVMOrcJITDylibAddGenerator(library, libm);
+  check_loading(LLVMOrcLLJITAddObjectFile(
+      created, library,
+      LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "kernel")));
+  return jit;
+}
+
+/// The tensor itself, unless it came from a file or pickle that did not keep it aligned.
+ir::Tensor aligned(const ir::Tensor& constants) {
+  if (reinterpret_cast<uintptr_t>(constants.data()) % runtime::kAlignment == 0) return constants;
+  const std::shared_ptr<std::byte> copy = runtime::allocate(constants.type().bytes());
+  std::memcpy(copy.get(), constants.data(), constants.type().bytes());
+  return {constants.type(), copy.get(), copy};
+}
+
+}  // namespace
+
+struct Executable::Loaded {
+  explicit Loaded(const Compiled& compiled)
+      : jit(link_object(compiled.code)),
+        constants(aligned(compiled.constants)),
+        workspaces(compiled.workspace_bytes),
+        kernel_count(compiled.kernels.size()) {
+    LLVMOrcExecutorAddress address = 0;
+    check_loading(LLVMOrcLLJITLookup(jit.get(), &address, compiled.entry.c_str()));
+    entry = reinterpret_cast<runtime::Entry>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  void call(const void* const* arguments, void* const* results, const runtime::Host& host) {
+    runtime::Memory workspace = workspaces.take();
+    entry(arguments, results, constants.data(), workspace.get(), &host);
+    workspaces.give_back(std::move(workspace));
+  }
+
+  Jit jit;
+  ir::Tensor constants;
+  runtime::WorkspacePool workspaces;
+  size_t kernel_count;
+  runtime::Entry entry = nullptr;
+};
+
+Executable::Executable(const Compiled& compiled) {
+  require_runnable(compiled.target);
+  loaded_ = std::make_shared<Loaded>(compiled);
+}
+
+void Executable::run(const void* const* arguments, void* const* results) const {
+  static constexpr runtime::Host kHost{.parallel_for = runtime::parallel_for,
+                                       .kernel_done = [](void*, int64_t) {}};
+  loaded_->call(arguments, results, kHost);
+}
+
+std::vector<double> Executable::profile(const void* const* arguments, void* const* results) const {
+  using Clock = std::chrono::steady_clock;
+  struct Stopwatch {
+    std::vector<double> seconds;
+    Clock::time_point last = Clock::now();
+  } stopwatch{std::vector<double>(loaded_->kernel_count)};
+  const auto lap = [](void* user, int64_t kernel) {
+    auto& watch = *static_cast<Stopwatch*>(user);
+    const Clock::time_point now = Clock::now();
+    watch.seconds[kernel] += std::chrono::duration<double>(now - watch.last).count();
+    watch.last = now;
+  };
+  loaded_->call(arguments, results, {runtime::parallel_for, &stopwatch, lap});
+  return stopwatch.seconds;
+}
+
+}  // namespace isoform::codegen

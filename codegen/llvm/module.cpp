@@ -1,0 +1,37 @@
+#include "codegen/llvm/module.h"
+
+#include <vector>
+
+namespace isoform::codegen {
+
+Module::Module(ir::Target target, Numerics numerics)
+    : target_(std::move(target)),
+      numerics_(numerics),
+      context_(LLVMContextCreate()),
+      module_(LLVMModuleCreateWithNameInContext("isoform", context_)),
+      builder_(LLVMCreateBuilderInContext(context_)) {
+  LLVMSetTarget(module_, target_.triple.c_str());
+}
+
+Module::~Module() {
+  LLVMDisposeBuilder(builder_);
+  LLVMDisposeModule(module_);
+  LLVMContextDispose(context_);
+}
+
+LLVMValueRef Module::intrinsic(std::string_view name, std::initializer_list<LLVMTypeRef> overloads,
+                               std::initializer_list<LLVMValueRef> arguments) {
+  std::vector<LLVMTypeRef> types(overloads);
+  std::vector<LLVMValueRef> values(arguments);
+  LLVMValueRef function = LLVMGetIntrinsicDeclaration(
+      module_, LLVMLookupIntrinsicID(name.data(), name.size()), types.data(), types.size());
+  return LLVMBuildCall2(builder_, LLVMGlobalGetValueType(function), function, values.data(),
+                        values.size(), "");
+}
+
+void Module::add_attribute(LLVMValueRef function, std::string_view name, LLVMAttributeIndex place) {
+  const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
+  LLVMAddAttributeAtIndex(function, place, LLVMCreateEnumAttribute(context_, kind, 0));
+}
+
+}  // namespace isoform::codegen

@@ -1,0 +1,107 @@
+// What LLVM and the system know of a CPU. The only file that needs LLVM's C++ headers.
+
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/TargetParser/Host.h>
+#include <unistd.h>
+
+#include <set>
+
+#include "codegen/llvm/machine.h"
+#include "support/error.h"
+
+namespace isoform::codegen {
+namespace {
+
+/// Each is "+name" or "-name".
+using Features = std::set<std::string>;
+
+const Features& host_features() {
+  static const Features kFeatures = [] {
+    Features features;
+    for (const auto& entry : llvm::sys::getHostCPUFeatures()) {
+      features.insert((entry.second ? "+" : "-") + entry.first().str());
+    }
+    return features;
+  }();
+  return kFeatures;
+}
+
+llvm::Triple host_triple() { return llvm::Triple(llvm::sys::getProcessTriple()); }
+
+ir::Target describe(const llvm::Triple& triple, std::string cpu, const Features& features) {
+  ir::Target target{.triple = triple.str(), .cpu = std::move(cpu)};
+  for (const std::string& feature : features) {
+    target.features += (target.features.empty() ? "" : ",") + feature;
+  }
+  const bool avx512 = features.contains("+avx512f");
+  target.vector_bytes = avx512 ? 64 : features.contains("+avx") ? 32 : 16;
+  target.vector_registers = avx512 || triple.isAArch64() ? 32 : 16;
+  target.has_fma = features.contains("+fma") || triple.isAArch64();
+  return target;
+}
+
+}  // namespace
+
+ir::Target host_target() {
+  ir::Target target = describe(host_triple(), llvm::sys::getHostCPUName().str(), host_features());
+  const auto ask = [](int64_t& bytes, int name) {
+    if (const int64_t answer = sysconf(name); answer > 0) bytes = answer;
+  };
+  ask(target.l1_bytes, _SC_LEVEL1_DCACHE_SIZE);
+  ask(target.l2_bytes, _SC_LEVEL2_CACHE_SIZE);
+  ask(target.l3_bytes, _SC_LEVEL3_CACHE_SIZE);
+  return target;
+}
+
+ir::Target target_for(std::string_view triple_name, std::string_view cpu_name) {
+  llvm::Triple triple =
+      triple_name.empty() ? host_triple() : llvm::Triple(llvm::Triple::normalize(triple_name));
+  if (triple.getArch() != llvm::Triple::x86_64 && triple.getArch() != llvm::Triple::aarch64) {
+    fail("unknown target '{}'; try x86_64-linux-gnu or aarch64-linux-gnu", triple_name);
+  }
+  triple.setArch(triple.getArch());  // One spelling for arm64 and aarch64.
+  if (cpu_name == "native") {
+    if (triple.getArch() != host_triple().getArch()) {
+      fail("the CPU 'native' is not of the target '{}'", triple_name);
+    }
+    return host_target();
+  }
+
+  initialize_llvm();
+  std::string error;
+  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple.str(), error);
+  if (back_end == nullptr) fail("{}", error);
+  const auto subtarget = [&](const std::string& cpu) {
+    return std::unique_ptr<llvm::MCSubtargetInfo>(
+        back_end->createMCSubtargetInfo(triple.str(), cpu, ""));
+  };
+  const std::string baseline = triple.isAArch64() ? "generic" : "x86-64";
+  const std::string cpu = cpu_name.empty() ? baseline : std::string(cpu_name);
+  if (!subtarget(baseline)->isCPUStringValid(cpu)) {
+    fail("unknown CPU '{}' for the target '{}'", cpu, triple.str());
+  }
+  Features features;
+  for (const auto& feature : subtarget(cpu)->getEnabledProcessorFeatures()) {
+    features.insert(std::string("+") + feature.Key);
+  }
+  if (!triple.isAArch64() && !features.contains("+64bit")) {
+    fail("the CPU '{}' cannot run 64-bit code", cpu);
+  }
+  return describe(triple, cpu, features);
+}
+
+void require_runnable(const ir::Target& target) {
+  if (llvm::Triple(target.triple).getArch() != host_triple().getArch()) {
+    fail("this machine cannot run code that was compiled for {}", target.triple);
+  }
+  llvm::SmallVector<llvm::StringRef> features;
+  llvm::StringRef(target.features).split(features, ',');
+  for (llvm::StringRef feature : features) {
+    if (feature.consume_front("+") && host_features().contains("-" + feature.str())) {
+      fail("this CPU lacks {}, which code compiled for {} may use", feature.str(), target.cpu);
+    }
+  }
+}
+
+}  // namespace isoform::codegen

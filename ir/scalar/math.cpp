@@ -1,0 +1,251 @@
+// The polynomials are minimax fits, for relative error in the function's result, with each
+// coefficient rounded to f32 before the later ones were fitted.
+
+#include "ir/scalar/math.h"
+
+#include <math.h>
+
+#include <bit>
+#include <initializer_list>
+#include <map>
+
+namespace isoform::ir {
+namespace math {
+namespace {
+
+using enum ScalarOp;
+using enum ElementType;
+
+/// An Expr with operators. A float stands for an f32 constant, and an int for an i32.
+struct Term {
+  Term(Expr e) : expr(std::move(e)) {}
+  Term(float value) : expr(Expr::constant({F32, std::bit_cast<uint32_t>(value)})) {}
+  Term(double value) : expr(Expr::constant({F64, std::bit_cast<uint64_t>(value)})) {}
+  Term(int value) : expr(Expr::constant({I32, static_cast<uint32_t>(value)})) {}
+
+  Expr expr;
+};
+
+Term call(ScalarOp op, std::initializer_list<Term> arguments) {
+  std::vector<Expr> args;
+  for (const Term& argument : arguments) args.push_back(argument.expr);
+  return Expr::apply(op, std::move(args));
+}
+
+Term operator+(const Term& a, const Term& b) { return call(Add, {a, b}); }
+Term operator-(const Term& a, const Term& b) { return call(Subtract, {a, b}); }
+Term operator-(const Term& a) { return call(Negate, {a}); }
+Term operator*(const Term& a, const Term& b) { return call(Multiply, {a, b}); }
+Term operator/(const Term& a, const Term& b) { return call(Divide, {a, b}); }
+Term operator<(const Term& a, const Term& b) { return call(Lt, {a, b}); }
+Term operator&(const Term& a, const Term& b) { return call(And, {a, b}); }
+Term operator^(const Term& a, const Term& b) { return call(Xor, {a, b}); }
+Term operator<<(const Term& a, const Term& b) { return call(ShiftLeft, {a, b}); }
+Term operator>>(const Term& a, const Term& b) { return call(ShiftRightArithmetic, {a, b}); }
+Term fused(const Term& a, const Term& b, const Term& c) { return call(Fma, {a, b, c}); }
+Term choose(const Term& p, const Term& a, const Term& b) { return call(Select, {p, a, b}); }
+Term magnitude(const Term& x) { return call(Abs, {x}); }
+Term bits(const Term& x) { return Expr::bitcast(I32, x.expr); }
+Term from_bits(const Term& x) { return Expr::bitcast(F32, x.expr); }
+
+// These two keep a NaN, and are one instruction each.
+Term no_less(const Term& x, const Term& low) { return choose(x < low, low, x); }
+Term no_more(const Term& x, const Term& high) { return choose(high < x, high, x); }
+
+Term sign_bit(const Term& x) { return bits(x) & std::numeric_limits<int>::min(); }
+Term with_sign_of(const Term& x, const Term& y) {
+  return from_bits(bits(magnitude(y)) ^ sign_bit(x));
+}
+
+/// c[0] + c[1] x + ...
+Term polynomial(const Term& x, std::initializer_list<float> c) {
+  Term sum = *std::rbegin(c);
+  for (auto it = std::rbegin(c) + 1; it != std::rend(c); ++it) sum = fused(sum, x, *it);
+  return sum;
+}
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kLog2E = 0x1.715476p0f;
+constexpr float kLn2 = 0x1.62e43p-1f;
+constexpr float kLn2Rest = -0x1.05c61p-29f;
+/// Adding this rounds a small number to an integer, and leaves that integer in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
+/// x = n ln 2 + rest, where |rest| <= ln 2 / 2.
+struct Ln2Split {
+  Term biased;  ///< Its low bits are n + bias.
+  Term n;
+  Term rest;  ///< Short of n * kLn2Rest.
+};
+
+Ln2Split split_by_ln2(const Term& x, float bias) {
+  const Term biased = fused(x, kLog2E, kRounder + bias);
+  const Term n = biased - (kRounder + bias);
+  return {bits(biased), n, fused(n, -kLn2, x)};
+}
+
+/// (exp(r) - 1 - r) / r^2, for |r| <= ln 2 / 2.
+Term exp_tail(const Term& r) {
+  return polynomial(r, {0.49999997f, 0.16666546f, 0.041667435f, 0.008366265f, 0.0013870675f});
+}
+
+/// scale * exp(r) - one, without cancellation where `scale` equals `one`.
+Term scaled_expm1(const Term& r, const Term& scale, float one) {
+  return fused(scale, fused(r * r, exp_tail(r), r), scale - one);
+}
+
+Term exp_of(const Term& x) {
+  // 2^n is applied as two factors, to reach subnormals and infinity. At the low end both factors
+  // are zero, so exp(-inf) does not underflow, which is slow on some CPUs.
+  const auto [biased, n, rest] = split_by_ln2(no_more(no_less(x, -176.0f), 89.0f), 254);
+  const Term r = fused(n, -kLn2Rest, rest);
+  const Term first = (biased >> 1) << 23;
+  const Term second = (biased << 23) - first;
+  return fused(fused(exp_tail(r), r, 1.0f), r, 1.0f) * from_bits(first) * from_bits(second);
+}
+
+Term expm1_of(const Term& x) {
+  // Half of the result is computed, since 2^128 is not a float.
+  const auto [biased, n, rest] = split_by_ln2(no_more(no_less(x, -20.0f), 89.0f), 126);
+  const Term half = scaled_expm1(fused(n, -kLn2Rest, rest), from_bits(biased << 23), 0.5f);
+  return choose(magnitude(x) < 0x1p-25f, x, half + half);
+}
+
+/// exp(x) - 1 for x from -20 to 0.
+Term negative_expm1(const Term& x) {
+  const Ln2Split split = split_by_ln2(x, 127);
+  return scaled_expm1(split.rest, from_bits(split.biased << 23), 1.0f);
+}
+
+Term tanh_of(const Term& x) {
+  const Term e = negative_expm1(no_more(magnitude(x), 10.0f) * -2.0f);
+  return with_sign_of(x, e / (e + 2.0f));
+}
+
+Term erf_of(const Term& x) {
+  const Term a = no_more(magnitude(x), 4.0f);
+  const Term q = polynomial(a, {-0.12837921f, -0.6366164f, -0.10281498f, 0.019323274f,
+                                -0.0002078208f, -0.0012502805f, 0.0003804986f, -4.0641396e-05f});
+  return with_sign_of(x, negative_expm1(fused(a, q, -a)));  // The argument is log(erfc(a)).
+}
+
+Term erfc_of(const Term& x) {
+  // erfc(a) = exp(-a^2) (1 + p) / (1 + 2 a), where p is small and smooth in (a - 2) / (a + 2).
+  const Term a = no_more(magnitude(x), 10.1f);
+  const Term p =
+      polynomial((a - 2.0f) / (a + 2.0f),
+                 {0.2769784f, -0.09276385f, -0.16603144f, 0.16405381f, -0.05420521f, -0.008054834f,
+                  0.008636287f, 0.0013090462f, -0.001235872f, -0.00040198496f});
+  const Term square = a * a;
+  const Term lost = fused(-a, a, square);  // What rounding added to the square.
+  const Term tail = (fused(p, lost, lost) + p + 1.0f) / fused(a, 2.0f, 1.0f) * exp_of(-square);
+  return choose(x < 0.0f, 2.0f - tail, tail);
+}
+
+Term log_of(const Term& x) {
+  // x = 2^k m, with m from 2/3 to 4/3.
+  const Term subnormal = x < std::numeric_limits<float>::min();
+  const Term normal = bits(choose(subnormal, x * 0x1p23f, x));
+  const Term exponent = (normal - std::bit_cast<int>(2.0f / 3)) >> 23;
+  const Term k = Term(Expr::convert(F32, exponent.expr)) - choose(subnormal, 23.0f, 0.0f);
+  const Term r = from_bits(normal - (exponent << 23)) - 1.0f;
+  const Term tail = polynomial(r, {-0.49999937f, 0.333332f, -0.2500775f, 0.20011072f, -0.1641703f,
+                                   0.1399717f, -0.15383598f, 0.14020379f});
+  const Term y = fused(k, kLn2, fused(r * r, tail, r));
+  const Term nan = std::numeric_limits<float>::quiet_NaN();
+  return choose(0.0f < x, choose(x < kInfinity, y, x),
+                choose(call(Eq, {x, 0.0f}), -kInfinity, nan));
+}
+
+Term log1p_of(const Term& x) {
+  const Term u = x + 1.0f;
+  const Term correction = (x - (u - 1.0f)) / u;  // For the rounding of u. NaN at 0 and infinity.
+  const Term y = log_of(u) + choose(magnitude(correction) < 1.0f, correction, 0.0f);
+  return choose(call(Eq, {u, 1.0f}), x, y);
+}
+
+/// The largest magnitude that three parts of pi reduce accurately.
+constexpr double kTrigonometricLimit = 0x1p17;
+constexpr float kInversePi = 0x1.45f306p-2f;
+
+/// sin(a - n pi), with its sign bit flipped by `sign`.
+Term reduced_sine(const Term& a, const Term& n, const Term& sign) {
+  Term r = a;
+  for (const float part : {0x1.921fb6p1f, -0x1.777a5cp-24f, -0x1.ee59dap-49f}) {
+    r = fused(n, -part, r);
+  }
+  const Term square = r * r;
+  const Term tail = polynomial(square, {-0.16666658f, 0.00833303f, -0.00019806842f, 2.5994664e-6f});
+  return from_bits(bits(fused(square * tail, r, r)) ^ sign);
+}
+
+Term sin_of(const Term& x) {
+  const Term turns = fused(magnitude(x), kInversePi, kRounder);
+  return reduced_sine(magnitude(x), turns - kRounder, (bits(turns) << 31) ^ sign_bit(x));
+}
+
+Term cos_of(const Term& x) {
+  const Term turns = fused(magnitude(x), kInversePi, 0.5f) + kRounder;
+  return reduced_sine(magnitude(x), turns - kRounder - 0.5f, bits(turns) << 31);
+}
+
+Term logistic_of(const Term& x, const Term& zero, const Term& one) {
+  const Term e = call(Exponential, {-magnitude(x)});
+  return choose(x < zero, e, one) / (one + e);
+}
+
+auto define_functions() {
+  const Term x = Expr::read(0, F32, {});
+  const Term wide = Expr::read(0, F64, {});
+  return std::map<std::pair<ScalarOp, ElementType>, MathFunction>{
+      {{Exponential, F32}, {exp_of(x).expr}},
+      {{ExponentialMinusOne, F32}, {expm1_of(x).expr}},
+      {{Log, F32}, {log_of(x).expr}},
+      {{LogPlusOne, F32}, {log1p_of(x).expr}},
+      {{Tanh, F32}, {tanh_of(x).expr}},
+      {{Erf, F32}, {erf_of(x).expr}},
+      {{Erfc, F32}, {erfc_of(x).expr}},
+      {{Sine, F32}, {sin_of(x).expr, kTrigonometricLimit}},
+      {{Cosine, F32}, {cos_of(x).expr, kTrigonometricLimit}},
+      {{Logistic, F32}, {logistic_of(x, 0.0f, 1.0f).expr}},
+      {{Logistic, F64}, {logistic_of(wide, 0.0, 1.0).expr}},
+      {{Rsqrt, F32}, {(1.0f / call(Sqrt, {x})).expr}},
+      {{Rsqrt, F64}, {(1.0 / call(Sqrt, {wide})).expr}},
+  };
+}
+
+}  // namespace
+}  // namespace math
+
+const MathFunction* math_function(ScalarOp op, ElementType type) {
+  if (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc) return nullptr;
+  static const auto kFunctions = math::define_functions();
+  const auto found = kFunctions.find({op, type});
+  return found == kFunctions.end() ? nullptr : &found->second;
+}
+
+const LibraryFunction* library_function(ScalarOp op) {
+  using enum ScalarOp;
+  static constexpr std::pair<ScalarOp, LibraryFunction> kFunctions[] = {
+      {Remainder, {"fmod", nullptr, fmod}},
+      {Power, {"pow", nullptr, pow}},
+      {Atan2, {"atan2", nullptr, atan2}},
+      {Cbrt, {"cbrt", cbrt}},
+      {Exponential, {"exp", exp}},
+      {ExponentialMinusOne, {"expm1", expm1}},
+      {Log, {"log", log}},
+      {LogPlusOne, {"log1p", log1p}},
+      {Tanh, {"tanh", tanh}},
+      {Sine, {"sin", sin}},
+      {Cosine, {"cos", cos}},
+      {Tan, {"tan", tan}},
+      {Erf, {"erf", erf}},
+      {Erfc, {"erfc", erfc}},
+  };
+  for (const auto& [candidate, function] : kFunctions) {
+    if (candidate == op) return &function;
+  }
+  return nullptr;
+}
+
+}  // namespace isoform::ir
