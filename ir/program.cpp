@@ -1,0 +1,181 @@
+#include "ir/program.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/ops/ops.h"
+#include "support/error.h"
+#include "support/hash.h"
+#include "support/interner.h"
+
+namespace isoform::ir {
+namespace {
+
+uint64_t item_hash(int64_t value) { return value; }
+uint64_t item_hash(const Affine& value) { return value.hash(); }
+uint64_t item_hash(const Tensor& value) { return value.hash(); }
+uint64_t item_hash(const Body& body) { return body->hash(); }
+
+template <class T>
+uint64_t item_hash(const std::vector<T>& list) {
+  uint64_t hash = list.size();
+  for (const T& item : list) hash = hash_mix(hash, item_hash(item));
+  return hash;
+}
+
+bool same_attribute(const Attribute& a, const Attribute& b) {
+  const auto *left = std::get_if<Bodies>(&a), *right = std::get_if<Bodies>(&b);
+  if (!left || !right) return a == b;
+  return std::ranges::equal(*left, *right,
+                            [](const Body& x, const Body& y) { return x == y || *x == *y; });
+}
+
+std::string value_list(const Values& values) {
+  std::string text;
+  for (const Value v : values) text += fmt::format("{}%{}", text.empty() ? "" : ", ", v);
+  return text;
+}
+
+std::string tensor_text(const Tensor& tensor) {
+  constexpr int64_t kShown = 16;
+  const int64_t count = tensor.type().count();
+  std::string text;
+  for (int64_t k = 0; k < std::min(count, kShown); ++k) text += (k ? ", " : "") + tensor.at(k).str();
+  if (count > kShown) text += ", ...";
+  return tensor.type().rank() == 0 ? text : "[" + text + "]";
+}
+
+}  // namespace
+
+struct Attributes::List {
+  std::vector<Attribute> values;
+  uint64_t hash = 0;
+
+  bool operator==(const List& other) const {
+    return std::ranges::equal(values, other.values, same_attribute);
+  }
+};
+
+Attributes::Attributes(std::vector<Attribute> values) {
+  if (values.empty()) return;
+  List list{std::move(values)};
+  for (const Attribute& value : list.values) {
+    list.hash = hash_mix(list.hash, std::visit([](const auto& v) { return item_hash(v); }, value));
+  }
+  list_ = intern(std::move(list));
+}
+
+const std::vector<Attribute>& Attributes::values() const {
+  static const std::vector<Attribute> kNone;
+  return list_ ? list_->values : kNone;
+}
+
+uint64_t Attributes::hash() const { return list_ ? list_->hash : 0; }
+
+std::span<const Body> Node::bodies() const {
+  for (const Attribute& value : attrs.values()) {
+    if (const auto* list = std::get_if<Bodies>(&value)) return *list;
+  }
+  return {};
+}
+
+std::vector<Type> Program::types(const Values& values) const {
+  std::vector<Type> result;
+  result.reserve(values.size());
+  for (const Value v : values) result.push_back(nodes_[v].type);
+  return result;
+}
+
+std::vector<Type> Program::argument_types() const {
+  Values arguments(argument_count());
+  std::iota(arguments.begin(), arguments.end(), 0);
+  return types(arguments);
+}
+
+Expr Program::define(Value v) const {
+  return ir::define(*nodes_[v].op, types(nodes_[v].operands), nodes_[v].attrs);
+}
+
+std::vector<Expr> Program::scalar_results() const {
+  std::vector<Expr> defined;
+  for (Value v = 0; v < size(); ++v) {
+    const Node& node = nodes_[v];
+    if (node.is(kArgument)) {
+      defined.push_back(Expr::read(v, node.type.element, {}));
+    } else if (node.is(kConstant) && node.type.rank() == 0) {
+      defined.push_back(Expr::constant(node.value().at(0)));
+    } else if (node.op->define) {
+      const Expr inlined = replace_reads(define(v), node.type.rank(), [&](const Expr& read, int at) {
+        const Expr& operand = defined[node.operands[read->source]];
+        return at == 0 ? operand : substitute(operand, read->index, at);
+      });
+      defined.push_back(inlined);
+    } else {
+      fail("'{}' is not supported in a body over scalars", node.op->name);
+    }
+  }
+  std::vector<Expr> results;
+  for (const Value v : results_) results.push_back(defined[v]);
+  return results;
+}
+
+std::string Program::str() const {
+  std::string text;
+  for (Value v = 0; v < size(); ++v) {
+    const Node& node = nodes_[v];
+    std::string inside = value_list(node.operands);
+    for (size_t k = 0; k < node.op->attrs.size() && !node.is(kArgument); ++k) {
+      inside += (inside.empty() ? "" : ", ") + ir::str(node.op->attrs[k], node.attrs[k]);
+    }
+    text += fmt::format("%{} = {}({}) : {}\n", v, node.op->name, inside, node.type.str());
+  }
+  return text + "return " + value_list(results_) + "\n";
+}
+
+uint64_t Program::hash() const {
+  uint64_t hash = std::accumulate(results_.begin(), results_.end(), uint64_t{0}, hash_mix);
+  for (const Node& node : nodes_) {
+    hash = std::accumulate(node.op->name.begin(), node.op->name.end(), hash, hash_mix);
+    hash = std::accumulate(node.operands.begin(), node.operands.end(), hash, hash_mix);
+    hash = hash_mix(hash, node.attrs.hash());
+  }
+  return hash;
+}
+
+bool operator==(const Program& a, const Program& b) {
+  return a.results_ == b.results_ &&
+         std::ranges::equal(a.nodes_, b.nodes_, [](const Node& x, const Node& y) {
+           return x.op == y.op && x.operands == y.operands && x.attrs == y.attrs;
+         });
+}
+
+std::vector<bool> constant_nodes(const Program& program) {
+  std::vector<bool> constant(program.size());
+  for (Value v = program.argument_count(); v < program.size(); ++v) {
+    constant[v] = std::ranges::all_of(program[v].operands, [&](Value x) -> bool {  //
+      return constant[x];
+    });
+  }
+  return constant;
+}
+
+std::string str(const AttrSpec& spec, const Attribute& value) {
+  if (const auto* number = std::get_if<int64_t>(&value)) {
+    if (spec.kind == AttrKind::Element) return std::string(name(static_cast<ElementType>(*number)));
+    if (spec.kind == AttrKind::Combiner || spec.kind == AttrKind::Direction) {
+      return std::string(info(static_cast<ScalarOp>(*number)).name);
+    }
+    return std::to_string(*number);
+  }
+  if (const auto* ints = std::get_if<Ints>(&value)) return str(*ints);
+  if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor_text(*tensor);
+  std::string text;
+  if (const auto* list = std::get_if<Affines>(&value)) {
+    for (const Affine& e : *list) text += (text.empty() ? "" : ", ") + e.str();
+    return "[" + text + "]";
+  }
+  for (const Body& body : std::get<Bodies>(value)) text += "{\n" + body->str() + "}";
+  return text;
+}
+
+}  // namespace isoform::ir

@@ -1,0 +1,102 @@
+#include "ir/type.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/limits.h"
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace isoform::ir {
+
+ElementType integer_type(int bits, bool with_sign) {
+  for (const ElementType t : kElementTypes) {
+    if (is_integer(t) && bit_width(t) == bits && is_signed(t) == with_sign) return t;
+  }
+  fail("there is no integer type of {} bits", bits);
+}
+
+std::string_view name(ElementType t) {
+  constexpr std::string_view kNames[] = {"i1",   "i8",   "i16", "i32",  "i64", "ui8", "ui16",
+                                         "ui32", "ui64", "f16", "bf16", "f32", "f64"};
+  return kNames[static_cast<int>(t)];
+}
+
+std::optional<ElementType> parse_element_type(std::string_view text) {
+  for (const ElementType t : kElementTypes) {
+    if (name(t) == text) return t;
+  }
+  return std::nullopt;
+}
+
+int64_t Type::count() const { return product(shape); }
+
+uint64_t Type::hash() const {
+  return std::accumulate(shape.begin(), shape.end(), static_cast<uint64_t>(element) + 1, hash_mix);
+}
+
+std::string Type::str() const { return std::string(name(element)) + ir::str(shape); }
+
+void check_limits(const Type& type) {
+  if (type.rank() > kMaxRank) fail("rank {} is past the limit of {}", type.rank(), kMaxRank);
+  // Empty axes do not excuse the others: their strides must not overflow either.
+  int64_t count = 1;
+  for (const int64_t size : type.shape) {
+    if (size < 0) fail("{} has a negative size", type.str());
+    if (size > kMaxElements / count) {
+      fail("{} is past the limit of {} elements", type.str(), kMaxElements);
+    }
+    count *= std::max<int64_t>(size, 1);
+  }
+}
+
+int64_t product(const Ints& values) {
+  int64_t result = 1;
+  for (const int64_t value : values) {
+    if (__builtin_mul_overflow(result, value, &result)) {
+      fail("the product of {} is too large", str(values));
+    }
+  }
+  return result;
+}
+
+Ints strides(const Ints& shape) {
+  Ints result(shape.size(), 1);
+  for (size_t k = shape.size(); k > 1; --k) result[k - 2] = result[k - 1] * shape[k - 1];
+  return result;
+}
+
+Ints range(int64_t begin, int64_t end) {
+  Ints result(std::max<int64_t>(end - begin, 0));
+  std::iota(result.begin(), result.end(), begin);
+  return result;
+}
+
+bool is_permutation(const Ints& values) {
+  return std::ranges::is_permutation(values, range(0, values.size()));
+}
+
+Ints inverse(const Ints& permutation) {
+  if (!is_permutation(permutation)) fail("{} is not a permutation", str(permutation));
+  Ints result(permutation.size());
+  for (size_t k = 0; k < permutation.size(); ++k) result[permutation[k]] = k;
+  return result;
+}
+
+bool contains(const Ints& values, int64_t value) {
+  return std::ranges::find(values, value) != values.end();
+}
+
+Ints other_axes(int rank, const Ints& axes) {
+  Ints result = range(0, rank);
+  std::erase_if(result, [&](int64_t axis) { return contains(axes, axis); });
+  return result;
+}
+
+std::string str(const Ints& values) {
+  std::string text = "[";
+  for (size_t k = 0; k < values.size(); ++k) text += (k ? ", " : "") + std::to_string(values[k]);
+  return text + "]";
+}
+
+}  // namespace isoform::ir
