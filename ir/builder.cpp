@@ -69,7 +69,8 @@ Value Builder::argument(Type type, std::string name) {
 }
 
 Value Builder::add(const OpDef& op, Values operands, std::vector<Attribute> attrs) {
-  return insert({&op, std::move(operands), canonical_attributes(op, std::move(attrs)), {}, location_});
+  return insert(
+      {&op, std::move(operands), canonical_attributes(op, std::move(attrs)), {}, location_});
 }
 
 Value Builder::copy(const Node& node, Values operands) {
@@ -163,7 +164,9 @@ Value Builder::constant(Tensor value) {
 
 Value Builder::scalar(Scalar value) { return add(kConstant, {}, {Tensor(value)}); }
 
-Value Builder::splat(Scalar value, Ints shape) { return broadcast(scalar(value), std::move(shape), {}); }
+Value Builder::splat(Scalar value, Ints shape) {
+  return broadcast(scalar(value), std::move(shape), {});
+}
 
 Value Builder::splat_like(Value x, double value) {
   return splat(Scalar::of_float(element(x), value), shape(x));
@@ -189,13 +192,16 @@ Value Builder::bitcast(Value x, ElementType to) {
   const int from_bits = bit_width(element(x)), to_bits = bit_width(to);
   if (element(x) == to) return x;
   if (from_bits == to_bits) return add(kBitcastConvert, {x}, {attribute(to)});
-  const auto bits_type = [](int bits) { return bits == 1 ? ElementType::I1 : integer_type(bits, false); };
+  const auto bits_type = [](int bits) {
+    return bits == 1 ? ElementType::I1 : integer_type(bits, false);
+  };
   const ElementType wide = bits_type(std::max(from_bits, to_bits));
   const Value bits = convert(bitcast(x, bits_type(from_bits)), wide);
   if (from_bits > to_bits) {
     const Type pieces{wide, join(shape(x), {from_bits / to_bits})};
-    Value piece = apply(ScalarOp::ShiftRightLogical, {broadcast(bits, pieces.shape, range(0, rank(x))),
-                                                      piece_shifts(*this, pieces, to_bits)});
+    Value piece = apply(
+        ScalarOp::ShiftRightLogical,
+        {broadcast(bits, pieces.shape, range(0, rank(x))), piece_shifts(*this, pieces, to_bits)});
     if (to_bits == 1) piece = apply(ScalarOp::And, {piece, splat_like(piece, 1)});
     return bitcast(convert(piece, bits_type(to_bits)), to);
   }
@@ -203,7 +209,8 @@ Value Builder::bitcast(Value x, ElementType to) {
     fail("a bitcast of {} to {} needs a last axis of size {}", type(x).str(), name(to),
          to_bits / from_bits);
   }
-  const Value placed = apply(ScalarOp::ShiftLeft, {bits, piece_shifts(*this, type(bits), from_bits)});
+  const Value placed =
+      apply(ScalarOp::ShiftLeft, {bits, piece_shifts(*this, type(bits), from_bits)});
   return bitcast(reduce(placed, {rank(x) - 1}, ScalarOp::Or), to);
 }
 
@@ -262,14 +269,18 @@ Value Builder::pad(Value x, Value fill, Ints low, Ints high, Ints interior) {
 
 Value Builder::reverse(Value x, Ints axes) { return add(kReverse, {x}, {std::move(axes)}); }
 
-Value Builder::concatenate(Values xs, int64_t axis) { return add(kConcatenate, std::move(xs), {axis}); }
+Value Builder::concatenate(Values xs, int64_t axis) {
+  return add(kConcatenate, std::move(xs), {axis});
+}
 
 Value Builder::reindex(Value x, Ints to, Affines map) {
   map = simplify(map, bounds_of(to));
   return add(kReindex, {x}, {std::move(to), std::move(map)});
 }
 
-Value Builder::gather(Value x, Value indices, int64_t axis) { return add(kGather, {x, indices}, {axis}); }
+Value Builder::gather(Value x, Value indices, int64_t axis) {
+  return add(kGather, {x, indices}, {axis});
+}
 
 Value Builder::reduce(Value x, Value initial, Ints axes, ScalarOp combiner) {
   return add(kReduce, {x, initial}, {std::move(axes), attribute(combiner)});

@@ -40,7 +40,8 @@ std::string tensor_text(const Tensor& tensor) {
   constexpr int64_t kShown = 16;
   const int64_t count = tensor.type().count();
   std::string text;
-  for (int64_t k = 0; k < std::min(count, kShown); ++k) text += (k ? ", " : "") + tensor.at(k).str();
+  for (int64_t k = 0; k < std::min(count, kShown); ++k)
+    text += (k ? ", " : "") + tensor.at(k).str();
   if (count > kShown) text += ", ...";
   return tensor.type().rank() == 0 ? text : "[" + text + "]";
 }
@@ -105,10 +106,11 @@ std::vector<Expr> Program::scalar_results() const {
     } else if (node.is(kConstant) && node.type.rank() == 0) {
       defined.push_back(Expr::constant(node.value().at(0)));
     } else if (node.op->define) {
-      const Expr inlined = replace_reads(define(v), node.type.rank(), [&](const Expr& read, int at) {
-        const Expr& operand = defined[node.operands[read->source]];
-        return at == 0 ? operand : substitute(operand, read->index, at);
-      });
+      const Expr inlined =
+          replace_reads(define(v), node.type.rank(), [&](const Expr& read, int at) {
+            const Expr& operand = defined[node.operands[read->source]];
+            return at == 0 ? operand : substitute(operand, read->index, at);
+          });
       defined.push_back(inlined);
     } else {
       fail("'{}' is not supported in a body over scalars", node.op->name);

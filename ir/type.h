@@ -14,8 +14,8 @@ namespace isoform::ir {
 using Ints = std::vector<int64_t>;
 
 inline constexpr ElementType kElementTypes[] = {
-    ElementType::I1,  ElementType::I8,  ElementType::I16, ElementType::I32, ElementType::I64,
-    ElementType::U8,  ElementType::U16, ElementType::U32, ElementType::U64, ElementType::F16,
+    ElementType::I1,   ElementType::I8,  ElementType::I16, ElementType::I32, ElementType::I64,
+    ElementType::U8,   ElementType::U16, ElementType::U32, ElementType::U64, ElementType::F16,
     ElementType::BF16, ElementType::F32, ElementType::F64};
 
 constexpr bool is_float(ElementType t) { return t >= ElementType::F16; }

@@ -226,11 +226,13 @@ bool Affine::is_pure_affine() const {
 
 bool Affine::uses_dim(int index) const {
   if (!sum_ || (sum_->dims & dim_bit(index)) == 0) return false;
-  return index < 63 || std::ranges::any_of(terms(), [&](const AffineTerm& term) {
-           const AffineAtom& atom = *term.atom;
-           if (atom.kind == AtomKind::Dim) return atom.index == index;
-           return atom.lhs.uses_dim(index) || atom.rhs.uses_dim(index);
-         });
+  return index < 63 || std::ranges::any_of(
+                           terms(),
+                           [&](const AffineTerm& term) {
+                             const AffineAtom& atom = *term.atom;
+                             if (atom.kind == AtomKind::Dim) return atom.index == index;
+                             return atom.lhs.uses_dim(index) || atom.rhs.uses_dim(index);
+                           });
 }
 
 std::optional<int64_t> Affine::stride(int dim) const {
@@ -254,7 +256,8 @@ Affine Affine::substitute(std::span<const Affine> dims, std::span<const Affine> 
     const auto values = atom->kind == AtomKind::Dim ? dims : symbols;
     return atom->index < values.size() ? values[atom->index] : of_atom(atom);
   };
-  if (terms().size() == 1) return scaled(replaced(terms()[0].atom), terms()[0].coefficient) + offset_;
+  if (terms().size() == 1)
+    return scaled(replaced(terms()[0].atom), terms()[0].coefficient) + offset_;
 
   std::vector<AffineTerm> all;
   int64_t offset = offset_;
@@ -277,9 +280,9 @@ int64_t Affine::evaluate(std::span<const int64_t> dims, std::span<const int64_t>
       expect(atom->index < values.size(), "every dimension and symbol has a value");
       value = values[atom->index];
     } else {
-      value = combine(atom->kind, atom->lhs.evaluate(dims, symbols),
-                      atom->rhs.evaluate(dims, symbols))
-                  .offset_;
+      value =
+          combine(atom->kind, atom->lhs.evaluate(dims, symbols), atom->rhs.evaluate(dims, symbols))
+              .offset_;
     }
     total = checked_add(total, checked_multiply(value, coefficient));
   }
@@ -296,8 +299,8 @@ std::string Affine::str() const {
     text += text.empty() ? (leads_negative ? "-" : "") : coefficient < 0 ? " - " : " + ";
     const bool is_scaled = std::abs(coefficient) != 1;
     const bool divides = atom->kind == AtomKind::FloorDiv || atom->kind == AtomKind::Mod;
-    text += divides && (is_scaled || leads_negative) ? "(" + atom_text(*atom) + ")"
-                                                     : atom_text(*atom);
+    text +=
+        divides && (is_scaled || leads_negative) ? "(" + atom_text(*atom) + ")" : atom_text(*atom);
     if (is_scaled) text += fmt::format(" * {}", std::abs(coefficient));
   }
   if (offset_ != 0) text += fmt::format(" {} {}", offset_ < 0 ? '-' : '+', std::abs(offset_));

@@ -110,7 +110,8 @@ Affine bounded_mod(const Affine& e, int64_t divisor, const Bounds& bounds) {
 Affine simplify_atom(const AffineTerm& term, const Bounds& bounds) {
   const AffineAtom& atom = *term.atom;
   if (const Interval r = atom_range(atom, bounds); r.low == r.high) return r.low;
-  if (atom.kind == AtomKind::Dim || atom.kind == AtomKind::Symbol) return term_value({term.atom, 1});
+  if (atom.kind == AtomKind::Dim || atom.kind == AtomKind::Symbol)
+    return term_value({term.atom, 1});
   const Affine a = simplify(atom.lhs, bounds), b = simplify(atom.rhs, bounds);
   if (atom.kind == AtomKind::Min || atom.kind == AtomKind::Max) {
     const Interval gap = range_of(a - b, bounds);
@@ -130,7 +131,8 @@ bool is_division(const AffineTerm& term) {
 /// `e` with one term, a mod, spelled with floordiv.
 Affine unfold_mod(const Affine& e, const AffineTerm& term, const Bounds& bounds) {
   const Affine &a = term.atom->lhs, &b = term.atom->rhs;
-  const Affine quotient = b.is_constant() ? bounded_floordiv(a, b.offset(), bounds) : floordiv(a, b);
+  const Affine quotient =
+      b.is_constant() ? bounded_floordiv(a, b.offset(), bounds) : floordiv(a, b);
   return e - term_value(term) + (a - b * quotient) * term.coefficient;
 }
 

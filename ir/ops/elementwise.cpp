@@ -58,7 +58,9 @@ const std::vector<OpDef>& plain_ops() {
 
 const OpDef kArgument{
     .name = "argument",
-    .attrs = {{"index", AttrKind::Number}, {"shape", AttrKind::Amounts}, {"type", AttrKind::Element}},
+    .attrs = {{"index", AttrKind::Number},
+              {"shape", AttrKind::Amounts},
+              {"type", AttrKind::Element}},
     .infer = stated_type,
 };
 

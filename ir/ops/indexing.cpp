@@ -67,7 +67,8 @@ const OpDef kDynamicUpdateSlice{
           Guard inside;
           Affines index;
           for (int k = 0; k < op.rank(0); ++k) {
-            index.push_back(undilate(out[k] - Affine::dim(op.rank(0) + k), op.shape(1)[k], 1, inside));
+            index.push_back(
+                undilate(out[k] - Affine::dim(op.rank(0) + k), op.shape(1)[k], 1, inside));
           }
           return with_starts(op, 2, op.shape(1),
                              Expr::if_else(inside, op.read(1, index), op.read(0, out)));

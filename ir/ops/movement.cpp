@@ -7,7 +7,9 @@
 namespace isoform::ir {
 namespace {
 
-SymbolicType reshaped_to(const OpView& op, Affines shape) { return {op.element(0), std::move(shape)}; }
+SymbolicType reshaped_to(const OpView& op, Affines shape) {
+  return {op.element(0), std::move(shape)};
+}
 
 Affines shape_attr(const OpView& op) {
   return checked_amounts(op, "shape", op.amounts("shape").size(), 0);
@@ -59,7 +61,8 @@ Expr concatenate_range(const OpView& op, Affines out, int begin, int end, const 
   const int middle = (begin + end) / 2;
   Affine border = offset;
   for (int k = begin; k < middle; ++k) border = border + op.shape(k)[axis];
-  return Expr::if_else({below(out[axis], border)}, concatenate_range(op, out, begin, middle, offset),
+  return Expr::if_else({below(out[axis], border)},
+                       concatenate_range(op, out, begin, middle, offset),
                        concatenate_range(op, out, middle, end, border));
 }
 
@@ -88,7 +91,8 @@ const OpDef kTranspose{
     .traits = kMovesData,
     .infer =
         [](const OpView& op) {
-          op.require(op.ints("perm").size() == op.rank(0), "'perm' must have an entry for each axis");
+          op.require(op.ints("perm").size() == op.rank(0),
+                     "'perm' must have an entry for each axis");
           return reshaped_to(op, pick(op.shape(0), op.ints("perm")));
         },
     .define = [](const OpView& op,
@@ -228,14 +232,18 @@ const OpDef kConcatenate{
           }
           return reshaped_to(op, std::move(shape));
         },
-    .define = [](const OpView& op,
-                 const Affines& out) { return concatenate_range(op, out, 0, op.operand_count(), 0); },
+    .define =
+        [](const OpView& op, const Affines& out) {
+          return concatenate_range(op, out, 0, op.operand_count(), 0);
+        },
 };
 
 const OpDef kPack{
     .name = "pack",
     .operands = {"x", "value"},
-    .attrs = {{"pos", AttrKind::Axes}, {"tiles", AttrKind::Amounts}, {"outer", AttrKind::Permutation}},
+    .attrs = {{"pos", AttrKind::Axes},
+              {"tiles", AttrKind::Amounts},
+              {"outer", AttrKind::Permutation}},
     .traits = kMovesData,
     .infer =
         [](const OpView& op) {
@@ -296,8 +304,9 @@ const OpDef kReindex{
                      "it needs constant sizes");
           for (size_t k = 0; k < map.size() && product(shape) != 0; ++k) {
             int budget = 100'000;
-            op.require(stays_below(map[k], op.shape(0)[k].constant(), bounds_of(to_ints(shape)), budget),
-                       "the map reads outside the operand");
+            op.require(
+                stays_below(map[k], op.shape(0)[k].constant(), bounds_of(to_ints(shape)), budget),
+                "the map reads outside the operand");
           }
           return reshaped_to(op, std::move(shape));
         },

@@ -92,7 +92,8 @@ void OpView::require(bool condition, std::string_view otherwise) const {
   if (condition) return;
   constexpr size_t kShownOperands = 8;
   std::string given;
-  for (const SymbolicType& type : std::span(operands_).first(std::min(operands_.size(), kShownOperands))) {
+  for (const SymbolicType& type :
+       std::span(operands_).first(std::min(operands_.size(), kShownOperands))) {
     given += fmt::format("{}{}{}", given.empty() ? "" : ", ", name(type.element),
                          str({"", AttrKind::Amounts}, type.shape));
   }

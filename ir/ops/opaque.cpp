@@ -136,7 +136,8 @@ void merge_sort(Ints& items, const std::function<bool(int64_t, int64_t)>& before
       const size_t middle = std::min(begin + width, items.size());
       const size_t end = std::min(middle + width, items.size());
       for (size_t out = begin, left = begin, right = middle; out < end; ++out) {
-        const bool from_right = left == middle || (right < end && before(items[right], items[left]));
+        const bool from_right =
+            left == middle || (right < end && before(items[right], items[left]));
         merged[out] = items[from_right ? right++ : left++];
       }
     }
@@ -151,7 +152,8 @@ Tensors evaluate_sort(const OpView& op, std::span<const Tensor> operands) {
   for (const int64_t start : box_positions(shape, other_axes(op.rank(0), axis))) {
     Ints order = line;
     merge_sort(order, [&](int64_t a, int64_t b) {
-      return body(interleaved(elements_at(operands, start + a), elements_at(operands, start + b)))[0]
+      return body(
+                 interleaved(elements_at(operands, start + a), elements_at(operands, start + b)))[0]
                  .bits != 0;
     });
     for (size_t k = 0; k < line.size(); ++k) {
@@ -177,7 +179,8 @@ Types infer_scatter(const OpView& op) {
 
 Tensors evaluate_scatter(const OpView& op, std::span<const Tensor> operands) {
   Tensors results = fresh_results(op);
-  for (size_t k = 0; k < results.size(); ++k) std::ranges::copy(operands[k].bytes(), results[k].data());
+  for (size_t k = 0; k < results.size(); ++k)
+    std::ranges::copy(operands[k].bytes(), results[k].data());
   const ScalarBody body(op);
   const Ints& shape = operands[0].type().shape;
   const int64_t width = strides(shape)[0];
@@ -209,7 +212,8 @@ Tensors evaluate_while(const OpView& op, std::span<const Tensor> operands) {
 }
 
 Types infer_case(const OpView& op) {
-  op.require(op.rank(0) == 0 && op.element(0) == ElementType::I32, "the index must be an i32 scalar");
+  op.require(op.rank(0) == 0 && op.element(0) == ElementType::I32,
+             "the index must be an i32 scalar");
   op.require(!bodies_of(op).empty(), "it needs a branch");
   Types results = bodies_of(op)[0]->result_types();
   for (const Body& branch : bodies_of(op)) {
@@ -230,7 +234,9 @@ constexpr AttrSpec kBodiesAttr{"bodies", AttrKind::Regions};
 const OpDef kResult{
     .name = "result",
     .operands = {"opaque"},
-    .attrs = {{"index", AttrKind::Number}, {"shape", AttrKind::Amounts}, {"type", AttrKind::Element}},
+    .attrs = {{"index", AttrKind::Number},
+              {"shape", AttrKind::Amounts},
+              {"type", AttrKind::Element}},
     .infer = stated_type,
 };
 

@@ -21,8 +21,8 @@ extern const OpDef kBitcastConvert;  ///< bitcast_convert(x; type), between type
 extern const OpDef kClamp;           ///< clamp(low, x, high) = minimum(maximum(x, low), high)
 
 // Data movement.
-extern const OpDef kTranspose;       ///< transpose(x; perm)
-extern const OpDef kReshape;         ///< reshape(x; shape)
+extern const OpDef kTranspose;  ///< transpose(x; perm)
+extern const OpDef kReshape;    ///< reshape(x; shape)
 /// broadcast_in_dim(x; shape, dims): axis k of x is axis dims[k] of the result, with the same size.
 /// Builder::broadcast first drops the axes of size 1 that StableHLO would stretch.
 extern const OpDef kBroadcastInDim;

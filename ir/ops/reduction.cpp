@@ -19,9 +19,9 @@ void require_combinable(const OpView& op) {
 Expr combine_over(const OpView& op, const Affines& out, Affines sizes, const Expr& term) {
   const ScalarOp combiner = combiner_of(op);
   const ElementType kept = combiner == ScalarOp::Add ? accumulator_type(term->type) : term->type;
-  return Expr::convert(term->type, Expr::reduce(combiner, static_cast<int>(out.size()), std::move(sizes),
-                                                Expr::convert(kept, op.read(1, {})),
-                                                Expr::convert(kept, term)));
+  return Expr::convert(
+      term->type, Expr::reduce(combiner, static_cast<int>(out.size()), std::move(sizes),
+                               Expr::convert(kept, op.read(1, {})), Expr::convert(kept, term)));
 }
 
 Expr sum_of_products(const OpView& op, const Affines& out, Affines sizes, Expr a, Expr b) {
@@ -189,7 +189,8 @@ const OpDef kReduceWindow{
           const Affines window = checked_amounts(op, "window", op.rank(0), 1);
           const Sliding sliding(op, op.rank(0), "window_dilation");
           Affines shape = op.shape(0);
-          for (size_t k = 0; k < shape.size(); ++k) shape[k] = sliding.places(k, shape[k], window[k]);
+          for (size_t k = 0; k < shape.size(); ++k)
+            shape[k] = sliding.places(k, shape[k], window[k]);
           return SymbolicType{op.element(0), std::move(shape)};
         },
     .define =
