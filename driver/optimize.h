@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "extract/extract.h"
+#include "extract/tensor/pricing.h"
+#include "rules/dsl/rule.h"
+#include "rules/graph/saturate.h"
+#include "verify/validate.h"
+
+namespace isoform::driver {
+
+struct OptimizeOptions {
+  /// The audience, target, numerics and rates. Layout rules serve only our own kernels.
+  extract::Pricing pricing;
+  /// Added to the built-in rules. Proving them for all shapes is up to the caller.
+  std::vector<rules::Rule> rules;
+  /// A name that no rule has is an Error.
+  std::vector<std::string> disabled_rules;
+  /// Rules whose steps are kept even if their verdict is Unknown.
+  std::vector<std::string> unproved_rules;
+  /// Its `interrupted` is polled by every stage.
+  rules::SaturationLimits limits;
+  extract::Method method = extract::Method::Fast;
+  double exact_seconds = 10;
+  /// Keeps the saturated e-graph of the outermost program.
+  bool dump_egraph = false;
+  /// For tests: takes the extraction that this seed picks, whatever it costs.
+  std::optional<uint64_t> random_extraction;
+  /// Told "saturate", "extract" or "validate", and how much of that stage is done.
+  std::function<void(std::string_view stage, int64_t done, int64_t total)> progress;
+};
+
+struct Optimized {
+  ir::Program program;
+  /// Each with its verdict: those in the bodies of loops and branches, then the program's own.
+  std::vector<ir::Step> steps;
+  std::vector<verify::Proof> proofs;  ///< One for each step.
+  std::vector<ir::Step> left_out;     ///< Steps that could not be proved, and were not used.
+  double cost_before = 0;             ///< Predicted seconds a call.
+  double cost_after = 0;
+  egraph::Statistics saturation;  ///< Of the outermost program.
+  struct {
+    double saturate = 0, extract = 0, validate = 0;
+  } seconds;
+  std::string egraph_json, egraph_graphviz;
+};
+
+/// The cheapest program found that is proved equal to the input. A refuted step is a CheckFailed
+/// that names its rule.
+Optimized optimize(const ir::Program& input, const OptimizeOptions& options);
+
+}  // namespace isoform::driver
