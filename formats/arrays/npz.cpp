@@ -1,0 +1,105 @@
+#include <zip.h>
+
+#include <algorithm>
+
+#include "formats/arrays/npy.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace isoform::formats {
+namespace {
+
+constexpr std::string_view kMemberSuffix = ".npy";
+/// 2 January 1980: a fixed date that the zip format can hold in every time zone.
+constexpr time_t kMemberTime = 315'619'200;
+
+std::string describe_zip_error(int code) {
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  std::string text = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  return text;
+}
+
+/// The archive's bytes. It is put together in memory, because libzip cannot write to a pipe.
+std::string print_npz(std::span<const NamedTensor> arrays) {
+  // libzip writes nothing for an empty archive, which is a lone end-of-directory record.
+  if (arrays.empty()) return std::string("PK\x05\x06").append(18, '\0');
+
+  const auto require = [](bool succeeded) {
+    if (!succeeded) fail("cannot put the npz archive together");
+  };
+  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> buffer(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  require(buffer != nullptr);
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
+      zip_open_from_source(buffer.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  require(archive != nullptr);
+  zip_source_keep(buffer.get());
+
+  std::vector<std::string> members(arrays.size());  // Read only when the archive is closed.
+  for (size_t k = 0; k < arrays.size(); ++k) {
+    members[k] = print_npy(arrays[k].value);
+    const std::string name = arrays[k].name + std::string(kMemberSuffix);
+    zip_source_t* source =
+        zip_source_buffer(archive.get(), members[k].data(), members[k].size(), 0);
+    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_GUESS);
+    if (index < 0) {
+      zip_source_free(source);
+      fail("cannot add '{}' to the npz archive: {}", name, zip_strerror(archive.get()));
+    }
+    require(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+            zip_file_set_mtime(archive.get(), index, kMemberTime, 0) == 0);
+  }
+  require(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();
+
+  zip_stat_t written;
+  require(zip_source_stat(buffer.get(), &written) == 0 && zip_source_open(buffer.get()) == 0);
+  std::string bytes(written.size, '\0');
+  require(zip_source_read(buffer.get(), bytes.data(), bytes.size()) == bytes.size());
+  zip_source_close(buffer.get());
+  return bytes;
+}
+
+}  // namespace
+
+NpzReader::NpzReader(const std::filesystem::path& path) : path_(path.string()) {
+  int code = 0;
+  zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code);
+  if (!archive) fail("cannot read '{}': {}", path_, describe_zip_error(code));
+  archive_.reset(archive, zip_discard);
+  for (zip_int64_t k = 0; k < zip_get_num_entries(archive, 0); ++k) {
+    const char* member = zip_get_name(archive, k, 0);
+    if (!member) fail("cannot read '{}': {}", path_, zip_strerror(archive));
+    std::string& name = names_.emplace_back(member);
+    if (name.ends_with(kMemberSuffix)) name.resize(name.size() - kMemberSuffix.size());
+  }
+}
+
+bool NpzReader::contains(const std::string& name) const {
+  return std::ranges::find(names_, name) != names_.end();
+}
+
+ir::Tensor NpzReader::read(const std::string& name) const {
+  if (!contains(name)) fail("'{}' has no array named '{}'", path_, name);
+  const std::string shown = fmt::format("{}[{}]", path_, name);
+  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
+      zip_fopen_index(archive_.get(), std::ranges::find(names_, name) - names_.begin(), 0),
+      zip_fclose);
+  if (!member) fail("cannot read '{}': {}", shown, zip_strerror(archive_.get()));
+
+  std::string bytes;  // Grows with what is really there, whatever size the directory claims.
+  char block[1 << 16];
+  while (const zip_int64_t count = zip_fread(member.get(), block, sizeof block)) {
+    if (count < 0) fail("cannot read '{}': {}", shown, zip_file_strerror(member.get()));
+    bytes.append(block, count);
+  }
+  return parse_npy(std::move(bytes), shown);
+}
+
+void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {
+  write_file(path, print_npz(arrays));
+}
+
+}  // namespace isoform::formats

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace isoform::formats {
+
+struct OnnxDimension {
+  std::optional<int64_t> size;  ///< Nothing if it is left to the caller.
+  std::string symbol;           ///< "batch". May be empty even without a size.
+};
+
+/// A value that the caller supplies. A graph input that has an initializer is a weight instead.
+struct OnnxInput {
+  std::string name;
+  ElementType element;
+  std::optional<std::vector<OnnxDimension>> dimensions;  ///< Nothing if even the rank is open.
+  /// Its values decide a shape or an axis, so build() needs it among the constants.
+  bool decides_shape = false;
+
+  /// The shape, if the model fixes all of it.
+  std::optional<ir::Ints> fixed_shape() const;
+  /// "f32[batch, 3, ?]".
+  std::string type_str() const;
+};
+
+struct OnnxBindings {
+  /// An input's name and its shape, or a symbolic dimension's name and its one size.
+  std::map<std::string, ir::Ints> shapes;
+  /// Inputs fixed at compile time. One may also replace a graph input's initializer.
+  std::map<std::string, ir::Tensor> constants;
+};
+
+/// A parsed model, from which programs are built for any shapes. They all borrow its weights and
+/// keep them alive. Cheap to copy, and safe to use from several threads.
+class OnnxModel {
+ public:
+  /// Reads external data too. Refuses a malformed model, and one with ops that isoform lacks.
+  static OnnxModel load(const std::filesystem::path& path);
+  /// `name` is for messages. External data is refused unless there is a `folder` to find it in.
+  static OnnxModel parse(std::string bytes, std::string name,
+                         const std::optional<std::filesystem::path>& folder = std::nullopt);
+
+  const std::vector<OnnxInput>& inputs() const;
+  /// Whether `bindings` settle every shape. If not, build() says what is missing.
+  bool is_settled_by(const OnnxBindings& bindings) const;
+  /// The program's arguments are the inputs that are not among the constants, in order. Arguments
+  /// and results keep their ONNX names.
+  ir::Program build(const OnnxBindings& bindings = {}) const;
+
+ private:
+  struct State;
+  std::shared_ptr<const State> state_;
+};
+
+/// Whether bytes of unknown origin start as an ONNX model does, which no program text can.
+inline bool looks_like_onnx(std::string_view bytes) { return bytes.starts_with('\x08'); }
+
+struct OnnxOpInfo {
+  std::string_view name;
+  std::vector<std::string_view> compile_time_inputs;  ///< By their names in the specification.
+};
+
+/// The supported ops, by name.
+std::vector<OnnxOpInfo> onnx_ops();
+
+}  // namespace isoform::formats
