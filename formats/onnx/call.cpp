@@ -1,0 +1,101 @@
+#include "formats/onnx/call.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace isoform::formats::onnx {
+
+Term Call::input(size_t k) const {
+  if (!has_input(k)) fail("input {} is missing", k);
+  return *given[k];
+}
+
+Term Call::input(size_t k, int rank) const {
+  const Term term = input(k);
+  if (term.rank() != rank) {
+    fail("input '{}' is {}, but must have rank {}", node.inputs[k], term.type().str(), rank);
+  }
+  return term;
+}
+
+Terms Call::inputs() const {
+  Terms terms{input(0)};
+  for (size_t k = 1; k < given.size(); ++k) terms.push_back(input(k));
+  return terms;
+}
+
+ir::Tensor Call::constant(size_t k) const {
+  check_table_size(input(k).count());
+  if (auto value = builder.evaluate(input(k).value())) return *value;
+  fail("input '{}' must be known at compile time, but depends on the model's inputs",
+       node.inputs[k]);
+}
+
+ir::Scalar Call::constant_scalar(size_t k) const {
+  if (input(k).count() != 1) {
+    fail("input '{}' is {}, but must be one number", node.inputs[k], input(k).type().str());
+  }
+  return constant(k).at(0);
+}
+
+std::vector<double> Call::constant_reals(size_t k) const {
+  if (!has_input(k)) return {};
+  const ir::Tensor tensor = constant(k);
+  std::vector<double> reals(tensor.type().count());
+  for (size_t i = 0; i < reals.size(); ++i) reals[i] = tensor.at(i).to_float();
+  return reals;
+}
+
+std::optional<Ints> Call::list(std::string_view name, size_t k) const {
+  if (has_input(k)) return constant(k).to_ints();
+  if (has(name)) return attribute(name).integers;
+  return std::nullopt;
+}
+
+Ints Call::required_list(std::string_view name, size_t k) const {
+  if (auto values = list(name, k)) return *values;
+  fail("'{}' is missing", name);
+}
+
+const NodeAttribute& Call::attribute(std::string_view name) const {
+  const auto found = node.attributes.find(name);
+  if (found == node.attributes.end()) fail("attribute '{}' is missing", name);
+  return found->second;
+}
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
+  if (fallback && !has(name)) return *fallback;
+  const Ints& values = attribute(name).integers;
+  if (values.size() != 1) fail("attribute '{}' must be an integer", name);
+  return values[0];
+}
+
+double Call::real(std::string_view name, float fallback) const {
+  if (!has(name)) return fallback;
+  const std::vector<double>& values = attribute(name).reals;
+  if (values.size() != 1) fail("attribute '{}' must be a float", name);
+  return values[0];
+}
+
+Ints Call::integers(std::string_view name, Ints fallback) const {
+  if (!has(name)) return fallback;
+  const NodeAttribute& given = attribute(name);
+  if (!given.reals.empty() || !given.texts.empty()) fail("attribute '{}' must hold integers", name);
+  return given.integers.empty() ? fallback : given.integers;
+}
+
+std::string_view Call::choice(std::string_view name,
+                              std::initializer_list<std::string_view> options) const {
+  if (!has(name)) return *options.begin();
+  const std::vector<std::string>& texts = attribute(name).texts;
+  if (texts.size() != 1) fail("attribute '{}' must be a string", name);
+  if (texts[0].empty()) return *options.begin();
+  if (const auto* found = std::ranges::find(options, texts[0]); found != options.end())
+    return *found;
+  std::string known;
+  for (const std::string_view option : options) (known += known.empty() ? "" : ", ") += option;
+  fail("{} '{}' is not one of {}", name, texts[0], known);
+}
+
+}  // namespace isoform::formats::onnx

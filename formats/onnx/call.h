@@ -1,0 +1,85 @@
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+#include <limits>
+#include <string_view>
+#include <variant>
+
+#include "formats/onnx/model.h"
+#include "formats/onnx/term.h"
+
+namespace isoform::formats::onnx {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// One node with its inputs, as an op's translation sees it. What is missing or of the wrong kind
+/// is an Error, to which the importer adds the node's name.
+struct Call {
+  ir::Builder& builder;
+  const GraphNode& node;
+  int64_t opset;
+  std::vector<std::optional<Term>> given;
+  /// Imports a graph that may use the values in scope, and returns its outputs.
+  std::function<Terms(const Graph&)> import_graph;
+
+  bool has_input(size_t k) const { return k < given.size() && given[k]; }
+  Term input(size_t k) const;
+  /// An input that has this rank.
+  Term input(size_t k, int rank) const;
+  /// At least one.
+  Terms inputs() const;
+  bool wants_output(size_t k) const { return k < node.outputs.size() && !node.outputs[k].empty(); }
+
+  /// The value of an input that must be known at compile time.
+  ir::Tensor constant(size_t k) const;
+  ir::Scalar constant_scalar(size_t k) const;
+  /// Empty if the input is omitted.
+  std::vector<double> constant_reals(size_t k) const;
+  /// A list that was an attribute in early opsets and is input `k` in later ones.
+  std::optional<Ints> list(std::string_view name, size_t k) const;
+  Ints required_list(std::string_view name, size_t k) const;
+
+  bool has(std::string_view name) const { return node.attributes.contains(name); }
+  const NodeAttribute& attribute(std::string_view name) const;
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
+  bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback); }
+  double real(std::string_view name, float fallback) const;
+  Ints integers(std::string_view name, Ints fallback) const;
+  /// A string attribute's value, which must be one of `options`. The first is the default.
+  std::string_view choice(std::string_view name,
+                          std::initializer_list<std::string_view> options) const;
+};
+
+/// How one ONNX op becomes ours.
+struct OpTranslation {
+  struct CompileTimeInput {
+    size_t position;
+    std::string_view name;
+  };
+
+  std::string_view name;
+  std::variant<Term (*)(const Call&), Terms (*)(const Call&)> translate;
+  std::vector<CompileTimeInput> compile_time_inputs;
+  /// The position of an input whose type matters but whose elements do not.
+  std::optional<size_t> type_only_input;
+};
+
+using OpTable = std::vector<OpTranslation>;
+
+// One for each file in ops/.
+OpTable contraction_ops();
+OpTable elementwise_ops();
+OpTable indexing_ops();
+OpTable reduction_ops();
+OpTable resampling_ops();
+OpTable control_ops();
+OpTable shape_ops();
+OpTable window_ops();
+
+/// An activation function by its op's name, as recurrent layers also give it. It takes from the
+/// front of `alphas` and `betas` what it needs, and its op's defaults once they run out.
+std::function<Term(Term)> activation(std::string_view name, std::vector<double>& alphas,
+                                     std::vector<double>& betas);
+
+}  // namespace isoform::formats::onnx

@@ -1,0 +1,183 @@
+#include "formats/onnx/import.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/limits.h"
+#include "support/error.h"
+
+namespace isoform::formats::onnx {
+namespace {
+
+constexpr int64_t kFirstOpset = 7;
+constexpr int64_t kLastOpset = 26;
+/// Shape arithmetic is on lists of at most two amounts an axis. Larger constants are the
+/// optimizer's to fold.
+constexpr int64_t kMaxFoldedElements = 2 * ir::kMaxRank;
+
+void for_each_node(const Graph& graph, const std::function<void(const GraphNode&)>& visit) {
+  for (const GraphNode& node : graph.nodes) {
+    for (const auto& [name, attribute] : node.attributes) {
+      if (attribute.graph) for_each_node(*attribute.graph, visit);
+    }
+    visit(node);
+  }
+}
+
+/// Exporters may leave nodes unnamed, but never their outputs.
+std::string place_of(const GraphNode& node) {
+  if (!node.name.empty() || node.outputs.empty()) return node.name;
+  return *std::ranges::max_element(node.outputs, {}, [](auto& name) { return !name.empty(); });
+}
+
+/// An Error that already names its node.
+struct NodeError : Error {
+  using Error::Error;
+};
+
+class Importer {
+ public:
+  Importer(ir::Builder& builder, int64_t opset) : builder_(builder), opset_(opset) {}
+
+  Terms import_graph(const Graph& graph, const std::map<std::string, Term>& inputs = {}) {
+    Scope& scope = scopes_.emplace_back();
+    for (const auto& [name, term] : inputs) scope.emplace(name, term);
+    for (const StoredTensor& weight : graph.initializers) scope.emplace(weight.name, &weight);
+    for (const GraphNode& node : graph.nodes) {
+      try {
+        import_node(node);
+      } catch (const NodeError&) {
+        throw;
+      } catch (const Error& error) {
+        throw NodeError(
+            fmt::format("node '{}' ({}): {}", place_of(node), node.op_type, error.what()));
+      }
+    }
+    Terms outputs;
+    for (const ValueInfo& output : graph.outputs) outputs.push_back(look_up(output.name));
+    scopes_.pop_back();
+    return outputs;
+  }
+
+ private:
+  /// An initializer becomes a constant when it is first used.
+  using Scope = std::unordered_map<std::string, std::variant<Term, const StoredTensor*>>;
+
+  Term look_up(const std::string& name) {
+    for (auto scope = scopes_.rbegin(); scope != scopes_.rend(); ++scope) {
+      const auto found = scope->find(name);
+      if (found == scope->end()) continue;
+      if (const auto* weight = std::get_if<const StoredTensor*>(&found->second)) {
+        found->second = Term(builder_, builder_.constant((*weight)->value()));
+      }
+      return std::get<Term>(found->second);
+    }
+    fail("'{}' is not an input, an initializer or the output of an earlier node", name);
+  }
+
+  void import_node(const GraphNode& node) {
+    builder_.set_location(std::make_shared<Location>(Location{place_of(node)}));
+    Call call{builder_, node, opset_};
+    call.import_graph = [this](const Graph& graph) { return import_graph(graph); };
+    for (const std::string& name : node.inputs) {
+      call.given.push_back(name.empty() ? std::nullopt : std::optional(look_up(name)));
+    }
+    const Terms results = std::visit([&](auto translate) { return Terms{translate(call)}; },
+                                     op_translations().at(node.op_type).translate);
+    if (builder_.size() > ir::kMaxOps) fail("the program has more than {} ops", ir::kMaxOps);
+    for (size_t k = 0; k < node.outputs.size(); ++k) {
+      if (!call.wants_output(k)) continue;
+      if (k >= results.size()) fail("output {} ('{}') is not supported", k, node.outputs[k]);
+      if (!scopes_.back().emplace(node.outputs[k], folded(results[k])).second) {
+        fail("'{}' is defined twice", node.outputs[k]);
+      }
+    }
+  }
+
+  /// A constant in place of a value that is computed from small constants only.
+  Term folded(Term term) {
+    for (auto v = static_cast<ir::Value>(foldable_.size()); v < builder_.size(); ++v) {
+      const ir::Node& node = builder_[v];
+      foldable_.push_back(!node.is(ir::kArgument) && node.type.count() <= kMaxFoldedElements &&
+                          std::ranges::all_of(node.operands, [&](auto x) { return foldable_[x]; }));
+    }
+    if (!foldable_[term.value()] || builder_[term.value()].is(ir::kConstant)) return term;
+    return term.sibling(builder_.constant(*builder_.evaluate(term.value())));
+  }
+
+  ir::Builder& builder_;
+  int64_t opset_;
+  std::vector<Scope> scopes_;
+  std::vector<bool> foldable_;
+};
+
+}  // namespace
+
+const std::map<std::string_view, OpTranslation>& op_translations() {
+  static const auto translations = [] {
+    std::map<std::string_view, OpTranslation> by_name;
+    for (const auto table : {contraction_ops, control_ops, elementwise_ops, indexing_ops,
+                             reduction_ops, resampling_ops, shape_ops, window_ops}) {
+      for (const OpTranslation& op : table()) by_name.emplace(op.name, op);
+    }
+    return by_name;
+  }();
+  return translations;
+}
+
+void check_support(const Model& model) {
+  std::map<std::string, std::vector<const GraphNode*>> missing;
+  bool depends_on_opset = false;
+  for_each_node(model.graph, [&](const GraphNode& node) {
+    if (!is_default_domain(node.domain)) {
+      missing[node.domain + "." + node.op_type].push_back(&node);
+    } else if (!op_translations().contains(node.op_type)) {
+      missing[node.op_type].push_back(&node);
+    }
+    // A function of one tensor alone meant the same in the earliest opsets.
+    depends_on_opset |= node.inputs.size() != 1 || !node.attributes.empty();
+  });
+  if (!missing.empty()) {
+    std::string list;
+    for (const auto& [op, nodes] : missing) {
+      list += fmt::format("\n  {} (node '{}'{})", op, place_of(*nodes[0]),
+                          nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
+    }
+    fail("the model uses {} not supported:{}",
+         missing.size() > 1 ? "ops that are" : "an op that is", list);
+  }
+  if (model.opset > kLastOpset || (model.opset < kFirstOpset && depends_on_opset)) {
+    fail("opset {} is not supported; use onnx.version_converter to get one from {} to {}",
+         model.opset, kFirstOpset, kLastOpset);
+  }
+}
+
+std::set<std::string> compile_time_values(const Graph& graph) {
+  std::vector<const GraphNode*> nodes;
+  for_each_node(graph, [&](const GraphNode& node) { nodes.push_back(&node); });
+  std::set<std::string> needed;
+  for (auto next = nodes.rbegin(); next != nodes.rend(); ++next) {
+    const GraphNode& node = **next;
+    const OpTranslation& op = op_translations().at(node.op_type);
+    for (const auto& [position, name] : op.compile_time_inputs) {
+      if (position < node.inputs.size()) needed.insert(node.inputs[position]);
+    }
+    const auto is_needed = [&](auto& name) { return !name.empty() && needed.contains(name); };
+    if (std::ranges::none_of(node.outputs, is_needed)) continue;
+    for (size_t k = 0; k < node.inputs.size(); ++k) {
+      if (k != op.type_only_input) needed.insert(node.inputs[k]);
+    }
+    for (const auto& [name, attribute] : node.attributes) {
+      if (!attribute.graph) continue;
+      for (const ValueInfo& output : attribute.graph->outputs) needed.insert(output.name);
+    }
+  }
+  return needed;
+}
+
+Terms import_model(const Model& model, const std::map<std::string, Term>& inputs,
+                   ir::Builder& builder) {
+  return Importer(builder, model.opset).import_graph(model.graph, inputs);
+}
+
+}  // namespace isoform::formats::onnx

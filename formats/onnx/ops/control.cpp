@@ -1,0 +1,223 @@
+// Branches, and the recurrent layers, which are loops.
+
+#include <algorithm>
+
+#include "formats/onnx/call.h"
+#include "support/error.h"
+
+namespace isoform::formats::onnx {
+namespace {
+
+/// Up to this many time steps are written out, where the optimizer sees across them.
+constexpr int64_t kMaxUnrolledSteps = 2;
+
+Terms branch(const Call& call) {
+  const auto import = [&](std::string_view name) {
+    const auto& graph = call.attribute(name).graph;
+    if (!graph) fail("attribute '{}' must be a graph", name);
+    return call.import_graph(*graph);
+  };
+  const Term condition = call.input(0).reshape({}).to(ElementType::I1);
+  if (const auto known = call.builder.evaluate(condition.value())) {
+    return import(known->at(0).bits ? "then_branch" : "else_branch");
+  }
+
+  // Both branches are imported in place, where they see the enclosing scopes, and then moved out.
+  const ir::Value first_inside = call.builder.size();
+  Terms sides[] = {import("else_branch"), import("then_branch")};
+  if (!std::ranges::equal(sides[0], sides[1], {}, &Term::type, &Term::type)) {
+    fail("its branches give different shapes or types, so '{}' must be known at compile time",
+         call.node.inputs[0]);
+  }
+  ClosedBody body(call.builder, first_inside);
+  for (Terms& side : sides) {
+    for (Term& result : side) result = body.bring(result);
+  }
+  ir::Bodies branches;
+  for (const Terms& side : sides) {
+    branches.push_back(ir::make_body(body.builder().finish(values_of(side))));
+  }
+  const ir::Values operands = ir::join({condition.to(ElementType::I32).value()}, body.captured());
+  return terms_of(call.builder, call.builder.add_opaque(ir::kCase, operands, {branches}));
+}
+
+/// Gives a step's own form of a value from outside the loop.
+using Bring = std::function<Term(Term)>;
+using LoopStep = std::function<Terms(Term counter, Terms state, const Bring&)>;
+
+Terms repeat(int64_t count, Terms state, const LoopStep& step) {
+  ir::Builder& outer = state[0].builder();
+  const auto counter_at = [&](int64_t k) { return state[0].indices({k}).reshape({}); };
+  if (count <= kMaxUnrolledSteps) {
+    for (int64_t k = 0; k < count; ++k) state = step(counter_at(k), state, std::identity());
+    return state;
+  }
+  const ir::Values initial = values_of(ir::join({counter_at(0)}, state));
+  ClosedBody body(outer, outer.size());
+  Terms carried;
+  for (const ir::Value v : initial) {
+    carried.emplace_back(body.builder(), body.builder().argument(outer.type(v)));
+  }
+  const Terms next =
+      ir::join({carried[0] + 1}, step(carried[0], {carried.begin() + 1, carried.end()},
+                                      [&](Term x) { return body.bring(x); }));
+  const ir::Bodies bodies{
+      ir::make_body(body.builder().finish({(carried[0] < count).value()})),
+      ir::make_body(body.builder().finish(ir::join(values_of(next), body.captures())))};
+  const ir::Values last =
+      outer.add_opaque(ir::kWhile, ir::join(initial, body.captured()), {bodies});
+  return terms_of(outer, {last.begin() + 1, last.begin() + 1 + std::ssize(state)});
+}
+
+/// What one direction of a recurrent layer has at each step. Gates lie side by side.
+struct Cell {
+  const Call& call;
+  int64_t direction, hidden;
+  std::vector<std::function<Term(Term)>> activations;
+  Term recurrence;  ///< [gates * hidden, hidden]
+  Term bias;        ///< That of the recurrence.
+
+  Term gate(Term gates, int64_t k) const { return gates.slice(-1, k * hidden, (k + 1) * hidden); }
+
+  Term activate(size_t k, Term x) const {
+    if (call.has("clip")) x = clamp(-call.real("clip", 0), x, call.real("clip", 0));
+    return activations[k](x);
+  }
+
+  /// The recurrence's share in gates `first` to `last`.
+  Term recur(Term h, int64_t first, int64_t last, const Bring& bring) const {
+    const auto rows = [&](Term t) {
+      return bring(t).slice(0, first * hidden, (last + 1) * hidden);
+    };
+    return dot(h, {0, -1}, rows(recurrence), {1, -1}) + rows(bias);
+  }
+};
+
+struct RecurrentLayer {
+  int64_t gates, states;
+  std::vector<std::string> activations;
+  /// From the input's share in the gates and the states, gives the next states, output first.
+  Terms (*step)(const Cell&, Term from_input, const Terms& states, const Bring&);
+};
+
+Terms lstm_step(const Cell& cell, Term from_input, const Terms& states, const Bring& bring) {
+  enum Gate { kInput, kOutput, kForget, kCandidate };
+  const Term gates = from_input + cell.recur(states[0], kInput, kCandidate, bring);
+  const auto open = [&](Gate gate, Term memory) {
+    const Term x = cell.gate(gates, gate);
+    if (!cell.call.has_input(7)) return cell.activate(0, x);
+    const Term peepholes = bring(cell.call.input(7, 2)).widened().at(0, cell.direction);
+    return cell.activate(0, x + cell.gate(peepholes, gate) * memory);
+  };
+  const Term input = open(kInput, states[1]);
+  const Term forget = cell.call.flag("input_forget") ? 1 - input : open(kForget, states[1]);
+  const Term memory = forget * states[1] + input * cell.activate(1, cell.gate(gates, kCandidate));
+  return {open(kOutput, memory) * cell.activations[2](memory), memory};
+}
+
+Terms gru_step(const Cell& cell, Term from_input, const Terms& states, const Bring& bring) {
+  enum Gate { kUpdate, kReset, kCandidate };
+  const Term h = states[0];
+  const bool reset_last = cell.call.flag("linear_before_reset");
+  const Term from_state = cell.recur(h, kUpdate, reset_last ? kCandidate : kReset, bring);
+  const auto open = [&](Gate gate) {
+    return cell.activate(0, cell.gate(from_input, gate) + cell.gate(from_state, gate));
+  };
+  const Term update = open(kUpdate), reset = open(kReset);
+  const Term recalled = reset_last ? reset * cell.gate(from_state, kCandidate)
+                                   : cell.recur(reset * h, kCandidate, kCandidate, bring);
+  const Term candidate = cell.activate(1, cell.gate(from_input, kCandidate) + recalled);
+  return {(1 - update) * candidate + update * h};
+}
+
+/// Runs one direction over `projected`, which is [time, batch, gates * hidden]. Gives the last
+/// states, then the output at every time.
+Terms run_direction(const RecurrentLayer& layer, const Cell& cell, Term projected, Terms states,
+                    bool backward) {
+  const int64_t length = projected.size(0);
+  states.push_back(projected.scalar(0).broadcast_to(ir::join({length}, states[0].shape())));
+  return repeat(length, states, [&](Term counter, Terms before, const Bring& bring) {
+    const Term time = backward ? (length - 1) - counter : counter;
+    Terms after = layer.step(cell, bring(projected).gather(time, 0), before, bring);
+    Term output = after[0];
+    if (cell.call.has_input(4)) {  // Past its own length, a sequence keeps its state and gives 0.
+      const Term running =
+          (time < bring(cell.call.input(4, 1)).to(ElementType::I64)).spread(output, {1});
+      output = select(running, output, 0);
+      for (size_t k = 0; k < after.size(); ++k) after[k] = select(running, after[k], before[k]);
+    }
+    const Term row = output.reshape(ir::join({1}, output.shape())), zero = time.scalar(0);
+    after.push_back(row.sibling(row.builder().add(
+        ir::kDynamicUpdateSlice, values_of({before.back(), row, time, zero, zero}))));
+    return after;
+  });
+}
+
+Terms recurrent(const Call& call, const RecurrentLayer& layer) {
+  const bool batch_first = call.flag("layout");
+  const auto time_major = [&](Term t) { return batch_first ? t.move_axis(0, 1) : t; };
+  const std::string_view direction =
+      call.choice("direction", {"forward", "reverse", "bidirectional"});
+  const int64_t directions = direction == "bidirectional" ? 2 : 1;
+  const Term x = time_major(call.input(0, 3)).widened();
+  const Term w = call.input(1, 3).widened(), r = call.input(2, 3).widened();
+  const int64_t batch = x.size(1), hidden = r.size(2), width = layer.gates * hidden;
+  if (r.shape() != Ints{directions, width, hidden} ||
+      w.shape() != Ints{directions, width, x.size(2)}) {
+    fail("weights {} and {} do not fit the input {}", w.type().str(), r.type().str(),
+         x.type().str());
+  }
+  const Term biases = (call.has_input(3) ? call.input(3, 2).widened() : x.scalar(0))
+                          .broadcast_to({directions, 2 * width});
+
+  const auto optional = [&](auto name) {
+    return call.has(name) ? call.attribute(name) : NodeAttribute{};
+  };
+  std::vector<std::string> names = optional("activations").texts;
+  std::vector<double> alphas = optional("activation_alpha").reals;
+  std::vector<double> betas = optional("activation_beta").reals;
+  const size_t each = layer.activations.size();
+  if (names.empty()) names = ir::join(layer.activations, layer.activations);
+  if (names.size() < directions * each) fail("it needs {} activations", directions * each);
+
+  std::vector<Terms> parts(1 + layer.states);  // For each output, that of each direction.
+  for (int64_t d = 0; d < directions; ++d) {
+    const Term bias = biases.at(0, d);
+    Cell cell{call, d, hidden, {}, r.at(0, d), bias.slice(0, width, 2 * width)};
+    for (size_t k = 0; k < each; ++k) {
+      cell.activations.push_back(activation(names[d * each + k], alphas, betas));
+    }
+    Terms states;
+    for (int64_t k = 0; k < layer.states; ++k) {
+      const Term initial =
+          call.has_input(5 + k) ? time_major(call.input(5 + k, 3)).widened().at(0, d) : x.scalar(0);
+      states.push_back(initial.broadcast_to({batch, hidden}));
+    }
+    // The input's share does not depend on the state, so one large product covers every step.
+    const Term projected = dot(x, {0, 1, -1}, w.at(0, d), {2, -1}) + bias.slice(0, 0, width);
+    const Terms last =
+        run_direction(layer, cell, projected, states, direction == "reverse" || d == 1);
+    parts[0].push_back(last.back().reshape({x.size(0), 1, batch, hidden}));
+    for (int64_t k = 0; k < layer.states; ++k)
+      parts[1 + k].push_back(last[k].reshape({1, batch, hidden}));
+  }
+
+  const ElementType element = call.input(0).element();
+  const Term y = concatenate(parts[0], 1).to(element);
+  Terms outputs{batch_first ? y.move_axis(2, 0) : y};
+  for (size_t k = 1; k < parts.size(); ++k) {
+    outputs.push_back(time_major(concatenate(parts[k], 0).to(element)));
+  }
+  return outputs;
+}
+
+Terms gru(const Call& call) { return recurrent(call, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }
+Terms lstm(const Call& call) {
+  return recurrent(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
+}
+
+}  // namespace
+
+OpTable control_ops() { return {{"GRU", gru}, {"If", branch}, {"LSTM", lstm}}; }
+
+}  // namespace isoform::formats::onnx

@@ -1,0 +1,323 @@
+// Constants, shapes and data movement.
+
+#include <algorithm>
+#include <cmath>
+
+#include "formats/onnx/call.h"
+#include "ir/limits.h"
+#include "support/error.h"
+
+namespace isoform::formats::onnx {
+namespace {
+
+void check_amounts(const Ints& amounts, std::string_view what, int64_t lowest) {
+  if (std::ranges::any_of(amounts, [&](int64_t n) { return n < lowest || n > ir::kMaxElements; })) {
+    fail("{} {} is out of range", what, ir::str(amounts));
+  }
+}
+
+Term constant_node(const Call& call) {
+  if (call.node.attributes.size() != 1) fail("it must have exactly one attribute");
+  const auto& [name, given] = *call.node.attributes.begin();
+  ir::Tensor value;
+  if (given.tensor) {
+    value = given.tensor->value();
+  } else if (name == "value_int" || name == "value_ints") {
+    value = ir::Tensor::of_ints(ElementType::I64, given.integers);
+  } else if (name == "value_float" || name == "value_floats") {
+    value = ir::Tensor(ir::Type{ElementType::F32, {std::ssize(given.reals)}});
+    for (size_t k = 0; k < given.reals.size(); ++k) {
+      value.set(k, ir::Scalar::of_float(ElementType::F32, given.reals[k]));
+    }
+  } else {
+    fail("attribute '{}' is not supported", name);
+  }
+  const Term term(call.builder, call.builder.constant(value));
+  return name == "value_int" || name == "value_float" ? term.reshape({}) : term;
+}
+
+Term constant_of_shape(const Call& call) {
+  ir::Scalar fill;
+  if (call.has("value")) {
+    const auto& given = call.attribute("value").tensor;
+    if (!given || given->value().type().count() != 1) fail("'value' must have one element");
+    fill = given->value().at(0);
+  }
+  return Term(call.builder, call.builder.scalar(fill)).broadcast_to(call.required_list("shape", 0));
+}
+
+Term range(const Call& call) {
+  const ir::Scalar start = call.constant_scalar(0), limit = call.constant_scalar(1),
+                   delta = call.constant_scalar(2);
+  if (delta.to_float() == 0) fail("delta is zero");
+  double count = std::ceil((limit.to_float() - start.to_float()) / delta.to_float());
+  if (!ir::is_float(start.type)) {  // A double cannot tell large integers apart.
+    const __int128_t span = __int128_t{limit.to_int()} - start.to_int(), step = delta.to_int();
+    if (step == 0) fail("delta is zero");
+    count = static_cast<double>((span + step - (step > 0 ? 1 : -1)) / step);
+  }
+  if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
+  const Term first = call.input(0).reshape({}).widened();
+  Term steps = first.sibling(
+      call.builder.iota({first.element(), {static_cast<int64_t>(std::max(count, 0.0))}}, 0));
+  if (delta.to_float() != 1) steps = steps * call.input(2).reshape({}).widened();
+  return (start.to_float() == 0 ? steps : steps + first).to(start.type);
+}
+
+Term shape_of(const Call& call) {
+  const Term x = call.input(0);
+  const auto position = [&](int64_t p) {
+    return std::clamp<int64_t>(p < 0 ? p + x.rank() : p, 0, x.rank());
+  };
+  const int64_t start = position(call.integer("start", 0));
+  return x.indices(x.sizes(start, std::max(start, position(call.integer("end", x.rank())))));
+}
+
+Term reshape(const Call& call) {
+  const Term x = call.input(0);
+  const Ints wanted = call.required_list("shape", 1);
+  Ints shape = wanted;
+  for (size_t k = 0; k < shape.size(); ++k) {
+    if (shape[k] == 0 && !call.flag("allowzero")) shape[k] = x.size(k);
+  }
+  const auto open = std::ranges::find(shape, -1);
+  if (open != shape.end()) *open = 1;
+  ir::check_limits({x.element(), shape});
+  const int64_t known = ir::product(shape);
+  if (open != shape.end() && known > 0) *open = x.count() / known;
+  if (ir::product(shape) != x.count()) {
+    fail("cannot reshape {} to {}", x.type().str(), ir::str(wanted));
+  }
+  return x.reshape(shape);
+}
+
+Term flatten(const Call& call) {
+  const Term x = call.input(0);
+  const int64_t given = call.integer("axis", 1), axis = given == x.rank() ? given : x.axis(given);
+  return x.reshape({ir::product(x.sizes(0, axis)), ir::product(x.sizes(axis, x.rank()))});
+}
+
+Term squeeze(const Call& call) {
+  const Term x = call.input(0);
+  Ints axes = x.axes(call.list("axes", 1).value_or(Ints{}));
+  if (axes.empty()) {
+    axes = ir::range(0, x.rank());
+    std::erase_if(axes, [&](int64_t axis) { return x.size(axis) != 1; });
+  }
+  for (const int64_t axis : axes) {
+    if (x.size(axis) != 1) fail("axis {} of {} does not have size 1", axis, x.type().str());
+  }
+  return x.reshape(ir::pick(x.shape(), ir::other_axes(x.rank(), axes)));
+}
+
+Term unsqueeze(const Call& call) {
+  const Term x = call.input(0);
+  Ints axes = call.required_list("axes", 1);
+  Ints shape(x.rank() + axes.size(), 1);
+  ir::check_limits({x.element(), shape});
+  for (int64_t& axis : axes) axis = normalize_axis(axis, std::ssize(shape));
+  const Ints kept = ir::other_axes(std::ssize(shape), axes);
+  if (kept.size() != x.rank()) fail("axes {} repeat", ir::str(axes));
+  for (int k = 0; k < x.rank(); ++k) shape[kept[k]] = x.size(k);
+  return x.reshape(shape);
+}
+
+Term transpose(const Call& call) {
+  const Term x = call.input(0);
+  Ints reversed = ir::range(0, x.rank());
+  std::ranges::reverse(reversed);
+  return x.transpose(call.integers("perm", reversed));
+}
+
+Term expand(const Call& call) {
+  const Term x = call.input(0);
+  return x.broadcast_to(broadcast_shapes(x.shape(), call.required_list("shape", 1)));
+}
+
+Term tile(const Call& call) {
+  const Term x = call.input(0);
+  const Ints repeats = call.required_list("repeats", 1);
+  if (repeats.size() != x.rank()) fail("{} needs {} repeats", x.type().str(), x.rank());
+  Ints split, dims, merged;
+  for (int k = 0; k < x.rank(); ++k) {
+    if (repeats[k] != 1) split.push_back(repeats[k]);
+    dims.push_back(std::ssize(split));
+    split.push_back(x.size(k));
+  }
+  const Term repeated = x.broadcast(split, dims);
+  for (int k = 0; k < x.rank(); ++k) merged.push_back(ir::product(Ints{repeats[k], x.size(k)}));
+  return repeated.reshape(merged);
+}
+
+Term slice(const Call& call) {
+  Term x = call.input(0);
+  const Ints starts = call.required_list("starts", 1), ends = call.required_list("ends", 2);
+  const Ints axes = x.axes(call.list("axes", 3).value_or(ir::range(0, std::ssize(starts))));
+  const Ints steps = call.list("steps", 4).value_or(Ints(starts.size(), 1));
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size()) {
+    fail("starts, ends, axes and steps differ in length");
+  }
+  for (size_t k = 0; k < axes.size(); ++k) {
+    const int64_t size = x.size(axes[k]);
+    if (steps[k] == 0) fail("a step is zero");
+    if (size == 0) continue;
+    const int64_t step = std::clamp(steps[k], -size, size);
+    const auto position = [&](int64_t p, int64_t low, int64_t high) {
+      return std::clamp(p < 0 ? p + size : p, low, high);
+    };
+    if (step > 0) {
+      const int64_t start = position(starts[k], 0, size);
+      x = x.slice(axes[k], start, position(ends[k], start, size), step);
+    } else {
+      const int64_t start = position(starts[k], 0, size - 1), end = position(ends[k], -1, start);
+      x = x.reverse({axes[k]}).slice(axes[k], size - 1 - start, size - 1 - end, -step);
+    }
+  }
+  return x;
+}
+
+Terms split(const Call& call) {
+  const Term x = call.input(0);
+  const int64_t axis = x.axis(call.integer("axis", 0)), total = x.size(axis);
+  const int64_t count = std::ssize(call.node.outputs);
+  Ints sizes = call.list("split", 1).value_or(Ints{});
+  if (sizes.empty() && count > 0) {
+    const int64_t each = (total + count - 1) / count;
+    for (int64_t k = 0; k < count; ++k)
+      sizes.push_back(std::clamp<int64_t>(total - k * each, 0, each));
+  }
+  check_amounts(sizes, "split", 0);
+  Terms parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    if (start + size <= total) parts.push_back(x.slice(axis, start, start + size));
+    start += size;
+  }
+  if (start != total || sizes.size() != count) {
+    fail("sizes {} do not split {} into {} outputs", ir::str(sizes), total, count);
+  }
+  return parts;
+}
+
+/// Where positions `begin` to `end` - 1, which lie outside an axis, take their elements from.
+Ints border_positions(std::string_view mode, int64_t size, int64_t begin, int64_t end) {
+  check_table_size(end - begin);
+  if (size == 0 && begin < end) fail("an empty axis cannot be padded in mode '{}'", mode);
+  const int64_t period = mode == "wrap" ? size : std::max<int64_t>(2 * size - 2, 1);
+  Ints positions = ir::range(begin, end);
+  for (int64_t& p : positions) {
+    p = mode == "edge" ? std::clamp<int64_t>(p, 0, size - 1) : (p % period + period) % period;
+    if (p >= size) p = period - p;
+  }
+  return positions;
+}
+
+Term pad(const Call& call) {
+  Term x = call.input(0);
+  const Ints amounts = call.required_list("pads", 1);
+  const Ints axes = x.axes(call.list("axes", 3).value_or(ir::range(0, x.rank())));
+  if (amounts.size() != 2 * axes.size()) fail("pads must have {} entries", 2 * axes.size());
+  check_amounts(amounts, "pads", -ir::kMaxElements);
+  Ints low(x.rank()), high(x.rank());
+  for (size_t k = 0; k < axes.size(); ++k) {
+    low[axes[k]] = amounts[k];
+    high[axes[k]] = amounts[axes.size() + k];
+  }
+  const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  if (mode == "constant") {
+    const Term fill = call.has_input(2) && call.input(2).count() > 0
+                          ? call.input(2).reshape({})
+                          : x.scalar(call.real("value", 0));
+    return x.sibling(call.builder.pad(x.value(), fill.value(), low, high));
+  }
+  for (const int64_t axis : axes) {
+    x = x.slice(axis, std::max<int64_t>(-low[axis], 0),
+                x.size(axis) + std::min<int64_t>(high[axis], 0));
+    const int64_t size = x.size(axis);
+    const Ints before = border_positions(mode, size, std::min<int64_t>(-low[axis], 0), 0);
+    const Ints after = border_positions(mode, size, size, size + std::max<int64_t>(high[axis], 0));
+    x = concatenate({x.take(before, axis), x, x.take(after, axis)}, axis);
+  }
+  return x;
+}
+
+int64_t block_size(const Call& call) {
+  const int64_t block = call.integer("blocksize");
+  if (block < 1 || block > 1 << 12) fail("blocksize {} is out of range", block);
+  return block;
+}
+
+Term depth_to_space(const Call& call) {
+  const Term x = call.input(0, 4);
+  const int64_t block = block_size(call), depth = x.size(1) / (block * block);
+  const int64_t n = x.size(0), height = x.size(2), width = x.size(3);
+  const Term spread =
+      call.choice("mode", {"DCR", "CRD"}) == "DCR"
+          ? x.reshape({n, block, block, depth, height, width}).transpose({0, 3, 4, 1, 5, 2})
+          : x.reshape({n, depth, block, block, height, width}).transpose({0, 1, 4, 2, 5, 3});
+  return spread.reshape({n, depth, height * block, width * block});
+}
+
+Term space_to_depth(const Call& call) {
+  const Term x = call.input(0, 4);
+  const int64_t block = block_size(call), height = x.size(2) / block, width = x.size(3) / block;
+  return x.reshape({x.size(0), x.size(1), height, block, width, block})
+      .transpose({0, 3, 5, 1, 2, 4})
+      .reshape({x.size(0), x.size(1) * block * block, height, width});
+}
+
+/// For each element of a matrix, how far above the main diagonal it lies.
+Term diagonal_numbers(Term x) {
+  const Ints shape{x.size(-2), x.size(-1)};
+  return x.iota(shape, 1) - x.iota(shape, 0);
+}
+
+Term eye_like(const Call& call) {
+  const Term x = call.input(0, 2);
+  return equal(diagonal_numbers(x), x.indices({call.integer("k", 0)}))
+      .to(call.has("dtype") ? element_type(call.integer("dtype")) : x.element());
+}
+
+Term triangle(const Call& call) {
+  const Term x = call.input(0), diagonal = diagonal_numbers(x);
+  const Term k = call.has_input(1) ? call.input(1).reshape({}) : diagonal.scalar(0);
+  return select(call.flag("upper", true) ? diagonal >= k : diagonal <= k, x, 0);
+}
+
+Term concat(const Call& call) {
+  return concatenate(call.inputs(), call.input(0).axis(call.integer("axis")));
+}
+
+Term size_of(const Call& call) {
+  return call.input(0).indices({call.input(0).count()}).reshape({});
+}
+
+}  // namespace
+
+OpTable shape_ops() {
+  return {
+      {"Concat", concat},
+      {"Constant", constant_node},
+      {"ConstantOfShape", constant_of_shape, {{0, "input"}}},
+      {"DepthToSpace", depth_to_space},
+      {"Expand", expand, {{1, "shape"}}},
+      {"EyeLike", eye_like, {}, 0},
+      {"Flatten", flatten},
+      {"Pad", pad, {{1, "pads"}, {3, "axes"}}},
+      {"Range", range, {{0, "start"}, {1, "limit"}, {2, "delta"}}},
+      {"Reshape", reshape, {{1, "shape"}}},
+      {"Shape", shape_of, {}, 0},
+      {"Size", size_of, {}, 0},
+      {"Slice", slice, {{1, "starts"}, {2, "ends"}, {3, "axes"}, {4, "steps"}}},
+      {"SpaceToDepth", space_to_depth},
+      {"Split", split, {{1, "split"}}},
+      {"Squeeze", squeeze, {{1, "axes"}}},
+      {"Tile", tile, {{1, "repeats"}}},
+      {"Transpose", transpose},
+      {"Trilu", triangle},
+      {"Unsqueeze", unsqueeze, {{1, "axes"}}},
+  };
+}
+
+}  // namespace isoform::formats::onnx

@@ -1,0 +1,197 @@
+#include "formats/onnx/read.h"
+
+#include <algorithm>
+
+#include "formats/onnx/import.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace isoform::formats {
+namespace {
+
+/// Runs `action`, and puts the model's name before any Error.
+template <class Action>
+auto naming_model(const std::string& name, Action action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw LocatedError(fmt::format("{}: error: {}", name, error.what()));
+  }
+}
+
+OnnxInput describe_input(const onnx::ValueInfo& info) {
+  try {
+    if (!info.data_type) fail("only tensors are supported, not sequences, maps or optionals");
+    return {info.name, onnx::element_type(*info.data_type), info.dimensions};
+  } catch (const Error& error) {
+    fail("input '{}': {}", info.name, error.what());
+  }
+}
+
+/// Works out each input's shape from those that the caller gave, which may share its symbols.
+class ShapeSolver {
+ public:
+  ShapeSolver(const std::vector<OnnxInput>& inputs, const OnnxBindings& bindings) {
+    for (const auto& [name, shape] : bindings.shapes) {
+      if (const auto input = std::ranges::find(inputs, name, &OnnxInput::name);
+          input != inputs.end()) {
+        bind(*input, shape);
+      } else if (std::ranges::any_of(inputs, [&](auto& in) { return has_symbol(in, name); })) {
+        if (shape.size() != 1) fail("dimension '{}' takes one size, not {}", name, ir::str(shape));
+        symbols_[name] = {shape[0]};
+      } else {
+        std::string known;
+        for (const OnnxInput& in : inputs)
+          known += fmt::format("\n  {}: {}", in.name, in.type_str());
+        fail("'{}' is neither an input nor a dimension. The inputs are:{}", name, known);
+      }
+    }
+    for (const OnnxInput& input : inputs) {
+      const auto constant = bindings.constants.find(input.name);
+      if (constant != bindings.constants.end()) bind(input, constant->second.type().shape);
+    }
+  }
+
+  std::optional<ir::Ints> shape(const OnnxInput& input) const {
+    if (const auto given = shapes_.find(input.name); given != shapes_.end()) return given->second;
+    if (!input.dimensions) return std::nullopt;
+    ir::Ints shape;
+    for (const auto& [size, symbol] : *input.dimensions) {
+      const auto bound = symbols_.find(symbol);
+      if (!size && (bound == symbols_.end() || bound->second.size() != 1)) return std::nullopt;
+      shape.push_back(size ? *size : *bound->second.begin());
+    }
+    return shape;
+  }
+
+ private:
+  static bool has_symbol(const OnnxInput& input, const std::string& symbol) {
+    return input.dimensions && !symbol.empty() &&
+           std::ranges::count(*input.dimensions, symbol, &OnnxDimension::symbol) > 0;
+  }
+
+  void bind(const OnnxInput& input, const ir::Ints& shape) {
+    shapes_[input.name] = shape;
+    if (!input.dimensions) return;
+    bool fits = shape.size() == input.dimensions->size();
+    for (size_t k = 0; fits && k < shape.size(); ++k) {
+      const auto& [size, symbol] = (*input.dimensions)[k];
+      fits = !size || *size == shape[k];
+      if (!symbol.empty()) symbols_[symbol].insert(shape[k]);
+    }
+    if (!fits) {
+      fail("input '{}' is {}, which shape {} does not fit", input.name, input.type_str(),
+           ir::str(shape));
+    }
+  }
+
+  std::map<std::string, ir::Ints> shapes_;
+  /// Exporters reuse one name for sizes that may differ, as ONNX Runtime lets them. A symbol with
+  /// several sizes is no error, but settles nothing.
+  std::map<std::string, std::set<int64_t>> symbols_;
+};
+
+}  // namespace
+
+std::optional<ir::Ints> OnnxInput::fixed_shape() const { return ShapeSolver({}, {}).shape(*this); }
+
+std::string OnnxInput::type_str() const {
+  if (!dimensions) return fmt::format("{}[...]", ir::name(element));
+  std::string sizes;
+  for (const auto& [size, symbol] : *dimensions) {
+    sizes += sizes.empty() ? "" : ", ";
+    sizes += size ? std::to_string(*size) : symbol.empty() ? "?" : symbol;
+  }
+  return fmt::format("{}[{}]", ir::name(element), sizes);
+}
+
+struct OnnxModel::State {
+  std::string name;
+  onnx::Model model;
+  std::vector<OnnxInput> inputs;
+};
+
+OnnxModel OnnxModel::load(const std::filesystem::path& path) {
+  return parse(read_file(path), path.string(), path.has_parent_path() ? path.parent_path() : ".");
+}
+
+OnnxModel OnnxModel::parse(std::string bytes, std::string name,
+                           const std::optional<std::filesystem::path>& folder) {
+  const auto state = std::make_shared<State>(State{std::move(name)});
+  naming_model(state->name, [&] {
+    state->model = onnx::decode_model(std::move(bytes), folder);
+    onnx::check_support(state->model);
+    const onnx::Graph& graph = state->model.graph;
+    const std::set<std::string> needed = onnx::compile_time_values(graph);
+    std::set<std::string> defined;
+    for (const onnx::StoredTensor& weight : graph.initializers) defined.insert(weight.name);
+    for (const onnx::ValueInfo& info : graph.inputs) {
+      if (!defined.insert(info.name).second) continue;
+      state->inputs.push_back(describe_input(info));
+      state->inputs.back().decides_shape = needed.contains(info.name);
+    }
+  });
+  OnnxModel model;
+  model.state_ = state;
+  return model;
+}
+
+const std::vector<OnnxInput>& OnnxModel::inputs() const { return state_->inputs; }
+
+bool OnnxModel::is_settled_by(const OnnxBindings& bindings) const {
+  const auto solver = naming_model(state_->name, [&] { return ShapeSolver(inputs(), bindings); });
+  return std::ranges::all_of(inputs(), [&](const OnnxInput& input) {
+    return bindings.constants.contains(input.name) || (!input.decides_shape && solver.shape(input));
+  });
+}
+
+ir::Program OnnxModel::build(const OnnxBindings& bindings) const {
+  return naming_model(state_->name, [&] {
+    const onnx::Graph& graph = state_->model.graph;
+    const ShapeSolver solver(inputs(), bindings);
+    ir::Builder builder;
+    std::map<std::string, onnx::Term> values;
+    for (const OnnxInput& input : inputs()) {
+      if (bindings.constants.contains(input.name)) continue;
+      if (input.decides_shape) {
+        fail(
+            "input '{0}' decides a shape or an axis, so it must be known at compile time; "
+            "give it with --constant {0}=FILE.npy",
+            input.name);
+      }
+      const std::optional<ir::Ints> shape = solver.shape(input);
+      if (!shape) {
+        fail("input '{0}' is {1}; give its sizes with --shape {0}=AxBx...", input.name,
+             input.type_str());
+      }
+      const ir::Type type{input.element, *shape};
+      ir::check_limits(type);
+      values.emplace(input.name, onnx::Term(builder, builder.argument(type, input.name)));
+    }
+    for (const auto& [name, tensor] : bindings.constants) {
+      const auto info = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
+      if (info == graph.inputs.end()) fail("the model has no input named '{}'", name);
+      if (const OnnxInput input = describe_input(*info); input.element != tensor.type().element) {
+        fail("input '{}' is {}, not {}", name, input.type_str(), tensor.type().str());
+      }
+      values.emplace(name, onnx::Term(builder, builder.constant(tensor)));
+    }
+    const onnx::Terms results = onnx::import_model(state_->model, values, builder);
+    std::vector<std::string> names;
+    for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);
+    return builder.finish(onnx::values_of(results), names);
+  });
+}
+
+std::vector<OnnxOpInfo> onnx_ops() {
+  std::vector<OnnxOpInfo> ops;
+  for (const auto& [name, op] : onnx::op_translations()) {
+    ops.push_back({name});
+    for (const auto& input : op.compile_time_inputs) {
+      ops.back().compile_time_inputs.push_back(input.name);
+    }
+  }
+  return ops;
+}
+
+}  // namespace isoform::formats

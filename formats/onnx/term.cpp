@@ -1,0 +1,250 @@
+#include "formats/onnx/term.h"
+
+#include <algorithm>
+#include <set>
+
+#include "support/error.h"
+
+namespace isoform::formats::onnx {
+namespace {
+
+constexpr int64_t kMaxTableSize = 1 << 24;
+constexpr int64_t kMaxLiteralSplat = 1 << 12;
+
+/// Whether positions[k] is positions[0] + k / repeats * step.
+bool is_progression(const Ints& positions, int64_t repeats, int64_t step) {
+  for (int64_t k = 0; k < std::ssize(positions); ++k) {
+    if (positions[k] != positions[0] + k / repeats * step) return false;
+  }
+  return positions.size() % repeats == 0;
+}
+
+}  // namespace
+
+int64_t normalize_axis(int64_t axis, int64_t count) {
+  if (axis < -count || axis >= count) fail("axis {} is out of range for rank {}", axis, count);
+  return axis < 0 ? axis + count : axis;
+}
+
+Ints broadcast_shapes(const Ints& a, const Ints& b) {
+  if (a.size() < b.size()) return broadcast_shapes(b, a);
+  Ints shape = a;
+  for (size_t k = 0; k < b.size(); ++k) {
+    int64_t& size = shape[a.size() - b.size() + k];
+    if (size == 1) size = b[k];
+    if (b[k] != 1 && b[k] != size)
+      fail("shapes {} and {} do not broadcast", ir::str(a), ir::str(b));
+  }
+  return shape;
+}
+
+void check_table_size(int64_t entries) {
+  if (entries > kMaxTableSize) {
+    fail("it needs a table of {} entries; the limit is {}", entries, kMaxTableSize);
+  }
+}
+
+int64_t Term::axis(int64_t axis) const { return normalize_axis(axis, rank()); }
+
+Ints Term::axes(const Ints& axes) const {
+  Ints normal;
+  for (const int64_t given : axes) {
+    if (ir::contains(normal, axis(given))) fail("axis {} is given twice", given);
+    normal.push_back(axis(given));
+  }
+  return normal;
+}
+
+Ints Term::sizes(int64_t begin, int64_t end) const {
+  if (begin < 0 || begin > end || end > rank()) fail("{} has too few axes", type().str());
+  return {shape().begin() + begin, shape().begin() + end};
+}
+
+std::optional<ir::Tensor> Term::literal() const {
+  const ir::Node& node = (*builder_)[value_];
+  if (node.is(ir::kConstant)) return node.value();
+  const bool is_small_splat = node.is(ir::kBroadcastInDim) && count() <= kMaxLiteralSplat &&
+                              (*builder_)[node.operands[0]].is(ir::kConstant);
+  return is_small_splat ? builder_->evaluate(value_) : std::nullopt;
+}
+
+Term Term::scalar(double value) const {
+  return sibling(builder_->scalar(ir::Scalar::of_float(element(), value)));
+}
+
+Term Term::indices(const Ints& values) const {
+  return sibling(builder_->constant(ir::Tensor::of_ints(ElementType::I64, values)));
+}
+
+Term Term::iota(Ints shape, int64_t axis) const {
+  return sibling(builder_->iota({ElementType::I64, std::move(shape)}, axis));
+}
+
+Term Term::to(ElementType type) const { return sibling(builder_->convert(value_, type)); }
+
+Term Term::reshape(Ints shape) const {
+  ir::check_limits({element(), shape});
+  return sibling(builder_->reshape(value_, std::move(shape)));
+}
+
+Term Term::transpose(Ints perm) const {
+  if (perm.size() != rank() || !ir::is_permutation(perm)) {
+    fail("{} is not a permutation of the axes of {}", ir::str(perm), type().str());
+  }
+  return sibling(builder_->transpose(value_, std::move(perm)));
+}
+
+Term Term::move_axis(int64_t from, int64_t to) const {
+  Ints perm = ir::other_axes(rank(), {axis(from)});
+  perm.insert(perm.begin() + axis(to), axis(from));
+  return transpose(perm);
+}
+
+Term Term::broadcast_to(Ints shape) const {
+  const int64_t target_rank = std::ssize(shape);
+  return broadcast(std::move(shape),
+                   ir::range(std::max<int64_t>(target_rank - rank(), 0), target_rank));
+}
+
+Term Term::broadcast(Ints shape, Ints dims) const {
+  ir::check_limits({element(), shape});
+  bool fits = dims.size() == rank();
+  for (int k = 0; fits && k < rank(); ++k) {
+    fits = dims[k] < std::ssize(shape) && (size(k) == 1 || size(k) == shape[dims[k]]);
+  }
+  if (!fits) fail("{} does not broadcast to {}", type().str(), ir::str(shape));
+  return sibling(builder_->broadcast(value_, std::move(shape), std::move(dims)));
+}
+
+Term Term::slice(int64_t axis, int64_t start, int64_t limit, int64_t stride) const {
+  if (start == 0 && limit == size(axis) && stride == 1) return *this;
+  return sibling(builder_->slice_axis(value_, this->axis(axis), start, limit, stride));
+}
+
+Term Term::at(int64_t axis, int64_t position) const {
+  return slice(axis, position, position + 1)
+      .reshape(ir::pick(shape(), ir::other_axes(rank(), {this->axis(axis)})));
+}
+
+Term Term::reverse(Ints axes) const { return sibling(builder_->reverse(value_, std::move(axes))); }
+
+Term Term::pad(int64_t axis, int64_t low, int64_t high, Term fill) const {
+  if (low == 0 && high == 0) return *this;
+  Ints lows(rank()), highs(rank());
+  lows[this->axis(axis)] = low;
+  highs[this->axis(axis)] = high;
+  return sibling(builder_->pad(value_, fill.value(), lows, highs));
+}
+
+Term Term::gather(Term indices, int64_t axis) const {
+  return sibling(builder_->gather(value_, indices.value(), axis));
+}
+
+Term Term::take(const Ints& positions, int64_t axis) const {
+  if (positions.empty()) return slice(axis, 0, 0);
+  const int64_t first = positions.front(), last = positions.back();
+  const auto change = std::ranges::find_if(positions, [&](int64_t p) { return p != first; });
+  const int64_t repeats = change - positions.begin();
+  const int64_t step = change == positions.end() ? 1 : *change - first;
+  if (!is_progression(positions, repeats, step)) return gather(indices(positions), axis);
+
+  const Term once = step > 0 ? slice(axis, first, last + 1, step)
+                             : slice(axis, last, first + 1, -step).reverse({axis});
+  if (repeats == 1) return once;
+  Ints repeated = once.shape(), merged = once.shape();
+  repeated.insert(repeated.begin() + axis + 1, repeats);
+  merged[axis] = std::ssize(positions);
+  return once.broadcast(repeated, ir::other_axes(rank() + 1, {axis + 1})).reshape(merged);
+}
+
+Term Term::reduce(Ints axes, ScalarOp combiner) const {
+  if (axes.empty()) return *this;
+  std::ranges::sort(axes);
+  return sibling(builder_->reduce(value_, std::move(axes), combiner));
+}
+
+Term Term::spread(const Term& original, const Ints& axes) const {
+  return broadcast(original.shape(), ir::other_axes(original.rank(), axes));
+}
+
+ir::Values values_of(const Terms& terms) {
+  ir::Values values;
+  for (const Term& term : terms) values.push_back(term.value());
+  return values;
+}
+
+Terms terms_of(ir::Builder& builder, const ir::Values& values) {
+  Terms terms;
+  for (const ir::Value value : values) terms.emplace_back(builder, value);
+  return terms;
+}
+
+Term apply(ScalarOp op, const std::vector<Operand>& operands) {
+  Ints shape;
+  std::optional<Term> last;  // The last, because a select's first operand is its predicate.
+  for (const Operand& operand : operands) {
+    if (!operand.term) continue;
+    last = operand.term;
+    shape = broadcast_shapes(shape, last->shape());
+  }
+  ir::Values values;
+  for (const Operand& operand : operands) {
+    const Term term = operand.term ? *operand.term : last->scalar(operand.number);
+    values.push_back(term.broadcast_to(shape).value());
+  }
+  return last->sibling(last->builder().apply(op, values));
+}
+
+Term concatenate(const Terms& parts, int64_t axis) {
+  Terms filled;
+  std::ranges::copy_if(parts, std::back_inserter(filled), [&](const Term& part) {
+    return part.count() > 0 || (axis < part.rank() && part.size(axis) > 0);
+  });
+  if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
+  return parts[0].sibling(parts[0].builder().concatenate(values_of(filled), axis));
+}
+
+Term dot(Term a, Ints a_labels, Term b, Ints b_labels) {
+  if (a.element() != b.element()) {
+    fail("{} and {} have different element types", a.type().str(), b.type().str());
+  }
+  return a.sibling(
+      a.builder().dot(a.value(), b.value(), std::move(a_labels), std::move(b_labels), a.element()));
+}
+
+Term softmax(Term x, const Ints& axes) {
+  const Term weights = exp(x - x.reduce(axes, ScalarOp::Maximum).spread(x, axes));
+  return weights / weights.reduce(axes, ScalarOp::Add).spread(x, axes);
+}
+
+ClosedBody::ClosedBody(ir::Builder& outer, ir::Value first_inside) : outer_(outer) {
+  std::vector<bool> constant;
+  for (ir::Value v = 0; v < outer.size(); ++v) {
+    constant.push_back(!outer[v].is(ir::kArgument) &&
+                       std::ranges::all_of(outer[v].operands, [&](auto x) { return constant[x]; }));
+    copied_.push_back(constant[v] || v >= first_inside);
+  }
+}
+
+Term ClosedBody::bring(Term outer) {
+  std::set<ir::Value> needed;
+  for (ir::Values pending{outer.value()}; !pending.empty();) {
+    const ir::Value v = pending.back();
+    pending.pop_back();
+    if (brought_.contains(v) || !needed.insert(v).second || !copied_.at(v)) continue;
+    pending.insert(pending.end(), outer_[v].operands.begin(), outer_[v].operands.end());
+  }
+  for (const ir::Value v : needed) {
+    if (copied_[v]) {
+      ir::Values operands = outer_[v].operands;
+      for (ir::Value& operand : operands) operand = brought_.at(operand);
+      brought_[v] = inner_.copy(outer_[v], operands);
+    } else {
+      captured_.push_back(v);
+      brought_[v] = captures_.emplace_back(inner_.argument(outer_.type(v)));
+    }
+  }
+  return {inner_, brought_.at(outer.value())};
+}
+
+}  // namespace isoform::formats::onnx
