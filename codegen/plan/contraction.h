@@ -6,9 +6,55 @@
 #include <vector>
 
 #include "codegen/plan/estimate.h"
+#include "codegen/plan/product.h"
 #include "codegen/plan/stage.h"
 
 namespace isoform::codegen {
+
+/// The schedule of a nest whose loops are [batch, panel, row, column]. A tile covers a few rows of
+/// one panel, and sums the products of two factors, a and b, in registers.
+struct Contraction {
+  enum Loop : uint8_t { kBatch, kPanel, kRow, kColumn };
+
+  enum class Form : uint8_t {
+    Outer,  ///< Vectors of b lie along the columns, and a is broadcast.
+    Dots,   ///< Vectors of both lie along the last summed loop, and their lanes are added up after.
+  };
+
+  /// Where a factor is read, with the summed loops at zero.
+  struct Factor {
+    int source = 0;
+    ir::Affine position;
+
+    friend bool operator==(const Factor&, const Factor&) = default;
+  };
+
+  struct SummedLoop {
+    int64_t size = 1;
+    std::array<int64_t, 2> strides{};  ///< Of a and b.
+
+    friend bool operator==(const SummedLoop&, const SummedLoop&) = default;
+  };
+
+  Form form = Form::Outer;
+  ir::Expr sum;  ///< What the tile stands for in the nest's stores.
+  std::array<Factor, 2> factors;
+  std::vector<SummedLoop> summed;  ///< Outermost first.
+  Tile tile;
+  /// All rows pass over this many panels, which so stay in the cache, before any go on to the next.
+  int64_t block_panels = 1;
+  /// If not zero, b is streamed: this many steps of the one summed loop are taken by every tile of
+  /// a group, with the sums waiting in memory, so that b is read along its rows.
+  int64_t stream_depth = 0;
+  /// The tiles, one under the other, that a thread takes at a time across a block.
+  int64_t group_tiles = 1;
+  /// If not zero, each step of a tile prefetches this many bytes of the next block of b.
+  int64_t prefetch_bytes = 0;
+  /// Whether the stores are repeated for each row of the tile, or looped over.
+  bool unrolls_stores = false;
+
+  friend bool operator==(const Contraction&, const Contraction&) = default;
+};
 
 /// Stages that lay out the operands of the contraction in `nest`, which is changed to read them.
 /// Each fills a buffer that is appended to `buffers`. One that reads only Constants is moved to the

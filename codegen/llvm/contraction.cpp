@@ -1,0 +1,336 @@
+#include "codegen/llvm/contraction.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/llvm/control.h"
+#include "codegen/plan/contraction.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::ScalarOp;
+
+/// Emits the loops of one Contraction. While it does, the nest's row dimension is bound to the
+/// first row of the tile.
+class TileEmitter {
+ public:
+  TileEmitter(Emitter& emitter, const Kernel& kernel, const Nest& nest)
+      : e_(emitter),
+        m_(emitter.module()),
+        nest_(nest),
+        c_(*nest.contraction),
+        tile_(c_.tile),
+        type_(c_.sum->type),
+        first_loop_(static_cast<int>(kernel.grid.size())),
+        shares_(kernel.grid.empty() ? kernel.shares : 1),
+        row_tiles_(blocks_of(nest.shape[Contraction::kRow], tile_.rows)) {}
+
+  void emit(LLVMValueRef share) {
+    const int64_t kept_tiles = c_.stream_depth == 0 ? 1 : c_.group_tiles * c_.block_panels;
+    waiting_ = stack_slot(m_, LLVMArrayType2(register_type(m_, type_), kept_tiles * tile_size()),
+                          kCacheLine);
+    const ir::Ints items{nest_.shape[Contraction::kBatch],
+                         blocks_of(nest_.shape[Contraction::kPanel], c_.block_panels),
+                         blocks_of(row_tiles_, c_.group_tiles)};
+    const int64_t count = ir::product(items);
+    const auto start_of = [&](int later) {
+      if (shares_ == 1) return m_.i64(later * count);
+      return share_begin(m_, count, add(share, m_.i64(later)), shares_);
+    };
+    emit_loop(m_, start_of(0), start_of(1), 1, [&](LLVMValueRef item) {
+      const Emitter::Scope scope(e_);
+      const auto digit = [&](int k) {
+        if (items[k] == 1) return m_.i64(0);
+        LLVMValueRef high = LLVMBuildUDiv(m_.builder(), item, m_.i64(ir::strides(items)[k]), "");
+        return LLVMBuildURem(m_.builder(), high, m_.i64(items[k]), "");
+      };
+      e_.bind(dim(Contraction::kBatch), digit(0));
+      emit_item(scale(digit(1), c_.block_panels), scale(digit(2), c_.group_tiles));
+    });
+  }
+
+ private:
+  /// For each factor, where each row and vector (or column, for Dots) of the tile starts.
+  using Addresses = std::array<std::vector<LLVMValueRef>, 2>;
+  /// How far each factor has moved along the summed loops, in elements.
+  using Offsets = std::array<LLVMValueRef, 2>;
+
+  int dim(Contraction::Loop loop) const { return first_loop_ + loop; }
+  int64_t tile_size() const { return int64_t{tile_.rows} * tile_.vectors() * tile_.width; }
+  bool is_dots() const { return c_.form == Contraction::Form::Dots; }
+  /// The accumulators in a row of the tile.
+  int row_sums() const { return is_dots() ? tile_.columns : tile_.vectors(); }
+  int lanes() const {
+    return is_dots() ? m_.target().vector_bytes / ir::byte_size(type_) : tile_.width;
+  }
+
+  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildNSWAdd(m_.builder(), a, b, "");
+  }
+  LLVMValueRef scale(LLVMValueRef a, int64_t factor) {
+    return LLVMBuildNSWMul(m_.builder(), a, m_.i64(factor), "");
+  }
+  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
+    LLVMValueRef less = LLVMBuildICmp(m_.builder(), LLVMIntSLT, a, m_.i64(limit), "");
+    return LLVMBuildSelect(m_.builder(), less, a, m_.i64(limit), "");
+  }
+
+  /// Runs `body` for up to `count` values from `first` on, and gives it how many went before.
+  void for_part(LLVMValueRef first, int64_t count, int64_t limit,
+                const std::function<void(LLVMValueRef value, LLVMValueRef before)>& body) {
+    LLVMValueRef left = LLVMBuildSub(m_.builder(), m_.i64(limit), first, "");
+    emit_loop(m_, m_.i64(0), limit % count == 0 ? m_.i64(count) : at_most(left, count), 1,
+              [&](LLVMValueRef before) {
+                const Emitter::Scope scope(e_);
+                body(add(first, before), before);
+              });
+  }
+
+  /// A group of row tiles, across a block of panels.
+  void emit_item(LLVMValueRef first_panel, LLVMValueRef first_tile) {
+    const int64_t rows = nest_.shape[Contraction::kRow];
+    const int64_t depth = c_.summed[0].size;
+    const int64_t part = c_.stream_depth == 0 ? depth : c_.stream_depth;
+    emit_loop(m_, m_.i64(0), m_.i64(depth), part, [&](LLVMValueRef begin) {
+      LLVMValueRef end = at_most(add(begin, m_.i64(part)), depth);
+      for_part(first_tile, c_.group_tiles, row_tiles_, [&](LLVMValueRef tile, LLVMValueRef above) {
+        LLVMValueRef row = scale(tile, tile_.rows);
+        first_row_ = rows % tile_.rows == 0 ? row : at_most(row, rows - tile_.rows);
+        e_.bind(dim(Contraction::kRow), first_row_);
+        LLVMValueRef next_block = c_.prefetch_bytes == 0 ? nullptr : block_after(first_panel);
+        for_part(first_panel, c_.block_panels, nest_.shape[Contraction::kPanel],
+                 [&](LLVMValueRef panel, LLVMValueRef before) {
+                   e_.bind(dim(Contraction::kPanel), panel);
+                   if (next_block != nullptr) aim_prefetch(next_block, tile, before);
+                   LLVMValueRef slot = add(scale(above, c_.block_panels), before);
+                   emit_tile(begin, end, c_.stream_depth == 0 ? m_.i64(0) : slot);
+                 });
+      });
+    });
+  }
+
+  int64_t steps() const {
+    return std::accumulate(c_.summed.begin(), c_.summed.end(), int64_t{1},
+                           [](int64_t count, const auto& loop) { return count * loop.size; });
+  }
+
+  LLVMValueRef block_after(LLVMValueRef first_panel) {
+    const Emitter::Scope scope(e_);
+    e_.bind(dim(Contraction::kPanel), first_panel);
+    const Array& b = e_.array(c_.factors[1].source);
+    return element_address(m_, b.element, b.address,
+                           e_.index(position(1, 0, 0) + c_.block_panels * steps() * tile_.columns));
+  }
+
+  /// Each tile of a block fetches its own stretch of the next block.
+  void aim_prefetch(LLVMValueRef next_block, LLVMValueRef tile, LLVMValueRef panels_before) {
+    LLVMValueRef tiles_before = add(scale(tile, c_.block_panels), panels_before);
+    prefetch_ = element_address(m_, ElementType::U8, next_block,
+                                scale(tiles_before, steps() * c_.prefetch_bytes));
+  }
+
+  Affine position(int factor, int row, int column) const {
+    ir::Affines dims = ir::dims(dim(Contraction::kColumn));
+    dims.back() = dims.back() + row;
+    dims.emplace_back(column);
+    return c_.factors[factor].position.substitute(dims);
+  }
+
+  /// Equal positions get one address, and those at fixed distances are formed from one.
+  std::vector<LLVMValueRef> tile_addresses(int factor) {
+    const Array& array = e_.array(c_.factors[factor].source);
+    std::vector<Affine> positions;
+    std::vector<LLVMValueRef> addresses;
+    for (int k = 0; k < tile_.rows * row_sums(); ++k) {
+      const int column = is_dots() ? k % row_sums() : tile_.vector_start(k % row_sums());
+      const Affine here = position(factor, k / row_sums(), column);
+      const auto same = std::ranges::find(positions, here);
+      const auto near = std::ranges::find_if(
+          positions, [&](const Affine& other) { return (here - other).is_constant(); });
+      if (same != positions.end()) {
+        addresses.push_back(addresses[same - positions.begin()]);
+      } else if (near != positions.end()) {
+        addresses.push_back(element_address(m_, array.element, addresses[near - positions.begin()],
+                                            m_.i64((here - *near).constant())));
+      } else {
+        addresses.push_back(element_address(m_, array.element, array.address, e_.index(here)));
+      }
+      positions.push_back(here);
+    }
+    return addresses;
+  }
+
+  LLVMValueRef waiting_address(LLVMValueRef slot, LLVMValueRef row, int vector) {
+    LLVMValueRef vectors = scale(add(scale(slot, tile_.rows), row), tile_.vectors());
+    return element_address(m_, type_, waiting_, scale(add(vectors, m_.i64(vector)), tile_.width));
+  }
+
+  /// Sums from `begin` to `end` of the outermost summed loop, and stores results if that is all.
+  void emit_tile(LLVMValueRef begin, LLVMValueRef end, LLVMValueRef slot) {
+    const Addresses addresses{tile_addresses(0), tile_addresses(1)};
+    const auto each_vector = [&](const auto& visit) {
+      for (int k = 0; k < tile_.rows * tile_.vectors(); ++k) {
+        visit(k, waiting_address(slot, m_.i64(k / tile_.vectors()), k % tile_.vectors()));
+      }
+    };
+    const auto is = [&](LLVMValueRef a, int64_t value) {
+      return LLVMBuildICmp(m_.builder(), LLVMIntEQ, a, m_.i64(value), "");
+    };
+
+    Registers sums(addresses[0].size(), constant(m_, {type_, 0}, lanes()).value);
+    if (c_.stream_depth != 0) {
+      sums = emit_if(
+          m_, is(begin, 0), [&] { return sums; },
+          [&] {
+            Registers resumed;
+            each_vector([&](int, LLVMValueRef at) {
+              resumed.push_back(load(m_, type_, at, tile_.width).value);
+            });
+            return resumed;
+          });
+    }
+    if (prefetch_ != nullptr) sums.push_back(prefetch_);
+    sums = sum_loop(0, begin, end, addresses, {m_.i64(0), m_.i64(0)}, sums);
+    if (is_dots()) sums = add_up_lanes(sums);
+
+    if (c_.unrolls_stores && c_.stream_depth == 0) {
+      for (int row = 0; row < tile_.rows; ++row) {
+        store_row(m_.i64(row),
+                  [&](int k) { return Lanes{sums[row * tile_.vectors() + k], type_}; });
+      }
+      return;
+    }
+    each_vector([&](int k, LLVMValueRef at) { store(m_, {sums[k], type_}, at); });
+    LLVMValueRef finished_rows = LLVMBuildSelect(m_.builder(), is(end, c_.summed[0].size),
+                                                 m_.i64(tile_.rows), m_.i64(0), "");
+    emit_loop(m_, m_.i64(0), finished_rows, 1, [&](LLVMValueRef row) {
+      store_row(row,
+                [&](int k) { return load(m_, type_, waiting_address(slot, row, k), tile_.width); });
+    });
+  }
+
+  void store_row(LLVMValueRef row, const std::function<Lanes(int vector)>& sum) {
+    for (int k = 0; k < tile_.vectors(); ++k) {
+      const Emitter::Scope scope(e_);
+      e_.bind(dim(Contraction::kRow), add(first_row_, row));
+      e_.bind(dim(Contraction::kColumn), m_.i64(tile_.vector_start(k)));
+      e_.vectorize(dim(Contraction::kColumn), tile_.width, tile_.width);
+      e_.define(c_.sum, sum(k));
+      e_.store(nest_.stores);
+    }
+  }
+
+  Registers sum_loop(size_t level, LLVMValueRef begin, LLVMValueRef end, const Addresses& addresses,
+                     const Offsets& offsets, Registers sums) {
+    constexpr int64_t kMaxUnrolled = 4;
+    const Contraction::SummedLoop& loop = c_.summed[level];
+    const auto moved = [&](LLVMValueRef k) {
+      return Offsets{add(offsets[0], scale(k, loop.strides[0])),
+                     add(offsets[1], scale(k, loop.strides[1]))};
+    };
+    if (level + 1 < c_.summed.size()) {
+      return emit_loop(m_, begin, end, 1, sums, [&](LLVMValueRef k, const Registers& carried) {
+        return sum_loop(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses,
+                        moved(k), carried);
+      });
+    }
+    const auto step = [&](LLVMValueRef k, const Registers& carried) {
+      return sum_step(addresses, moved(k), carried);
+    };
+    if (is_dots()) {
+      const int64_t rest = loop.size % lanes();
+      sums = emit_loop(m_, begin, m_.i64(loop.size - rest), lanes(), sums, step);
+      if (rest == 0) return sums;
+      return sum_step(addresses, moved(m_.i64(loop.size - lanes())), sums, lanes() - rest);
+    }
+    if (loop.size > kMaxUnrolled || c_.stream_depth != 0) {
+      return emit_loop(m_, begin, end, 1, sums, step);
+    }
+    for (int64_t k = 0; k < loop.size; ++k) sums = step(m_.i64(k), sums);
+    return sums;
+  }
+
+  /// One multiply-add for each accumulator. The first `repeated` lanes were summed already.
+  Registers sum_step(const Addresses& addresses, const Offsets& offsets, Registers sums,
+                     int64_t repeated = 0) {
+    std::array<std::unordered_map<LLVMValueRef, Lanes>, 2> loaded;
+    const auto operand = [&](int factor, int k) {
+      Lanes& x = loaded[factor][addresses[factor][k]];
+      if (x.value != nullptr) return x;
+      const ElementType element = e_.array(c_.factors[factor].source).element;
+      LLVMValueRef at = element_address(m_, element, addresses[factor][k], offsets[factor]);
+      x = convert(m_, load(m_, element, at, factor == 1 || is_dots() ? lanes() : 1), type_);
+      x = splat(m_, x, lanes());
+      if (repeated > 0) {
+        std::vector<int> picks(lanes());
+        std::iota(picks.begin(), picks.end(), 0);
+        std::fill_n(picks.begin(), repeated, lanes());
+        x = shuffle(m_, x, constant(m_, {type_, 0}, lanes()), picks);
+      }
+      return x;
+    };
+    // The shorter side of the tile is held in registers while the longer is walked.
+    const int count = tile_.rows * row_sums();
+    for (int n = 0; n < count; ++n) {
+      const int k = tile_.rows >= row_sums() ? n : n % tile_.rows * row_sums() + n / tile_.rows;
+      const Lanes b = operand(1, k);
+      sums[k] = multiply_add(m_, operand(0, k), b, {sums[k], type_}).value;
+    }
+    if (prefetch_ != nullptr) {
+      m_.intrinsic("llvm.prefetch", {m_.pointer_type()},
+                   {sums.back(), /*write=*/m_.i32(0), /*locality=*/m_.i32(2), /*data=*/m_.i32(1)});
+      sums.back() = element_address(m_, ElementType::U8, sums.back(), m_.i64(c_.prefetch_bytes));
+    }
+    return sums;
+  }
+
+  /// Turns the accumulators of each row into one vector, whose lane k is the total of the kth.
+  Registers add_up_lanes(const Registers& sums) {
+    Registers totals;
+    for (int row = 0; row < tile_.rows; ++row) {
+      std::vector<Lanes> parts;
+      for (int k = 0; k < row_sums(); ++k) parts.push_back({sums[row * row_sums() + k], type_});
+      while (parts.size() > 1 || parts[0].count() > tile_.width) {
+        // Adds neighbouring lanes, of two vectors side by side for as long as there are two.
+        std::vector<int> even(parts[0].count() / (parts.size() > 1 ? 1 : 2));
+        std::vector<int> odd = even;
+        for (size_t k = 0; k < even.size(); ++k) odd[k] = 1 + (even[k] = 2 * static_cast<int>(k));
+        std::vector<Lanes> halved;
+        for (size_t k = 0; k < parts.size(); k += 2) {
+          const Lanes first = parts[k];
+          const Lanes second = parts[std::min(k + 1, parts.size() - 1)];
+          halved.push_back(
+              apply(m_, ScalarOp::Add,
+                    {shuffle(m_, first, second, even), shuffle(m_, first, second, odd)}));
+        }
+        parts = std::move(halved);
+      }
+      totals.push_back(parts[0].value);
+    }
+    return totals;
+  }
+
+  Emitter& e_;
+  Module& m_;
+  const Nest& nest_;
+  const Contraction& c_;
+  const Tile& tile_;
+  ElementType type_;
+  int first_loop_;
+  int shares_;
+  int64_t row_tiles_;
+  LLVMValueRef waiting_ = nullptr;  ///< Sums in memory, a tile after a tile.
+  LLVMValueRef first_row_ = nullptr;
+  LLVMValueRef prefetch_ = nullptr;  ///< Carried through the summed loops, after the sums.
+};
+
+}  // namespace
+
+void emit_contraction(Emitter& emitter, const Kernel& kernel, const Nest& nest,
+                      LLVMValueRef share) {
+  TileEmitter(emitter, kernel, nest).emit(share);
+}
+
+}  // namespace isoform::codegen

@@ -1,0 +1,247 @@
+#include "codegen/plan/contraction.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::Expr;
+using Form = Contraction::Form;
+
+/// How the loops of a nest become those of a Contraction.
+struct Arrangement {
+  Form form = Form::Outer;
+  Orientation orientation;
+  Tile tile;
+  double slots = 0;
+  /// The old dimensions that each of batch, panel and row counts through. Among them, the column
+  /// dimension stands for its blocks of `tile.columns`.
+  std::array<ir::Ints, 3> members;
+};
+
+Arrangement arrange_outer(const Nest& nest, const Product& product, Orientation orientation,
+                          const ir::Target& target) {
+  const DimSet vectors = product.dims(orientation.vector_factor);
+  const DimSet scalars = product.dims(1 - orientation.vector_factor);
+  Arrangement result{.orientation = orientation};
+  auto& [batch, panel, row] = result.members;
+  batch = product.loops(vectors & scalars);
+  panel = product.loops(vectors & ~scalars & ~dim_bit(orientation.column_dim));
+  row = product.loops(~vectors);
+
+  const int64_t columns = product.sizes[orientation.column_dim];
+  TileProblem problem{product.type(), product.points(row), columns,
+                      product.points(product.summed())};
+  if (row.empty()) {
+    // With nothing to reuse, the tile's rows are taken from the panels, or else from the batch.
+    problem.rows_share_vectors = false;
+    problem.columns = std::min(columns, kCacheLine / ir::byte_size(product.type()));
+    problem.columns = choose_tile(problem, target).columns;
+    const int64_t blocks = blocks_of(columns, problem.columns);
+    if (blocks * product.points(panel) == 1) std::swap(batch, panel);
+    problem.rows = blocks * product.points(panel);
+    result.tile = choose_tile(problem, target);
+    result.slots = result.tile.slots * product.points(batch);
+    panel.push_back(orientation.column_dim);
+    std::swap(panel, row);
+  } else {
+    result.tile = choose_tile(problem, target);
+    result.slots = result.tile.slots * product.points(batch) * product.points(panel);
+    panel.push_back(orientation.column_dim);
+  }
+  result.slots += scatter_slots(nest, product, orientation.column_dim);
+  return result;
+}
+
+Arrangement arrange_dots(const Nest& nest, const Product& product, Orientation orientation,
+                         const ir::Target& target) {
+  const int lanes = target.vector_bytes / ir::byte_size(product.type());
+  Arrangement result{.form = Form::Dots, .orientation = orientation};
+  auto& [batch, panel, row] = result.members;
+  const DimSet shared = product.dims(0) & product.dims(1);
+  const DimSet own = product.dims(orientation.vector_factor);
+  batch = product.loops(shared);
+  panel = product.loops(own & ~shared & ~dim_bit(orientation.column_dim));
+  panel.push_back(orientation.column_dim);
+  row = product.loops(~own);
+
+  const int64_t rows = product.points(row);
+  const auto columns = static_cast<uint64_t>(product.sizes[orientation.column_dim]);
+  Tile& tile = result.tile;
+  tile.columns = tile.width = std::min(
+      {rows == 1 ? 8 : 4, lanes, static_cast<int>(std::bit_floor(std::min<uint64_t>(columns, 8)))});
+  tile.rows = static_cast<int>(std::min<int64_t>(rows, rows == 4 ? 2 : 3));
+  const int sums = tile.rows * tile.columns;
+  const double step = std::max({sums, tile.rows + tile.columns, 8}) + 1;
+  const int64_t depth = product.points(product.summed());
+  const double tiles = 1.0 * product.points(batch) * product.points(panel) / columns *
+                       blocks_of(columns, tile.columns) * blocks_of(rows, tile.rows);
+  result.slots = tiles * (blocks_of(depth, lanes) * step + 20 + 5 * sums) +
+                 scatter_slots(nest, product, orientation.column_dim);
+  return result;
+}
+
+std::optional<Arrangement> cheapest_arrangement(const Nest& nest, const Product& product,
+                                                const ir::Target& target) {
+  if (!product.even_read(0) || !product.even_read(1)) return std::nullopt;
+  std::vector<Arrangement> options;
+  for (const Orientation orientation : orientations(product)) {
+    if (product.stride(orientation.vector_factor, orientation.column_dim) == 1) {
+      options.push_back(arrange_outer(nest, product, orientation, target));
+    }
+    if (contiguous_summed_dim(product, target)) {
+      options.push_back(arrange_dots(nest, product, orientation, target));
+    }
+  }
+  if (options.empty()) return std::nullopt;
+  return *std::ranges::min_element(options, {}, &Arrangement::slots);
+}
+
+/// The nest's new shape, and each old dimension in terms of the new ones.
+std::pair<ir::Ints, ir::Affines> regroup(const Product& product, const Arrangement& arrangement) {
+  const int column_dim = arrangement.orientation.column_dim;
+  const int64_t extent = product.sizes[column_dim];
+  const int columns = arrangement.tile.columns;
+  ir::Ints sizes = product.sizes;
+  sizes[column_dim] = blocks_of(extent, columns);
+
+  ir::Ints shape;
+  ir::Affines dims = ir::dims(product.first_loop);
+  dims.resize(product.first_summed, 0);
+  for (const ir::Ints& members : arrangement.members) {
+    const ir::Ints extents = ir::pick(sizes, members);
+    const Affine counter = Affine::dim(product.first_loop + static_cast<int>(shape.size()));
+    const ir::Affines index = ir::delinearize(counter, ir::to_affines(extents));
+    for (size_t k = 0; k < members.size(); ++k) dims[members[k]] = index[k];
+    shape.push_back(ir::product(extents));
+  }
+  shape.push_back(columns);
+  dims[column_dim] = block_start(dims[column_dim], columns, extent) +
+                     Affine::dim(product.first_loop + Contraction::kColumn);
+  return {shape, dims};
+}
+
+/// Loops that both factors walk without a gap between them become one.
+std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const ir::Ints& order,
+                                                  int b) {
+  std::vector<Contraction::SummedLoop> loops;
+  for (const int64_t dim : order) {
+    Contraction::SummedLoop loop{product.sizes[dim],
+                                 {*product.stride(1 - b, dim), *product.stride(b, dim)}};
+    if (!loops.empty() && loops.back().strides[0] == loop.size * loop.strides[0] &&
+        loops.back().strides[1] == loop.size * loop.strides[1]) {
+      loop.size *= loops.back().size;
+      loops.pop_back();
+    }
+    loops.push_back(loop);
+  }
+  return loops;
+}
+
+int64_t depth_of(const Contraction& c) {
+  int64_t depth = 1;
+  for (const Contraction::SummedLoop& loop : c.summed) depth *= loop.size;
+  return depth;
+}
+
+/// The instructions around the sum, for one vector of results.
+double epilogue_instructions(const Nest& nest, const Expr& sum) {
+  Nest epilogue = nest;
+  rewrite(epilogue, [&](const Expr& e) { return e == sum ? sum->args[0] : e; });
+  double count = 0;
+  for (const Expr& e : subexprs(epilogue)) {
+    if (e->kind == Expr::Kind::Apply) count += instructions(e->op, e->args.back()->type);
+    if (e->kind == Expr::Kind::Read || e->kind == Expr::Kind::If) ++count;
+  }
+  return count + static_cast<double>(nest.stores.size());
+}
+
+/// Decides how b passes through the caches.
+void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
+                   const ir::Target& target) {
+  const Parameter& b = kernel.parameters[c.factors[1].source];
+  const int64_t bytes = ir::byte_size(b.element);
+  const int64_t panels = shape[Contraction::kPanel];
+  const int64_t rows = shape[Contraction::kRow];
+  const int64_t tiles = blocks_of(rows, c.tile.rows);
+  const int64_t panel_bytes = depth_of(c) * c.tile.columns * bytes;
+  const int64_t step = std::abs(c.summed.back().strides[1]);
+  const int shares = kernel.grid.empty() ? target.threads : 1;
+  const bool rows_share_b =
+      !c.factors[1].position.uses_dim(static_cast<int>(kernel.grid.size()) + Contraction::kRow);
+  const auto evenly = [&](int64_t count, int64_t most) {
+    const int64_t parts = blocks_of(count, std::max<int64_t>(most, 1));
+    return blocks_of(count, parts == 1 ? 1 : blocks_of(parts, shares) * shares);
+  };
+
+  const bool streams = c.form == Form::Outer && c.summed.size() == 1 &&
+                       step * bytes > 4 * kCacheLine && step > c.tile.columns &&
+                       step * bytes * depth_of(c) > target.l1_bytes &&
+                       (!rows_share_b || rows <= kMaxStreamedRows);
+  if (streams) {
+    constexpr int64_t kWaitingBytes = 32 << 10;  // They are on the stack.
+    const int64_t room = kWaitingBytes / (c.tile.rows * c.tile.vectors() * target.vector_bytes);
+    c.stream_depth = rows_share_b ? 16 : 8;
+    c.group_tiles = rows_share_b ? tiles : evenly(tiles, std::min(room, blocks_of(tiles, shares)));
+    c.block_panels = evenly(panels, std::min(room / c.group_tiles, blocks_of(panels, shares)));
+    return;
+  }
+  // The second level holds this block and the next, and what passes through meanwhile.
+  c.block_panels = evenly(panels, target.l2_bytes / 4 / panel_bytes);
+  const bool is_packed = c.form == Form::Outer && step == c.tile.columns;
+  // With many rows, the first tile's wait for memory does not matter.
+  constexpr int64_t kMaxPrefetchingTiles = 48;
+  if (is_packed && b.is_constant && rows_share_b && tiles <= kMaxPrefetchingTiles &&
+      b.count * bytes > target.l2_bytes / 2) {
+    c.prefetch_bytes = blocks_of(c.tile.columns * bytes, tiles);
+  }
+}
+
+}  // namespace
+
+bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) {
+  const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
+  if (!product) return false;
+  const std::optional<Arrangement> arrangement = cheapest_arrangement(nest, *product, target);
+  if (!arrangement) return false;
+
+  ir::Bounds grid;
+  for (const GridLoop& loop : kernel.grid) grid.push_back({0, loop.extent - loop.step});
+  const auto [shape, dims] = regroup(*product, *arrangement);
+  nest = reindex(nest, grid, shape, dims);
+
+  Contraction c{.form = arrangement->form, .tile = arrangement->tile};
+  c.tile.slots = arrangement->slots;
+  const std::vector<Expr> parts = subexprs(nest);
+  c.sum = *std::ranges::find_if(parts, is_sum_of_products);
+  const int b = arrangement->orientation.vector_factor;
+  ir::Affines at_start = dims;
+  at_start.resize(product->rank(), 0);
+  for (const int k : {0, 1}) {
+    const Expr read = product->even_read(k == 1 ? b : 1 - b);
+    c.factors[k] = {read->source,
+                    ir::simplify(read->index[0].substitute(at_start), bounds_of(grid, nest))};
+  }
+  ir::Ints order = summing_order(*product, 1 - b);
+  if (c.form == Form::Dots) {
+    const int64_t contiguous = *contiguous_summed_dim(*product, target);
+    std::ranges::stable_partition(order, [&](int64_t dim) { return dim != contiguous; });
+  }
+  c.summed = summed_loops(*product, order, b);
+  choose_blocks(c, nest.shape, kernel, target);
+  // Beside a long sum, a loop over the stores costs nothing, and is quicker to compile.
+  c.unrolls_stores = depth_of(c) <= 128 && epilogue_instructions(nest, c.sum) <= 8;
+  nest.contraction = std::make_shared<Contraction>(std::move(c));
+  return true;
+}
+
+Work count_contraction(const Nest& nest, const Kernel& /*kernel*/, const ir::Target& /*target*/) {
+  const Contraction& c = *nest.contraction;
+  const double vectors = 1.0 * ir::product(nest.shape) / c.tile.columns * c.tile.vectors();
+  return {.operations = vectors * epilogue_instructions(nest, c.sum),
+          .fmas = c.tile.slots * (c.stream_depth == 0 ? 1 : 1.15)};
+}
+
+}  // namespace isoform::codegen

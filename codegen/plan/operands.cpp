@@ -1,0 +1,303 @@
+// Lays out the factors of a contraction so that a register tile can walk them: borders filled in,
+// and the vector factor packed in panels where that is free or pays.
+
+#include <algorithm>
+#include <numeric>
+
+#include "codegen/plan/contraction.h"
+#include "codegen/plan/product.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::Expr;
+
+/// One axis of a factor's copy. In the expression that fills it, dimension `dim` is this axis.
+struct CopyAxis {
+  int64_t dim;
+  int64_t size;
+  Affine index;  ///< Where the contraction reads along it.
+};
+
+/// A factor as a function of the axes of its copy.
+struct CopyLayout {
+  Expr element;
+  std::vector<CopyAxis> axes;
+  bool has_windows = false;
+};
+
+CopyLayout layout_along(const Product& product, int factor, const ir::Ints& dims) {
+  CopyLayout layout{product.factors[factor]};
+  for (const int64_t dim : dims) {
+    layout.axes.push_back({dim, product.sizes[dim], Affine::dim(static_cast<int>(dim))});
+  }
+  return layout;
+}
+
+/// The coefficient of a dimension in the first sum that holds it, which may be inside a division.
+int64_t first_coefficient(const Affine& e, int dim) {
+  for (const ir::AffineTerm& term : e.terms()) {
+    if ((term.atom->dims & dim_bit(dim)) == 0) continue;
+    if (term.atom->kind == ir::AffineAtom::Kind::Dim) return term.coefficient;
+    return term.coefficient * first_coefficient(term.atom->lhs, dim);
+  }
+  return 0;
+}
+
+/// Roughly how far the factor moves in memory along a dimension.
+int64_t pace(const Expr& factor, int64_t dim) {
+  for (const Expr& e : subexprs({&factor, 1})) {
+    if (e->kind == Expr::Kind::Read && e->index[0].uses_dim(static_cast<int>(dim))) {
+      return first_coefficient(e->index[0], static_cast<int>(dim));
+    }
+  }
+  return 0;
+}
+
+/// If the element depends on two axes only through p * place + q * offset, as under a sliding
+/// window, makes that sum one axis, so that the copy holds each element once.
+bool merge_window(CopyLayout& layout, size_t place_at, size_t offset_at, int rank) {
+  const CopyAxis place = layout.axes[place_at];
+  const CopyAxis offset = layout.axes[offset_at];
+  int64_t p = pace(layout.element, place.dim);
+  int64_t q = pace(layout.element, offset.dim);
+  if (p == 0 || q == 0) return false;
+  const int64_t unit = std::gcd(p, q) * (p < 0 ? -1 : 1);
+  p /= unit;
+  q /= unit;
+  const int64_t size = p * (place.size - 1) + std::abs(q) * (offset.size - 1) + 1;
+  if (size >= place.size * offset.size) return false;
+
+  int64_t x = 0;  // Solves p x + q y = 1.
+  while ((1 - p * x) % q != 0) ++x;
+  const int64_t lowest = std::min<int64_t>(0, q * (offset.size - 1));
+  const Affine sum = Affine::dim(static_cast<int>(place.dim)) + lowest;
+  ir::Affines forth = ir::dims(rank);
+  forth[place.dim] = sum * x;
+  forth[offset.dim] = sum * ((1 - p * x) / q);
+  ir::Affines back = ir::dims(rank);
+  back[place.dim] = back[place.dim] * p + back[offset.dim] * q - lowest;
+  const Expr merged = ir::substitute(layout.element, forth, rank);
+  if (ir::substitute(merged, back, rank) != layout.element) return false;
+
+  layout.element = merged;
+  layout.axes[place_at] = {place.dim, size, place.index * p + offset.index * q - lowest};
+  layout.axes.erase(layout.axes.begin() + static_cast<int64_t>(offset_at));
+  layout.has_windows = true;
+  return true;
+}
+
+/// Rows that are contiguous along the sum; or, with windows, the source's own order.
+CopyLayout plain_layout(const Product& product, int factor) {
+  const ir::Ints loops = product.loops(product.dims(factor));
+  CopyLayout layout =
+      layout_along(product, factor, ir::join(loops, product.summed(product.dims(factor))));
+  for (size_t place = 0; place < loops.size(); ++place) {
+    for (size_t offset = loops.size(); offset < layout.axes.size(); ++offset) {
+      if (merge_window(layout, place, offset, product.rank())) break;
+    }
+  }
+  const auto slowest_first = [&](const CopyAxis& axis) {
+    return -std::abs(pace(product.factors[factor], axis.dim));
+  };
+  if (layout.has_windows) {
+    std::ranges::stable_sort(layout.axes, {}, [&](const CopyAxis& axis) {
+      const int64_t step = axis.index.stride(static_cast<int>(axis.dim)).value_or(1);
+      return 1.0 * slowest_first(axis) / step;
+    });
+  }
+  return layout;
+}
+
+class OperandPlanner {
+ public:
+  OperandPlanner(Nest& nest, Product product, std::vector<Buffer>& buffers,
+                 const ir::Target& target)
+      : nest_(nest), product_(std::move(product)), buffers_(buffers), target_(target) {}
+
+  std::vector<Stage> plan() {
+    for (const int factor : {0, 1}) {
+      if (product_.even_read(factor) || is_constant(factor)) continue;
+      if (const CopyLayout layout = plain_layout(product_, factor); layout.has_windows) {
+        copy(factor, layout);
+      }
+    }
+    const Option option = cheapest_option();
+    if (option.is_dots) return std::move(stages_);
+
+    const int vector_factor = option.orientation.vector_factor;
+    if (option.copies_scalars) copy(1 - vector_factor, plain_layout(product_, 1 - vector_factor));
+    if (option.packs_vectors) pack(option.orientation, option.panel_columns);
+    return std::move(stages_);
+  }
+
+ private:
+  struct Option {
+    double slots = 0;
+    Orientation orientation;
+    bool is_dots = false;
+    bool copies_scalars = false;
+    bool packs_vectors = false;
+    int panel_columns = 0;
+  };
+
+  bool is_constant(int factor) const {
+    return std::ranges::all_of(subexprs({&product_.factors[factor], 1}), [&](const Expr& e) {
+      return e->kind != Expr::Kind::Read || buffers_[e->source].place == Buffer::Place::Constants;
+    });
+  }
+
+  int64_t elements(int factor) const {
+    return product_.points(product_.among(product_.dims(factor), 0, product_.rank()));
+  }
+
+  /// Of a copy that is written along `dim`.
+  double copy_slots(int factor, int64_t dim) const {
+    constexpr double kStageSlots = 100;
+    if (is_constant(factor)) return 0;
+    const bool transposes = std::abs(pace(product_.factors[factor], dim)) != 1;
+    return kStageSlots + (transposes ? 1.5 : 0.7) * elements(factor);
+  }
+
+  /// Whether the tile finds the factor's scalars in cache lines that it has just used.
+  bool has_close_scalars(int factor, const ir::Ints& row_dims) const {
+    const int64_t bytes = ir::byte_size(product_.type());
+    const auto is_within = [&](int64_t limit) {
+      return [&, limit](int64_t dim) {
+        return std::abs(product_.stride(factor, dim).value_or(limit)) * bytes < limit;
+      };
+    };
+    return elements(factor) * bytes <= target_.l1_bytes ||
+           std::ranges::any_of(product_.summed(), is_within(kCacheLine)) ||
+           (std::ranges::any_of(row_dims, is_within(kCacheLine)) &&
+            std::ranges::any_of(product_.summed(), is_within(8 * kCacheLine)));
+  }
+
+  Option price(Orientation orientation) const {
+    const auto [vectors, column_dim] = orientation;
+    const int scalars = 1 - vectors;
+    const int64_t bytes = ir::byte_size(product_.type());
+    const ir::Ints row_dims = product_.loops(~product_.dims(vectors));
+    const int64_t rows = product_.points(row_dims);
+    const int64_t columns = product_.sizes[column_dim];
+    const int64_t depth = product_.points(product_.summed());
+    const int64_t repeats = ir::product(nest_.shape) / (rows * columns);
+
+    Option option{.orientation = orientation};
+    if (rows > 1) {
+      const Tile tile = choose_tile({product_.type(), rows, columns, depth}, target_);
+      option.panel_columns = tile.columns;
+      option.slots = repeats * tile.slots;
+    } else {
+      // A tile will take several narrow panels, which memory serves faster than one wide one.
+      const int64_t line = std::min(kCacheLine, int64_t{4} * target_.vector_bytes) / bytes;
+      option.panel_columns = static_cast<int>(std::min(columns, line));
+      const int64_t panels = repeats * blocks_of(columns, option.panel_columns);
+      option.slots =
+          choose_tile({product_.type(), panels, option.panel_columns, depth, false}, target_).slots;
+    }
+
+    // Read in place, vectors that lie far apart are streamed, or else miss the cache.
+    const bool lies_close =
+        depth * columns * bytes <= target_.l1_bytes ||
+        std::ranges::any_of(product_.summed(), [&](int64_t dim) {
+          return std::abs(product_.stride(vectors, dim).value_or(0)) * bytes <= 2 * kCacheLine;
+        });
+    const double in_place = option.slots * (lies_close ? 0 : rows <= kMaxStreamedRows ? 0.15 : 0.5);
+    const double packing = copy_slots(vectors, column_dim);
+    option.packs_vectors = product_.stride(vectors, column_dim) != 1 || packing <= in_place;
+
+    const double far_scalars = has_close_scalars(scalars, row_dims) ? 0 : option.slots * 0.5;
+    const double copying = copy_slots(scalars, product_.summed().back());
+    const bool is_widened = product_.even_read(scalars) != product_.factors[scalars];
+    option.copies_scalars = is_widened || copying < far_scalars;
+
+    option.slots += (option.packs_vectors ? packing : in_place) +
+                    (option.copies_scalars ? copying : far_scalars) +
+                    scatter_slots(nest_, product_, column_dim);
+    return option;
+  }
+
+  Option cheapest_option() const {
+    std::vector<Option> options;
+    for (const Orientation orientation : orientations(product_)) {
+      options.push_back(price(orientation));
+    }
+    if (contiguous_summed_dim(product_, target_)) {
+      const double lanes = 1.0 * target_.vector_bytes / ir::byte_size(product_.type());
+      const double each = 1.3 * product_.points(product_.summed()) / lanes + 6;
+      options.push_back({.slots = each * ir::product(nest_.shape), .is_dots = true});
+    }
+    return *std::ranges::min_element(options, {}, &Option::slots);
+  }
+
+  /// Adds a stage that stores the factor, and makes the nest read that instead.
+  void copy(int factor, CopyLayout layout) {
+    const bool is_read_once = elements(factor) == ir::product(product_.sizes);
+    if (is_read_once && layout.element->kind == Expr::Kind::Apply &&
+        layout.element->op == ir::ScalarOp::Convert) {
+      layout.element = layout.element->args[0];  // Memory is the limit, so it stays narrow.
+    }
+    ir::Ints shape;
+    ir::Affines index;
+    ir::Affines renamed(product_.rank(), 0);
+    for (const CopyAxis& axis : layout.axes) {
+      renamed[axis.dim] = Affine::dim(static_cast<int>(shape.size()));
+      shape.push_back(axis.size);
+      index.push_back(axis.index);
+    }
+    const int rank = static_cast<int>(shape.size());
+    const int buffer = static_cast<int>(buffers_.size());
+    const ElementType type = layout.element->type;
+    buffers_.push_back({.element = type, .count = ir::product(shape)});
+    const Store store{
+        buffer, ir::linearize(ir::dims(rank), ir::to_affines(shape)),
+        ir::simplify(ir::substitute(layout.element, renamed, rank), ir::bounds_of(shape))};
+    stages_.push_back({.nest = {.shape = shape, .stores = {store}}, .ops = {"pack"}});
+
+    std::array<Expr, 2> factors = product_.factors;
+    factors[factor] = Expr::convert(
+        product_.type(), Expr::read(buffer, type, {ir::linearize(index, ir::to_affines(shape))}));
+    replace_factors(nest_, product_, factors[0], factors[1]);
+    product_ = find_product(nest_, 0).value();
+  }
+
+  /// Splits the columns into panels, and stores each as the tile will walk it.
+  void pack(Orientation orientation, int columns) {
+    const auto [vectors, column_dim] = orientation;
+    const int64_t extent = product_.sizes[column_dim];
+    const int new_dim = product_.first_summed;
+    ir::Ints shape = nest_.shape;
+    shape[column_dim] = blocks_of(extent, columns);
+    shape.push_back(columns);
+    ir::Affines dims = ir::dims(new_dim);
+    dims[column_dim] = block_start(dims[column_dim], columns, extent) + Affine::dim(new_dim);
+    nest_ = reindex(nest_, {}, shape, dims);
+    product_ = find_product(nest_, 0).value();
+
+    const DimSet own = product_.dims(vectors) & ~dim_bit(new_dim);
+    const DimSet shared = product_.dims(1 - vectors);
+    ir::Ints order = ir::join(product_.loops(own & shared), product_.loops(own & ~shared));
+    order = ir::join(order, summing_order(product_, 1 - vectors));
+    order.push_back(new_dim);
+    copy(vectors, layout_along(product_, vectors, order));
+  }
+
+  Nest& nest_;
+  Product product_;
+  std::vector<Buffer>& buffers_;
+  const ir::Target& target_;
+  std::vector<Stage> stages_;
+};
+
+}  // namespace
+
+std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
+                                    const ir::Target& target) {
+  std::optional<Product> product = find_product(nest, 0);
+  if (!product || orientations(*product).empty()) return {};
+  return OperandPlanner(nest, std::move(*product), buffers, target).plan();
+}
+
+}  // namespace isoform::codegen
