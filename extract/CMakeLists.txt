@@ -2,5 +2,5 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(CBC REQUIRED IMPORTED_TARGET cbc)
 
 isoform_component(extract
-  PUBLIC isoform_support
+  PUBLIC isoform_support isoform_plan
   PRIVATE Boost::headers nlohmann_json::nlohmann_json PkgConfig::CBC ZLIB::ZLIB)

@@ -1,0 +1,210 @@
+#include "extract/tensor/choices.h"
+
+#include <algorithm>
+
+#include "extract/greedy.h"
+#include "extract/tensor/prices.h"
+#include "ir/ops/ops.h"
+#include "support/error.h"
+
+namespace isoform::extract {
+namespace {
+
+using ir::Alternatives;
+using ir::Node;
+
+/// Of two nodes that cost the same, the input's wins: it needs no proof.
+constexpr double kChangeSurcharge = 1 + 1e-6;
+
+/// A graph whose first classes are those of the alternatives. Later ones are their twins.
+class PricedGraph {
+ public:
+  explicit PricedGraph(const Alternatives& alternatives)
+      : graph(static_cast<ClassId>(alternatives.classes.size())) {}
+
+  /// Choosing the new node chooses alternative `position` of class `c`, unless that is kNone.
+  void add(ClassId owner, ir::Value c, int32_t position, double seconds,
+           std::span<const ClassId> children) {
+    graph.add_node(owner, position > 0 ? seconds * kChangeSurcharge : seconds, children);
+    meanings_.push_back({c, position});
+  }
+
+  Selection input() const {
+    Selection selection(graph.class_count(), kNone);
+    for (NodeId n = 0; n < graph.node_count(); ++n) {
+      if (meanings_[n].position <= 0) selection[graph.owner(n)] = n;
+    }
+    return selection;
+  }
+
+  /// Where twins disagree, the class itself has the say.
+  ir::Choice choice(const Selection& selection, size_t classes) const {
+    ir::Choice choice(classes, kNone);
+    for (const NodeId n : selection) {
+      if (n != kNone && choice[meanings_[n].c] == kNone) {
+        choice[meanings_[n].c] = meanings_[n].position;
+      }
+    }
+    return choice;
+  }
+
+  Graph graph;
+
+ private:
+  struct Meaning {
+    ir::Value c;
+    int32_t position;
+  };
+  std::vector<Meaning> meanings_;
+};
+
+/// Calls `visit(c, position, node)` for each node. In a class of weights, it leaves out those that
+/// would have to wait for an argument.
+template <class Visit>
+void for_each_usable(const Alternatives& alternatives, Visit visit) {
+  const auto is_weight = [&](ir::Value c) {
+    return alternatives.classes[c].depends_only_on_weights;
+  };
+  for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
+    const std::vector<Node>& nodes = alternatives.classes[c].nodes;
+    for (int32_t k = 0; k < nodes.size(); ++k) {
+      if (!is_weight(c) || std::ranges::all_of(nodes[k].operands, is_weight)) visit(c, k, nodes[k]);
+    }
+  }
+}
+
+PricedGraph all_stored(const Alternatives& alternatives, Prices& prices) {
+  PricedGraph priced(alternatives);
+  for_each_usable(alternatives, [&](ir::Value c, int32_t k, const Node& node) {
+    const bool is_weight = alternatives.classes[c].depends_only_on_weights;
+    priced.add(c, c, k, is_weight ? prices.folded(node) : prices.stored(node), node.operands);
+  });
+  for (const ir::Value result : alternatives.results) priced.graph.add_root(result);
+  return priced;
+}
+
+/// Whether the op's elements can be read in place, at strides, once its operand is in memory.
+bool is_view(const Node& node) {
+  return node.is(ir::kReshape) || node.is(ir::kSlice) || node.is(ir::kTranspose);
+}
+
+/// Each class stands for its value computed in its user's loops, and has a twin for the value in
+/// memory. The twin is paid for once, and only if a result or an op needs it.
+PricedGraph with_twins(const Alternatives& alternatives, Prices& prices) {
+  const auto& classes = alternatives.classes;
+  PricedGraph priced(alternatives);
+  std::vector<ClassId> stored;
+  for (ir::Value c = 0; c < classes.size(); ++c) {
+    const Node& first = classes[c].nodes.front();
+    if (classes[c].depends_only_on_weights || first.is(ir::kArgument) || first.is(ir::kResult)) {
+      stored.push_back(c);
+    } else {
+      stored.push_back(priced.graph.add_class());
+      priced.add(stored[c], c, kNone, prices.store(c), std::span(&c, 1));
+    }
+  }
+  std::vector<bool> is_result(classes.size());
+  for (const ir::Value result : alternatives.results) {
+    is_result[result] = true;
+    priced.graph.add_root(stored[result]);
+  }
+
+  for_each_usable(alternatives, [&](ir::Value c, int32_t k, const Node& node) {
+    if (classes[c].depends_only_on_weights) {
+      return priced.add(c, c, k, prices.folded(node), node.operands);
+    }
+    std::vector<ClassId> children = node.operands;
+    for (int i = 0; i < children.size(); ++i) {
+      if (prices.needs_stored(node, i)) children[i] = stored[children[i]];
+    }
+    const double seconds = node.is(ir::kArgument) ? 0 : prices.fused(node);
+    priced.add(c, c, k, seconds, children);
+    if (is_view(node) && stored[c] != c && !is_result[c]) {
+      priced.add(stored[c], c, k, seconds, std::span(&stored[node.operands[0]], 1));
+    }
+  });
+  return priced;
+}
+
+/// Node k of a class is the graph's k-th member of it.
+Graph unpriced(const Alternatives& alternatives) {
+  Graph graph(static_cast<ClassId>(alternatives.classes.size()));
+  for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
+    for (const Node& node : alternatives.classes[c].nodes) graph.add_node(c, 0, node.operands);
+  }
+  for (const ir::Value result : alternatives.results) graph.add_root(result);
+  return graph;
+}
+
+ir::Choice positions(const Graph& plain, const Selection& selection) {
+  ir::Choice choice = trimmed(plain, selection);
+  for (ClassId c = 0; c < choice.size(); ++c) {
+    if (choice[c] != kNone) choice[c] -= plain.members(c).front();
+  }
+  return choice;
+}
+
+/// Merging twins can close a cycle.
+ir::Choice without_cycles(const Graph& plain, ir::Choice choice) {
+  for (ClassId c = 0; c < choice.size(); ++c) {
+    if (choice[c] != kNone) choice[c] += plain.members(c).front();
+  }
+  return positions(plain, needed_classes(plain, choice) ? choice : repaired(plain, choice));
+}
+
+std::string label(const Node& node) {
+  std::string text(node.op->name);
+  for (size_t k = 0; k < node.op->attrs.size(); ++k) {
+    const ir::AttrSpec& spec = node.op->attrs[k];
+    if (spec.kind == ir::AttrKind::Regions) continue;
+    text += fmt::format(" {}={}", spec.name, ir::str(spec, node.attrs[k]));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::vector<ir::Choice> promising_choices(const Alternatives& alternatives, const Pricing& pricing,
+                                          const Options& options) {
+  Prices prices(alternatives, pricing);
+  std::vector<PricedGraph> views;
+  if (pricing.audience == Audience::OwnKernels) views.push_back(with_twins(alternatives, prices));
+  views.push_back(all_stored(alternatives, prices));
+
+  const Graph plain = unpriced(alternatives);
+  Options each = options;
+  each.time_limit /= static_cast<double>(views.size());
+  std::vector<ir::Choice> choices;
+  for (const PricedGraph& view : views) {
+    const Selection input[] = {view.input()};
+    const Selection selection = extract(view.graph, each, input).selection;
+    ir::Choice choice = without_cycles(plain, view.choice(selection, plain.class_count()));
+    if (std::ranges::find(choices, choice) == choices.end()) choices.push_back(std::move(choice));
+  }
+  return choices;
+}
+
+ir::Choice random_choice(const Alternatives& alternatives, uint64_t seed) {
+  const Graph plain = unpriced(alternatives);
+  return positions(plain, random_selection(plain, seed));
+}
+
+NamedGraph describe(const Alternatives& alternatives, const Pricing& pricing) {
+  Prices prices(alternatives, pricing);
+  NamedGraph named{Graph(static_cast<ClassId>(alternatives.classes.size()))};
+  for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
+    const auto& [type, is_weight, nodes] = alternatives.classes[c];
+    named.class_names.push_back(std::to_string(c));
+    named.class_types.push_back(type.str());
+    for (size_t k = 0; k < nodes.size(); ++k) {
+      const double seconds = is_weight ? prices.folded(nodes[k]) : prices.stored(nodes[k]);
+      named.graph.add_node(c, 1e9 * seconds, nodes[k].operands);
+      named.node_names.push_back(fmt::format("{}.{}", c, k));
+      named.ops.push_back(label(nodes[k]));
+    }
+  }
+  for (const ir::Value result : alternatives.results) named.graph.add_root(result);
+  return named;
+}
+
+}  // namespace isoform::extract

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "extract/tensor/pricing.h"
+#include "ir/alternatives.h"
+
+namespace isoform::extract {
+
+/// The predicted seconds of single ops, such that they can be added up.
+class Prices {
+ public:
+  Prices(const ir::Alternatives& alternatives, const Pricing& pricing);
+
+  /// Of an op that reads its operands from memory and writes its result there.
+  double stored(const ir::Node& node);
+  /// Of an op in its user's loops. It pays for reading weights, but not its other operands.
+  double fused(const ir::Node& node);
+  /// Of an op on weights alone. It runs at compile time, so its price only breaks ties.
+  double folded(const ir::Node& node) const;
+  /// Of a kernel that writes the class to memory.
+  double store(ir::Value c) const;
+
+  /// Whether the op needs this operand in memory, as when it reads each element many times.
+  bool needs_stored(const ir::Node& node, int operand) const;
+
+ private:
+  const ir::Type& type(ir::Value c) const { return alternatives_.classes[c].type; }
+  bool is_weight(ir::Value c) const { return alternatives_.classes[c].depends_only_on_weights; }
+
+  void measure_weights();
+  double transfer(double bytes) const;
+  double read(ir::Value c) const;
+  double terms(const ir::Node& node) const;
+  double arithmetic(const ir::Node& node) const;
+  double addressing(const ir::Node& node) const;
+  double planned(const ir::Node& node);
+
+  const ir::Alternatives& alternatives_;
+  Pricing pricing_;
+  std::vector<double> distinct_bytes_;  ///< Of each class; fewer for a broadcast weight.
+  double weight_bytes_ = 0;             ///< That the input reads in a call.
+  std::unordered_map<uint64_t, double> planned_;
+};
+
+}  // namespace isoform::extract
