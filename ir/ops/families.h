@@ -14,6 +14,7 @@ OpList movement_ops();
 OpList indexing_ops();
 OpList reduction_ops();
 OpList opaque_ops();
+OpList winograd_ops();
 
 /// The attribute, which must have `count` entries, each at least `least` if that is given.
 Affines checked_amounts(const OpView& op, std::string_view attr, size_t count,

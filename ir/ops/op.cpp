@@ -160,7 +160,7 @@ std::span<const OpDef* const> all_ops() {
   static const OpList ops = [] {
     OpList all;
     for (const OpList& family : {leaf_ops(), elementwise_ops(), movement_ops(), indexing_ops(),
-                                 reduction_ops(), opaque_ops()}) {
+                                 reduction_ops(), winograd_ops(), opaque_ops()}) {
       all = join(std::move(all), family);
     }
     return all;
