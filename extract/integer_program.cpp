@@ -61,6 +61,40 @@ struct BranchingWatch : CbcEventHandler {
   Watch* watch;
 };
 
+using ClassSet = std::vector<ClassId>;  ///< Ascending.
+
+/// The classes that a node needs whatever else is chosen, as far as `known` has them.
+ClassSet needs_of(const Graph& graph, NodeId n, const std::vector<ClassSet>& known) {
+  ClassSet needs;
+  for (const ClassId child : graph.children(n)) {
+    needs.push_back(child);
+    needs.insert(needs.end(), known[child].begin(), known[child].end());
+  }
+  std::ranges::sort(needs);
+  needs.erase(std::ranges::unique(needs).begin(), needs.end());
+  return needs;
+}
+
+/// For each class, some of the classes that all of its nodes need.
+std::vector<ClassSet> certain_needs(const Graph& graph) {
+  constexpr int kSweeps = 6;
+  constexpr size_t kMostKept = 24;
+  std::vector<ClassSet> known(graph.class_count());
+  for (int sweep = 0; sweep < kSweeps; ++sweep) {
+    for (ClassId c = graph.class_count(); c-- > 0;) {  // Children mostly come later.
+      ClassSet common = needs_of(graph, graph.members(c).front(), known);
+      for (const NodeId n : graph.members(c)) {
+        if (common.empty()) break;
+        const ClassSet needs = needs_of(graph, n, known);
+        std::erase_if(common, [&](ClassId d) { return !std::ranges::binary_search(needs, d); });
+      }
+      common.resize(std::min(common.size(), kMostKept));
+      known[c] = std::move(common);
+    }
+  }
+  return known;
+}
+
 /// A 0-1 variable for each node, whether it is chosen, and one for each class, whether it is used.
 /// Cycles are allowed until a solution has one.
 class IntegerProgram {
@@ -68,13 +102,10 @@ class IntegerProgram {
   IntegerProgram(const Graph& graph, double known_cost) : graph_(graph), known_cost_(known_cost) {
     // The solver's tolerances are absolute. A power of ten keeps whole costs whole, which it uses.
     scale_ = std::pow(10.0, 5 - std::floor(std::log10(known_cost)));
+    const std::vector<ClassSet> known = certain_needs(graph);
     for (ClassId c = 0; c < graph.class_count(); ++c) {
       add_row(graph.members(c), c, 0, 0);
-      std::map<ClassId, std::vector<NodeId>> users;
-      for (const NodeId n : graph.members(c)) {
-        for (const ClassId child : graph.children(n)) users[child].push_back(n);
-      }
-      for (const auto& [child, nodes] : users) add_row(nodes, child, -COIN_DBL_MAX, 0);
+      require_needs(c, known);
     }
   }
 
@@ -135,6 +166,25 @@ class IntegerProgram {
 
   int used(ClassId c) const { return graph_.node_count() + c; }
   int column_count() const { return graph_.node_count() + graph_.class_count(); }
+
+  /// A chosen node's children are used. Saying so also of a class that several nodes reach by
+  /// different ways keeps the relaxation from paying a fraction of it for each way.
+  void require_needs(ClassId c, const std::vector<ClassSet>& known) {
+    std::map<ClassId, std::vector<NodeId>> needed_by;
+    for (const NodeId n : graph_.members(c)) {
+      for (const ClassId d : needs_of(graph_, n, known)) needed_by[d].push_back(n);
+    }
+    for (const auto& [d, nodes] : needed_by) {
+      const auto implies = [&, d = d, count = nodes.size()](ClassId child) {
+        return child != d && needed_by.at(child).size() == count &&
+               std::ranges::binary_search(known[child], d);
+      };
+      const auto children = graph_.children(nodes.front());
+      const bool is_child = std::ranges::any_of(
+          nodes, [&, d = d](NodeId n) { return std::ranges::count(graph_.children(n), d) > 0; });
+      if (is_child || std::ranges::none_of(children, implies)) add_row(nodes, d, -COIN_DBL_MAX, 0);
+    }
+  }
 
   /// low <= (how many of `nodes` are chosen) - (whether `c` is used) <= high.
   void add_row(const std::vector<NodeId>& nodes, ClassId c, double low, double high) {

@@ -105,7 +105,8 @@ class Annealer {
 
     const NodeId old = classes_[c].node;
     const double added = graph_.cost(n) + retain(graph_.children(n));
-    const double removed = graph_.cost(old) + release(graph_.children(old));
+    double removed = graph_.cost(old) + release(graph_.children(old));
+    if (added > removed && temperature > 0) removed += prospects(n);
     if (added <= removed || added <= removed * (1 - temperature * std::log(uniform()))) {
       classes_[c].node = n;
       sink_children(c);
@@ -113,6 +114,24 @@ class Annealer {
       retain(graph_.children(old));
       release(graph_.children(n));
     }
+  }
+
+  /// What other classes could save by also using the classes that only `n` uses.
+  double prospects(NodeId n) {
+    double savings = 0;
+    for (const ClassId child : graph_.children(n)) {
+      const std::vector<NodeId>& users = graph_.users(child);
+      if (classes_[child].uses > 1 || users.size() > kMostCompared) continue;
+      for (const NodeId user : users) {
+        ++work_;
+        const State& other = classes_[graph_.owner(user)];
+        if (graph_.owner(user) != changing_ && other.uses > 0 &&
+            graph_.children(user).size() == 1) {
+          savings += std::max(0.0, graph_.cost(other.node) - graph_.cost(user));
+        }
+      }
+    }
+    return savings;
   }
 
   /// Adds a use of each class, and returns the cost of all that comes into use.

@@ -108,10 +108,10 @@ Graph layers_that_gain_by_sharing(int layers) {
   return graph;
 }
 
-TEST(Extract, FindsWhatPaysOnlyWhenSharedInMostLayersOfADeepGraph) {
+TEST(Extract, FindsWhatPaysOnlyWhenSharedInEveryLayerOfADeepGraph) {
   const Graph graph = layers_that_gain_by_sharing(5000);
   EXPECT_EQ(dag_cost(graph, greedy_dag(graph)), 5000 * 30);
-  EXPECT_LT(extract(graph).cost, 5000 * 28.5);
+  EXPECT_EQ(extract(graph).cost, 5000 * 27);
 }
 
 TEST(Extract, GivesTheSameSelectionEveryTime) {
