@@ -1,0 +1,248 @@
+// What the graph works out about each class: whether it depends only on weights, its constant
+// value, its range, and how it is data movement from other classes.
+
+#include <algorithm>
+
+#include "ir/ops/ops.h"
+#include "rules/graph/graph.h"
+#include "rules/graph/ranges.h"
+
+namespace isoform::rules {
+namespace {
+
+using ConstantForm = KnownConstant::Form;
+
+/// A cycle could otherwise narrow a range a little at a time, almost forever.
+constexpr int kMaxNarrowings = 4;
+/// A fold may make this many elements out of nothing; past that, a broadcast or iota stays one.
+constexpr int64_t kMaxExpandedElements = 256;
+constexpr int64_t kMaxFoldedProducts = 1 << 18;
+constexpr size_t kMaxViews = 4;
+constexpr size_t kMaxViewSources = 8;
+constexpr int kMaxChainLength = 8;
+
+bool improve(KnownConstant& known, const KnownConstant& other) {
+  if (other.form <= known.form) return false;
+  known = other;
+  return true;
+}
+
+}  // namespace
+
+bool TensorGraph::absorb(Id root, Id other) {
+  Facts &kept = facts_[root], &lost = facts_[other];
+  bool changed = lost.depends_only_on_weights && !kept.depends_only_on_weights;
+  kept.depends_only_on_weights |= lost.depends_only_on_weights;
+  if (other < root) kept.region = lost.region;
+  changed |= improve(kept.constant, lost.constant);
+  if (lost.range != kAbsent && narrow(kept, ranges[lost.range].range)) {
+    kept.range = lost.range;
+    changed = true;
+  }
+  // Views are left to update(), which sees each node of the absorbed class again.
+  lost.views = {};
+  return changed;
+}
+
+bool TensorGraph::update(Id node) {
+  const auto is_of_weights = [&](Id id) { return facts(id).depends_only_on_weights; };
+  bool changed = false;
+  if (!label(node).is(ir::kArgument) && std::ranges::all_of(nodes.operands(node), is_of_weights)) {
+    changed = !std::exchange(edit_facts(node).depends_only_on_weights, true);
+    changed |= update_constant(node);
+  }
+  changed |= update_range(node);
+  if (label(node).op->has(ir::kMovesData)) changed |= update_views(node);
+  return changed;
+}
+
+// Ranges. A class keeps the range of one witness, not the meet of all, so that replay can work it
+// out again from that term alone.
+
+bool TensorGraph::narrow(Facts& known, const ir::ValueRange& range) {
+  const ir::ValueRange before =
+      known.range == kAbsent ? ir::ValueRange::any(range.low.type) : ranges[known.range].range;
+  if (known.narrowings == kMaxNarrowings || range == before || !range_contains(before, range)) {
+    return false;
+  }
+  ++known.narrowings;
+  return true;
+}
+
+bool TensorGraph::update_range(Id node) {
+  // A weight is scanned once.
+  if (label(node).is(ir::kConstant) && facts(node).range != kAbsent &&
+      ranges[facts(node).range].node == node) {
+    return false;
+  }
+  Few<RangedOperand> operands;
+  Witness witness{node};
+  for (const Id operand : nodes.operands(node)) {
+    operands.push_back({&type(operand), range(operand)});
+    witness.operands.push_back(facts(operand).range);
+  }
+  const ir::ValueRange found = result_range(*label(node).op, label(node).attrs, type(node),
+                                            {operands.data(), operands.size()});
+  if (!narrow(edit_facts(node), found)) return false;
+  edit_facts(node).range = static_cast<PoolIndex>(ranges.size());
+  ranges.push_back({std::move(witness), found});
+  return true;
+}
+
+// Constants.
+
+bool TensorGraph::update_constant(Id node) {
+  const Label& own = label(node);
+  KnownConstant& known = edit_facts(node).constant;
+  if (own.is(ir::kConstant)) {
+    return improve(known, {own.splat ? ConstantForm::Splat : ConstantForm::Literal, node, node});
+  }
+  if (own.is(ir::kIota)) return improve(known, {ConstantForm::Symbolic, node});
+  if (own.is(ir::kBroadcastInDim)) {
+    const KnownConstant source = facts(nodes.operands(node)[0]).constant;
+    if (source.form == ConstantForm::Literal) {
+      return improve(known, {ConstantForm::Symbolic, node, source.literal});
+    }
+    if (source.form == ConstantForm::Splat && type(source.node).rank() == 0) {
+      return improve(known, {ConstantForm::Splat, node, source.literal});
+    }
+  }
+  if (known.form == ConstantForm::Unknown && !is_banned(kFoldRule)) fold(node);
+  return false;
+}
+
+void TensorGraph::fold(Id node) {
+  int64_t stored = 0;
+  for (const Id operand : nodes.operands(node)) {
+    const KnownConstant& constant = facts(operand).constant;
+    if (constant.form == ConstantForm::Unknown) return;
+    if (constant.literal != kNoId) stored += type(constant.literal).count();
+  }
+  Match match = draft_.begin(kFoldCause);
+  const Term term = draft_.existing(node);
+  if (const std::optional<ir::Scalar> value = match.splat_value(term)) {
+    return match.equate(term, match.splat(*value, type(node).shape));
+  }
+
+  const int64_t count = type(node).count();
+  if (count > std::max(stored, kMaxExpandedElements)) return;
+  if (label(node).is(ir::kConvolution) || label(node).is(ir::kReduceWindow)) {
+    const ir::Attribute& window = label(node).attrs[0];
+    const int64_t terms = label(node).is(ir::kConvolution) ? type(nodes.operands(node)[1]).count()
+                                                           : ir::product(std::get<ir::Ints>(window));
+    if (terms > kMaxFoldedProducts / std::max<int64_t>(count, 1)) return;
+  }
+  if (const std::optional<ir::Tensor> value = match.constant_value(term)) {
+    match.equate(term, match.constant(*value));
+  }
+}
+
+// Data movement. A class keeps a few views, each from different sources, because nothing says in
+// advance which end of a chain its next user will lead back to.
+
+bool TensorGraph::update_views(Id node) {
+  const std::span<const Id> operands = nodes.operands(node);
+  const auto is_empty = [&](Id id) { return type(id).count() == 0; };
+  if (operands.size() > kMaxViewSources || std::ranges::any_of(operands, is_empty) ||
+      is_empty(node) || facts(node).constant.form == ConstantForm::Splat ||
+      is_banned(kIndexMapRule)) {
+    return false;
+  }
+  bool changed = false;
+  const auto try_view = [&](const View* of_first_operand) {
+    if (const auto view = view_through(node, of_first_operand)) changed |= offer(node, *view);
+  };
+  const Few<View> earlier(facts(operands[0]).views.begin(), facts(operands[0]).views.end());
+  for (const View& view : earlier) try_view(&view);
+  try_view(nullptr);
+  return changed;
+}
+
+/// With a view of the first operand, the others too are seen through, by their first views.
+std::optional<View> TensorGraph::view_through(Id node, const View* of_first_operand) {
+  Few<Id> sources;
+  const auto number = [&](Id id) {
+    const auto at = std::ranges::find(sources, nodes.find(id)) - sources.begin();
+    if (at == std::ssize(sources)) sources.push_back(nodes.find(id));
+    return static_cast<uint32_t>(at);
+  };
+
+  Few<IndexMaps::Operand> operands;
+  Witness chain{node};
+  int length = 1;
+  for (const Id operand : nodes.operands(node)) {
+    const View* inner = of_first_operand;
+    if (inner && !operands.empty()) {
+      inner = facts(operand).views.empty() ? nullptr : &facts(operand).views[0];
+    }
+    chain.operands.push_back(inner ? inner->chain : kAbsent);
+    if (!inner) {
+      operands.push_back({maps_.identity(facts(operand).type), {number(operand)}});
+      continue;
+    }
+    length += inner->length;
+    operands.push_back({inner->map});
+    for (const Id source : inner->sources) operands.back().sources.push_back(number(source));
+  }
+  if (length > kMaxChainLength || sources.size() > kMaxViewSources) return std::nullopt;
+
+  const std::optional<IndexMaps::Composition> composed = maps_.compose(
+      nodes.op(node).attributes, facts(node).type, {operands.data(), operands.size()});
+  if (!composed) return std::nullopt;
+  View view{composed->map, {}, static_cast<PoolIndex>(chains_.size()), length};
+  for (const uint32_t source : composed->sources) view.sources.push_back(sources[source]);
+  chains_.push_back(std::move(chain));
+  return view;
+}
+
+/// Merges the node with whatever else has this view, and says whether its class took the view.
+bool TensorGraph::offer(Id node, const View& view) {
+  const auto equate_with = [&](Id other, const auto& make_right) {
+    if (other != kNoId && nodes.find(other) == nodes.find(node)) return;
+    Match match = draft_.begin(kIndexMapCause);
+    const Term left = chain_term(view.chain);
+    match.equate(left, make_right());
+  };
+  const auto source = [&] { return draft_.variable(nodes.find(view.sources[0])); };
+  if (view.map == maps_.identity(facts(node).type)) {
+    equate_with(view.sources[0], source);
+    return false;
+  }
+
+  MemoKey key(view.sources.begin(), view.sources.end());
+  key.push_back(view.map);
+  const PoolIndex twin = chain_of_view_.try_emplace(std::move(key), view.chain).first->second;
+  equate_with(chains_[twin].node, [&] { return chain_term(twin); });
+
+  const auto same_class = [&](Id a, Id b) { return nodes.find(a) == nodes.find(b); };
+  if (std::ranges::any_of(view.sources, [&](Id id) { return same_class(id, node); })) return false;
+  std::vector<View>& views = edit_facts(node).views;
+  for (View& known : views) {
+    if (!std::ranges::equal(known.sources, view.sources, same_class)) continue;
+    // A source that was merged away changes the key of every view built on this one.
+    return std::exchange(known.sources, view.sources) != view.sources;
+  }
+  if (views.size() == kMaxViews) return false;
+  views.push_back(view);
+
+  for (const LabelId op : maps_.single_ops(view.map)) {
+    equate_with(kNoId, [&] {
+      const Term operand = source();
+      return draft_.build(op, {&operand, 1}).value();
+    });
+  }
+  return true;
+}
+
+Term TensorGraph::chain_term(PoolIndex chain) {
+  const Witness& link = chains_[chain];
+  Few<Term> operands;
+  for (size_t k = 0; k < link.operands.size(); ++k) {
+    operands.push_back(link.operands[k] == kAbsent
+                           ? draft_.variable(nodes.find(nodes.operands(link.node)[k]))
+                           : chain_term(link.operands[k]));
+  }
+  return draft_.existing(link.node, std::move(operands));
+}
+
+}  // namespace isoform::rules

@@ -1,0 +1,190 @@
+#include "rules/graph/graph.h"
+
+#include <algorithm>
+
+#include "ir/builder.h"
+#include "support/error.h"
+
+namespace isoform::rules {
+namespace {
+
+egraph::Pattern lower_pattern(const GraphPattern& pattern, Vocabulary& vocabulary) {
+  using Operands = egraph::Pattern::Operands;
+  egraph::Pattern lowered;
+  for (const GraphPattern::Node& node : pattern.nodes) {
+    egraph::Pattern::Node& out = lowered.nodes.emplace_back();
+    if (node.head == GraphPattern::Head::Variable) continue;
+    out.operands = node.operands;
+    out.rule = node.rule == GraphPattern::Operands::Exactly ? Operands::Exactly
+               : node.rule == GraphPattern::Operands::Any   ? Operands::Any
+                                                            : Operands::Including;
+    if (node.head == GraphPattern::Head::AnyElementwise) {
+      out.last_kind = vocabulary.elementwise_kinds() - 1;
+      out.may_commute = node.operands.size() == 2;
+      continue;
+    }
+    out.first_kind = out.last_kind = vocabulary.kind(*node.op);
+    out.may_commute = node.op->has(ir::kCommutative);
+    if (node.op->attrs.empty()) {
+      const LabelId label = vocabulary.intern(*node.op, ir::canonical_attributes(*node.op, {}));
+      out.only = vocabulary.label(label).in_graph;
+    }
+  }
+  return lowered;
+}
+
+}  // namespace
+
+TensorGraph::TensorGraph(const ir::Program& program, Bans bans)
+    : input(program),
+      nodes(this, /*keep_history=*/true),
+      causes{{ir::Step::Reason::Fold, std::string(kFoldRule)},
+             {ir::Step::Reason::EqualIndexMaps, std::string(kIndexMapRule)}},
+      bans_(std::move(bans)),
+      maps_(vocabulary),
+      draft_{*this} {
+  for (ir::Value v = 0; v < input.size(); ++v) {
+    const ir::Node& node = input[v];
+    std::vector<Id> operands;
+    for (const ir::Value operand : node.operands) operands.push_back(input_ids[operand]);
+    input_ids.push_back(
+        add(vocabulary.intern(*node.op, node.attrs), vocabulary.intern(node.type), operands, v));
+    facts_[input_ids[v]].region = v;
+  }
+}
+
+std::vector<egraph::Rule> TensorGraph::compile(std::span<const Rewrite> rewrites) {
+  std::vector<egraph::Rule> rules;
+  for (const Rewrite& rewrite : rewrites) {
+    if (is_banned(rewrite.name)) continue;
+    const auto cause = static_cast<uint32_t>(causes.size());
+    causes.push_back({ir::Step::Reason::Rule, rewrite.name, rewrite.numerics});
+    rules.push_back({rewrite.name, rewrite.grows, lower_pattern(rewrite.pattern, vocabulary),
+                     [this, cause, &rewrite](std::span<const egraph::Binding> bindings) {
+                       Match match = draft_.begin(cause, rewrite.pattern, bindings);
+                       rewrite.apply(match);
+                     }});
+  }
+  return rules;
+}
+
+Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands, ir::Value origin) {
+  const Label& added = vocabulary.label(label_id);
+  const Id node = nodes.add(added.in_graph, operands);
+  if (node < facts_.size()) return node;
+
+  // A node belongs with the latest run-time value that it reads. A transpose that travels through
+  // a model is thus paid for by each op that it passes.
+  ir::Value latest = -1;
+  for (const Id operand : operands) {
+    if (!facts(operand).depends_only_on_weights) latest = std::max(latest, facts(operand).region);
+  }
+  facts_.push_back({.type = type,
+                    .origin = origin,
+                    .region = latest < 0 ? origin : latest,
+                    .depends_only_on_weights = latest < 0 && !added.is(ir::kArgument)});
+  return node;
+}
+
+ir::ValueRange TensorGraph::range(Id id) const {
+  const PoolIndex witness = facts(id).range;
+  return witness == kAbsent ? ir::ValueRange::any(type(id).element) : ranges[witness].range;
+}
+
+ir::Node TensorGraph::node(Id id) const {
+  const std::span<const Id> operands = nodes.operands(id);
+  return {label(id).op, ir::Values(operands.begin(), operands.end()), label(id).attrs, type(id),
+          input[origin(id)].location};
+}
+
+void TensorGraph::merge(Match::State& draft, Term left, Term right) {
+  const Id a = draft[left].node, b = draft[right].node;
+  if (nodes.find(a) == nodes.find(b)) return;
+
+  // Floats may be folded in two orders, and so round differently.
+  const KnownConstant &one = facts(a).constant, &other = facts(b).constant;
+  if (one.form == KnownConstant::Form::Splat && other.form == one.form && type(a).count() > 0 &&
+      !ir::is_float(type(a).element) && label(one.literal).splat != label(other.literal).splat) {
+    throw CheckFailed(fmt::format("rule '{}' makes {} equal to {}", causes[draft.cause].name,
+                                  label(one.literal).splat->str(),
+                                  label(other.literal).splat->str()));
+  }
+
+  std::vector<PoolIndex> recorded(draft.terms.size(), kAbsent);
+  Journal::Entry entry{draft.cause, origin(a), static_cast<PoolIndex>(journal.parts.size())};
+  entry.left = record(draft, left, recorded);
+  entry.right = record(draft, right, recorded);
+  entry.end = static_cast<PoolIndex>(journal.parts.size());
+  const auto reason = static_cast<egraph::Reason>(journal.entries.size());
+  journal.entries.push_back(entry);
+  if (is_banned(reason)) return;
+  nodes.merge(journal.parts[entry.left].node, journal.parts[entry.right].node, reason);
+}
+
+PoolIndex TensorGraph::record(Match::State& draft, Term t, std::vector<PoolIndex>& recorded) {
+  const DraftTerm& term = draft[t];
+  PoolIndex& index = recorded[static_cast<size_t>(t)];
+  if (index != kAbsent) return index;
+  if (term.spelling) return index = record(draft, *term.spelling, recorded);
+
+  Journal::Part part{term.node, term.is_variable(), /*is_swapped=*/false, kAbsent};
+  if (!term.is_variable()) {
+    Few<PoolIndex> operands;
+    for (const Term operand : term.operands) operands.push_back(record(draft, operand, recorded));
+    part.detail = static_cast<PoolIndex>(journal.operands.size());
+    journal.operands.insert(journal.operands.end(), operands.begin(), operands.end());
+    part.is_swapped = nodes.op(term.node).commutative &&
+                      nodes.find(nodes.operands(term.node)[0]) !=
+                          nodes.find(journal.parts[operands[0]].node);
+  } else if (term.assumed) {
+    part.node = ranges[term.range].node;
+    part.detail = static_cast<PoolIndex>(journal.assumptions.size());
+    journal.assumptions.push_back({*term.assumed, term.range});
+  }
+  journal.parts.push_back(part);
+  return index = static_cast<PoolIndex>(journal.parts.size()) - 1;
+}
+
+ir::Step TensorGraph::step(egraph::Reason reason) const {
+  const Journal::Entry& entry = journal.entries[reason];
+  const Cause& cause = causes[entry.cause];
+  ir::Step step{.reason = cause.reason,
+                .rule = cause.name,
+                .numerics = cause.numerics,
+                .location = input[entry.origin].location};
+  ir::Builder claim;
+  ir::Values values;
+  for (PoolIndex k = entry.begin; k < entry.end; ++k) {
+    const Journal::Part& part = journal.parts[k];
+    if (part.is_argument) {
+      values.push_back(claim.argument(type(part.node)));
+      step.assumed.push_back(part.detail == kAbsent ? ir::ValueRange::any(type(part.node).element)
+                                                    : journal.assumptions[part.detail].range);
+      continue;
+    }
+    const ir::Node like = node(part.node);
+    ir::Values operands;
+    for (size_t j = 0; j < like.operands.size(); ++j) {
+      operands.push_back(values[journal.operands[part.detail + j] - entry.begin]);
+    }
+    values.push_back(claim.copy(like, std::move(operands)));
+  }
+  step.claim = claim.finish({values[entry.left - entry.begin], values[entry.right - entry.begin]});
+  return step;
+}
+
+bool TensorGraph::is_banned(std::string_view rule) const {
+  return std::ranges::find(bans_.rules, rule) != bans_.rules.end();
+}
+
+bool TensorGraph::is_banned(egraph::Reason reason) const {
+  const std::string& rule = causes[journal.entries[reason].cause].name;
+  const auto is_of_rule = [&](const ir::Step& banned) { return banned.rule == rule; };
+  if (std::ranges::none_of(bans_.steps, is_of_rule)) return false;
+  const ir::Step made = step(reason);
+  return std::ranges::any_of(bans_.steps, [&](const ir::Step& banned) {
+    return is_of_rule(banned) && banned.claim == made.claim && banned.assumed == made.assumed;
+  });
+}
+
+}  // namespace isoform::rules

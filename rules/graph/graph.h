@@ -1,0 +1,203 @@
+#pragma once
+
+// The inside of the tensor e-graph, for the files of this folder.
+
+#include <string>
+#include <vector>
+
+#include "egraph/egraph.h"
+#include "egraph/runner.h"
+#include "rules/graph/index_maps.h"
+#include "rules/graph/saturate.h"
+#include "rules/graph/vocabulary.h"
+
+namespace isoform::rules {
+
+using egraph::Id;
+using egraph::kNoId;
+
+/// A position in one of the graph's pools.
+using PoolIndex = int32_t;
+inline constexpr PoolIndex kAbsent = -1;
+
+/// Constants with more elements are not read while saturating: there would be a copy for each
+/// layout tried. Those that the chosen program needs are computed once, afterwards.
+inline constexpr int64_t kMaxFoldedElements = 4096;
+
+/// A term that shows why a fact holds: a node, with a witness for each operand that mattered.
+/// Each class may change its mind later, but a witness stays true.
+struct Witness {
+  Id node;
+  Few<PoolIndex> operands;  ///< Earlier witnesses of the same pool, or kAbsent.
+};
+
+struct RangeWitness : Witness {
+  ir::ValueRange range;
+};
+
+/// A class as data movement from other classes.
+struct View {
+  MapId map;
+  Few<Id> sources;
+  PoolIndex chain;  ///< Its witness.
+  int length;       ///< Of the chain, in ops.
+};
+
+struct KnownConstant {
+  enum class Form : uint8_t { Unknown, Symbolic, Literal, Splat };  ///< From worst to best.
+  Form form = Form::Unknown;
+  Id node = kNoId;     ///< A constant, an iota, or a broadcast of `literal`.
+  Id literal = kNoId;  ///< The constant under it, if any.
+};
+
+/// Kept for each id. Those of a class are at its root.
+struct Facts {
+  TypeId type;
+  ir::Value origin;  ///< The input op that this node was made from, for its location.
+  ir::Value region;  ///< The input op whose share of the budget pays for rewriting here.
+  bool depends_only_on_weights = false;
+  uint8_t narrowings = 0;
+  KnownConstant constant;
+  PoolIndex range = kAbsent;
+  std::vector<View> views;
+};
+
+/// What makes a merge: a rewrite, or one of the analyses.
+struct Cause {
+  ir::Step::Reason reason;
+  std::string name;
+  Numerics numerics = Numerics::Strict;
+};
+
+/// A term of a Match.
+struct DraftTerm {
+  static constexpr LabelId kVariable = ~LabelId{0};
+
+  LabelId label = kVariable;
+  TypeId type = 0;
+  Few<Term> operands;
+  Id node = kNoId;  ///< Until equate(), none for a term that was built.
+  Id cls = kNoId;   ///< As the indexes know it.
+
+  // What was asked about a variable.
+  std::optional<Term> spelling;  ///< The constant that it turned out to be.
+  PoolIndex range = kAbsent;
+  std::optional<ir::ValueRange> assumed;
+
+  bool is_variable() const { return label == kVariable; }
+};
+
+/// The two sides of each merge, from which its ir::Step is made if it is ever needed.
+struct Journal {
+  struct Part {
+    Id node;
+    bool is_argument;
+    bool is_swapped;  ///< Its operands are the node's in the other order.
+    /// For an argument, its entry in `assumptions` or kAbsent. Otherwise, where its operands start
+    /// in `operands`.
+    PoolIndex detail;
+  };
+  struct Assumption {
+    ir::ValueRange range;
+    PoolIndex witness;
+  };
+  struct Entry {
+    uint32_t cause;
+    ir::Value origin;
+    PoolIndex begin, end;  ///< Of its parts, which list operands first.
+    PoolIndex left, right;
+  };
+
+  std::vector<Entry> entries;  ///< By egraph::Reason.
+  std::vector<Part> parts;
+  std::vector<PoolIndex> operands;
+  std::vector<Assumption> assumptions;
+};
+
+struct Match::State {
+  TensorGraph& graph;
+  uint32_t cause = 0;
+  std::vector<DraftTerm> terms;  ///< A pattern's nodes come first, in order.
+  std::vector<Term> matched;
+  std::span<const egraph::Binding> bindings;
+  std::vector<Term> variables;  ///< By class. Stale unless the term there agrees.
+
+  DraftTerm& operator[](Term t) { return terms[static_cast<size_t>(t)]; }
+  /// Forgets the terms of the last match.
+  Match begin(uint32_t new_cause);
+  Match begin(uint32_t new_cause, const GraphPattern& pattern,
+              std::span<const egraph::Binding> found);
+
+  Term push(DraftTerm term);
+  Term variable(Id cls);
+  /// A node of the graph, over these terms or else over variables.
+  Term existing(Id node, Few<Term> operands);
+  Term existing(Id node);
+  std::optional<Term> build(LabelId label, std::span<const Term> operands);
+  /// The variable's constant as a term, which stands for it in the claim from now on.
+  std::optional<Term> spell(Term variable);
+  PoolIndex range_witness(Term variable);
+  void insert(Term t, ir::Value origin);
+};
+
+/// An e-graph of one program, with its analyses and the journal of its merges.
+class TensorGraph final : private egraph::Analysis {
+ public:
+  /// The nodes of `program` keep their numbers, except where a + b meets b + a.
+  TensorGraph(const ir::Program& program, Bans bans);
+
+  /// The rules call back into this graph, and refer to `rewrites`.
+  std::vector<egraph::Rule> compile(std::span<const Rewrite> rewrites);
+
+  /// Adds a node if it is new.
+  Id add(LabelId label, TypeId type, std::span<const Id> operands, ir::Value origin);
+  /// Merges two terms that are in the graph, and journals why, unless that is banned.
+  void merge(Match::State& draft, Term left, Term right);
+
+  const Label& label(Id node) const { return vocabulary.label(nodes.op(node).attributes); }
+  const ir::Type& type(Id node) const { return vocabulary.type(facts_[node].type); }
+  const Facts& facts(Id id) const { return facts_[nodes.find(id)]; }
+  ir::Value origin(Id node) const { return facts_[node].origin; }
+  ir::ValueRange range(Id id) const;
+  /// With the operands as the last rebuild left them.
+  ir::Node node(Id id) const;
+  ir::Step step(egraph::Reason reason) const;
+
+  const ir::Program input;
+  std::vector<Id> input_ids;  ///< Of each value of the input.
+  Vocabulary vocabulary;
+  egraph::EGraph nodes;
+  std::vector<Cause> causes;
+  Journal journal;
+  std::vector<RangeWitness> ranges;
+
+ private:
+  static constexpr uint32_t kFoldCause = 0, kIndexMapCause = 1;
+
+  bool absorb(Id root, Id other) override;
+  bool update(Id node) override;
+  Facts& edit_facts(Id id) { return facts_[nodes.find(id)]; }
+
+  bool update_range(Id node);
+  bool narrow(Facts& facts, const ir::ValueRange& range);
+  bool update_constant(Id node);
+  void fold(Id node);
+  bool update_views(Id node);
+  std::optional<View> view_through(Id node, const View* of_first_operand);
+  bool offer(Id node, const View& view);
+  Term chain_term(PoolIndex chain);
+
+  PoolIndex record(Match::State& draft, Term t, std::vector<PoolIndex>& recorded);
+  bool is_banned(std::string_view rule) const;
+  bool is_banned(egraph::Reason reason) const;
+
+  Bans bans_;
+  std::vector<Facts> facts_;
+  IndexMaps maps_;
+  std::vector<Witness> chains_;
+  Memo<PoolIndex> chain_of_view_;  ///< By map and sources.
+  /// Rules match between rebuilds and analyses run within them, so one draft serves both.
+  Match::State draft_;
+};
+
+}  // namespace isoform::rules

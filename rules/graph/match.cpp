@@ -1,0 +1,276 @@
+#include <algorithm>
+
+#include "ir/interpreter.h"
+#include "ir/ops/ops.h"
+#include "rules/graph/graph.h"
+#include "rules/graph/ranges.h"
+#include "support/error.h"
+
+namespace isoform::rules {
+
+Match Match::State::begin(uint32_t new_cause) {
+  cause = new_cause;
+  terms.clear();
+  matched.clear();
+  return Match(*this);
+}
+
+Match Match::State::begin(uint32_t new_cause, const GraphPattern& pattern,
+                          std::span<const egraph::Binding> found) {
+  const Match match = begin(new_cause);
+  bindings = found;
+  for (size_t k = 0; k < found.size(); ++k) {
+    const GraphPattern::Node& wanted = pattern.nodes[k];
+    if (wanted.head == GraphPattern::Head::Variable) {
+      matched.push_back(variable(found[k].cls));
+    } else if (wanted.rule == GraphPattern::Operands::Exactly) {
+      Few<Term> operands;
+      for (const int operand : wanted.operands) operands.push_back(matched[operand]);
+      matched.push_back(existing(found[k].node, std::move(operands)));
+    } else {
+      matched.push_back(existing(found[k].node));
+      if (wanted.operands.empty()) continue;
+      (*this)[matched[k]].operands[found[k].position] = matched[wanted.operands[0]];
+    }
+  }
+  return match;
+}
+
+Term Match::State::push(DraftTerm term) {
+  terms.push_back(std::move(term));
+  return static_cast<Term>(terms.size() - 1);
+}
+
+Term Match::State::variable(Id cls) {
+  if (cls >= variables.size()) variables.resize(graph.nodes.id_count());
+  Term& t = variables[cls];
+  const bool is_known =
+      static_cast<size_t>(t) < terms.size() && (*this)[t].is_variable() && (*this)[t].cls == cls;
+  if (!is_known) t = push({.type = graph.facts(cls).type, .node = cls, .cls = cls});
+  return t;
+}
+
+Term Match::State::existing(Id node, Few<Term> operands) {
+  return push({graph.nodes.op(node).attributes, graph.facts(node).type, std::move(operands), node,
+               graph.nodes.class_of(node)});
+}
+
+Term Match::State::existing(Id node) {
+  Few<Term> operands;
+  for (const Id operand : graph.nodes.operands(node)) operands.push_back(variable(operand));
+  return existing(node, std::move(operands));
+}
+
+std::optional<Term> Match::State::build(LabelId label, std::span<const Term> operands) {
+  Few<TypeId> types;
+  for (const Term operand : operands) types.push_back((*this)[operand].type);
+  const std::optional<TypeId> type = graph.vocabulary.infer(label, {types.data(), types.size()});
+  if (!type) return std::nullopt;
+  return push({label, *type, Few<Term>(operands.begin(), operands.end())});
+}
+
+std::optional<Term> Match::State::spell(Term t) {
+  if ((*this)[t].spelling) return (*this)[t].spelling;
+  const KnownConstant constant = graph.facts((*this)[t].cls).constant;
+  if (constant.form == KnownConstant::Form::Unknown) return std::nullopt;
+  Few<Term> operands;
+  if (graph.label(constant.node).is(ir::kBroadcastInDim)) {
+    operands.push_back(existing(constant.literal, {}));
+  }
+  const Term spelling = existing(constant.node, std::move(operands));
+  return (*this)[t].spelling = spelling;
+}
+
+/// Answers stay the same for the length of a match, even if a merge improves the facts.
+PoolIndex Match::State::range_witness(Term t) {
+  DraftTerm& term = (*this)[t];
+  if (term.range == kAbsent) term.range = graph.facts(term.cls).range;
+  return term.range;
+}
+
+void Match::State::insert(Term t, ir::Value origin) {
+  DraftTerm& term = (*this)[t];
+  if (term.node != kNoId) return;
+  Few<Id> operands;
+  for (const Term operand : term.operands) {
+    insert(operand, origin);
+    operands.push_back((*this)[operand].cls);
+  }
+  term.node = graph.add(term.label, term.type, {operands.data(), operands.size()}, origin);
+  term.cls = graph.nodes.class_of(term.node);
+}
+
+Term Match::operator[](int pattern_node) const { return state_.matched[pattern_node]; }
+
+int Match::position(int pattern_node) const {
+  return static_cast<int>(state_.bindings[pattern_node].position);
+}
+
+const ir::Type& Match::type(Term t) const { return state_.graph.vocabulary.type(state_[t].type); }
+
+const ir::OpDef* Match::op(Term t) const {
+  return state_[t].is_variable() ? nullptr : state_.graph.vocabulary.label(state_[t].label).op;
+}
+
+const ir::Attributes& Match::attrs(Term t) const {
+  expect(!state_[t].is_variable(), "a variable has no attributes");
+  return state_.graph.vocabulary.label(state_[t].label).attrs;
+}
+
+Terms Match::operands(Term t) const {
+  return {state_[t].operands.begin(), state_[t].operands.end()};
+}
+
+bool Match::same_class(Term a, Term b) const {
+  return a == b || (state_[a].cls != kNoId && state_[a].cls == state_[b].cls);
+}
+
+bool Match::depends_only_on_weights(Term t) const {
+  if (state_[t].node != kNoId) return state_.graph.facts(state_[t].node).depends_only_on_weights;
+  return std::ranges::all_of(state_[t].operands,
+                             [&](Term operand) { return depends_only_on_weights(operand); });
+}
+
+// The claim spells an op out, so the facts of an op must follow from its operands there. Only a
+// variable may use those of its class.
+
+std::optional<ir::Scalar> Match::splat_value(Term t) {
+  const TensorGraph& graph = state_.graph;
+  if (state_[t].is_variable()) {
+    if (graph.facts(state_[t].cls).constant.form != KnownConstant::Form::Splat) return std::nullopt;
+    return splat_value(*state_.spell(t));
+  }
+  const Label& label = graph.vocabulary.label(state_[t].label);
+  if (label.is(ir::kConstant)) return label.splat;
+  if (!label.op->has(ir::kElementwise) && !label.op->has(ir::kMovesData)) return std::nullopt;
+
+  Few<ir::Scalar> values;
+  for (size_t k = 0; k < state_[t].operands.size(); ++k) {
+    const std::optional<ir::Scalar> value = splat_value(state_[t].operands[k]);
+    if (!value) return std::nullopt;
+    values.push_back(*value);
+  }
+  if (label.op->has(ir::kMovesData)) {
+    if (std::ranges::count(values, values[0]) != std::ssize(values)) return std::nullopt;
+    return values[0];
+  }
+  std::vector<ir::Tensor> scalars(values.begin(), values.end());
+  std::vector<ir::Type> types;
+  for (const ir::Tensor& scalar : scalars) types.push_back(scalar.type());
+  return ir::interpret(ir::define(*label.op, types, label.attrs), {}, scalars).at(0);
+}
+
+std::optional<ir::Tensor> Match::constant_value(Term t) {
+  if (type(t).count() > kMaxFoldedElements) return std::nullopt;
+  if (state_[t].is_variable()) {
+    const std::optional<Term> spelling = state_.spell(t);
+    return spelling ? constant_value(*spelling) : std::nullopt;
+  }
+  const Label& label = state_.graph.vocabulary.label(state_[t].label);
+  if (label.is(ir::kConstant)) return label.value();
+  if (!label.op->define) return std::nullopt;
+
+  std::vector<ir::Tensor> values;
+  std::vector<ir::Type> types;
+  for (const Term operand : operands(t)) {
+    std::optional<ir::Tensor> value = constant_value(operand);
+    if (!value) return std::nullopt;
+    types.push_back(value->type());
+    values.push_back(std::move(*value));
+  }
+  return ir::interpret(ir::define(*label.op, types, label.attrs), type(t).shape, values);
+}
+
+ir::ValueRange Match::range(Term t) {
+  if (state_[t].is_variable()) {
+    const PoolIndex witness = state_.range_witness(t);
+    if (witness == kAbsent) return ir::ValueRange::any(type(t).element);
+    return *(state_[t].assumed = state_.graph.ranges[witness].range);
+  }
+  std::vector<RangedOperand> ranged;
+  for (const Term operand : operands(t)) ranged.push_back({&type(operand), range(operand)});
+  return result_range(*op(t), attrs(t), type(t), ranged);
+}
+
+bool Match::is_within(Term t, const ir::ValueRange& bounds) {
+  DraftTerm& term = state_[t];
+  if (term.assumed && range_contains(bounds, *term.assumed)) return true;
+  if (!term.is_variable() || term.assumed || state_.range_witness(t) == kAbsent) {
+    return range_contains(bounds, range(t));
+  }
+  if (!range_contains(bounds, state_.graph.ranges[term.range].range)) return false;
+  term.assumed = bounds;
+  return true;
+}
+
+Terms Match::forms(Term t, const ir::OpDef* wanted) {
+  const TensorGraph& graph = state_.graph;
+  Terms found;
+  if (!graph.nodes.is_indexed(state_[t].cls)) return found;
+  for (const egraph::EGraph::Entry& member : graph.nodes.members(state_[t].cls)) {
+    if (!wanted || graph.label(member.node).is(*wanted)) {
+      found.push_back(state_.existing(member.node));
+    }
+  }
+  return found;
+}
+
+Terms Match::users(Term t, const ir::OpDef& wanted) {
+  const TensorGraph& graph = state_.graph;
+  if (!graph.nodes.is_indexed(state_[t].cls)) return {};
+  std::vector<Id> nodes;
+  for (const egraph::EGraph::Entry& use :
+       std::ranges::equal_range(graph.nodes.uses(state_[t].cls), graph.vocabulary.kind(wanted), {},
+                                &egraph::EGraph::Entry::kind)) {
+    nodes.push_back(use.node);
+  }
+  std::ranges::sort(nodes);
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
+  Terms found;
+  for (const Id node : nodes) found.push_back(state_.existing(node));
+  return found;
+}
+
+void Match::refine(Term parent, int operand, Term form) {
+  expect(same_class(state_[parent].operands[operand], form), "not a form of that operand");
+  state_[parent].operands[operand] = form;
+}
+
+std::optional<Term> Match::add(const ir::OpDef& op, std::span<const Term> operands,
+                               std::vector<ir::Attribute> attrs) {
+  try {
+    const ir::Attributes canonical = ir::canonical_attributes(op, std::move(attrs));
+    return state_.build(state_.graph.vocabulary.intern(op, canonical), operands);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::optional<Term> Match::copy(Term like, std::span<const Term> operands) {
+  expect(!state_[like].is_variable(), "a variable has no op to copy");
+  return state_.build(state_[like].label, operands);
+}
+
+Term Match::constant(const ir::Tensor& value) {
+  if (value.type().rank() > 0 && value.is_splat()) return splat(value.at(0), value.type().shape);
+  return add(ir::kConstant, {}, {value}).value();
+}
+
+Term Match::splat(ir::Scalar value, const ir::Ints& shape) {
+  const Term scalar = constant(ir::Tensor(value));
+  if (shape.empty()) return scalar;
+  return add(ir::kBroadcastInDim, {&scalar, 1}, {shape, ir::Ints{}}).value();
+}
+
+void Match::equate(Term left, Term right) {
+  TensorGraph& graph = state_.graph;
+  expect(state_[left].node != kNoId, "the left side must have been matched");
+  if (state_[left].type != state_[right].type) {
+    throw CheckFailed(fmt::format("rule '{}' turns {} into {}", graph.causes[state_.cause].name,
+                                  type(left).str(), type(right).str()));
+  }
+  state_.insert(right, graph.origin(state_[left].node));
+  graph.merge(state_, left, right);
+}
+
+}  // namespace isoform::rules

@@ -1,0 +1,233 @@
+#include "rules/graph/ranges.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#include "ir/ops/ops.h"
+#include "ir/scalar/evaluate.h"
+
+namespace isoform::rules {
+namespace {
+
+using ir::Scalar;
+using ir::ScalarOp;
+using ir::ValueRange;
+using Wide = __int128;
+
+/// An integer's value; for a float, a number that orders it, with -0 below +0.
+Wide ordinal(Scalar x) {
+  if (ir::is_signed(x.type)) return x.to_int();
+  if (!ir::is_float(x.type)) return x.bits;
+  const uint64_t sign = uint64_t{1} << (ir::bit_width(x.type) - 1);
+  return x.bits & sign ? -Wide{x.bits ^ sign} - 1 : Wide{x.bits};
+}
+
+bool is_nan_scalar(Scalar x) { return ir::is_float(x.type) && std::isnan(x.to_float()); }
+
+ValueRange hull(const ValueRange& a, const ValueRange& b) {
+  return {std::ranges::min(a.low, b.low, {}, ordinal),
+          std::ranges::max(a.high, b.high, {}, ordinal), a.may_be_nan || b.may_be_nan};
+}
+
+ValueRange float_range(ElementType type, double low, double high, bool may_be_nan) {
+  return {Scalar::of_float(type, low), Scalar::of_float(type, high), may_be_nan};
+}
+
+/// Any value, if the ends do not fit the type: the result may then wrap.
+ValueRange integer_range(ElementType type, Wide low, Wide high) {
+  const ValueRange any = ValueRange::any(type);
+  if (low < ordinal(any.low) || high > ordinal(any.high)) return any;
+  const uint64_t mask = ~uint64_t{0} >> (64 - ir::bit_width(type));
+  return {{type, static_cast<uint64_t>(low) & mask}, {type, static_cast<uint64_t>(high) & mask}};
+}
+
+double magnitude(const ValueRange& x) {
+  return std::max(std::abs(x.low.to_float()), std::abs(x.high.to_float()));
+}
+
+bool holds_zero(const ValueRange& x) { return x.low.to_float() <= 0 && x.high.to_float() >= 0; }
+
+/// Weights run to millions of elements, so this compares their bits as unsigned keys.
+template <class Bits>
+ValueRange scan_elements(const ir::Tensor& tensor) {
+  const ElementType type = tensor.type().element;
+  constexpr int kTop = 8 * sizeof(Bits) - 1;
+  const Bits sign = ir::is_float(type) || ir::is_signed(type) ? Bits{1} << kTop : 0;
+  const Bits flipped = ir::is_float(type) ? static_cast<Bits>(~sign) : 0;
+  Bits low = std::numeric_limits<Bits>::max(), high = 0;
+  const std::span<const std::byte> bytes = tensor.bytes();
+  for (const std::byte *at = bytes.data(), *end = at + bytes.size(); at < end; at += sizeof(Bits)) {
+    Bits bits;
+    std::memcpy(&bits, at, sizeof bits);
+    const Bits key = bits ^ sign ^ (flipped & -(bits >> kTop));
+    low = std::min(low, key);
+    high = std::max(high, key);
+  }
+  const auto scalar = [&](Bits key) {
+    return Scalar{type, static_cast<Bits>(key ^ sign ^ (key & sign ? 0 : flipped))};
+  };
+  const ValueRange range{scalar(low), scalar(high)};
+  const bool is_known = low <= high && !is_nan_scalar(range.low) && !is_nan_scalar(range.high);
+  return is_known ? range : ValueRange::any(type);
+}
+
+ValueRange constant_range(const ir::Tensor& tensor) {
+  switch (ir::byte_size(tensor.type().element)) {
+    case 1: return scan_elements<uint8_t>(tensor);
+    case 2: return scan_elements<uint16_t>(tensor);
+    case 4: return scan_elements<uint32_t>(tensor);
+    default: return scan_elements<uint64_t>(tensor);
+  }
+}
+
+/// For a function that is monotonic in each argument when the other is held still.
+ValueRange over_corners(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
+  ValueRange result;
+  for (unsigned corner = 0; corner < 1u << x.size(); ++corner) {
+    Scalar at[2];
+    for (size_t k = 0; k < x.size(); ++k) at[k] = corner >> k & 1 ? x[k].high : x[k].low;
+    const Scalar value = ir::evaluate(op, type, std::span<const Scalar>(at, x.size()));
+    if (is_nan_scalar(value)) return ValueRange::any(type);
+    result = corner == 0 ? ValueRange{value, value} : hull(result, {value, value});
+  }
+  result.may_be_nan = ir::is_float(type) && (x.front().may_be_nan || x.back().may_be_nan);
+  return result;
+}
+
+ValueRange float_op_range(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const bool may_be_nan = x[0].may_be_nan;
+  switch (op) {
+    case ScalarOp::Add:
+    case ScalarOp::Subtract:
+    case ScalarOp::Negate:
+    case ScalarOp::Sqrt:
+    case ScalarOp::Floor:
+    case ScalarOp::Ceil:
+    case ScalarOp::RoundNearestEven:
+    case ScalarOp::RoundNearestAfz: return over_corners(op, type, x);
+    case ScalarOp::Multiply: {
+      ValueRange result = over_corners(op, type, x);
+      result.may_be_nan |= (holds_zero(x[0]) && magnitude(x[1]) == kInfinity) ||
+                           (holds_zero(x[1]) && magnitude(x[0]) == kInfinity);
+      return result;
+    }
+    case ScalarOp::Divide:
+      return holds_zero(x[1]) ? ValueRange::any(type) : over_corners(op, type, x);
+    case ScalarOp::Abs: {
+      const ValueRange ends = over_corners(op, type, x);
+      return holds_zero(x[0]) ? hull(ends, float_range(type, 0, 0, false)) : ends;
+    }
+    // The rest are approximations, which need not be monotonic.
+    case ScalarOp::Exponential: return float_range(type, 0, kInfinity, may_be_nan);
+    case ScalarOp::Logistic: return float_range(type, 0, 1, may_be_nan);
+    case ScalarOp::Tanh: return float_range(type, -1, 1, may_be_nan);
+    case ScalarOp::Rsqrt: {
+      const double low = x[0].low.to_float();
+      return low > 0 ? float_range(type, 0, 2 / std::sqrt(low), may_be_nan) : ValueRange::any(type);
+    }
+    default: return ValueRange::any(type);
+  }
+}
+
+ValueRange integer_op_range(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
+  const Wide a = ordinal(x[0].low), b = ordinal(x[0].high);
+  const Wide c = ordinal(x.back().low), d = ordinal(x.back().high);
+  const ValueRange any = ValueRange::any(type);
+  switch (op) {
+    case ScalarOp::Add: return integer_range(type, a + c, b + d);
+    case ScalarOp::Subtract: return integer_range(type, a - d, b - c);
+    case ScalarOp::Negate: return integer_range(type, -b, -a);
+    case ScalarOp::Abs: return integer_range(type, std::max({a, -b, Wide{0}}), std::max(-a, b));
+    case ScalarOp::Multiply: {
+      if (std::max(b, d) > std::numeric_limits<int64_t>::max()) return any;
+      const auto [low, high] = std::minmax({a * c, a * d, b * c, b * d});
+      return integer_range(type, low, high);
+    }
+    case ScalarOp::Divide: return c > 0 ? over_corners(op, type, x) : any;
+    case ScalarOp::Remainder:
+      if (c <= 0) return any;
+      return integer_range(type, std::clamp<Wide>(a, 1 - d, 0), std::clamp<Wide>(b, 0, d - 1));
+    case ScalarOp::And:
+      if (a < 0 && c < 0) return any;
+      return integer_range(type, 0, a < 0 ? d : c < 0 ? b : std::min(b, d));
+    default: return any;
+  }
+}
+
+ValueRange converted_range(ElementType to, const ValueRange& x) {
+  if (to == ElementType::I1) return ValueRange::any(to);
+  if (!ir::is_float(to) && !ir::is_float(x.low.type)) {
+    return integer_range(to, ordinal(x.low), ordinal(x.high));
+  }
+  const ValueRange ends = over_corners(ScalarOp::Convert, to, {&x, 1});
+  return x.may_be_nan && !ir::is_float(to) ? hull(ends, integer_range(to, 0, 0)) : ends;
+}
+
+ValueRange scalar_op_range(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
+  if (op == ScalarOp::Maximum || op == ScalarOp::Minimum) return over_corners(op, type, x);
+  if (type == ElementType::I1) return ValueRange::any(type);
+  return ir::is_float(type) ? float_op_range(op, type, x) : integer_op_range(op, type, x);
+}
+
+/// Only to tell that a contraction of finite weights is finite. With so few terms, rounding in any
+/// order cannot double the sum of their magnitudes.
+ValueRange contraction_range(ElementType type, const RangedOperand& a, const RangedOperand& b) {
+  constexpr int64_t kMaxTerms = 1 << 22;
+  const int64_t terms = b.type->count();
+  const bool applies = (type == ElementType::F32 || type == ElementType::F64) &&
+                       terms <= kMaxTerms && !a.range.may_be_nan && !b.range.may_be_nan;
+  if (!applies) return ValueRange::any(type);
+  const double bound = 2.0 * terms * (magnitude(a.range) + 1) * (magnitude(b.range) + 1) + 1;
+  return bound < 1e38 ? float_range(type, -bound, bound, false) : ValueRange::any(type);
+}
+
+ValueRange hull_of(std::span<const RangedOperand> operands) {
+  ValueRange result = operands[0].range;
+  for (const RangedOperand& operand : operands) result = hull(result, operand.range);
+  return result;
+}
+
+}  // namespace
+
+ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const ir::Type& type,
+                        std::span<const RangedOperand> x) {
+  const ElementType element = type.element;
+  const auto number = [&](std::string_view name) {
+    return std::get<int64_t>(attrs[op.attr_index(name)]);
+  };
+  const auto apply = [&](ScalarOp scalar, const ValueRange& a, const ValueRange& b) {
+    const ValueRange both[] = {a, b};
+    return scalar_op_range(scalar, element, std::span(both).first(ir::info(scalar).arity));
+  };
+
+  if (&op == &ir::kConstant) return constant_range(std::get<ir::Tensor>(attrs[0]));
+  if (&op == &ir::kIota) {
+    const int64_t last = std::max<int64_t>(type.shape[number("axis")] - 1, 0);
+    return converted_range(element, integer_range(ElementType::I64, 0, last));
+  }
+  if (&op == &ir::kGather || &op == &ir::kDynamicSlice) return x[0].range;
+  if (&op == &ir::kDynamicUpdateSlice) return hull_of(x.first(2));
+  if (op.has(ir::kMovesData)) return hull_of(x);
+  if (&op == &ir::kConvert) return converted_range(element, x[0].range);
+  if (&op == &ir::kClamp) {
+    return apply(ScalarOp::Minimum, apply(ScalarOp::Maximum, x[1].range, x[0].range), x[2].range);
+  }
+  if (&op == &ir::kDot || &op == &ir::kConvolution) return contraction_range(element, x[0], x[1]);
+  if (&op == &ir::kReduce || &op == &ir::kReduceWindow) {
+    const auto combiner = static_cast<ScalarOp>(number("combiner"));
+    if (combiner == ScalarOp::Maximum || combiner == ScalarOp::Minimum) return hull_of(x);
+  }
+  if (op.scalar == ScalarOp::Select) return hull_of(x.subspan(1));
+  if (op.scalar && x.size() <= 2) return apply(*op.scalar, x.front().range, x.back().range);
+  return ValueRange::any(element);
+}
+
+bool range_contains(const ValueRange& outer, const ValueRange& inner) {
+  return ordinal(outer.low) <= ordinal(inner.low) && ordinal(inner.high) <= ordinal(outer.high) &&
+         (outer.may_be_nan || !inner.may_be_nan);
+}
+
+}  // namespace isoform::rules
