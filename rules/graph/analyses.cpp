@@ -98,7 +98,7 @@ bool TensorGraph::update_constant(Id node) {
     return improve(known, {own.splat ? ConstantForm::Splat : ConstantForm::Literal, node, node});
   }
   if (own.is(ir::kIota)) return improve(known, {ConstantForm::Symbolic, node});
-  if (own.is(ir::kBroadcastInDim)) {
+  if (own.is(ir::kBroadcastInDim) && type(node).rank() > 0) {
     const KnownConstant source = facts(nodes.operands(node)[0]).constant;
     if (source.form == ConstantForm::Literal) {
       return improve(known, {ConstantForm::Symbolic, node, source.literal});
