@@ -128,8 +128,9 @@ void TensorGraph::fold(Id node) {
   if (count > std::max(stored, kMaxExpandedElements)) return;
   if (label(node).is(ir::kConvolution) || label(node).is(ir::kReduceWindow)) {
     const ir::Attribute& window = label(node).attrs[0];
-    const int64_t terms = label(node).is(ir::kConvolution) ? type(nodes.operands(node)[1]).count()
-                                                           : ir::product(std::get<ir::Ints>(window));
+    const int64_t terms = label(node).is(ir::kConvolution)
+                              ? type(nodes.operands(node)[1]).count()
+                              : ir::product(std::get<ir::Ints>(window));
     if (terms > kMaxFoldedProducts / std::max<int64_t>(count, 1)) return;
   }
   if (const std::optional<ir::Tensor> value = match.constant_value(term)) {

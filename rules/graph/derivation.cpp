@@ -75,7 +75,8 @@ class Closure {
       terms_.push_back(entry->first);
       leaders_.push_back(entry->second);
       users_.emplace_back();
-      for (const ir::Value operand : entry->first.operands) users_[operand].push_back(entry->second);
+      for (const ir::Value operand : entry->first.operands)
+        users_[operand].push_back(entry->second);
     }
     return entry->second;
   }

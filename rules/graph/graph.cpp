@@ -133,9 +133,9 @@ PoolIndex TensorGraph::record(Match::State& draft, Term t, std::vector<PoolIndex
     for (const Term operand : term.operands) operands.push_back(record(draft, operand, recorded));
     part.detail = static_cast<PoolIndex>(journal.operands.size());
     journal.operands.insert(journal.operands.end(), operands.begin(), operands.end());
-    part.is_swapped = nodes.op(term.node).commutative &&
-                      nodes.find(nodes.operands(term.node)[0]) !=
-                          nodes.find(journal.parts[operands[0]].node);
+    part.is_swapped =
+        nodes.op(term.node).commutative &&
+        nodes.find(nodes.operands(term.node)[0]) != nodes.find(journal.parts[operands[0]].node);
   } else if (term.assumed) {
     part.node = ranges[term.range].node;
     part.detail = static_cast<PoolIndex>(journal.assumptions.size());

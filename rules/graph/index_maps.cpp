@@ -128,7 +128,8 @@ std::optional<IndexMaps::Composition> IndexMaps::compose_anew(LabelId op, TypeId
   Composition composition;
   Map map{.type = result};
   map.element = renumber(element, type.rank(), [&](uint32_t source) {
-    const auto number = std::ranges::find(composition.sources, source) - composition.sources.begin();
+    const auto number =
+        std::ranges::find(composition.sources, source) - composition.sources.begin();
     if (number == std::ssize(composition.sources)) {
       composition.sources.push_back(source);
       map.sources.push_back(source_types.at(source));

@@ -75,10 +75,14 @@ ValueRange scan_elements(const ir::Tensor& tensor) {
 
 ValueRange constant_range(const ir::Tensor& tensor) {
   switch (ir::byte_size(tensor.type().element)) {
-    case 1: return scan_elements<uint8_t>(tensor);
-    case 2: return scan_elements<uint16_t>(tensor);
-    case 4: return scan_elements<uint32_t>(tensor);
-    default: return scan_elements<uint64_t>(tensor);
+    case 1:
+      return scan_elements<uint8_t>(tensor);
+    case 2:
+      return scan_elements<uint16_t>(tensor);
+    case 4:
+      return scan_elements<uint32_t>(tensor);
+    default:
+      return scan_elements<uint64_t>(tensor);
   }
 }
 
@@ -107,7 +111,8 @@ ValueRange float_op_range(ScalarOp op, ElementType type, std::span<const ValueRa
     case ScalarOp::Floor:
     case ScalarOp::Ceil:
     case ScalarOp::RoundNearestEven:
-    case ScalarOp::RoundNearestAfz: return over_corners(op, type, x);
+    case ScalarOp::RoundNearestAfz:
+      return over_corners(op, type, x);
     case ScalarOp::Multiply: {
       ValueRange result = over_corners(op, type, x);
       result.may_be_nan |= (holds_zero(x[0]) && magnitude(x[1]) == kInfinity) ||
@@ -121,14 +126,18 @@ ValueRange float_op_range(ScalarOp op, ElementType type, std::span<const ValueRa
       return holds_zero(x[0]) ? hull(ends, float_range(type, 0, 0, false)) : ends;
     }
     // The rest are approximations, which need not be monotonic.
-    case ScalarOp::Exponential: return float_range(type, 0, kInfinity, may_be_nan);
-    case ScalarOp::Logistic: return float_range(type, 0, 1, may_be_nan);
-    case ScalarOp::Tanh: return float_range(type, -1, 1, may_be_nan);
+    case ScalarOp::Exponential:
+      return float_range(type, 0, kInfinity, may_be_nan);
+    case ScalarOp::Logistic:
+      return float_range(type, 0, 1, may_be_nan);
+    case ScalarOp::Tanh:
+      return float_range(type, -1, 1, may_be_nan);
     case ScalarOp::Rsqrt: {
       const double low = x[0].low.to_float();
       return low > 0 ? float_range(type, 0, 2 / std::sqrt(low), may_be_nan) : ValueRange::any(type);
     }
-    default: return ValueRange::any(type);
+    default:
+      return ValueRange::any(type);
   }
 }
 
@@ -137,23 +146,29 @@ ValueRange integer_op_range(ScalarOp op, ElementType type, std::span<const Value
   const Wide c = ordinal(x.back().low), d = ordinal(x.back().high);
   const ValueRange any = ValueRange::any(type);
   switch (op) {
-    case ScalarOp::Add: return integer_range(type, a + c, b + d);
-    case ScalarOp::Subtract: return integer_range(type, a - d, b - c);
-    case ScalarOp::Negate: return integer_range(type, -b, -a);
-    case ScalarOp::Abs: return integer_range(type, std::max({a, -b, Wide{0}}), std::max(-a, b));
+    case ScalarOp::Add:
+      return integer_range(type, a + c, b + d);
+    case ScalarOp::Subtract:
+      return integer_range(type, a - d, b - c);
+    case ScalarOp::Negate:
+      return integer_range(type, -b, -a);
+    case ScalarOp::Abs:
+      return integer_range(type, std::max({a, -b, Wide{0}}), std::max(-a, b));
     case ScalarOp::Multiply: {
       if (std::max(b, d) > std::numeric_limits<int64_t>::max()) return any;
       const auto [low, high] = std::minmax({a * c, a * d, b * c, b * d});
       return integer_range(type, low, high);
     }
-    case ScalarOp::Divide: return c > 0 ? over_corners(op, type, x) : any;
+    case ScalarOp::Divide:
+      return c > 0 ? over_corners(op, type, x) : any;
     case ScalarOp::Remainder:
       if (c <= 0) return any;
       return integer_range(type, std::clamp<Wide>(a, 1 - d, 0), std::clamp<Wide>(b, 0, d - 1));
     case ScalarOp::And:
       if (a < 0 && c < 0) return any;
       return integer_range(type, 0, a < 0 ? d : c < 0 ? b : std::min(b, d));
-    default: return any;
+    default:
+      return any;
   }
 }
 

@@ -151,7 +151,8 @@ class StepCollector {
     for (Id id = 0; id < terms.size(); ++id) {
       if (!needs_term_[id]) continue;
       ir::Values operands;
-      for (const Id operand : graph_.nodes.original_operands(id)) operands.push_back(terms[operand]);
+      for (const Id operand : graph_.nodes.original_operands(id))
+        operands.push_back(terms[operand]);
       terms[id] = copy_into(builder, graph_.node(id), std::move(operands));
     }
     return terms;

@@ -144,9 +144,11 @@ TEST(Explain, TheMergesThatItNamesAreEnough) {
     Experiment e;
     for (int round = 0; round < 5; ++round) e.play_round();
     const size_t a = e.below(e.ids.size());
-    const size_t b = std::ranges::find(e.naive.classes, e.naive.classes[a]) - e.naive.classes.begin();
+    const size_t b =
+        std::ranges::find(e.naive.classes, e.naive.classes[a]) - e.naive.classes.begin();
     std::iota(e.naive.classes.begin(), e.naive.classes.end(), 0);
-    for (const Reason reason : explain(e.graph, {{e.ids[a], e.ids[b]}}, [](Reason, Equalities&) {})) {
+    for (const Reason reason :
+         explain(e.graph, {{e.ids[a], e.ids[b]}}, [](Reason, Equalities&) {})) {
       e.naive.merge(e.merges[reason].first, e.merges[reason].second);
     }
     e.naive.close();

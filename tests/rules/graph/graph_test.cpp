@@ -113,10 +113,10 @@ TEST(Folding, SmallTensorsFoldAndSplatsOfAnySizeStaySplats) {
   const Value list = b.constant(ir::Tensor::of_ints(ElementType::I32, {1, 2, 3}));
   const Value huge = b.splat(Scalar::of_float(kF32, 3), {1 << 16, 1 << 16});
   const Value ramp = b.iota({kF32, {1 << 16}}, 0);
-  const Program output = simplify(b.finish({b.apply(ScalarOp::Multiply, {list, list}),
-                                            b.apply(ScalarOp::Add, {huge, huge}),
-                                            b.apply(ScalarOp::Negate, {ramp})}))
-                             .output;
+  const Program output =
+      simplify(b.finish({b.apply(ScalarOp::Multiply, {list, list}),
+                         b.apply(ScalarOp::Add, {huge, huge}), b.apply(ScalarOp::Negate, {ramp})}))
+          .output;
   EXPECT_EQ(op_names(output), "constant constant broadcast_in_dim iota negate");
   EXPECT_EQ(output[0].value().to_ints(), (ir::Ints{1, 4, 9}));
   EXPECT_EQ(output[1].value().at(0), Scalar::of_float(kF32, 6));
@@ -126,8 +126,8 @@ TEST(Folding, SmallTensorsFoldAndSplatsOfAnySizeStaySplats) {
 Program rectified_twice() {
   Builder b;
   const Value x = b.argument({kF32, {8}}), one = b.splat_like(x, 1);
-  const Value scaled = b.apply(
-      ScalarOp::Multiply, {b.apply(ScalarOp::Abs, {x}), b.apply(ScalarOp::Add, {one, one})});
+  const Value scaled = b.apply(ScalarOp::Multiply,
+                               {b.apply(ScalarOp::Abs, {x}), b.apply(ScalarOp::Add, {one, one})});
   return b.finish({b.apply(ScalarOp::Maximum, {b.splat_like(x, 0), scaled})});
 }
 
@@ -144,7 +144,8 @@ TEST(Steps, ABannedStepIsLeftOut) {
   const Derivation first = simplify(program, {needless_maximum()});
   EXPECT_EQ(op_names(first.output).find("maximum"), std::string::npos);
   for (const Bans& bans : {Bans{.steps = {first.steps.back()}}, {.rules = {"needless_maximum"}}}) {
-    EXPECT_TRUE(op_names(simplify(program, {needless_maximum()}, bans).output).ends_with("maximum"));
+    EXPECT_TRUE(
+        op_names(simplify(program, {needless_maximum()}, bans).output).ends_with("maximum"));
   }
 }
 
@@ -246,14 +247,13 @@ TEST(Saturate, RandomProgramsKeepTheirValuesAndEveryClaimIsTrue) {
     pool.push_back(b.splat_like(pool[0], 0));
     for (int k = 0; k < 12; ++k) {
       const Value x = pool[pool.size() - 1 - random() % 3], y = pool[random() % pool.size()];
-      const Value made[] = {
-          b.transpose(x, {1, 0}),
-          b.reverse(x, {static_cast<int64_t>(random() % 2)}),
-          b.reshape(b.transpose(b.reshape(x, {2, 2, 4}), {1, 0, 2}), {4, 4}),
-          b.slice_axis(b.concatenate({x, y}, 0), 0, 2, 6),
-          b.apply(ScalarOp::Add, {x, y}),
-          b.apply(ScalarOp::Maximum, {x, pool[2]}),
-          b.apply(ScalarOp::Maximum, {y, x})};
+      const Value made[] = {b.transpose(x, {1, 0}),
+                            b.reverse(x, {static_cast<int64_t>(random() % 2)}),
+                            b.reshape(b.transpose(b.reshape(x, {2, 2, 4}), {1, 0, 2}), {4, 4}),
+                            b.slice_axis(b.concatenate({x, y}, 0), 0, 2, 6),
+                            b.apply(ScalarOp::Add, {x, y}),
+                            b.apply(ScalarOp::Maximum, {x, pool[2]}),
+                            b.apply(ScalarOp::Maximum, {y, x})};
       pool.push_back(made[random() % std::size(made)]);
     }
     const Program program = b.finish({pool.back(), pool[pool.size() - 2]});
