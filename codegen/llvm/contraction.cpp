@@ -192,7 +192,7 @@ class TileEmitter {
           });
     }
     if (prefetch_ != nullptr) sums.push_back(prefetch_);
-    sums = sum_loop(0, begin, end, addresses, {m_.i64(0), m_.i64(0)}, sums);
+    sums = sum_from(0, begin, end, addresses, {m_.i64(0), m_.i64(0)}, sums);
     if (is_dots()) sums = add_up_lanes(sums);
 
     if (c_.unrolls_stores && c_.stream_depth == 0) {
@@ -222,6 +222,13 @@ class TileEmitter {
     }
   }
 
+  Registers sum_from(size_t level, LLVMValueRef begin, LLVMValueRef end, const Addresses& addresses,
+                     const Offsets& offsets, const Registers& sums) {
+    const auto taken = [&] { return sum_loop(level, begin, end, addresses, offsets, sums); };
+    if (c_.guard.empty() || level != c_.guarded_loops) return taken();
+    return emit_if(m_, e_.holds(c_.guard).value, taken, [&] { return sums; });
+  }
+
   Registers sum_loop(size_t level, LLVMValueRef begin, LLVMValueRef end, const Addresses& addresses,
                      const Offsets& offsets, Registers sums) {
     constexpr int64_t kMaxUnrolled = 4;
@@ -232,7 +239,9 @@ class TileEmitter {
     };
     if (level + 1 < c_.summed.size()) {
       return emit_loop(m_, begin, end, 1, sums, [&](LLVMValueRef k, const Registers& carried) {
-        return sum_loop(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses,
+        const Emitter::Scope scope(e_);
+        e_.bind(loop.dim, k);
+        return sum_from(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses,
                         moved(k), carried);
       });
     }

@@ -40,7 +40,7 @@ Arrangement arrange_outer(const Nest& nest, const Product& product, Orientation 
     problem.columns = std::min(columns, kCacheLine / ir::byte_size(product.type()));
     problem.columns = choose_tile(problem, target).columns;
     const int64_t blocks = blocks_of(columns, problem.columns);
-    if (blocks * product.points(panel) == 1) std::swap(batch, panel);
+    if (blocks * product.points(panel) == 1 && product.guard.empty()) std::swap(batch, panel);
     problem.rows = blocks * product.points(panel);
     result.tile = choose_tile(problem, target);
     result.slots = result.tile.slots * product.points(batch);
@@ -86,6 +86,8 @@ Arrangement arrange_dots(const Nest& nest, const Product& product, Orientation o
 std::optional<Arrangement> cheapest_arrangement(const Nest& nest, const Product& product,
                                                 const ir::Target& target) {
   if (!product.even_read(0) || !product.even_read(1)) return std::nullopt;
+  if (!std::ranges::all_of(product.guard, [](const auto& c) { return period_of(c).has_value(); }))
+    return std::nullopt;
   std::vector<Arrangement> options;
   for (const Orientation orientation : orientations(product)) {
     if (product.stride(orientation.vector_factor, orientation.column_dim) == 1) {
@@ -125,12 +127,14 @@ std::pair<ir::Ints, ir::Affines> regroup(const Product& product, const Arrangeme
 
 /// Loops that both factors walk without a gap between them become one.
 std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const ir::Ints& order,
-                                                  int b) {
+                                                  int b, int first_dim) {
   std::vector<Contraction::SummedLoop> loops;
   for (const int64_t dim : order) {
-    Contraction::SummedLoop loop{product.sizes[dim],
+    Contraction::SummedLoop loop{first_dim + static_cast<int>(dim) - product.first_summed,
+                                 product.sizes[dim],
                                  {*product.stride(1 - b, dim), *product.stride(b, dim)}};
-    if (!loops.empty() && loops.back().strides[0] == loop.size * loop.strides[0] &&
+    if (loops.size() > product.summed(dims_of(product.guard)).size() &&
+        loops.back().strides[0] == loop.size * loop.strides[0] &&
         loops.back().strides[1] == loop.size * loop.strides[1]) {
       loop.size *= loops.back().size;
       loops.pop_back();
@@ -176,7 +180,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
     return blocks_of(count, parts == 1 ? 1 : blocks_of(parts, shares) * shares);
   };
 
-  const bool streams = c.form == Form::Outer && c.summed.size() == 1 &&
+  const bool streams = c.form == Form::Outer && c.summed.size() == 1 && c.guard.empty() &&
                        step * bytes > 4 * kCacheLine && step > c.tile.columns &&
                        step * bytes * depth_of(c) > target.l1_bytes &&
                        (!rows_share_b || rows <= kMaxStreamedRows);
@@ -229,7 +233,11 @@ bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) 
     const int64_t contiguous = *contiguous_summed_dim(*product, target);
     std::ranges::stable_partition(order, [&](int64_t dim) { return dim != contiguous; });
   }
-  c.summed = summed_loops(*product, order, b);
+  c.summed = summed_loops(*product, order, b, c.sum->first_dim);
+  if (c.sum->args[1]->kind == Expr::Kind::If) c.guard = c.sum->args[1]->guard;
+  c.guarded_loops = static_cast<int>(product->summed(dims_of(product->guard)).size());
+  for (const ir::Constraint& constraint : c.guard)
+    c.tile.slots /= period_of(constraint).value_or(1);
   choose_blocks(c, nest.shape, kernel, target);
   // Beside a long sum, a loop over the stores costs nothing, and is quicker to compile.
   c.unrolls_stores = depth_of(c) <= 128 && epilogue_instructions(nest, c.sum) <= 8;

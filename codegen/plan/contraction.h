@@ -30,6 +30,7 @@ struct Contraction {
   };
 
   struct SummedLoop {
+    int dim = 0;  ///< Its dimension, if the guard uses it.
     int64_t size = 1;
     std::array<int64_t, 2> strides{};  ///< Of a and b.
 
@@ -40,6 +41,9 @@ struct Contraction {
   ir::Expr sum;  ///< What the tile stands for in the nest's stores.
   std::array<Factor, 2> factors;
   std::vector<SummedLoop> summed;  ///< Outermost first.
+  /// Tested inside the first `guarded_loops` summed loops: a term where it fails is skipped.
+  ir::Guard guard;
+  int guarded_loops = 0;
   Tile tile;
   /// All rows pass over this many panels, which so stay in the cache, before any go on to the next.
   int64_t block_panels = 1;

@@ -90,9 +90,9 @@ bool merge_window(CopyLayout& layout, size_t place_at, size_t offset_at, int ran
 
 /// Rows that are contiguous along the sum; or, with windows, the source's own order.
 CopyLayout plain_layout(const Product& product, int factor) {
-  const ir::Ints loops = product.loops(product.dims(factor));
-  CopyLayout layout =
-      layout_along(product, factor, ir::join(loops, product.summed(product.dims(factor))));
+  const DimSet used = FreeDims()(product.factors[factor]);
+  const ir::Ints loops = product.loops(used);
+  CopyLayout layout = layout_along(product, factor, ir::join(loops, product.summed(used)));
   for (size_t place = 0; place < loops.size(); ++place) {
     for (size_t offset = loops.size(); offset < layout.axes.size(); ++offset) {
       if (merge_window(layout, place, offset, product.rank())) break;
@@ -110,6 +110,26 @@ CopyLayout plain_layout(const Product& product, int factor) {
   return layout;
 }
 
+/// The conditions for a dilated factor to be at one of its elements, and not at a zero between.
+ir::Guard dilation_guard(const Product& product, int factor) {
+  Expr e = product.factors[factor];
+  if (e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::Convert) e = e->args[0];
+  if (e->kind != Expr::Kind::If || e->args[1] != Expr::constant({e->type, 0})) return {};
+  ir::Guard found;
+  DimSet taken = product.dims(1 - factor);
+  for (const ir::Constraint& constraint : e->guard) {
+    const DimSet dims = dims_of(constraint.value);
+    const ir::Ints loops = product.loops(dims);
+    const std::optional<int64_t> period = period_of(constraint);
+    if (period && loops.size() == 1 && product.loops(dims & taken).empty() &&
+        product.sizes[loops[0]] >= *period) {
+      found.push_back(constraint);
+      taken |= dims;
+    }
+  }
+  return product.summed(~dims_of(found)).empty() ? ir::Guard{} : found;
+}
+
 class OperandPlanner {
  public:
   OperandPlanner(Nest& nest, Product product, std::vector<Buffer>& buffers,
@@ -120,7 +140,9 @@ class OperandPlanner {
     for (const int factor : {0, 1}) {
       if (product_.even_read(factor) || is_constant(factor)) continue;
       if (const CopyLayout layout = plain_layout(product_, factor); layout.has_windows) {
+        const ir::Guard on_element = dilation_guard(product_, factor);
         copy(factor, layout);
+        if (!on_element.empty()) skip_zeros(factor, on_element);
       }
     }
     const Option option = cheapest_option();
@@ -149,7 +171,8 @@ class OperandPlanner {
   }
 
   int64_t elements(int factor) const {
-    return product_.points(product_.among(product_.dims(factor), 0, product_.rank()));
+    const DimSet used = FreeDims()(product_.factors[factor]);
+    return product_.points(product_.among(used, 0, product_.rank()));
   }
 
   /// Of a copy that is written along `dim`.
@@ -232,16 +255,73 @@ class OperandPlanner {
     return *std::ranges::min_element(options, {}, &Option::slots);
   }
 
-  /// Adds a stage that stores the factor, and makes the nest read that instead.
+  void replace_sum(const Expr& replacement) {
+    rewrite(nest_, [&](const Expr& e) { return e == product_.sum ? replacement : e; });
+    product_ = find_product(nest_, 0).value();
+  }
+
+  /// Turns a loop into blocks of `size` points, which a new last loop walks. `index` gives the old
+  /// loop's index from those two.
+  void split_loop(int64_t dim, int64_t size, const std::function<Affine(Affine, Affine)>& index) {
+    ir::Ints shape = nest_.shape;
+    ir::Affines dims = ir::dims(product_.first_summed);
+    shape[dim] = blocks_of(shape[dim], size);
+    shape.push_back(size);
+    dims[dim] = index(dims[dim], Affine::dim(product_.first_summed));
+    nest_ = reindex(nest_, {}, shape, dims);
+    product_ = find_product(nest_, 0).value();
+  }
+
+  /// Groups the results of a transposed convolution by phase, so that a whole tile meets the zeros
+  /// of the dilated factor at the same terms, and can skip them.
+  void skip_zeros(int factor, ir::Guard on_element) {
+    for (size_t k = 0; k < on_element.size(); ++k) {
+      const int64_t dim = product_.loops(dims_of(on_element[k].value))[0];
+      const int64_t period = *period_of(on_element[k]);
+      const int64_t extent = product_.sizes[dim];
+      ir::Affines moved =
+          ir::join(ir::dims(product_.first_summed),
+                   ir::dims(product_.rank() - product_.first_summed, product_.first_summed + 1));
+      moved[dim] = Affine::dim(product_.first_summed);
+      for (ir::Constraint& constraint : on_element)
+        constraint.value = constraint.value.substitute(moved);
+      split_loop(dim, period, [&](const Affine& block, const Affine& phase) {
+        const Affine last = ir::floordiv(extent - 1 - phase, period);
+        return (extent % period == 0 ? block : ir::min(block, last)) * period + phase;
+      });
+    }
+
+    // The skipped terms add up to zero, unless the other factor holds an infinity or a NaN.
+    const Expr zero = product_.sum->args[0];
+    ir::ExprNode skipped = *product_.sum;
+    skipped.args[1] =
+        Expr::if_else(on_element, zero,
+                      Expr::apply(ir::ScalarOp::Multiply, {zero, product_.factors[1 - factor]}));
+    product_.guard = on_element;
+    const Expr taken = rebuilt_sum(product_);
+    if (!ir::is_float(product_.type())) return replace_sum(taken);
+    CopyLayout layout =
+        layout_along(product_, 1 - factor, product_.loops(product_.dims(1 - factor)));
+    layout.element = Expr::of(std::move(skipped));
+    replace_sum(Expr::apply(ir::ScalarOp::Add, {taken, add_stage(layout, product_.first_summed)}));
+  }
+
+  /// Makes the nest read a copy of the factor.
   void copy(int factor, CopyLayout layout) {
     const bool is_read_once = elements(factor) == ir::product(product_.sizes);
     if (is_read_once && layout.element->kind == Expr::Kind::Apply &&
         layout.element->op == ir::ScalarOp::Convert) {
       layout.element = layout.element->args[0];  // Memory is the limit, so it stays narrow.
     }
+    product_.factors[factor] = Expr::convert(product_.type(), add_stage(layout, product_.rank()));
+    replace_sum(rebuilt_sum(product_));
+  }
+
+  /// Stores an element that has `depth` dimensions in scope, and returns the Read of it.
+  Expr add_stage(const CopyLayout& layout, int depth) {
     ir::Ints shape;
     ir::Affines index;
-    ir::Affines renamed(product_.rank(), 0);
+    ir::Affines renamed(depth, 0);
     for (const CopyAxis& axis : layout.axes) {
       renamed[axis.dim] = Affine::dim(static_cast<int>(shape.size()));
       shape.push_back(axis.size);
@@ -256,11 +336,7 @@ class OperandPlanner {
         ir::simplify(ir::substitute(layout.element, renamed, rank), ir::bounds_of(shape))};
     stages_.push_back({.nest = {.shape = shape, .stores = {store}}, .ops = {"pack"}});
 
-    std::array<Expr, 2> factors = product_.factors;
-    factors[factor] = Expr::convert(
-        product_.type(), Expr::read(buffer, type, {ir::linearize(index, ir::to_affines(shape))}));
-    replace_factors(nest_, product_, factors[0], factors[1]);
-    product_ = find_product(nest_, 0).value();
+    return Expr::read(buffer, type, {ir::linearize(index, ir::to_affines(shape))});
   }
 
   /// Splits the columns into panels, and stores each as the tile will walk it.
@@ -268,15 +344,11 @@ class OperandPlanner {
     const auto [vectors, column_dim] = orientation;
     const int64_t extent = product_.sizes[column_dim];
     const int new_dim = product_.first_summed;
-    ir::Ints shape = nest_.shape;
-    shape[column_dim] = blocks_of(extent, columns);
-    shape.push_back(columns);
-    ir::Affines dims = ir::dims(new_dim);
-    dims[column_dim] = block_start(dims[column_dim], columns, extent) + Affine::dim(new_dim);
-    nest_ = reindex(nest_, {}, shape, dims);
-    product_ = find_product(nest_, 0).value();
+    split_loop(column_dim, columns, [&](const Affine& panel, const Affine& column) {
+      return block_start(panel, columns, extent) + column;
+    });
 
-    const DimSet own = product_.dims(vectors) & ~dim_bit(new_dim);
+    const DimSet own = FreeDims()(product_.factors[vectors]) & ~dim_bit(new_dim);
     const DimSet shared = product_.dims(1 - vectors);
     ir::Ints order = ir::join(product_.loops(own & shared), product_.loops(own & ~shared));
     order = ir::join(order, summing_order(product_, 1 - vectors));
@@ -296,7 +368,8 @@ class OperandPlanner {
 std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
                                     const ir::Target& target) {
   std::optional<Product> product = find_product(nest, 0);
-  if (!product || orientations(*product).empty()) return {};
+  // A guard may be all that keeps a factor's reads in range, so it could not be copied.
+  if (!product || !product->guard.empty() || orientations(*product).empty()) return {};
   return OperandPlanner(nest, std::move(*product), buffers, target).plan();
 }
 

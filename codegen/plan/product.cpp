@@ -50,27 +50,29 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
     if (e->kind == Expr::Kind::Read && std::ranges::any_of(nest.stores, is_read)) return {};
   }
   if (!product.sum || product.sum->first_dim != product.first_summed) return std::nullopt;
-  const Expr& term = product.sum->args[1];
-  if (term->kind != Expr::Kind::Apply || product.sum->args[0]->kind != Expr::Kind::Constant ||
-      product.sum->args[0]->value.bits != 0) {
-    return std::nullopt;
+  const Expr zero = Expr::constant({product.type(), 0});
+  Expr term = product.sum->args[1];
+  if (term->kind == Expr::Kind::If && term->args[1] == zero) {
+    product.guard = term->guard;
+    term = term->args[0];
   }
+  if (term->kind != Expr::Kind::Apply || product.sum->args[0] != zero) return std::nullopt;
   product.factors = {term->args[0], term->args[1]};
   product.sizes =
       ir::join(ir::join(ir::Ints(grid_rank, 1), nest.shape), ir::to_ints(product.sum->index));
   const bool fits_dim_sets = product.rank() < 56;
-  if (!fits_dim_sets || ir::contains(product.sizes, 0) || product.summed().empty() ||
-      product.type() == ElementType::I1) {
+  if (!fits_dim_sets || ir::contains(product.sizes, 0) ||
+      product.summed(~dims_of(product.guard)).empty() || product.type() == ElementType::I1) {
     return std::nullopt;
   }
   return product;
 }
 
-void replace_factors(Nest& nest, const Product& product, const Expr& a, const Expr& b) {
+Expr rebuilt_sum(const Product& product) {
   ir::ExprNode sum = *product.sum;
-  sum.args[1] = Expr::apply(ir::ScalarOp::Multiply, {a, b});
-  const Expr replacement = Expr::of(std::move(sum));
-  rewrite(nest, [&](const Expr& e) { return e == product.sum ? replacement : e; });
+  sum.args[1] = Expr::apply(ir::ScalarOp::Multiply, {product.factors[0], product.factors[1]});
+  if (!product.guard.empty()) sum.args[1] = Expr::if_else(product.guard, sum.args[1], sum.args[0]);
+  return Expr::of(std::move(sum));
 }
 
 Tile choose_tile(const TileProblem& problem, const ir::Target& target) {
@@ -132,7 +134,7 @@ double scatter_slots(const Nest& nest, const Product& product, int dim) {
 
 std::optional<int> contiguous_summed_dim(const Product& product, const ir::Target& target) {
   const int lanes = target.vector_bytes / ir::byte_size(product.type());
-  for (const int64_t dim : product.summed()) {
+  for (const int64_t dim : product.summed(~dims_of(product.guard))) {
     if (product.stride(0, dim) == 1 && product.stride(1, dim) == 1 &&
         product.sizes[dim] >= 2 * lanes) {
       return static_cast<int>(dim);
@@ -144,9 +146,22 @@ std::optional<int> contiguous_summed_dim(const Product& product, const ir::Targe
 ir::Ints summing_order(const Product& product, int scalar_factor) {
   ir::Ints order = product.summed();
   std::ranges::stable_sort(order, {}, [&](int64_t dim) {
-    return -std::abs(product.stride(scalar_factor, dim).value_or(0));
+    return std::pair((dims_of(product.guard) & dim_bit(static_cast<int>(dim))) == 0,
+                     -std::abs(product.stride(scalar_factor, dim).value_or(0)));
   });
   return order;
+}
+
+std::optional<int64_t> period_of(const ir::Constraint& constraint) {
+  const auto terms = constraint.value.terms();
+  if (!constraint.is_equality || terms.size() != 1) return std::nullopt;
+  const ir::AffineAtom& atom = *terms[0].atom;
+  const auto is_dim = [](const ir::AffineTerm& term) {
+    return term.atom->kind == ir::AffineAtom::Kind::Dim;
+  };
+  if (atom.kind != ir::AffineAtom::Kind::Mod || !std::ranges::all_of(atom.lhs.terms(), is_dim))
+    return std::nullopt;
+  return atom.rhs.constant();
 }
 
 ir::Affine block_start(const ir::Affine& index, int64_t size, int64_t extent) {

@@ -13,6 +13,7 @@ namespace isoform::codegen {
 struct Product {
   ir::Expr sum;  ///< The Reduce.
   std::array<ir::Expr, 2> factors;
+  ir::Guard guard;  ///< Only the terms where it holds are summed.
   /// The sizes of the nest's loops and then of the summed ones, by dimension; 1 for the grid's.
   ir::Ints sizes;
   int first_loop = 0;
@@ -30,14 +31,15 @@ struct Product {
   ir::Expr even_read(int factor) const;
   /// How far an even_read moves along a dimension.
   std::optional<int64_t> stride(int factor, int64_t dim) const;
-  DimSet dims(int factor) const { return FreeDims()(factors[factor]); }
+  /// The guard's count for both factors, since a whole tile takes a term or skips it.
+  DimSet dims(int factor) const { return FreeDims()(factors[factor]) | dims_of(guard); }
 };
 
 /// The one sum of products that the nest computes at every point.
 std::optional<Product> find_product(const Nest& nest, int grid_rank);
 
-/// Puts a sum over the same dimensions, with other factors, in the place of the product's.
-void replace_factors(Nest& nest, const Product& product, const ir::Expr& a, const ir::Expr& b);
+/// The Reduce, after changes to the factors or the guard.
+ir::Expr rebuilt_sum(const Product& product);
 
 /// A block of sums that stays in registers: `rows` by `columns`.
 struct Tile {
@@ -75,9 +77,12 @@ double scatter_slots(const Nest& nest, const Product& product, int dim);
 /// A summed dimension along which both factors are contiguous, and long enough for vectors.
 std::optional<int> contiguous_summed_dim(const Product& product, const ir::Target& target);
 
-/// The summed dimensions, outermost first, so that the broadcast factor takes its shortest steps in
-/// the innermost loop.
+/// The summed dimensions, outermost first, so that the guard is decided early, and the broadcast
+/// factor takes its shortest steps in the innermost loop.
 ir::Ints summing_order(const Product& product, int scalar_factor);
+
+/// The period of a constraint `x mod period == c`.
+std::optional<int64_t> period_of(const ir::Constraint& constraint);
 
 /// Where block `index` of the given size starts, if the last is pulled back to end at `extent`.
 ir::Affine block_start(const ir::Affine& index, int64_t size, int64_t extent);
