@@ -1,0 +1,231 @@
+#include "formats/mlir/dialects/dialects.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "formats/mlir/read.h"
+#include "formats/mlir/syntax/literal.h"
+#include "ir/limits.h"
+
+namespace isoform::formats::mlir {
+namespace {
+
+/// Sorted by name.
+const OpReaders& all_readers() {
+  static const OpReaders readers = [] {
+    OpReaders all;
+    add_stablehlo_readers(all);
+    add_stablehlo_algebra_readers(all);
+    add_stablehlo_region_readers(all);
+    add_stablehlo_random_readers(all);
+    add_chlo_readers(all);
+    std::ranges::sort(all, {}, &OpReader::name);
+    return all;
+  }();
+  return readers;
+}
+
+[[noreturn]] void refuse_custom_call(const Op& op, const Source& source) {
+  const Attr* name =
+      op.positional.empty() ? find(op.attrs, {"call_target_name"}) : op.positional.data();
+  const std::string target = name ? unquote(name->text) : "";
+  const std::string_view advice =
+      target == "shape_assertion" || target.starts_with("stablehlo.dynamic_") ? kSymbolicAdvice
+      : target.find("callback") != std::string::npos
+          ? "a kernel cannot call back into Python: remove the callback or debug print"
+          : "it calls a library of XLA's: compute this part outside, and pass it as an argument";
+  source.fail(op.at, fmt::format("the custom_call @{} is not supported", target), advice);
+}
+
+std::string why_unsupported(const Op& op) {
+  const std::string_view name = op.name;
+  constexpr std::string_view kCollectives[] = {
+      "stablehlo.all_gather",           "stablehlo.all_reduce",         "stablehlo.all_to_all",
+      "stablehlo.collective_broadcast", "stablehlo.collective_permute", "stablehlo.reduce_scatter",
+      "stablehlo.partition_id",         "stablehlo.replica_id",         "sdy.manual_computation"};
+  if (std::ranges::count(kCollectives, name) > 0) {
+    return "it is a collective, and a program runs on one device";
+  }
+  if (name.starts_with("mhlo.")) return "convert the program from MHLO to StableHLO";
+  if (name.starts_with("memref.")) return "pass the program as it was before bufferization";
+  if (name.starts_with("shape.")) return std::string(kSymbolicAdvice);
+  for (const TypeSyntax& type : ir::join(op.types.inputs, op.types.results)) {
+    if (type.kind != TypeSyntax::Kind::Unsupported) continue;
+    return fmt::format("neither is its type, {:.80}", type.text);
+  }
+  return "";
+}
+
+}  // namespace
+
+const OpReader& reader_for(const Op& op, const Source& source) {
+  const OpReaders& readers = all_readers();
+  const auto found = std::ranges::lower_bound(readers, op.name, std::less<>(), &OpReader::name);
+  if (found != readers.end() && found->name == op.name) return *found;
+  if (op.name == "stablehlo.custom_call") refuse_custom_call(op, source);
+  if (is_terminator(op)) source.fail(op.at, fmt::format("{} must end its region", op.name));
+  source.fail(op.at, fmt::format("the op {:.80} is not supported", op.name), why_unsupported(op));
+}
+
+Bindings Site::bindings() const {
+  Bindings bindings;
+  for (const Token& name : op.operands) bindings.push_back(in.lookup(name.text, name.at));
+  return bindings;
+}
+
+Values Site::operands() const {
+  Values values;
+  for (const Token& name : op.operands) values.push_back(in.value(in.lookup(name.text, name.at)));
+  return values;
+}
+
+void Site::require_operands(size_t count) const {
+  if (op.operands.size() == count) return;
+  fail("{} takes {} operand{}, but has {}", op.name, count, count == 1 ? "" : "s",
+       op.operands.size());
+}
+
+Bindings Site::operand_group(std::string_view clause, size_t segment) const {
+  if (op.is_generic) {
+    const Ints sizes = ints({"operandSegmentSizes", "operand_segment_sizes"});
+    const Bindings all = bindings();
+    const auto is_sane = [&](int64_t size) { return size >= 0 && size <= std::ssize(all); };
+    if (segment >= sizes.size() || !std::ranges::all_of(sizes, is_sane) ||
+        std::reduce(sizes.begin(), sizes.end()) != std::ssize(all)) {
+      fail("operandSegmentSizes does not match the operands");
+    }
+    const auto first = all.begin() + std::reduce(sizes.begin(), sizes.begin() + segment);
+    return {first, first + sizes[segment]};
+  }
+  Bindings group;
+  if (const Attr* list = find({clause})) {
+    for (const Attr& item : list->items) group.push_back(in.lookup(item.text, item.at));
+  }
+  return group;
+}
+
+Ints Site::known_ints(Value operand) const {
+  if (!ir::is_integer(b.element(operand)) || b.type(operand).count() > 2 * ir::kMaxRank) {
+    fail("expected a list of sizes, but found {}", b.type(operand).str());
+  }
+  if (const auto value = b.evaluate(operand)) return value->to_ints();
+  in.source().fail(op.at, fmt::format("the shape of this {} is symbolic", op.name),
+                   kSymbolicAdvice);
+}
+
+const TypeSyntax& Site::result_syntax() const {
+  const Types& types = op.has_arrow ? op.types.results : op.types.inputs;
+  if (types.empty()) fail("{} needs a result type", op.name);
+  return types.back();
+}
+
+ElementType Site::result_element() const {
+  in.refuse_if_unsupported(result_syntax());
+  return result_syntax().type.element;
+}
+
+const Attr& Site::attr(Keys keys) const {
+  if (const Attr* found = find(keys)) return *found;
+  fail("{} needs '{}'", op.name, op.is_generic ? *std::rbegin(keys) : *keys.begin());
+}
+
+const Attr& Site::positional(size_t position, Keys keys) const {
+  return position < op.positional.size() ? op.positional[position] : attr(keys);
+}
+
+int64_t Site::number(const Attr& attr) const {
+  if (attr.text == "true" || attr.text == "false") return attr.text == "true";
+  if (attr.kind != Attr::Kind::Number) in.source().fail(attr.at, "expected an integer");
+  return in.source().locate(attr.at, [&] { return parse_integer(attr.text); });
+}
+
+int64_t Site::number_or(Keys keys, int64_t otherwise) const {
+  const Attr* found = find(keys);
+  return found ? number(*found) : otherwise;
+}
+
+Ints Site::ints(const Attr& attr) const {
+  if (attr.kind == Attr::Kind::Dense) {
+    const ir::Tensor& elements = in.elements(attr);
+    const int64_t count = attr.type->type.count();
+    if (ir::is_float(elements.type().element) || count > 2 * ir::kMaxRank) {
+      in.source().fail(attr.at, "expected a list of integers, one or two for each axis");
+    }
+    return elements.type().rank() == 0 ? Ints(count, elements.at(0).to_int()) : elements.to_ints();
+  }
+  if (attr.kind != Attr::Kind::List) in.source().fail(attr.at, "expected a list of integers");
+  Ints values;
+  for (const Attr& item : attr.items) {
+    if (item.kind != Attr::Kind::List) values.push_back(number(item));
+    for (const Attr& inner : item.items) values.push_back(number(inner));
+  }
+  return values;
+}
+
+std::string Site::word(const Attr& attr) const {
+  const std::span<const Attr> fields = in.fields(attr);
+  return unquote(fields.empty() ? attr.text : fields.back().text);
+}
+
+const ir::AffineMap& Site::map(const Attr& attr) const {
+  if (attr.map) return *attr.map;
+  in.source().fail(attr.at, attr.text.starts_with('#') ? fmt::format("{} is not defined", attr.text)
+                                                       : "expected an affine_map");
+}
+
+const Region& Site::region(size_t position) const {
+  if (position >= op.regions.size()) fail("{} lacks a region", op.name);
+  return op.regions[position];
+}
+
+ir::Body Site::scalar_body(size_t position) const {
+  const Region& body = region(position);
+  std::vector<ir::Type> types;
+  for (const BlockArgument& argument : body.arguments)
+    types.push_back(in.static_type(argument.type));
+  const Closure closure = in.close(
+      types, [&](const Values& arguments) { return in.flatten(in.run(body, in.bind(arguments))); });
+
+  ir::Builder closed;
+  Values arguments;
+  for (const ir::Type& type : types) arguments.push_back(closed.argument(type));
+  for (const Binding& capture : closure.captures) {
+    const auto constant = in.known(capture);
+    if (!constant) fail("the region of {} uses an outer value that is not a constant", op.name);
+    arguments.push_back(closed.constant(*constant));
+  }
+  return ir::make_body(closed.finish(closed.call(closure.program, arguments)));
+}
+
+void Site::check_axes(const Ints& axes, int rank, std::string_view what) const {
+  for (const int64_t axis : axes) {
+    if (axis < 0 || axis >= rank || std::ranges::count(axes, axis) > 1) {
+      fail("{} must be distinct axes below {}, but are {}", what, rank, ir::str(axes));
+    }
+  }
+}
+
+Results read_constant(Site& s) {
+  s.require_operands(0);
+  const Attr& value = s.positional(0, {"value"});
+  if (value.kind == Attr::Kind::Number || value.kind == Attr::Kind::Word) {
+    const bool is_boolean = value.kind == Attr::Kind::Word;
+    const ElementType element = is_boolean ? ElementType::I1 : s.result_element();
+    const ir::Scalar scalar = parse_scalar(value.text, element);
+    if (!is_boolean && s.result_syntax().is_index) return Binding::of_index(scalar.to_int());
+    return s.b.scalar(scalar);
+  }
+  const ir::Tensor& elements = s.in.elements(value);
+  return elements.type().rank() == 0 ? s.b.splat(elements.at(0), value.type->type.shape)
+                                     : s.b.constant(elements);
+}
+
+Results read_identity(Site& s) { return s.bindings(); }
+
+}  // namespace isoform::formats::mlir
+
+std::vector<std::string> isoform::formats::supported_mlir_ops() {
+  std::vector<std::string> names;
+  for (const mlir::OpReader& reader : mlir::all_readers()) names.push_back(reader.name);
+  return names;
+}

@@ -1,0 +1,311 @@
+// StableHLO's elementwise ops and those that move data.
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+
+#include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/dialects/stablehlo.h"
+
+namespace isoform::formats::mlir {
+namespace {
+
+using ir::ScalarOp;
+
+Results read_elementwise(Site& s) {
+  const auto op = static_cast<ScalarOp>(s.reader.variant);
+  s.require_operands(ir::info(op).arity);
+  return s.b.apply(op, s.operands());
+}
+
+Results read_clamp(Site& s) {
+  const auto [low, x, high] = s.operands<3>();
+  return s.b.clamp(low, x, high);
+}
+
+Results read_compare(Site& s) {
+  const auto [x, y] = s.operands<2>();
+  return compare(s, {s.b, x}, {s.b, y});
+}
+
+Results read_convert(Site& s) { return s.only_operand().to(s.result_element()); }
+Results read_bitcast_convert(Site& s) { return s.only_operand().as(s.result_element()); }
+
+/// On real numbers.
+Results read_imag(Site& s) { return s.only_operand().like(0.0); }
+
+Results read_reduce_precision(Site& s) {
+  const Term x = s.only_operand();
+  if (!ir::is_float(x.element())) fail("reduce_precision takes floats");
+  int64_t exponent = 0, mantissa = 0;
+  if (const Attr* format = s.find({"format"})) {
+    int e = 0, m = 0;
+    if (std::sscanf(std::string(format->text).c_str(), "e%4dm%4d", &e, &m) != 2) {
+      s.in.source().fail(format->at, "expected a format such as e5m10");
+    }
+    exponent = e;
+    mantissa = m;
+  } else {
+    exponent = s.number({"exponent_bits"});
+    mantissa = s.number({"mantissa_bits"});
+  }
+  if (exponent < 1 || mantissa < 0) fail("the format needs at least one bit of exponent");
+
+  // The bits of infinity are the exponent's mask.
+  const uint64_t exponent_mask = ir::Scalar::highest(x.element()).bits;
+  const int own_mantissa = std::countr_zero(exponent_mask);
+  const int own_exponent = std::popcount(exponent_mask);
+  Term bits = unsigned_bits(x);
+  const auto constant = [&](uint64_t value) {
+    return bits.like_integer(static_cast<int64_t>(value));
+  };
+  if (mantissa < own_mantissa) {
+    const int dropped = own_mantissa - static_cast<int>(mantissa);
+    const uint64_t unit = uint64_t{1} << dropped;
+    const Term to_even = (bits >> dropped) & 1;
+    bits = (bits + to_even + constant(unit / 2 - 1)) & constant(~(unit - 1));
+  }
+  if (exponent < own_exponent) {
+    const uint64_t own_bias = (uint64_t{1} << (own_exponent - 1)) - 1;
+    const uint64_t bias = (uint64_t{1} << (exponent - 1)) - 1;
+    const Term field = bits & constant(exponent_mask);
+    const Term zero = bits & constant(uint64_t{1} << (own_mantissa + own_exponent));
+    bits =
+        select(field > constant((own_bias + bias) << own_mantissa), zero | constant(exponent_mask),
+               select(field <= constant((own_bias - bias) << own_mantissa), zero, bits));
+  }
+  return select(x != x, x, bits.as(x.element()));
+}
+
+Results read_iota(Site& s) {
+  s.require_operands(0);
+  return s.b.iota(s.result_type(), s.number({"dim", "iota_dimension"}));
+}
+
+Results read_dynamic_iota(Site& s) {
+  return s.b.iota({s.result_element(), s.known_ints(s.operands<1>()[0])},
+                  s.number({"dim", "iota_dimension"}));
+}
+
+Results read_transpose(Site& s) {
+  const auto [x] = s.operands<1>();
+  return s.b.transpose(x, s.ints({"dims", "permutation"}));
+}
+
+Results read_reshape(Site& s) { return s.b.reshape(s.operands<1>()[0], s.result_type().shape); }
+
+Results read_dynamic_reshape(Site& s) {
+  const auto [x, shape] = s.operands<2>();
+  return s.b.reshape(x, s.known_ints(shape));
+}
+
+Value broadcast_in_dim(Site& s, Value x, const Ints& shape) {
+  const Ints dims = s.ints({"dims", "broadcast_dimensions"});
+  s.check_axes(dims, static_cast<int>(shape.size()), "dims");
+  if (std::ssize(dims) != s.b.rank(x)) fail("dims needs an entry for each axis of the operand");
+  return s.b.broadcast(x, shape, dims);
+}
+
+Results read_broadcast_in_dim(Site& s) {
+  return broadcast_in_dim(s, s.operands<1>()[0], s.result_type().shape);
+}
+
+Results read_dynamic_broadcast_in_dim(Site& s) {
+  const auto [x, shape] = s.operands<2>();
+  return broadcast_in_dim(s, x, s.known_ints(shape));
+}
+
+Results read_broadcast(Site& s) {
+  const auto [x] = s.operands<1>();
+  return s.b.broadcast_to(x, ir::join(s.ints({"sizes", "broadcast_sizes"}), s.b.shape(x)));
+}
+
+Results read_slice(Site& s) {
+  const auto [x] = s.operands<1>();
+  if (s.op.positional.empty()) {
+    return s.b.slice(x, s.ints({"start_indices"}), s.ints({"limit_indices"}), s.ints({"strides"}));
+  }
+  Ints start, limit, stride;
+  for (const Attr& axis : s.op.positional[0].items) {
+    if (axis.items.size() < 2)
+      s.in.source().fail(axis.at, "expected start:limit or start:limit:stride");
+    start.push_back(s.number(axis.items[0]));
+    limit.push_back(s.number(axis.items[1]));
+    stride.push_back(axis.items.size() > 2 ? s.number(axis.items[2]) : 1);
+  }
+  return s.b.slice(x, start, limit, stride);
+}
+
+Results read_real_dynamic_slice(Site& s) {
+  const auto [x, start, limit, stride] = s.operands<4>();
+  return s.b.slice(x, s.known_ints(start), s.known_ints(limit), s.known_ints(stride));
+}
+
+Results read_pad(Site& s) {
+  const auto [x, fill] = s.operands<2>();
+  return s.b.pad(x, fill, s.ints({"low", "edge_padding_low"}),
+                 s.ints({"high", "edge_padding_high"}), s.ints({"interior", "interior_padding"}));
+}
+
+Results read_dynamic_pad(Site& s) {
+  const auto [x, fill, low, high, interior] = s.operands<5>();
+  return s.b.pad(x, fill, s.known_ints(low), s.known_ints(high), s.known_ints(interior));
+}
+
+Results read_reverse(Site& s) {
+  return s.b.reverse(s.operands<1>()[0], s.ints({"dims", "dimensions"}));
+}
+
+Results read_concatenate(Site& s) {
+  if (s.op.operands.empty()) fail("concatenate needs an operand");
+  return s.b.concatenate(s.operands(), s.number({"dim", "dimension"}));
+}
+
+Results read_dynamic_slice(Site& s) {
+  return s.b.add(ir::kDynamicSlice, s.operands(), {s.ints({"sizes", "slice_sizes"})});
+}
+
+Results read_dynamic_update_slice(Site& s) {
+  return s.b.add(ir::kDynamicUpdateSlice, s.operands());
+}
+
+Value gather(Site& s, Value x, Value indices, const Ints& sizes) {
+  const ir::IndexLayout layout =
+      index_layout(s, s.attr({"dimension_numbers"}),
+                   {"offset_dims", "collapsed_slice_dims", "operand_batching_dims",
+                    "start_indices_batching_dims", "start_index_map"});
+  if (layout.index_map.size() == 1 && layout.index_map[0] >= 0 &&
+      layout.index_map[0] < s.b.rank(x)) {
+    const int64_t axis = layout.index_map[0];
+    Ints whole = s.b.shape(x);
+    whole[axis] = 1;
+    if (sizes == whole && same(layout, take_layout(s.b.rank(x), s.b.rank(indices), axis))) {
+      return s.b.gather(x, indices, axis);
+    }
+  }
+  return ir::general_gather(s.b, x, indices, layout, sizes);
+}
+
+Results read_gather(Site& s) {
+  const auto [x, indices] = s.operands<2>();
+  return gather(s, x, indices, s.ints({"slice_sizes"}));
+}
+
+Results read_dynamic_gather(Site& s) {
+  const auto [x, indices, sizes] = s.operands<3>();
+  return gather(s, x, indices, s.known_ints(sizes));
+}
+
+Results read_get_dimension_size(Site& s) {
+  const auto [x] = s.operands<1>();
+  const int64_t axis = s.number({"dim", "dimension"});
+  s.check_axes({axis}, s.b.rank(x), "dim");
+  return s.b.scalar(ir::Scalar::of_int(ElementType::I32, s.b.shape(x)[axis]));
+}
+
+Results read_tuple(Site& s) {
+  s.result_syntax();  // With its type spelled out, a tuple is no larger than the text.
+  return Binding{.kind = Binding::Kind::Tuple, .members = s.bindings()};
+}
+
+Results read_get_tuple_element(Site& s) {
+  s.require_operands(1);
+  const Attr& index = s.positional(0, {"index"});
+  const int64_t member = s.number(index.items.empty() ? index : index.items[0]);
+  const Bindings members = s.bindings()[0].members;
+  if (member < 0 || member >= std::ssize(members)) fail("the operand has no member {}", member);
+  return members[member];
+}
+
+Results read_call(Site& s) {
+  const Attr* callee = callee_of(s.op);
+  if (!callee) fail("{} names no function", s.op.name);
+  return s.in.call(unquote(callee->text), s.bindings());
+}
+
+}  // namespace
+
+Term total_order_key(Term x) {
+  const Term bits = signed_bits(x);
+  return select(bits < 0, bits ^ bits.like(ir::Scalar::highest(bits.element())), bits);
+}
+
+Term compare(Site& s, Term x, Term y) {
+  const Attr& direction = s.positional(0, {"comparison_direction"});
+  const auto ops = ir::scalar_ops();
+  const auto op = std::ranges::find(ops, s.word(direction), &ir::ScalarOpInfo::name);
+  if (op == ops.end() || !ir::is_comparison(op->op)) {
+    s.in.source().fail(direction.at, "expected EQ, NE, LT, LE, GT or GE");
+  }
+  const Attr* type = s.op.positional.size() > 1 ? &s.op.positional[1] : s.find({"compare_type"});
+  const std::string order = type ? s.word(*type) : "NOTYPE";
+  const ElementType element = x.element();
+  if (order == "TOTALORDER" && ir::is_float(element) && element == y.element()) {
+    return total_order_key(x).apply(op->op, total_order_key(y));
+  }
+  const std::string_view natural = ir::is_float(element)    ? "FLOAT"
+                                   : ir::is_signed(element) ? "SIGNED"
+                                                            : "UNSIGNED";
+  if (order != "NOTYPE" && order != natural) {
+    s.in.source().fail(type->at,
+                       fmt::format("a comparison of {} is {}", ir::name(element), natural));
+  }
+  return x.apply(op->op, y);
+}
+
+ir::IndexLayout index_layout(Site& s, const Attr& numbers,
+                             const std::array<std::string_view, 5>& keys) {
+  const std::span<const Attr> fields = s.in.fields(numbers);
+  const auto list = [&](size_t i) { return s.optional_ints(find(fields, {keys[i]})); };
+  const Attr* vector_dim = find(fields, {"index_vector_dim"});
+  return {list(0), list(1), list(2), list(3), list(4), vector_dim ? s.number(*vector_dim) : 0};
+}
+
+void add_stablehlo_readers(OpReaders& readers) {
+  for (const ir::ScalarOpInfo& info : ir::scalar_ops()) {
+    const ScalarOp op = info.op;
+    if (ir::is_comparison(op) || op > ScalarOp::Select) continue;
+    readers.push_back({stablehlo_name(op), read_elementwise, static_cast<int>(op)});
+  }
+  readers.insert(readers.end(),
+                 {
+                     {"chlo.constant", read_constant},
+                     {"chlo.tan", read_elementwise, static_cast<int>(ScalarOp::Tan)},
+                     {"func.call", read_call},
+                     {"sdy.reshard", read_identity},
+                     {"sdy.sharding_constraint", read_identity},
+                     {"stablehlo.bitcast_convert", read_bitcast_convert},
+                     {"stablehlo.broadcast", read_broadcast},
+                     {"stablehlo.broadcast_in_dim", read_broadcast_in_dim},
+                     {"stablehlo.clamp", read_clamp},
+                     {"stablehlo.compare", read_compare},
+                     {"stablehlo.composite", read_call},
+                     {"stablehlo.concatenate", read_concatenate},
+                     {"stablehlo.constant", read_constant},
+                     {"stablehlo.convert", read_convert},
+                     {"stablehlo.dynamic_broadcast_in_dim", read_dynamic_broadcast_in_dim},
+                     {"stablehlo.dynamic_gather", read_dynamic_gather},
+                     {"stablehlo.dynamic_iota", read_dynamic_iota},
+                     {"stablehlo.dynamic_pad", read_dynamic_pad},
+                     {"stablehlo.dynamic_reshape", read_dynamic_reshape},
+                     {"stablehlo.dynamic_slice", read_dynamic_slice},
+                     {"stablehlo.dynamic_update_slice", read_dynamic_update_slice},
+                     {"stablehlo.gather", read_gather},
+                     {"stablehlo.get_dimension_size", read_get_dimension_size},
+                     {"stablehlo.get_tuple_element", read_get_tuple_element},
+                     {"stablehlo.imag", read_imag},
+                     {"stablehlo.iota", read_iota},
+                     {"stablehlo.optimization_barrier", read_identity},
+                     {"stablehlo.pad", read_pad},
+                     {"stablehlo.real", read_identity},
+                     {"stablehlo.real_dynamic_slice", read_real_dynamic_slice},
+                     {"stablehlo.reduce_precision", read_reduce_precision},
+                     {"stablehlo.reshape", read_reshape},
+                     {"stablehlo.reverse", read_reverse},
+                     {"stablehlo.slice", read_slice},
+                     {"stablehlo.transpose", read_transpose},
+                     {"stablehlo.tuple", read_tuple},
+                 });
+}
+
+}  // namespace isoform::formats::mlir

@@ -1,0 +1,506 @@
+#include "formats/mlir/importer.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/expand.h"
+#include "formats/mlir/syntax/attribute_parser.h"
+#include "formats/mlir/syntax/literal.h"
+#include "ir/limits.h"
+
+namespace isoform::formats::mlir {
+namespace {
+
+/// Undoes a change however its scope is left: a loop that is read again carries on after a throw.
+template <class Undo>
+struct OnExit {
+  Undo undo;
+  ~OnExit() { undo(); }
+};
+template <class Undo>
+OnExit(Undo) -> OnExit<Undo>;
+
+/// Without an arrow, an op's results have the last of its types.
+std::span<const TypeSyntax> declared_results(const Op& op, const OpReader& reader, size_t count) {
+  if (op.has_arrow) return op.types.results;
+  if (reader.states_operand_types || op.types.inputs.size() < count) return {};
+  return std::span(op.types.inputs).last(count);
+}
+
+int64_t count_ops(const Region& region) {
+  int64_t count = std::ssize(region.ops);
+  for (const Op& op : region.ops) {
+    for (const Region& inner : op.regions) count += count_ops(inner);
+  }
+  return count;
+}
+
+}  // namespace
+
+bool is_terminator(const Op& op) {
+  return op.name.ends_with(".return") || op.name.ends_with(".yield") || op.name == "scf.condition";
+}
+
+const Attr* callee_of(const Op& op) {
+  if (op.name == "stablehlo.composite") return find(op.attrs, {"decomposition"});
+  if (op.name != "func.call") return nullptr;
+  return op.positional.empty() ? find(op.attrs, {"callee"}) : op.positional.data();
+}
+
+const Signature& signature_of(const Op& function) {
+  const Attr* type = find(function.attrs, {"function_type"});
+  if (!type || !type->signature) fail("this function has no function_type");
+  return *type->signature;
+}
+
+ir::Program Importer::import(const Op& entry,
+                             std::unordered_map<std::string, const Op*> functions) {
+  functions_ = std::move(functions);
+  frames_.emplace_back();
+  const auto& declared = entry.regions[0].arguments;
+  Bindings arguments;
+  std::vector<std::string> names;
+  for (const BlockArgument& argument : declared) {
+    // JAX keeps the Python name of an argument in its location.
+    std::string name = unquote(argument.location.name);
+    if (std::ranges::count(names, name) > 0) name.clear();
+    names.push_back(name);
+    arguments.push_back(bind(builder().argument(static_type(argument.type), std::move(name))));
+  }
+  try {
+    const Bindings results = call(unquote(find(entry.attrs, {"sym_name"})->text), arguments);
+    return builder().finish(flatten(results));
+  } catch (const UnknownSize& size) {
+    source_.fail(size.at, "this size is not known at compile time",
+                 "sizes may vary only with loops whose bounds are constants");
+  }
+}
+
+const Binding& Importer::lookup(std::string_view name, size_t at) const {
+  const size_t hash = name.find('#');
+  for (size_t scope = scopes_.size(); scope-- > function_scope_;) {
+    const auto found = scopes_[scope].find(name.substr(0, hash));
+    if (found == scopes_[scope].end()) continue;
+    const size_t member = hash == std::string_view::npos ? 0 : parse_integer(name.substr(hash + 1));
+    if (member < found->second.size()) return found->second[member];
+    source_.fail(at, fmt::format("{} has only {} results", found->first, found->second.size()));
+  }
+  source_.fail(at, fmt::format("{} is not defined", name));
+}
+
+Bindings Importer::lookup_all(const std::vector<Token>& names) const {
+  Bindings bindings;
+  for (const Token& name : names) bindings.push_back(lookup(name.text, name.at));
+  return bindings;
+}
+
+void Importer::define(const Token& name, Bindings bindings) {
+  if (!scopes_.back().emplace(name.text, std::move(bindings)).second) {
+    source_.fail(name.at, fmt::format("{} is defined twice", name.text));
+  }
+}
+
+Bindings Importer::bind(const Values& values) const {
+  Bindings bindings;
+  for (const Value v : values) bindings.push_back(bind(v));
+  return bindings;
+}
+
+Value Importer::value(const Binding& binding) {
+  if (binding.kind == Binding::Kind::Tuple) fail("expected a tensor, but found a tuple");
+  if (binding.kind == Binding::Kind::Index) return index_value(binding.index);
+  if (binding.frame == depth()) return binding.value;
+
+  const ir::Builder& outer = frames_[binding.frame].builder;
+  if (is_literal(outer, binding.value)) return copy_literal(outer, binding.value, builder());
+  Frame& frame = frames_.back();
+  const auto [entry, is_new] = frame.captured.try_emplace({binding.frame, binding.value});
+  if (is_new) {
+    entry->second = builder().argument(outer.type(binding.value));
+    frame.captures.push_back(binding);
+  }
+  return entry->second;
+}
+
+Values Importer::flatten(const Bindings& bindings) {
+  Values values;
+  for (const Binding& binding : bindings) {
+    if (binding.kind == Binding::Kind::Tuple) {
+      values = ir::join(std::move(values), flatten(binding.members));
+    } else {
+      values.push_back(value(binding));
+    }
+  }
+  return values;
+}
+
+Bindings Importer::regroup(const Values& values, const Bindings& model) const {
+  size_t next = 0;
+  const std::function<void(Binding&)> fill = [&](Binding& slot) {
+    if (slot.kind != Binding::Kind::Tuple) slot = bind(values[next++]);
+    std::ranges::for_each(slot.members, fill);
+  };
+  Bindings grouped = model;
+  std::ranges::for_each(grouped, fill);
+  return grouped;
+}
+
+std::optional<ir::Tensor> Importer::known(const Binding& binding) const {
+  if (binding.kind == Binding::Kind::Node) {
+    return frames_[binding.frame].builder.evaluate(binding.value);
+  }
+  if (binding.kind == Binding::Kind::Tuple || !binding.index.is_constant()) return std::nullopt;
+  return ir::Tensor(ir::Scalar::of_int(ElementType::I64, binding.index.constant()));
+}
+
+ir::Affine Importer::index_variable(Value v, ir::Interval range) {
+  variables_.push_back(bind(builder().convert(v, ElementType::I64)));
+  variable_bounds_.push_back(range);
+  return ir::Affine::dim(static_cast<int>(variables_.size()) - 1);
+}
+
+ir::Affine Importer::index_of(const Binding& binding) {
+  if (binding.kind == Binding::Kind::Index) return binding.index;
+  const Value v = value(binding);
+  const ir::Type& type = builder().type(v);
+  if (!ir::is_integer(type.element) ||
+      (type.rank() > 0 && !(lanes_ && type.shape == lanes_->shape))) {
+    fail("expected an index, but found {}", type.str());
+  }
+  if (const auto constant = type.rank() == 0 ? known(binding) : std::nullopt) {
+    return constant->at(0).to_int();
+  }
+  return index_variable(v);
+}
+
+ir::Affine Importer::simplified(const ir::Affine& index) const {
+  const ir::Interval range = range_of(index);
+  return range.low == range.high ? range.low : ir::simplify(index, variable_bounds_);
+}
+
+ir::Interval Importer::range_of(const ir::Affine& index) const {
+  return ir::range_of(index, variable_bounds_);
+}
+
+Value Importer::index_value(const ir::Affine& index) {
+  const bool has_lanes = lanes_ && !index.is_constant();
+  bool varies = false;
+  const auto variable = [&](int dim) {
+    const Value v = value(variables_[dim]);
+    varies |= builder().rank(v) > 0;
+    return v;
+  };
+  if (has_lanes) {
+    const Value in_all_lanes = affine_value(builder(), index, lanes_->shape,
+                                            [&](int dim) { return spread(variable(dim)); });
+    if (varies) return in_all_lanes;
+  }
+  return affine_value(builder(), index, {}, variable);
+}
+
+Bindings Importer::run(const Region& region, const Bindings& arguments) {
+  if (region.ops.empty() || !is_terminator(region.ops.back())) {
+    source_.fail(region.at, "this region does not end with a return or a yield");
+  }
+  return run_part(region, arguments, {}, region.ops.back().operands);
+}
+
+Bindings Importer::run_part(const Region& region, const Bindings& arguments,
+                            const std::vector<const Op*>& left_out,
+                            const std::vector<Token>& yielded) {
+  if (std::ssize(scopes_) - call_depth_ > ir::kMaxNesting) {
+    fail("with calls inlined, nesting is past the limit of {} levels", ir::kMaxNesting);
+  }
+  if (region.arguments.size() != arguments.size()) {
+    fail("the region takes {} arguments, but is given {}", region.arguments.size(),
+         arguments.size());
+  }
+  scopes_.emplace_back();
+  const OnExit leave{[this] { scopes_.pop_back(); }};
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const BlockArgument& argument = region.arguments[i];
+    if (!argument.type.text.empty()) check_type(argument.type, arguments[i], argument.name.text);
+    define(argument.name, {arguments[i]});
+  }
+  for (const Op& op : std::span(region.ops).first(region.ops.size() - 1)) {
+    if (std::ranges::count(left_out, &op) == 0) run_op(op);
+  }
+  if (left_out.empty()) check_operands(region.ops.back());
+  return lookup_all(yielded);
+}
+
+Bindings Importer::call(const std::string& name, const Bindings& arguments) {
+  const Op& function = *functions_.at(name);
+  const size_t caller_scope = std::exchange(function_scope_, scopes_.size());
+  ++call_depth_;
+  const OnExit leave{[&] {
+    function_scope_ = caller_scope;
+    --call_depth_;
+  }};
+  const Region& body = function.regions[0];
+  const Bindings results = run(body, arguments);
+  const Types& declared = signature_of(function).results;
+  if (declared.size() != results.size()) {
+    source_.fail(body.ops.back().at, fmt::format("@{} declares {} results, but returns {}", name,
+                                                 declared.size(), results.size()));
+  }
+  for (size_t i = 0; i < results.size(); ++i)
+    check_type(declared[i], results[i], "what is returned");
+  return results;
+}
+
+void Importer::run_op(const Op& op) {
+  if (++ops_run_ > ir::kMaxOps) {
+    source_.fail(op.at, fmt::format("with calls inlined and loops unrolled, the program is past "
+                                    "the limit of {} ops",
+                                    ir::kMaxOps));
+  }
+  const OnExit leave{[this, outer = location_] { set_location(outer); }};
+  set_location(location_of(op));
+  const std::string& origin = location_->origin;
+  const OpReader& reader = reader_for(op, source_);
+  try {
+    for (const TypeSyntax& type : op.types.results) refuse_if_unsupported(type);
+    check_operands(op);
+    Site site{*this, op, reader, builder()};
+    Bindings results = reader.read(site).bindings(*this);
+
+    int64_t named = 0;
+    for (const Op::Results& names : op.results) named += names.count;
+    const auto declared = declared_results(op, reader, results.size());
+    const int64_t stated =
+        op.has_arrow && (named == 0 || named == std::ssize(results)) ? std::ssize(declared) : named;
+    if (stated != std::ssize(results) && (stated > 0 || op.has_arrow)) {
+      fail("{} has {} results here, not {}", op.name, results.size(), stated);
+    }
+    for (size_t i = 0; i < declared.size(); ++i) {
+      check_type(declared[i], results[i], fmt::format("the result of {}", op.name));
+    }
+    auto next = results.begin();
+    for (const Op::Results& names : op.results) {
+      define(names.name, Bindings(next, next + names.count));
+      next += names.count;
+    }
+  } catch (const LocatedError&) {
+    throw;
+  } catch (const Error& error) {
+    source_.fail(op.at, error.what(), origin.empty() ? "" : "this op comes from " + origin);
+  }
+}
+
+void Importer::check_operands(const Op& op) const {
+  const bool lists_all = op.has_arrow || is_terminator(op);
+  if (lists_all && op.types.inputs.size() == op.operands.size()) {
+    for (size_t i = 0; i < op.operands.size(); ++i) {
+      const Token& name = op.operands[i];
+      check_type(op.types.inputs[i], lookup(name.text, name.at), name.text);
+    }
+  }
+  for (const Attr& clause : op.attrs) {
+    for (const Attr& item : clause.items) {
+      if (item.kind != Attr::Kind::Value || !item.type) continue;
+      check_type(*item.type, lookup(item.text, item.at), item.text);
+    }
+  }
+}
+
+Closure Importer::close(const std::vector<ir::Type>& arguments, const Emitter& emit) {
+  frames_.emplace_back().builder.set_location(location_);
+  const OnExit leave{[this] { frames_.pop_back(); }};
+  Values values;
+  for (const ir::Type& type : arguments) values.push_back(builder().argument(type));
+  const Values results = emit(values);
+  return {builder().finish(results), std::move(frames_.back().captures)};
+}
+
+// The bodies of a loop or a branch all take the same values, so each is given every capture.
+Values Importer::add_with_shared_captures(const ir::OpDef& op, Values operands,
+                                          const std::vector<Closure>& closures) {
+  const bool is_loop = &op == &ir::kWhile;
+  const size_t first = is_loop ? 0 : 1, own = operands.size() - first;
+  std::unordered_map<Value, size_t> positions;
+  for (const Closure& closure : closures) {
+    for (const Value v : flatten(closure.captures)) {
+      if (positions.emplace(v, operands.size() - first).second) operands.push_back(v);
+    }
+  }
+  ir::Bodies bodies;
+  for (const Closure& closure : closures) {
+    ir::Builder wrapper;
+    Values all;
+    for (size_t i = first; i < operands.size(); ++i) {
+      all.push_back(wrapper.argument(builder().type(operands[i])));
+    }
+    Values arguments(all.begin(), all.begin() + own);
+    for (const Value v : flatten(closure.captures)) arguments.push_back(all[positions[v]]);
+    Values results = wrapper.call(closure.program, arguments);
+    if (is_loop && !bodies.empty()) results.insert(results.end(), all.begin() + own, all.end());
+    bodies.push_back(ir::make_body(wrapper.finish(results)));
+  }
+  Values results = builder().add_opaque(op, std::move(operands), {std::move(bodies)});
+  if (is_loop) results.resize(own);
+  return results;
+}
+
+Values Importer::add_while(const Values& state, const Emitter& condition, const Emitter& body) {
+  std::vector<ir::Type> types;
+  for (const Value v : state) types.push_back(builder().type(v));
+  const std::vector<Closure> closures{close(types, condition), close(types, body)};
+  return state.empty() ? state : add_with_shared_captures(ir::kWhile, state, closures);
+}
+
+Values Importer::add_counted_loop(Value steps, const Values& state, const Emitter& body) {
+  const Binding limit = bind(steps);
+  const Values results = add_while(
+      ir::join({builder().scalar({ElementType::I64, 0})}, state),
+      [&](const Values& all) {
+        return Values{builder().apply(ir::ScalarOp::Lt, {all[0], value(limit)})};
+      },
+      [&](const Values& all) {
+        const Value next = (Term(builder(), all[0]) + 1).value();
+        return ir::join({next}, body(all));
+      });
+  return {results.begin() + 1, results.end()};
+}
+
+Values Importer::add_case(Value index, const std::vector<Emitter>& branches) {
+  std::vector<Closure> closures;
+  for (const Emitter& branch : branches) closures.push_back(close({}, branch));
+  return add_with_shared_captures(ir::kCase, {index}, closures);
+}
+
+Values Importer::in_lanes(const Ints& shape, const std::function<Values(Lanes&)>& emit) {
+  if (lanes_) fail("a tensor op with a scalar region cannot stand inside another such region");
+  Lanes lanes{shape, static_cast<int>(variables_.size())};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Value iota = builder().iota({ElementType::I64, shape}, axis);
+    lanes.loops.push_back(index_variable(iota, {0, std::max<int64_t>(shape[axis] - 1, 0)}));
+  }
+  lanes_ = std::move(lanes);
+  const OnExit leave{[this] { lanes_.reset(); }};
+  return emit(*lanes_);
+}
+
+Value Importer::spread(Value v) {
+  return lanes_ && builder().rank(v) == 0 ? builder().broadcast(v, lanes_->shape, {}) : v;
+}
+
+void Importer::unrolling(int64_t times, const Region& region, const std::function<void()>& body) {
+  if (times > kMaxUnrolledOps / unroll_factor_ / std::max<int64_t>(count_ops(region), 1)) {
+    fail("sizes vary in this loop, and unrolling it would pass the limit of {} ops",
+         kMaxUnrolledOps);
+  }
+  const OnExit leave{[this, outer = unroll_factor_] { unroll_factor_ = outer; }};
+  unroll_factor_ *= std::max<int64_t>(times, 1);
+  body();
+}
+
+void Importer::set_location(std::shared_ptr<const Location> location) {
+  builder().set_location(location);
+  location_ = std::move(location);
+}
+
+// JAX's shared helper functions name no line of the user's; their callers do.
+std::shared_ptr<const Location> Importer::location_of(const Op& op) {
+  auto& own = locations_[&op];
+  if (!own)
+    own = std::make_shared<Location>(Location{source_.place(op.at), origin_of(op.location, 0)});
+  if (!own->origin.empty() || !location_ || location_->origin.empty()) return own;
+  return std::make_shared<Location>(Location{own->place, location_->origin});
+}
+
+std::string Importer::origin_of(const LocationSyntax& location, int depth) {
+  for (const std::string_view alias : location.aliases) {
+    const auto definition = file_.location_aliases.find(alias);
+    if (definition == file_.location_aliases.end() || depth > ir::kMaxNesting) continue;
+    if (alias_origins_.try_emplace(alias).second) {
+      alias_origins_[alias] = origin_of(definition->second, depth + 1);
+    }
+    if (!alias_origins_[alias].empty()) return alias_origins_[alias];
+  }
+  return location.file.empty() ? "" : fmt::format("{}:{}", unquote(location.file), location.line);
+}
+
+const ir::Tensor& Importer::elements(const Attr& attr) {
+  if (const auto found = elements_.find(attr.at); found != elements_.end()) return found->second;
+  if (attr.kind != Attr::Kind::Dense && attr.kind != Attr::Kind::Resource) {
+    source_.fail(attr.at, "expected dense<...> or dense_resource<...>");
+  }
+  const ir::Type type = static_type(*attr.type);
+  if (attr.kind == Attr::Kind::Dense) {
+    return elements_[attr.at] = source_.locate(
+               attr.at, [&] { return parse_dense(Lexer(source_, attr.body), type); });
+  }
+  const auto blob = file_.resources.find(unquote(attr.text));
+  if (blob == file_.resources.end()) {
+    source_.fail(attr.at,
+                 attr.text == "__elided__"
+                     ? "the values of this constant were elided when the program was printed"
+                     : fmt::format("the file has no resource named {}", attr.text),
+                 "print the program again without an element limit");
+  }
+  return elements_[attr.at] =
+             source_.locate(blob->second.at, [&] { return parse_blob(blob->second.text, type); });
+}
+
+std::span<const Attr> Importer::fields(const Attr& attr) {
+  if (attr.kind != Attr::Kind::Opaque) return attr.items;
+  const auto [entry, is_new] = fields_.try_emplace(attr.body);
+  if (is_new) entry->second = AttributeParser(Lexer(source_, attr.body), file_.arena).fields();
+  return entry->second;
+}
+
+void Importer::refuse_if_unsupported(const TypeSyntax& syntax) const {
+  for (const TypeSyntax& member : syntax.members) refuse_if_unsupported(member);
+  if (syntax.kind != TypeSyntax::Kind::Unsupported) return;
+  const std::string_view name = syntax.text;
+  const std::string_view kind = name.starts_with("complex")  ? "complex type"
+                                : name.starts_with("!quant") ? "quantized type"
+                                : name.starts_with("f8")     ? "8-bit float type"
+                                                             : "type";
+  source_.fail(syntax.at, fmt::format("the {} {:.80} is not supported", kind, name),
+               "values are ranked tensors of i1, i8 to i64, ui8 to ui64, f16, bf16, f32 or f64");
+}
+
+ir::Type Importer::static_type(const TypeSyntax& syntax) const {
+  refuse_if_unsupported(syntax);
+  if (syntax.kind == TypeSyntax::Kind::Tuple) {
+    source_.fail(syntax.at, "expected a tensor, but found a tuple");
+  }
+  if (ir::contains(syntax.type.shape, kDynamic)) {
+    source_.fail(syntax.at, fmt::format("{} has a symbolic shape", syntax.text), kSymbolicAdvice);
+  }
+  source_.locate(syntax.at, [&] { ir::check_limits(syntax.type); });
+  return syntax.type;
+}
+
+void Importer::check_type(const TypeSyntax& declared, const Binding& binding,
+                          std::string_view what) const {
+  refuse_if_unsupported(declared);
+  const bool is_tuple = binding.kind == Binding::Kind::Tuple;
+  if (is_tuple || declared.kind == TypeSyntax::Kind::Tuple) {
+    if (!is_tuple || declared.kind != TypeSyntax::Kind::Tuple ||
+        declared.members.size() != binding.members.size()) {
+      source_.fail(declared.at, fmt::format("{} and this type are not tuples of one size", what));
+    }
+    for (size_t i = 0; i < binding.members.size(); ++i) {
+      check_type(declared.members[i], binding.members[i], what);
+    }
+    return;
+  }
+  static const ir::Type kIndex{ElementType::I64, {}};
+  const ir::Type& actual = binding.kind == Binding::Kind::Index
+                               ? kIndex
+                               : frames_[binding.frame].builder.type(binding.value);
+  const bool fits =
+      (lanes_ && declared.kind == TypeSyntax::Kind::Scalar && actual.shape == lanes_->shape) ||
+      std::ranges::equal(declared.type.shape, actual.shape,
+                         [](int64_t a, int64_t b) { return a == b || a == kDynamic; });
+  if (!fits || actual.element != declared.type.element) {
+    source_.fail(declared.at, fmt::format("{} has the type {}, but is declared as {}", what,
+                                          actual.str(), declared.text));
+  }
+}
+
+}  // namespace isoform::formats::mlir

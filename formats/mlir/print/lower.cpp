@@ -1,0 +1,167 @@
+#include "formats/mlir/print/lower.h"
+
+#include <algorithm>
+
+#include "formats/mlir/expand.h"
+#include "ir/compose.h"
+
+namespace isoform::formats::mlir {
+namespace {
+
+using ir::Ints;
+using ir::Node;
+using ir::Value;
+using ir::Values;
+
+ir::Body lower_body(const ir::Program& body, const Lowering& lowering) {
+  return ir::make_body(lower(body, lowering));
+}
+
+/// In text a branch names outer values, so it cannot tell two equal operands apart, and a reader
+/// moves the constants among them inside.
+Values lower_case(ir::Builder& b, const Node& node, const Values& operands,
+                  const Lowering& lowering) {
+  const std::span<const Value> given = std::span(operands).subspan(1);
+  Values passed;
+  for (const Value v : given) {
+    if (!is_literal(b, v) && std::ranges::count(passed, v) == 0) passed.push_back(v);
+  }
+  ir::Bodies branches;
+  for (const ir::Body& branch : node.bodies()) {
+    ir::Builder inner;
+    for (const Value v : passed) inner.argument(b.type(v));
+    Values arguments;
+    for (const Value v : given) {
+      arguments.push_back(is_literal(b, v)
+                              ? copy_literal(b, v, inner)
+                              : static_cast<Value>(std::ranges::find(passed, v) - passed.begin()));
+    }
+    branches.push_back(lower_body(inner.finish(inner.call(*branch, arguments)), lowering));
+  }
+  Term index(b, operands[0]);
+  if (index.element() != ElementType::I32) {
+    const Term wide = index.to(ElementType::I64);
+    index = select((wide >= 0) & (wide < static_cast<double>(branches.size())), wide, -1)
+                .to(ElementType::I32);
+  }
+  return b.add_opaque(ir::kCase, ir::join({index.value()}, passed), {std::move(branches)});
+}
+
+Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
+                    const Lowering& lowering) {
+  if (node.is(ir::kCase)) return lower_case(b, node, operands, lowering);
+  ir::Bodies bodies;
+  for (const ir::Body& body : node.bodies()) bodies.push_back(lower_body(*body, lowering));
+  if (node.is(ir::kFold)) {
+    const auto middle = operands.begin() + std::ssize(operands) / 2;
+    return ir::reduce_with(b, {operands.begin(), middle}, {middle, operands.end()},
+                           node.ints("axes"), bodies[0]);
+  }
+  std::vector<ir::Attribute> attrs = node.attrs.values();
+  attrs.back() = std::move(bodies);
+  return b.add_opaque(*node.op, operands, std::move(attrs));
+}
+
+Value keep(ir::Builder& b, const Node& node, const Values& operands) {
+  if (node.is(ir::kConstant)) return b.constant(node.value());
+  if (node.is(ir::kTranspose)) return b.transpose(operands[0], node.ints("perm"));
+  if (node.is(ir::kReshape)) return b.reshape(operands[0], node.type.shape);
+  if (node.is(ir::kBroadcastInDim))
+    return b.broadcast(operands[0], node.type.shape, node.ints("dims"));
+  if (node.is(ir::kConvert)) return b.convert(operands[0], node.type.element);
+  if (node.is(ir::kBitcastConvert)) return b.bitcast(operands[0], node.type.element);
+  return b.copy(node, operands);
+}
+
+/// The plain tensor with each tiled axis split into a count and a tile.
+struct SplitAxes {
+  Ints padded, split;
+  Ints to_packed;  ///< The transpose from `split` to the packed tensor.
+
+  SplitAxes(const Node& node, const Ints& plain) : padded(plain) {
+    const Ints &pos = node.ints("pos"), &tiles = node.ints("tiles");
+    Ints count_axes;
+    for (int64_t axis = 0; axis < std::ssize(plain); ++axis) {
+      const auto tiled = std::ranges::find(pos, axis);
+      const int64_t tile = tiled == pos.end() ? 1 : tiles[tiled - pos.begin()];
+      count_axes.push_back(std::ssize(split));
+      split.push_back((plain[axis] + tile - 1) / tile);
+      padded[axis] = split.back() * tile;
+      if (tiled != pos.end()) split.push_back(tile);
+    }
+    to_packed = ir::pick(count_axes, node.ints("outer"));
+    for (const int64_t axis : pos) to_packed.push_back(count_axes[axis] + 1);
+  }
+};
+
+}  // namespace
+
+ir::Program lower(const ir::Program& program, const Lowering& lowering) {
+  ir::Builder b;
+  std::vector<Values> lowered;
+  const auto lowered_values = [&](Values values) {
+    for (Value& v : values) v = lowered[v][0];
+    return values;
+  };
+  for (const Node& node : program.nodes()) {
+    if (node.is(ir::kArgument)) {
+      lowered.push_back({b.argument(node.type, program.argument_names()[lowered.size()])});
+    } else if (node.is(ir::kResult)) {
+      lowered.push_back({lowered[node.operands[0]][node.number("index")]});
+    } else if (const Values operands = lowered_values(node.operands);
+               auto replaced = lowering(b, node, operands)) {
+      lowered.push_back(std::move(*replaced));
+    } else {
+      lowered.push_back(node.op->has(ir::kOpaque) ? lower_opaque(b, node, operands, lowering)
+                                                  : Values{keep(b, node, operands)});
+    }
+  }
+  return b.finish(lowered_values(program.results()), program.result_names());
+}
+
+Value expand_pack(ir::Builder& b, const Node& pack, const Values& operands) {
+  Value x = operands[0];
+  const SplitAxes axes(pack, b.shape(x));
+  if (axes.padded != b.shape(x)) {
+    Ints high = axes.padded;
+    for (int k = 0; k < b.rank(x); ++k) high[k] -= b.shape(x)[k];
+    x = b.pad(x, operands[1], Ints(high.size(), 0), high);
+  }
+  return b.transpose(b.reshape(x, axes.split), axes.to_packed);
+}
+
+Value expand_unpack(ir::Builder& b, const Node& unpack, Value x) {
+  const Ints& plain = unpack.type.shape;
+  const SplitAxes axes(unpack, plain);
+  x = b.reshape(b.transpose(x, ir::inverse(axes.to_packed)), axes.padded);
+  return axes.padded == plain ? x : b.slice(x, Ints(plain.size(), 0), plain);
+}
+
+Values print_order(const ir::Program& program, const std::function<Values(Value)>& operands_of) {
+  Values order;
+  std::vector<bool> seen(program.size());
+  // A node comes up twice: first to push its operands, then, complemented, to take its place.
+  for (Values pending(program.results().rbegin(), program.results().rend()); !pending.empty();) {
+    const Value v = pending.back();
+    pending.pop_back();
+    if (v < 0) {
+      order.push_back(~v);
+    } else if (!seen[v]) {
+      seen[v] = true;
+      pending.push_back(~v);
+      const Values operands = operands_of(v);
+      pending.insert(pending.end(), operands.rbegin(), operands.rend());
+    }
+  }
+  return order;
+}
+
+std::vector<ir::Type> result_types(const ir::Program& program, Value v) {
+  const Node& node = program[v];
+  if (!node.op->has(ir::kOpaque)) return {node.type};
+  std::vector<ir::SymbolicType> operands;
+  for (const Value operand : node.operands) operands.push_back(ir::symbolic(program[operand].type));
+  return node.op->infer_results(ir::OpView(*node.op, operands, node.attrs.values()));
+}
+
+}  // namespace isoform::formats::mlir

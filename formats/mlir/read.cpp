@@ -1,0 +1,159 @@
+#include "formats/mlir/read.h"
+
+#include <algorithm>
+
+#include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/syntax/parser.h"
+#include "ir/limits.h"
+
+namespace isoform::formats::mlir {
+namespace {
+
+using Functions = std::unordered_map<std::string, const Op*>;
+
+void refuse_other_formats(const Source& source) {
+  const std::string_view text = source.text();
+  const auto refuse = [&](std::string_view what, std::string_view advice) {
+    throw LocatedError(
+        fmt::format("{}: error: this is {}, not MLIR text\nnote: {}", source.name(), what, advice));
+  };
+  if (text.starts_with("ML\xEFR")) {
+    refuse("MLIR bytecode", "pass the text that mlir_module() or as_text() gives");
+  }
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    refuse("UTF-16", "save the file as UTF-8");
+  }
+  constexpr size_t kSniffedBytes = 64;
+  if (text.substr(0, kSniffedBytes).find('\0') != std::string_view::npos) {
+    refuse("binary data",
+           "if it is from Exported.serialize(), pass jax.export.deserialize(b).mlir_module()");
+  }
+  if (Lexer(source).at("HloModule")) {
+    refuse("HLO text", "use jax.jit(f).lower(...).as_text(), which gives StableHLO");
+  }
+}
+
+void collect_functions(const Source& source, const std::vector<Op>& ops, Functions& functions) {
+  for (const Op& op : ops) {
+    if (op.name == "builtin.module" && !op.regions.empty()) {
+      collect_functions(source, op.regions[0].ops, functions);
+    }
+    if (op.name != "func.func" || op.regions.empty() || op.regions[0].ops.empty()) continue;
+    const Attr* name = find(op.attrs, {"sym_name"});
+    if (!name) source.fail(op.at, "this function has no name");
+    source.locate(op.at, [&] { signature_of(op); });
+    if (!functions.emplace(unquote(name->text), &op).second) {
+      source.fail(name->at, fmt::format("@{} is defined twice", unquote(name->text)));
+    }
+  }
+}
+
+const Op& find_entry(const Source& source, const Functions& functions) {
+  if (const auto main = functions.find("main"); main != functions.end()) return *main->second;
+  std::vector<const Op*> candidates;
+  for (const auto& [name, function] : functions) {
+    const Attr* visibility = find(function->attrs, {"sym_visibility"});
+    if (functions.size() == 1 || !visibility || unquote(visibility->text) == "public") {
+      candidates.push_back(function);
+    }
+  }
+  if (candidates.size() == 1) return *candidates[0];
+  source.fail(0, functions.empty() ? "there is no function here" : "no function is named @main",
+              "a program is a func.func named @main, or a file's only public function");
+}
+
+void refuse_platform_argument(const Source& source, const Op& entry) {
+  std::vector<std::span<const Attr>> lists;
+  for (const BlockArgument& argument : entry.regions[0].arguments) lists.push_back(argument.attrs);
+  if (const Attr* generic = find(entry.attrs, {"arg_attrs"})) {
+    for (const Attr& dict : generic->items) lists.push_back(dict.items);
+  }
+  for (const std::span<const Attr> attrs : lists) {
+    const Attr* constant = find(attrs, {"jax.global_constant"});
+    if (constant && unquote(constant->text) == "_platform_index") {
+      source.fail(constant->at, "this program was exported for several platforms",
+                  "export for cpu alone: jax.export.export(f, platforms=[\"cpu\"])");
+    }
+  }
+}
+
+/// Measures what inlining would make, in time linear in the text, and refuses what is too much.
+class CallChecker {
+ public:
+  CallChecker(const Source& source, const Functions& functions)
+      : source_(source), functions_(functions) {}
+
+  void check(const Op& entry) { measure_function(entry, entry.at, 0); }
+
+ private:
+  struct Size {
+    int64_t ops = 0;
+    int calls = 0;  ///< The longest chain.
+  };
+
+  Size measure_function(const Op& function, size_t at, int callers) {
+    const auto [entry, is_new] = sizes_.try_emplace(&function);
+    if (!is_new && !entry->second) source_.fail(at, "recursive calls are not supported");
+    if (callers + (is_new ? 0 : entry->second->calls) > ir::kMaxCallDepth) {
+      source_.fail(at, fmt::format("the call depth is past the limit of {}", ir::kMaxCallDepth));
+    }
+    if (!is_new) return *entry->second;
+
+    // Regions are walked from a list, so that the stack grows with calls alone.
+    Size size;
+    for (std::vector<const Region*> pending{function.regions.data()}; !pending.empty();) {
+      const Region& region = *pending.back();
+      pending.pop_back();
+      for (const Op& op : region.ops) {
+        for (const Region& inner : op.regions) pending.push_back(&inner);
+        add(op, callers, size);
+      }
+    }
+    return *(sizes_[&function] = size);
+  }
+
+  void add(const Op& op, int callers, Size& size) {
+    ++size.ops;
+    if (const Attr* callee = callee_of(op)) {
+      const auto found = functions_.find(unquote(callee->text));
+      if (found == functions_.end()) {
+        source_.fail(callee->at, fmt::format("@{} has no definition in this file", callee->text));
+      }
+      const Size inner = measure_function(*found->second, op.at, callers + 1);
+      size.ops += inner.ops;
+      size.calls = std::max(size.calls, inner.calls + 1);
+    }
+    if (size.ops > ir::kMaxOps) {
+      source_.fail(op.at, fmt::format("with calls inlined, the program is past the limit of {} ops",
+                                      ir::kMaxOps));
+    }
+  }
+
+  const Source& source_;
+  const Functions& functions_;
+  std::unordered_map<const Op*, std::optional<Size>> sizes_;
+};
+
+bool may_have_own_syntax(std::string_view name) {
+  constexpr std::string_view kParsedWithoutReader[] = {"builtin.module", "func.func", "sdy.mesh",
+                                                       "stablehlo.custom_call"};
+  return name.find('.') != std::string_view::npos && !is_terminator({.name = name}) &&
+         std::ranges::count(kParsedWithoutReader, name) == 0;
+}
+
+}  // namespace
+}  // namespace isoform::formats::mlir
+
+isoform::ir::Program isoform::formats::read_mlir(const Source& source) {
+  using namespace mlir;
+  refuse_other_formats(source);
+  File file = parse_file(source, [&](const Token& name) {
+    if (may_have_own_syntax(name.text)) reader_for({.name = name.text, .at = name.at}, source);
+  });
+  Functions functions;
+  collect_functions(source, file.ops, functions);
+  const Op& entry = find_entry(source, functions);
+  refuse_platform_argument(source, entry);
+  CallChecker(source, functions).check(entry);
+  return source.locate(entry.at, [&] { return Importer(source, file).import(entry, functions); });
+}
