@@ -86,8 +86,6 @@ Arrangement arrange_dots(const Nest& nest, const Product& product, Orientation o
 std::optional<Arrangement> cheapest_arrangement(const Nest& nest, const Product& product,
                                                 const ir::Target& target) {
   if (!product.even_read(0) || !product.even_read(1)) return std::nullopt;
-  if (!std::ranges::all_of(product.guard, [](const auto& c) { return period_of(c).has_value(); }))
-    return std::nullopt;
   std::vector<Arrangement> options;
   for (const Orientation orientation : orientations(product)) {
     if (product.stride(orientation.vector_factor, orientation.column_dim) == 1) {
