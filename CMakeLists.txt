@@ -9,6 +9,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 option(ISOFORM_TESTS "Build the tests" OFF)
+option(ISOFORM_PYTHON "Build the Python package" OFF)
 
 include(cmake/Components.cmake)
 
@@ -28,3 +29,7 @@ foreach(folder support ir formats egraph rules extract verify runtime codegen/pl
     add_subdirectory(${folder})
   endif()
 endforeach()
+
+if(ISOFORM_PYTHON)
+  add_subdirectory(python)
+endif()

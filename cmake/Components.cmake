@@ -1,11 +1,14 @@
-# isoform_component(NAME [PUBLIC libs...] [PRIVATE libs...])
+# isoform_component(NAME [EXCEPT subfolder] [PUBLIC libs...] [PRIVATE libs...] [TEST libs...])
 #
 # Makes the static library isoform_NAME from the sources below the current folder, and the test
 # program test_NAME from the same folder under tests/. One target a folder, so that a dependency
 # in the wrong direction fails to link.
 function(isoform_component name)
-  cmake_parse_arguments(arg "" "" "PUBLIC;PRIVATE;TEST" ${ARGN})
+  cmake_parse_arguments(arg "" "EXCEPT" "PUBLIC;PRIVATE;TEST" ${ARGN})
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  if(arg_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "/${name}/${arg_EXCEPT}/[^/]*$")
+  endif()
   add_library(isoform_${name} STATIC ${sources})
   target_include_directories(isoform_${name}
     PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)

@@ -1,0 +1,75 @@
+#include "driver/arrays.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+
+namespace isoform {
+
+int64_t TensorType::count() const { return ir::product(shape); }
+int64_t TensorType::bytes() const { return driver::to_ir(*this).bytes(); }
+std::string TensorType::str() const { return driver::to_ir(*this).str(); }
+
+Array::Array(TensorType type) : Array(driver::to_public(ir::Tensor(driver::to_ir(type)))) {}
+
+Array::Array(TensorType type, void* data, std::shared_ptr<const void> owner)
+    : type_(std::move(type)), data_(std::move(owner), data) {
+  ir::check_limits(driver::to_ir(type_));
+}
+
+void Array::require(ElementType element, int64_t count) const {
+  if (element != type_.element || count != type_.count()) {
+    fail("an array of {} does not hold {} values of {}", type_.str(), count, ir::name(element));
+  }
+}
+
+namespace driver {
+namespace {
+
+std::vector<Parameter> named(const std::vector<std::string>& names,
+                             const std::vector<ir::Type>& types) {
+  std::vector<Parameter> parameters;
+  for (size_t k = 0; k < names.size(); ++k) parameters.push_back({names[k], to_public(types[k])});
+  return parameters;
+}
+
+}  // namespace
+
+ir::Tensor to_ir(const Array& array) {
+  return {to_ir(array.type()), array.data(), std::make_shared<Array>(array)};
+}
+
+Array to_public(const ir::Tensor& tensor) {
+  const auto owner = std::make_shared<ir::Tensor>(tensor);
+  return {to_public(tensor.type()), owner->data(), owner};
+}
+
+ir::Tensor snapshot(const Array& array) {
+  ir::Tensor copy(to_ir(array.type()));
+  std::ranges::copy(to_ir(array).bytes(), copy.data());
+  return copy;
+}
+
+std::vector<Parameter> arguments_of(const ir::Program& program) {
+  return named(program.argument_names(), program.argument_types());
+}
+
+std::vector<Parameter> results_of(const ir::Program& program) {
+  return named(program.result_names(), program.result_types());
+}
+
+void check_arguments(std::span<const Parameter> expected, std::span<const Array> given) {
+  if (given.size() != expected.size()) {
+    fail("the program takes {} argument{}, not {}", expected.size(),
+         expected.size() == 1 ? "" : "s", given.size());
+  }
+  for (size_t k = 0; k < given.size(); ++k) {
+    if (given[k].type() != expected[k].type) {
+      fail("argument {} ('{}') must be {}, not {}", k, expected[k].name, expected[k].type.str(),
+           given[k].type().str());
+    }
+  }
+}
+
+}  // namespace driver
+}  // namespace isoform

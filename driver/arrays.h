@@ -1,0 +1,27 @@
+#pragma once
+
+// Between the public arrays and the IR's tensors, without copying.
+
+#include <span>
+#include <vector>
+
+#include "ir/program.h"
+#include "isoform/array.h"
+
+namespace isoform::driver {
+
+inline ir::Type to_ir(const TensorType& type) { return {type.element, type.shape}; }
+inline TensorType to_public(const ir::Type& type) { return {type.element, type.shape}; }
+
+ir::Tensor to_ir(const Array& array);
+Array to_public(const ir::Tensor& tensor);
+/// A tensor that later changes to the array do not reach.
+ir::Tensor snapshot(const Array& array);
+
+std::vector<Parameter> arguments_of(const ir::Program& program);
+std::vector<Parameter> results_of(const ir::Program& program);
+
+/// An Error names the first array that does not fit its parameter.
+void check_arguments(std::span<const Parameter> expected, std::span<const Array> given);
+
+}  // namespace isoform::driver

@@ -1,0 +1,121 @@
+#include "driver/cli/program_flags.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+
+#include "driver/arrays.h"
+#include "driver/report.h"
+#include "formats/arrays/npy.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace isoform::cli {
+namespace {
+
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
+}
+
+/// Splits "NAME=VALUE". A name of digits is a position.
+std::pair<ArgumentKey, std::string> split_binding(const std::string& text, std::string_view usage) {
+  const size_t equals = text.find('=');
+  if (equals == 0 || equals == std::string::npos) {
+    throw UsageError(fmt::format("expected {}, not '{}'", usage, text));
+  }
+  const std::string name = text.substr(0, equals);
+  const auto position = parse_number<int>(name);
+  return {position ? ArgumentKey(*position) : name, text.substr(equals + 1)};
+}
+
+Shape parse_shape(const std::string& text) {
+  Shape shape;
+  for (size_t begin = 0; !text.empty() && begin <= text.size();) {
+    const size_t end = std::min(text.find_first_of("x,", begin), text.size());
+    const auto size = parse_number<int64_t>(std::string_view(text).substr(begin, end - begin));
+    if (!size || *size < 0) throw UsageError(fmt::format("'{}' is not a shape like 1x128", text));
+    shape.push_back(*size);
+    begin = end + 1;
+  }
+  return shape;
+}
+
+}  // namespace
+
+std::vector<Option> ProgramFlags::reading_options(std::vector<Option> own) {
+  own.insert(own.begin(),
+             {"PROGRAM", &path, "MLIR text, an ONNX model, or - for standard input", {}, true});
+  return ir::join(
+      std::move(own),
+      {{"--constant", &constants, "ARG=FILE.npy: fixes an argument, by position or name"},
+       {"--shape", &shapes, "NAME=1x128: the shape of an ONNX input, or a dimension's size"}});
+}
+
+std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
+  return ir::join(reading_options(std::move(own)),
+                  {{"--numerics",
+                    &numerics,
+                    "What rewrites may change; relaxed by default",
+                    {"strict", "relaxed"}},
+                   {"--no-optimize", &no_optimize, "Applies no rule"},
+                   {"--rules", &rules, "A file of your own rules, which are proved first"},
+                   {"--allow-unproved-rules", &allow_unproved,
+                    "Takes rules that are neither proved nor refuted"},
+                   {"--disable-rule", &disabled_rules, "Leaves out a rule by name"},
+                   {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
+                   {"--node-limit", &limits.nodes, "Nodes that rules may add"},
+                   {"--match-limit", &limits.matches, "Matches to try"},
+                   {"--iteration-limit", &limits.iterations, "Rounds of matching"},
+                   {"--time-limit", &limits.seconds, "Seconds of saturation"},
+                   {"--threads", &threads, "The most threads that a call uses"},
+                   {"--report", &report, "Writes the report, as JSON"},
+                   {"-q,--quiet", &quiet, "Prints no summary or progress"}});
+}
+
+Model ProgramFlags::model() const {
+  return path == "-" ? Model::parse(read_file("/dev/stdin"), "<stdin>") : Model::read(path);
+}
+
+Bindings ProgramFlags::bindings() const {
+  Bindings result;
+  for (const std::string& text : shapes) {
+    const auto [key, shape] = split_binding(text, "--shape NAME=1x128");
+    result.shapes[key] = parse_shape(shape);
+  }
+  for (const std::string& text : constants) {
+    const auto [key, file] = split_binding(text, "--constant ARG=FILE.npy");
+    result.constants.insert_or_assign(key, driver::to_public(formats::read_npy(file)));
+  }
+  return result;
+}
+
+Options ProgramFlags::options() const {
+  Options result{.numerics = numerics == "strict" ? Numerics::Strict : Numerics::Relaxed,
+                 .optimize = !no_optimize,
+                 .allow_unproved_rules = allow_unproved,
+                 .disabled_rules = disabled_rules,
+                 .limits = limits,
+                 .extraction = extraction == "exact" ? Extraction::Exact : Extraction::Fast,
+                 .threads = static_cast<int>(std::min<int64_t>(threads.value_or(0), INT32_MAX)),
+                 .interrupted = interrupted};
+  for (const std::string& file : rules) result.rules.push_back(RuleFile::read(file));
+  if (!quiet && isatty(STDERR_FILENO)) result.progress = show_progress;
+  return result;
+}
+
+void ProgramFlags::save_report(const std::string& json) const {
+  show_progress("");
+  if (!report.empty()) write_output(report, json);
+}
+
+void ProgramFlags::conclude(const std::string& json) const {
+  save_report(json);
+  if (!quiet) std::fputs(driver::summarize(json).c_str(), stderr);
+}
+
+}  // namespace isoform::cli

@@ -1,0 +1,156 @@
+#include "driver/pipeline.h"
+
+#include <algorithm>
+
+#include "driver/arrays.h"
+#include "driver/cache.h"
+#include "driver/report.h"
+#include "runtime/thread_pool.h"
+#include "support/error.h"
+#include "support/file.h"
+#include "support/stopwatch.h"
+#include "verify/prove.h"
+
+namespace isoform {
+namespace driver {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+void announce(const Options& options, std::string_view stage) {
+  if (options.interrupted && options.interrupted()) throw Interrupted();
+  if (options.progress) options.progress(stage);
+}
+
+/// Adds a user's rule if the prover allows it.
+void admit(rules::Rule rule, const Options& options, OptimizeOptions& to, Outcome& outcome) {
+  announce(options, "proving " + rule.name);
+  const verify::RuleProof proof = verify::prove(rule);
+  if (proof.verdict == ir::Verdict::Refuted) {
+    throw CheckFailed(fmt::format("{}: error: rule '{}' is wrong\n{}",
+                                  rule.source->place(rule.offset), rule.name, proof.detail));
+  }
+  if (proof.verdict == ir::Verdict::Unknown) {
+    if (!options.allow_unproved_rules) {
+      throw CheckFailed(fmt::format(
+          "{}: error: rule '{}' could not be proved: {}\n"
+          "note: --allow-unproved-rules (allow_unproved_rules in the libraries) takes it anyway",
+          rule.source->place(rule.offset), rule.name, proof.detail));
+    }
+    to.unproved_rules.push_back(rule.name);
+  }
+  outcome.user_rules.push_back({rule.name, proof.verdict, proof.scope});
+  to.rules.push_back(std::move(rule));
+}
+
+rules::SaturationLimits saturation_limits(const Options& options) {
+  rules::SaturationLimits limits{.interrupted = options.interrupted};
+  limits.nodes = options.limits.nodes.value_or(limits.nodes);
+  limits.matches = options.limits.matches.value_or(limits.matches);
+  limits.iterations = options.limits.iterations.value_or(limits.iterations);
+  limits.seconds = options.limits.seconds.value_or(limits.seconds);
+  if (limits.nodes <= 0 || limits.matches <= 0 || limits.iterations <= 0 || !(limits.seconds > 0)) {
+    fail("a saturation limit must be positive");
+  }
+  return limits;
+}
+
+}  // namespace
+
+ir::Target host_for(const Options& options) {
+  if (options.threads < 0) fail("the number of threads must be positive, not {}", options.threads);
+  ir::Target target = codegen::host_target();
+  const int available = runtime::available_threads();
+  target.threads = options.threads == 0 ? available : std::min(options.threads, kMaxThreads);
+  return target;
+}
+
+extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
+  return {extract::Audience::OwnKernels, target, options.numerics, codegen::default_rates(target)};
+}
+
+extract::Pricing portable_pricing(const Options& options) {
+  const ir::Target typical;  // Not this machine, so that every machine prints the same text.
+  return {extract::Audience::OtherCompiler, typical, options.numerics,
+          codegen::default_rates(typical)};
+}
+
+Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
+                const Extras& extras) {
+  Outcome outcome{.pricing = pricing,
+                  .was_optimized = options.optimize,
+                  .ops_before = input.size() - input.argument_count()};
+  if (!options.optimize) {
+    outcome.optimized.program = input;
+    outcome.optimized.cost_before = outcome.optimized.cost_after = extract::predict(input, pricing);
+    return outcome;
+  }
+
+  OptimizeOptions how{
+      .pricing = pricing,
+      .disabled_rules = options.disabled_rules,
+      .limits = saturation_limits(options),
+      .method =
+          options.extraction == Extraction::Exact ? extract::Method::Exact : extract::Method::Fast,
+      .dump_egraph = extras.dump_egraph,
+  };
+  if (options.progress) {
+    how.progress = [&](std::string_view stage, int64_t done, int64_t total) {
+      options.progress(total > 1 ? fmt::format("{} {}/{}", stage, done, total)
+                                 : std::string(stage));
+    };
+  }
+  const Stopwatch proving;
+  for (const RuleFile& file : options.rules) {
+    for (rules::Rule& rule : rules::parse_rules(Source(file.name, file.text))) {
+      admit(std::move(rule), options, how, outcome);
+    }
+  }
+  if (!options.rules.empty()) outcome.prove_seconds = proving.seconds();
+  outcome.optimized = optimize(input, how);
+  return outcome;
+}
+
+KernelImage generate(Outcome& outcome, const Options& options, codegen::CompileOptions how) {
+  announce(options, "generate code");
+  const ir::Program& program = outcome.optimized.program;
+  const Stopwatch compiling;
+  how.numerics = options.numerics;
+  codegen::Compiled compiled = codegen::compile(program, outcome.pricing.target, how);
+  outcome.compile_seconds = compiling.seconds();
+  outcome.kernels = compiled.kernels;
+  outcome.workspace_bytes = compiled.workspace_bytes;
+  return {arguments_of(program), results_of(program), report_json(outcome), std::move(compiled)};
+}
+
+}  // namespace driver
+
+std::string_view version() { return ISOFORM_VERSION; }
+
+RuleFile RuleFile::read(const std::filesystem::path& path) {
+  return {path.string(), read_file(path)};
+}
+
+Optimized optimize(const Program& program, const Options& options) {
+  driver::Outcome outcome =
+      driver::rewrite(program.ir(), options, driver::portable_pricing(options));
+  std::string report = driver::report_json(outcome);
+  return {Program(std::make_shared<ir::Program>(std::move(outcome.optimized.program))),
+          std::move(report)};
+}
+
+Kernel compile(const Program& program, const Options& options) {
+  using namespace driver;
+  const extract::Pricing pricing = kernel_pricing(options, host_for(options));
+  const std::string key = options.cache ? cache_key(program.ir(), options, pricing) : "";
+  if (auto cached = options.cache ? find_cached(key) : std::nullopt) {
+    cached->report = marked_cached(cached->report);
+    return make_kernel(std::move(*cached));
+  }
+  Outcome outcome = rewrite(program.ir(), options, pricing);
+  KernelImage image = generate(outcome, options);
+  if (options.cache) store_cached(key, image);
+  return make_kernel(std::move(image));
+}
+
+}  // namespace isoform

@@ -1,0 +1,190 @@
+#include "driver/report.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "ir/ops/ops.h"
+#include "support/error.h"
+
+namespace isoform::driver {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr int kReportVersion = 1;
+
+/// Names from a model need not be UTF-8.
+std::string dumped(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+std::string variable_name(ir::Value k) {
+  return k < 26 ? std::string(1, static_cast<char>('a' + k)) : fmt::format("v{}", k);
+}
+
+void write_term(const ir::Program& claim, ir::Value v, std::string& text) {
+  constexpr size_t kLongestSide = 400;  // Shared subterms would make it exponential.
+  const ir::Node& node = claim[v];
+  if (text.size() > kLongestSide) {
+    text += "...";
+  } else if (node.is(ir::kArgument)) {
+    text += variable_name(v);
+  } else if (node.is(ir::kConstant)) {
+    text += node.type.rank() == 0 ? node.value().at(0).str() : "constant " + node.type.str();
+  } else if (node.is(ir::kBroadcastInDim) && claim[node.operands[0]].is(ir::kConstant) &&
+             node.ints("dims").empty()) {
+    text += fmt::format("splat({})", claim[node.operands[0]].value().at(0).str());
+  } else {
+    text.append(node.op->name).append("(");
+    for (const ir::Value operand : node.operands) {
+      write_term(claim, operand, text);
+      text += ", ";
+    }
+    for (size_t k = 0; k < node.op->attrs.size(); ++k) {
+      if (node.op->attrs[k].kind != ir::AttrKind::Regions) {
+        text += ir::str(node.op->attrs[k], node.attrs[k]) + ", ";
+      }
+    }
+    if (text.ends_with(", ")) text.resize(text.size() - 2);
+    text += ")";
+  }
+}
+
+Json step_json(const ir::Step& step) {
+  Json variables = Json::object();
+  for (ir::Value v = 0; v < step.claim.argument_count(); ++v) {
+    variables[variable_name(v)] = step.claim[v].type.str();
+  }
+  const Location location = step.location ? *step.location : Location();
+  return {{"rule", step.rule},
+          {"verdict", verdict_name(step.verdict)},
+          {"numerics", step.numerics == Numerics::Strict ? "strict" : "relaxed"},
+          {"place", location.place},
+          {"origin", location.origin},
+          {"before", claim_side(step.claim, 0)},
+          {"after", claim_side(step.claim, 1)},
+          {"variables", variables}};
+}
+
+Json saturation_json(const Outcome& outcome) {
+  const egraph::Statistics& statistics = outcome.optimized.saturation;
+  Json growth = Json::array(), rules = Json::array();
+  for (const auto& [nodes, classes] : statistics.iterations) growth.push_back({nodes, classes});
+  for (const egraph::RuleStatistics& rule : statistics.rules) {
+    if (rule.matches == 0) continue;
+    rules.push_back({{"rule", rule.name},
+                     {"matches", rule.matches},
+                     {"applied", rule.applied},
+                     {"seconds", rule.seconds}});
+  }
+  return {{"stop_reason", outcome.was_optimized ? name(statistics.stop_reason) : "not_run"},
+          {"nodes", statistics.nodes},
+          {"classes", statistics.classes},
+          {"iterations", statistics.iterations.size()},
+          {"growth", growth},
+          {"rules", rules}};
+}
+
+}  // namespace
+
+std::string_view verdict_name(ir::Verdict verdict) {
+  if (verdict == ir::Verdict::Proved) return "proved";
+  return verdict == ir::Verdict::Refuted ? "refuted" : "unknown";
+}
+
+std::string claim_side(const ir::Program& claim, int side) {
+  std::string text;
+  write_term(claim, claim.results()[side], text);
+  return text;
+}
+
+std::string duration_text(double seconds) {
+  if (seconds >= 0.9995) return fmt::format("{:.2f} s", seconds);
+  if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", seconds * 1e3);
+  if (seconds >= 0.9995e-6) return fmt::format("{:.3g} us", seconds * 1e6);
+  return fmt::format("{:.3g} ns", seconds * 1e9);
+}
+
+std::string report_json(const Outcome& outcome) {
+  const Optimized& optimized = outcome.optimized;
+  const ir::Target& target = outcome.pricing.target;
+  Json steps = Json::array(), left_out = Json::array();
+  for (size_t k = 0; k < optimized.steps.size(); ++k) {
+    steps.push_back(step_json(optimized.steps[k]));
+    steps.back()["trusted"] = optimized.proofs[k].trusted;
+  }
+  for (const ir::Step& step : optimized.left_out) left_out.push_back(step_json(step));
+  Json user_rules = Json::array(), kernels = Json::array();
+  for (const auto& [name, verdict, scope] : outcome.user_rules) {
+    user_rules.push_back({{"rule", name}, {"verdict", verdict_name(verdict)}, {"scope", scope}});
+  }
+  for (const codegen::KernelInfo& kernel : outcome.kernels) {
+    kernels.push_back({{"name", kernel.name}, {"predicted_seconds", kernel.predicted_seconds}});
+  }
+  return dumped({
+      {"version", kReportVersion},
+      {"numerics", outcome.pricing.numerics == Numerics::Strict ? "strict" : "relaxed"},
+      {"target", {{"triple", target.triple}, {"cpu", target.cpu}, {"threads", target.threads}}},
+      {"cached", false},
+      {"cost", {{"before", optimized.cost_before}, {"after", optimized.cost_after}}},
+      {"ops",
+       {{"before", outcome.ops_before},
+        {"after", optimized.program.size() - optimized.program.argument_count()}}},
+      {"saturation", saturation_json(outcome)},
+      {"steps", steps},
+      {"left_out", left_out},
+      {"user_rules", user_rules},
+      {"kernels", kernels},
+      {"workspace_bytes", outcome.workspace_bytes},
+      {"seconds",
+       {{"prove", outcome.prove_seconds},
+        {"saturate", optimized.seconds.saturate},
+        {"extract", optimized.seconds.extract},
+        {"validate", optimized.seconds.validate},
+        {"codegen", outcome.compile_seconds}}},
+  });
+}
+
+std::string marked_cached(const std::string& report) {
+  // Spares parsing a long report. Quotes inside strings are escaped, so this can only be the key.
+  constexpr std::string_view kFresh = "\"cached\": false";
+  return std::string(report).replace(report.find(kFresh), kFresh.size(), "\"cached\": true");
+}
+
+std::string summarize(const std::string& text) {
+  const Json report = Json::parse(text);
+  std::map<std::string, int> uses;
+  int proved = 0;
+  for (const Json& step : report["steps"]) {
+    ++uses[step["rule"]];
+    proved += step["verdict"] == "proved";
+  }
+  std::string rules, stages;
+  for (const auto& [rule, count] : uses) {
+    rules += (rules.empty() ? "" : ", ") + rule + (count > 1 ? fmt::format(" x{}", count) : "");
+  }
+  double total = 0;
+  for (const char* stage : {"prove", "saturate", "extract", "validate", "codegen"}) {
+    const double seconds = report["seconds"][stage];
+    total += seconds;
+    if (seconds > 0)
+      stages += fmt::format("{}{} {}", stages.empty() ? "" : ", ", stage, duration_text(seconds));
+  }
+  const Json& saturation = report["saturation"];
+  const size_t left_out = report["left_out"].size();
+  return fmt::format(
+      "rules       {}\n"
+      "steps       {} of {} proved{}\n"
+      "saturation  {}: {} nodes in {} classes\n"
+      "predicted   {} before, {} after\n"
+      "built in    {} ({}){}\n",
+      rules.empty() ? "none used" : rules, proved, report["steps"].size(),
+      left_out ? fmt::format("; {} more could not be, and were left out", left_out) : "",
+      saturation["stop_reason"].get<std::string>(), saturation["nodes"].get<int64_t>(),
+      saturation["classes"].get<int64_t>(), duration_text(report["cost"]["before"]),
+      duration_text(report["cost"]["after"]), duration_text(total), stages,
+      report["cached"] ? ", earlier: taken from the cache" : "");
+}
+
+}  // namespace isoform::driver

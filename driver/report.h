@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "driver/pipeline.h"
+
+namespace isoform::driver {
+
+/// The JSON that docs/report.md describes.
+std::string report_json(const Outcome& outcome);
+
+/// The report of a kernel that came from the cache.
+std::string marked_cached(const std::string& report);
+
+/// A few lines for a terminal: the rules used, the steps proved, the costs and the time taken.
+std::string summarize(const std::string& report);
+
+/// "1.23 ms".
+std::string duration_text(double seconds);
+
+std::string_view verdict_name(ir::Verdict verdict);
+
+/// One side of a step's claim as a nested expression over a, b, c, ...
+std::string claim_side(const ir::Program& claim, int side);
+
+}  // namespace isoform::driver

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "isoform/array.h"
+
+namespace isoform {
+
+namespace ir {
+class Builder;
+class Program;
+}  // namespace ir
+
+enum class Dialect : uint8_t { StableHlo, Linalg };
+
+/// An argument's position or name.
+using ArgumentKey = std::variant<int, std::string>;
+
+/// What is fixed when a program is read.
+struct Bindings {
+  /// These arguments become weights, which are copied. The program takes the others, in order.
+  std::map<ArgumentKey, Array> constants;
+  /// Shapes for ONNX inputs that leave some open. A symbolic dimension's name takes one size.
+  std::map<ArgumentKey, Shape> shapes;
+};
+
+/// A function of tensors with static shapes. Immutable, and cheap to copy.
+class Program {
+ public:
+  explicit Program(std::shared_ptr<const ir::Program> program) : ir_(std::move(program)) {}
+
+  /// Reads MLIR text (StableHLO, or tensor and linalg) or an ONNX model.
+  static Program read(const std::filesystem::path& path, const Bindings& bindings = {});
+  static Program parse(std::string bytes, const Bindings& bindings = {});
+
+  std::vector<Parameter> arguments() const;
+  std::vector<Parameter> results() const;
+  std::string text(Dialect dialect = Dialect::StableHlo) const;
+
+  /// Evaluates the program as written, slowly: the reference for what a kernel should give.
+  std::vector<Array> interpret(const std::vector<Array>& arguments) const;
+
+  /// isoform's own representation, which is not part of the stable interface.
+  const ir::Program& ir() const { return *ir_; }
+
+ private:
+  std::shared_ptr<const ir::Program> ir_;
+};
+
+/// A file that has been read once, and gives a Program for each set of shapes.
+class Model {
+ public:
+  struct Input {
+    std::string name;
+    TensorType type;  ///< A dimension that is left open is -1.
+    /// Its values decide shapes in the program, so it must be among the constants.
+    bool must_be_constant = false;
+  };
+
+  static Model read(const std::filesystem::path& path);
+  /// `name` stands in messages where a path would.
+  static Model parse(std::string bytes, std::string name = "<input>");
+
+  const std::vector<Input>& inputs() const;
+  /// Whether the bindings leave no shape open. If they do, bind() says what is missing.
+  bool is_settled_by(const Bindings& bindings) const;
+  Program bind(const Bindings& bindings = {}) const;
+
+ private:
+  struct Contents;
+  Model(std::string bytes, std::string name, const std::optional<std::filesystem::path>& folder);
+
+  std::shared_ptr<const Contents> contents_;
+};
+
+/// Makes a Program op by op. An op that is not well typed is an Error.
+class Builder {
+ public:
+  enum class Value : int32_t {};
+  /// A number, a list, an element type, or a name such as "add" (a combiner) or "LT".
+  using Attribute = std::variant<int64_t, std::vector<int64_t>, ElementType, std::string>;
+
+  Builder();
+  Builder(Builder&&) noexcept;
+  Builder& operator=(Builder&&) noexcept;
+  ~Builder();
+
+  Value argument(TensorType type, std::string name = {});
+  Value constant(const Array& value);
+  Value splat(TensorType type, double value);
+  /// Any op that rules can name, with its attributes in the same order: docs/ops.md.
+  Value op(std::string_view name, const std::vector<Value>& operands,
+           const std::vector<Attribute>& attributes = {});
+  /// The product of two matrices.
+  Value matmul(Value a, Value b);
+
+  TensorType type(Value value) const;
+  Program finish(const std::vector<Value>& results) const;
+
+ private:
+  std::unique_ptr<ir::Builder> ir_;
+};
+
+}  // namespace isoform

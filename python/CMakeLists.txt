@@ -1,0 +1,24 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind REQUIRED CONFIG)
+
+nanobind_add_module(_isoform NB_SUPPRESS_WARNINGS module.cpp arrays.cpp)
+target_link_libraries(_isoform PRIVATE isoform_driver Python::NumPy)
+# Shares a process with JAX and ONNX Runtime, so it exports nothing but its entry point.
+target_link_options(_isoform PRIVATE -Wl,--exclude-libs,ALL)
+
+# The build folder holds the whole package, for PYTHONPATH.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/isoform)
+set_target_properties(_isoform PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+file(MAKE_DIRECTORY ${package})
+file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/isoform
+  isoform/*.py isoform/*.pyi isoform/py.typed)
+foreach(module ${modules})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/isoform/${module} ${package}/${module} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  install(TARGETS _isoform LIBRARY DESTINATION isoform)
+  install(TARGETS isoform RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+endif()

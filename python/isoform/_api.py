@@ -1,0 +1,105 @@
+"""The package's functions."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from . import _isoform
+from ._arrays import dense_arguments, in_order, parameters
+from ._kernel import Kernel, ShapeSpecializingKernel, compile_program
+from ._options import Extract, Numerics, PathLike, make_options, require_choice, thread_count
+from ._source import Source
+
+
+def compile(
+    source: Any,
+    *,
+    constants: Mapping[Any, Any] | None = None,
+    shapes: Mapping[Any, Any] | None = None,
+    numerics: Numerics = "relaxed",
+    rules: Iterable[PathLike] = (),
+    threads: int | None = None,
+    optimize: bool = True,
+    cache: bool = True,
+    allow_unproved_rules: bool = False,
+    disabled_rules: Iterable[str] = (),
+    extract: Extract = "fast",
+    limits: dict[str, float] | None = None,
+) -> Kernel:
+    """Optimizes a program, proves each rewrite, and compiles it for this machine.
+
+    `source` is a path, program text, an ONNX model or its bytes, or JAX's Lowered or Exported.
+    `constants` maps an argument's position or name to an array that is fixed now; the kernel takes
+    the other arguments, in order. ONNX inputs with symbolic dimensions take their sizes from
+    `shapes`, or else from each call. `rules` are paths or texts of rule files, proved before use.
+    `limits` may hold "nodes", "matches", "iterations" and "seconds".
+    """
+    options = make_options(
+        numerics=numerics,
+        rules=rules,
+        allow_unproved_rules=allow_unproved_rules,
+        disabled_rules=disabled_rules,
+        optimize=optimize,
+        extract=extract,
+        limits=limits,
+        threads=threads,
+        cache=cache,
+    )
+    read = Source(source, constants, shapes)
+    if not read.is_settled():
+        return ShapeSpecializingKernel(read, options)
+    return compile_program(read.program(), options)
+
+
+@dataclass(frozen=True)
+class Optimized:
+    """A program for another compiler, and what was done to it."""
+
+    text: str
+    report: dict[str, Any] = field(repr=False)
+
+
+def optimize(
+    source: Any,
+    *,
+    constants: Mapping[Any, Any] | None = None,
+    shapes: Mapping[Any, Any] | None = None,
+    numerics: Numerics = "relaxed",
+    rules: Iterable[PathLike] = (),
+    emit: Literal["stablehlo", "linalg"] = "stablehlo",
+    optimize: bool = True,
+    allow_unproved_rules: bool = False,
+    disabled_rules: Iterable[str] = (),
+    extract: Extract = "fast",
+    limits: dict[str, float] | None = None,
+) -> Optimized:
+    """The cheapest equal program, as MLIR text. The arguments are those of `compile`."""
+    require_choice("emit", emit, "stablehlo", "linalg")
+    options = make_options(
+        numerics=numerics,
+        rules=rules,
+        allow_unproved_rules=allow_unproved_rules,
+        disabled_rules=disabled_rules,
+        optimize=optimize,
+        extract=extract,
+        limits=limits,
+    )
+    program, report = Source(source, constants, shapes).program().optimize(options)
+    return Optimized(program.text(emit), json.loads(report))
+
+
+def interpret(source: Any, /, *arguments: Any, **named: Any) -> Any:
+    """Evaluates a program as written, slowly: the reference for what a kernel should give."""
+    read = Source(source, None, None)
+    arrays = read.dense_inputs(in_order(read.open_inputs, arguments, named))
+    program = read.program() if read.is_settled() else read.program_for(arrays)
+    expected = parameters(program.arguments())
+    results = program.interpret(dense_arguments(expected, read.run_time_inputs(arrays)))
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def load(library: PathLike, *, threads: int | None = None) -> Kernel:
+    """Opens a shared library that `isoform compile` wrote."""
+    return Kernel(_isoform.Kernel.load(os.fspath(library), thread_count(threads)))

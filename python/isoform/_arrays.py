@@ -1,0 +1,79 @@
+"""From whatever a caller passes to the dense arrays that kernels take."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._isoform import Error
+
+Array = NDArray[Any]
+
+
+class Parameter(NamedTuple):
+    """An argument or a result. A size that each call settles is -1."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+
+
+def parameters(described: Sequence[Sequence[Any]]) -> list[Parameter]:
+    return [Parameter(name, dtype, tuple(shape)) for name, dtype, shape, *_ in described]
+
+
+def type_text(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
+    return f"{dtype}[{', '.join('?' if size < 0 else str(size) for size in shape)}]"
+
+
+def view(value: Any) -> Array:
+    """A NumPy array of the same memory, where there can be one."""
+    if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
+        try:
+            return np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError):
+            pass  # NumPy's DLPack lacks bf16, which the array's own conversion may give.
+    return np.asarray(value)
+
+
+def dense(value: Any, label: str, dtype: np.dtype[Any] | None = None) -> Array:
+    """Python's numbers and lists have no type of their own, so they take `dtype` if they fit."""
+    try:
+        array = view(value)
+        if dtype is not None and type(value) in (bool, int, float, list, tuple):
+            fitting = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
+            if array.dtype.kind in fitting or array.size == 0:
+                array = np.array(value, dtype)
+    except (ValueError, TypeError, OverflowError, RuntimeError) as error:
+        raise Error(f"{label} is not a usable array: {error}") from None
+    if array.dtype.kind in "OSU":
+        raise Error(f"{label} must be an array, not {type(value).__name__}")
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
+
+
+def require_type(array: Array, label: str, expected: Parameter) -> Array:
+    if array.dtype != expected.dtype or array.shape != expected.shape:
+        want, got = type_text(expected.dtype, expected.shape), type_text(array.dtype, array.shape)
+        raise Error(f"{label} must be {want}, not {got}")
+    return array
+
+
+def in_order(
+    expected: Sequence[Parameter], given: Sequence[Any], named: dict[str, Any]
+) -> list[Any]:
+    names = [parameter.name for parameter in expected]
+    if len(given) > len(names) or set(named) != set(names[len(given) :]):
+        got = f"{len(given)} by position" + "".join(f", {name!r}" for name in named)
+        raise Error(f"the kernel takes {len(names)} arguments ({', '.join(names)}), but got {got}")
+    return [*given, *(named[name] for name in names[len(given) :])]
+
+
+def dense_arguments(expected: Sequence[Parameter], given: Sequence[Any]) -> tuple[Array, ...]:
+    arrays = []
+    for k, (parameter, value) in enumerate(zip(expected, given, strict=True)):
+        label = f"argument {k} ({parameter.name!r})"
+        arrays.append(require_type(dense(value, label, parameter.dtype), label, parameter))
+    return tuple(arrays)

@@ -1,0 +1,157 @@
+"""Compiled programs."""
+
+import json
+import sys
+import time
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from . import _isoform
+from ._arrays import (
+    Array,
+    Parameter,
+    dense_arguments,
+    in_order,
+    parameters,
+    require_type,
+    view,
+)
+from ._isoform import Error
+from ._options import Options
+from ._source import Source
+
+__all__ = ["Kernel", "Parameter", "ShapeSpecializingKernel", "compile_program"]
+
+QUIET_SECONDS = 0.5  # A compile that is over sooner shows no progress.
+MOST_SPECIALIZATIONS = 64
+
+
+class Kernel:
+    """A compiled program. It may be called from many threads, after a fork, and it pickles."""
+
+    def __init__(self, native: _isoform.Kernel) -> None:
+        self._native = native
+
+    def __call__(self, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
+        """Returns one array, or a tuple for several results. `out` takes the caller's arrays."""
+        if out is None and not named:
+            results = self._native.call(arguments)
+            if results is not NotImplemented:
+                return results
+        arrays = dense_arguments(self.arguments, in_order(self.arguments, arguments, named))
+        return self._native.call(arrays) if out is None else self._call_into(arrays, out)
+
+    @cached_property
+    def arguments(self) -> list[Parameter]:
+        return parameters(self._native.arguments())
+
+    @property
+    def results(self) -> list[Parameter]:
+        return parameters(self._native.results())
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """What the optimizer did: the same as `--report` writes."""
+        return dict(json.loads(self._native.report()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _deserialize, (self._native.serialize(),)
+
+    def __repr__(self) -> str:
+        return f"<isoform.Kernel({', '.join(p.name for p in self.arguments)})>"
+
+    def _call_into(self, arrays: tuple[Array, ...], out: Any) -> Any:
+        given = tuple(out) if isinstance(out, tuple | list) else (out,)
+        expected = self.results
+        if len(given) != len(expected):
+            raise Error(f"out must hold {len(expected)} arrays, not {len(given)}")
+        targets: list[Array] = []
+        for k, (value, result) in enumerate(zip(given, expected, strict=True)):
+            if not isinstance(value, np.ndarray) and not hasattr(value, "__dlpack__"):
+                raise Error(f"out[{k}] must be an array, not {type(value).__name__}")
+            target = require_type(view(value), f"out[{k}]", result)
+            if not target.flags.writeable:
+                raise Error(f"out[{k}] is read-only")
+            if any(np.shares_memory(target, other) for other in targets):
+                raise Error(f"out[{k}] overlaps another result")
+            targets.append(target)
+
+        # A kernel writes dense results while it still reads its arguments.
+        overlaps = any(np.may_share_memory(t, a) for t in targets for a in arrays)
+        if overlaps or self._native.call_into(arrays, tuple(targets)) is NotImplemented:
+            results = self._native.call(arrays)
+            for target, result in zip(
+                targets, results if len(given) != 1 else [results], strict=True
+            ):
+                target[...] = result
+        return given[0] if len(given) == 1 else given
+
+
+def _deserialize(data: bytes) -> Kernel:
+    return Kernel(_isoform.Kernel.deserialize(data))
+
+
+def compile_program(program: _isoform.Program, options: Options) -> Kernel:
+    start, shown = time.monotonic(), False
+
+    def show(stage: str) -> None:
+        nonlocal shown
+        if time.monotonic() - start > QUIET_SECONDS:
+            shown = True
+            print(f"\r\x1b[Kisoform: {stage}", end="", file=sys.stderr, flush=True)
+
+    try:
+        return Kernel(
+            program.compile(options, show if sys.stderr and sys.stderr.isatty() else None)
+        )
+    finally:
+        if shown:
+            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+class ShapeSpecializingKernel(Kernel):
+    """An ONNX model with open shapes, compiled for those of each call."""
+
+    def __init__(self, source: Source, options: Options) -> None:
+        self._source, self._options = source, options
+        source.constants = {key: array.copy() for key, array in source.constants.items()}
+        self._kernels: dict[Hashable, Kernel] = {}
+        self._latest: Kernel | None = None
+
+    def __call__(self, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
+        source = self._source
+        arrays = source.dense_inputs(in_order(source.open_inputs, arguments, named))
+        key = tuple(
+            (array.shape, (array.dtype, array.tobytes()) if decides else None)
+            for array, decides in zip(arrays, source.decides_shape, strict=True)
+        )
+        if (kernel := self._kernels.get(key)) is None:
+            kernel = compile_program(source.program_for(arrays), self._options)
+            newest = list(self._kernels.items())[1 - MOST_SPECIALIZATIONS :]
+            self._kernels = dict([*newest, (key, kernel)])
+        self._latest = kernel
+        return kernel(*source.run_time_inputs(arrays), out=out)
+
+    @cached_property
+    def arguments(self) -> list[Parameter]:
+        return self._source.open_inputs
+
+    @property
+    def results(self) -> list[Parameter]:
+        return self._latest_kernel().results
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """That of the latest call's shapes."""
+        return self._latest_kernel().report
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ShapeSpecializingKernel, (self._source, self._options), {"_kernels": self._kernels}
+
+    def _latest_kernel(self) -> Kernel:
+        if self._latest is None:
+            raise Error("nothing is compiled yet: call the kernel, or pass shapes= to compile")
+        return self._latest

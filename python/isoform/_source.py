@@ -1,0 +1,112 @@
+"""Reading whatever names a program, and fixing its constants and shapes."""
+
+import operator
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import _isoform
+from ._arrays import Array, Parameter, dense, parameters
+from ._isoform import Error
+from ._options import read_bytes
+
+Key = int | str
+
+
+def path_or_bytes(source: Any) -> str | bytes:
+    if isinstance(source, str) and (re.search(r"[\n{]", source) or not source.strip()):
+        return source.encode(errors="replace")
+    if isinstance(source, str | os.PathLike):
+        if "\0" in (path := os.fsdecode(source)):
+            raise Error("a path cannot hold a null character")
+        return os.path.abspath(path) if path.endswith(".onnx") else path
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if hasattr(source, "SerializeToString"):  # An ONNX model.
+        return bytes(source.SerializeToString())
+    if hasattr(source, "mlir_module"):  # JAX's Exported.
+        return str(source.mlir_module()).encode()
+    if hasattr(source, "compiler_ir"):  # JAX's Lowered.
+        return str(source.as_text(debug_info=True)).encode()
+    raise Error(
+        "a program is a path, MLIR text, an ONNX model or its bytes, or JAX's Lowered or Exported, "
+        f"not {type(source).__name__}"
+    )
+
+
+def checked_key(key: Any) -> Key:
+    if isinstance(key, str):
+        return key
+    if hasattr(key, "__index__") and 0 <= key < 2**31:
+        return operator.index(key)
+    raise Error(f"an argument is named by its position or its name, not by {key!r}")
+
+
+def checked_shape(key: Key, shape: Any) -> tuple[int, ...]:
+    try:
+        sizes = tuple(map(operator.index, shape if hasattr(shape, "__iter__") else [shape]))
+        if all(0 <= size < 2**63 for size in sizes):
+            return sizes
+    except TypeError:
+        pass
+    raise Error(f"the shape of {key!r} must be a sequence of sizes, not {shape!r}")
+
+
+class Source:
+    """A model with the constants and shapes that the user gave."""
+
+    def __init__(
+        self, source: Any, constants: Mapping[Any, Any] | None, shapes: Mapping[Any, Any] | None
+    ) -> None:
+        origin = path_or_bytes(source)
+        self.origin = origin
+        self.model = (
+            _isoform.Model.read(origin) if isinstance(origin, str) else _isoform.Model.parse(origin)
+        )
+        described = self.model.inputs()
+        inputs = parameters(described)
+        spellings: list[set[Key]] = [{k, p.name, f"in{k}"} for k, p in enumerate(inputs)]
+        dtypes = {key: p.dtype for p, keys in zip(inputs, spellings, strict=True) for key in keys}
+
+        self.shapes = {checked_key(k): checked_shape(k, s) for k, s in (shapes or {}).items()}
+        self.constants: dict[Key, Array] = {
+            checked_key(key): dense(value, f"the constant for {key!r}", dtypes.get(key))
+            for key, value in (constants or {}).items()
+        }
+        still_open = [k for k, keys in enumerate(spellings) if keys.isdisjoint(self.constants)]
+        self.open_inputs: list[Parameter] = [inputs[k] for k in still_open]
+        self.decides_shape: list[bool] = [described[k][3] for k in still_open]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A path may mean nothing on the machine that unpickles, so the model itself goes along.
+        origin = self.origin
+        if isinstance(origin, str) and b"location" not in (data := read_bytes(origin)):
+            origin = data  # Unless it keeps weights in files of their own, under that key.
+        return Source, (origin, self.constants, self.shapes)
+
+    def is_settled(self) -> bool:
+        return self.model.is_settled_by(self.constants, self.shapes)
+
+    def program(self) -> _isoform.Program:
+        return self.model.bind(self.constants, self.shapes)
+
+    def program_for(self, arrays: Sequence[Array]) -> _isoform.Program:
+        """With the shapes of these arguments, and the values of those that decide a shape."""
+        constants, shapes = dict(self.constants), dict(self.shapes)
+        for parameter, decides, array in zip(
+            self.open_inputs, self.decides_shape, arrays, strict=True
+        ):
+            shapes.setdefault(parameter.name, array.shape)
+            if decides:
+                constants[parameter.name] = array
+        return self.model.bind(constants, shapes)
+
+    def dense_inputs(self, given: Sequence[Any]) -> list[Array]:
+        return [
+            dense(value, f"argument {k} ({parameter.name!r})", parameter.dtype)
+            for k, (parameter, value) in enumerate(zip(self.open_inputs, given, strict=True))
+        ]
+
+    def run_time_inputs(self, arrays: Sequence[Array]) -> list[Array]:
+        return [a for a, decides in zip(arrays, self.decides_shape, strict=True) if not decides]
