@@ -1,1 +1,5 @@
-isoform_component(plan PUBLIC isoform_ir)
+if(ISOFORM_TESTS)
+  find_package(rapidcheck REQUIRED CONFIG)
+endif()
+
+isoform_component(plan PUBLIC isoform_ir TEST rapidcheck)

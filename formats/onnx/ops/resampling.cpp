@@ -115,7 +115,8 @@ Term resize_nearest(const Call& call, Term x, const ResizedAxis& r,
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   if (call.opset < 11) rounding = r.length < r.from ? "ceil" : "floor";
   Ints positions;
-  for (const double c : coordinates) {
+  for (const double exact : coordinates) {
+    const double c = static_cast<float>(exact);  // A tie at scale 0.7 is still one at 0.7f.
     const double rounded = rounding == "floor"               ? std::floor(c)
                            : rounding == "ceil"              ? std::ceil(c)
                            : rounding == "round_prefer_ceil" ? std::floor(c + 0.5)
