@@ -89,13 +89,13 @@ class Applier {
   void set_result(int value) { result_ = value; }
 
   void operator()(std::span<const Binding> match) {
-    for (size_t k = 0; k < match.size(); ++k) values_[k] = match[k].cls;
+    for (size_t k = 0; k < match.size(); ++k) values_[k] = graph_.find(match[k].cls);
     for (const Node& node : nodes_) {
       size_t arity = 0;
       for (const int operand : node.operands) key_[arity++] = values_[operand];
-      values_[node.value] = graph_.class_of(graph_.add(node.op, {key_.data(), arity}));
+      values_[node.value] = graph_.find(graph_.class_of(graph_.add(node.op, {key_.data(), arity})));
     }
-    if (values_[result_] != match.back().cls) graph_.merge(values_[result_], match.back().cls);
+    if (values_[result_] != values_[match.size() - 1]) graph_.merge(values_[result_], match.back().cls);
   }
 
  private:

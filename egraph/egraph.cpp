@@ -119,8 +119,6 @@ bool EGraph::merge(Id a, Id b, Reason reason) {
   if (std::pair(weight(root), other) < std::pair(weight(other), root)) std::swap(root, other);
   parents_[other] = root;
   if (slots_[other] != 0) absorbed_.push_back(other);
-  // What is built on a new node in this round then meets the nodes that its class already has.
-  if (!is_indexed(other)) rows_[other].owner = root;
   if (analysis_ && analysis_->absorb(root, other)) improved_.push_back(root);
   return true;
 }

@@ -68,8 +68,8 @@ class EGraph {
   /// `keep_history` is what explain() needs.
   explicit EGraph(Analysis* analysis = nullptr, bool keep_history = false);
 
-  /// The node with these very operands, new if need be. Operands that came from class_of() find
-  /// the most; a duplicate that others hide goes at the next rebuild.
+  /// The node with these very operands, new if need be. Operands that came from find() leave the
+  /// fewest duplicates for the next rebuild to remove.
   Id add(Operator op, std::span<const Id> operands);
   /// The same without adding: kNoId if there is none.
   Id lookup(Operator op, std::span<const Id> operands) const;

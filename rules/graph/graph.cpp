@@ -111,14 +111,17 @@ void TensorGraph::merge(Match::State& draft, Term left, Term right) {
   }
 
   std::vector<PoolIndex> recorded(draft.terms.size(), kAbsent);
-  Journal::Entry entry{draft.cause, origin(a), static_cast<PoolIndex>(journal.parts.size())};
+  Journal::Entry entry{draft.cause, draft.serial, origin(a), static_cast<PoolIndex>(journal.parts.size())};
   entry.left = record(draft, left, recorded);
   entry.right = record(draft, right, recorded);
   entry.end = static_cast<PoolIndex>(journal.parts.size());
   const auto reason = static_cast<egraph::Reason>(journal.entries.size());
   journal.entries.push_back(entry);
-  if (is_banned(reason)) return;
-  nodes.merge(journal.parts[entry.left].node, journal.parts[entry.right].node, reason);
+  if (is_banned(reason)) {
+    journal.entries.pop_back();
+  } else if (makes_merges) {
+    nodes.merge(journal.parts[entry.left].node, journal.parts[entry.right].node, reason);
+  }
 }
 
 PoolIndex TensorGraph::record(Match::State& draft, Term t, std::vector<PoolIndex>& recorded) {

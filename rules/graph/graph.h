@@ -103,6 +103,7 @@ struct Journal {
   };
   struct Entry {
     uint32_t cause;
+    uint32_t match;  ///< The same for all the roots of one match.
     ir::Value origin;
     PoolIndex begin, end;  ///< Of its parts, which list operands first.
     PoolIndex left, right;
@@ -117,8 +118,9 @@ struct Journal {
 struct Match::State {
   TensorGraph& graph;
   uint32_t cause = 0;
-  std::vector<DraftTerm> terms;  ///< A pattern's nodes come first, in order.
-  std::vector<Term> matched;
+  uint32_t serial = 0;  ///< Counts matches.
+  std::vector<DraftTerm> terms;
+  std::vector<Term> matched;  ///< For each node of the pattern.
   std::span<const egraph::Binding> bindings;
   std::vector<Term> variables;  ///< By class. Stale unless the term there agrees.
 
@@ -170,6 +172,8 @@ class TensorGraph final : private egraph::Analysis {
   std::vector<Cause> causes;
   Journal journal;
   std::vector<RangeWitness> ranges;
+  /// If not, merges are only journaled, as proposals for the greedy search to pick from.
+  bool makes_merges = true;
 
  private:
   static constexpr uint32_t kFoldCause = 0, kIndexMapCause = 1;

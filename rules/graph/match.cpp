@@ -10,6 +10,7 @@ namespace isoform::rules {
 
 Match Match::State::begin(uint32_t new_cause) {
   cause = new_cause;
+  ++serial;
   terms.clear();
   matched.clear();
   return Match(*this);
@@ -94,10 +95,10 @@ void Match::State::insert(Term t, ir::Value origin) {
   Few<Id> operands;
   for (const Term operand : term.operands) {
     insert(operand, origin);
-    operands.push_back((*this)[operand].cls);
+    operands.push_back(graph.nodes.find((*this)[operand].cls));
   }
   term.node = graph.add(term.label, term.type, {operands.data(), operands.size()}, origin);
-  term.cls = graph.nodes.class_of(term.node);
+  term.cls = graph.nodes.find(term.node);
 }
 
 Term Match::operator[](int pattern_node) const { return state_.matched[pattern_node]; }

@@ -6,6 +6,7 @@
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "isoform/error.h"
+#include "rules/graph/greedy.h"
 #include "rules/graph/ranges.h"
 #include "rules/graph/saturate.h"
 
@@ -179,6 +180,23 @@ TEST(Saturate, TheLastLayerOfADeepModelIsTreatedLikeTheFirst) {
   }
   const Program output = simplify(b.finish({x}), {transpose_before_elementwise()}).output;
   EXPECT_EQ(op_names(output).find("transpose"), std::string::npos);
+}
+
+TEST(Greedy, TakesStepsThatPayButNotThoseThatOnlyLeadToOne) {
+  const auto greedy_ops = [](const Program& program) {
+    const std::vector<Rewrite> rewrites = {needless_maximum(), transpose_before_elementwise()};
+    const auto size = [](const Program& candidate) { return candidate.size(); };
+    const Derivation derivation = rewrite_greedily(program, rewrites, size).derivation;
+    replay(program, derivation);
+    return op_names(derivation.output);
+  };
+  EXPECT_EQ(greedy_ops(rectified_twice()), "abs constant broadcast_in_dim multiply");
+
+  Builder b;
+  const Value inner = b.apply(ScalarOp::Sine, {b.transpose(b.argument({kF32, {2, 3}}), {1, 0})});
+  const Program program = b.finish({b.transpose(inner, {1, 0})});
+  EXPECT_EQ(greedy_ops(program), "transpose sine transpose");
+  EXPECT_EQ(op_names(simplify(program, {transpose_before_elementwise()}).output), "sine");
 }
 
 /// Values at which ranges go wrong.

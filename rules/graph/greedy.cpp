@@ -1,0 +1,141 @@
+#include "rules/graph/greedy.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+
+#include "isoform/error.h"
+#include "rules/graph/steps.h"
+
+namespace isoform::rules {
+namespace {
+
+/// For some nodes, the journal entry whose right side takes their place.
+using Replacements = std::map<Id, egraph::Reason>;
+
+/// Finds every match in one program, and applies any set of them.
+class Pass {
+ public:
+  Pass(const ir::Program& program, std::span<const Rewrite> rewrites, const Bans& bans,
+       const std::function<bool()>& interrupted)
+      : graph_(program, bans), input_nodes_(graph_.nodes.id_count()) {
+    graph_.makes_merges = false;
+    std::vector<egraph::Rule> rules = graph_.compile(rewrites);
+    for (egraph::Rule& rule : rules) rule.grows = true;  // So that one iteration has them all.
+    egraph::run(graph_.nodes, std::move(rules), {.iterations = 1, .interrupted = interrupted});
+  }
+
+  /// One for each match.
+  std::vector<Replacements> proposals() const {
+    std::map<uint32_t, Replacements> by_match;
+    for (egraph::Reason reason = 0; reason < graph_.journal.entries.size(); ++reason) {
+      const Journal::Entry& entry = graph_.journal.entries[reason];
+      const Id left = graph_.journal.parts[entry.left].node;
+      if (left < input_nodes_) by_match[entry.match].emplace(left, reason);
+    }
+    std::vector<Replacements> all;
+    for (auto& [match, replacements] : by_match) all.push_back(std::move(replacements));
+    return all;
+  }
+
+  /// Nothing, if the replacements make a cycle. `goals` gets each node with its replacement.
+  std::optional<ir::Program> apply(const Replacements& replacements,
+                                   egraph::Equalities* goals = nullptr) const {
+    constexpr ir::Value kNew = -1, kOpen = -2;
+    ir::Builder builder = builder_for(graph_.input);
+    ir::Values values(graph_.nodes.id_count(), kNew), results;
+    for (const ir::Value result : graph_.input.results()) {
+      for (std::vector<Id> stack{graph_.input_ids[result]}; !stack.empty();) {
+        const Id id = stack.back();
+        const auto replaced = replacements.find(id);
+        const bool is_kept = replaced == replacements.end();
+        const std::span<const Id> needed =
+            is_kept ? graph_.nodes.original_operands(id) : std::span(&right(replaced->second), 1);
+        if (values[id] == kNew) {
+          values[id] = kOpen;
+          for (auto next = needed.rbegin(); next != needed.rend(); ++next) {
+            if (values[*next] == kOpen) return std::nullopt;
+            stack.push_back(*next);
+          }
+          continue;
+        }
+        stack.pop_back();
+        if (values[id] != kOpen) continue;
+        ir::Values operands;
+        for (const Id operand : needed) operands.push_back(values[operand]);
+        values[id] = is_kept ? copy_into(builder, graph_.node(id), operands) : operands[0];
+        if (goals && !is_kept) goals->emplace_back(id, needed[0]);
+      }
+      results.push_back(values[graph_.input_ids[result]]);
+    }
+    return builder.finish(results, graph_.input.result_names());
+  }
+
+  Derivation derive(const Replacements& replacements) && {
+    egraph::Equalities goals;
+    Derivation derivation{.output = apply(replacements, &goals).value()};
+    for (const auto& [left, to] : goals) graph_.nodes.merge(left, to, replacements.at(left));
+    collect_steps(graph_, std::move(goals), derivation);
+    return derivation;
+  }
+
+ private:
+  const Id& right(egraph::Reason reason) const {
+    return graph_.journal.parts[graph_.journal.entries[reason].right].node;
+  }
+
+  TensorGraph graph_;
+  Id input_nodes_;
+};
+
+}  // namespace
+
+GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrite> rewrites,
+                              const std::function<double(const ir::Program&)>& cost,
+                              const SaturationLimits& limits, const Bans& bans) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point start = Clock::now();
+  GreedyResult result{{.output = program}};
+  Derivation& whole = result.derivation;
+  egraph::Statistics& statistics = result.statistics;
+  const auto has_time = [&] {
+    if (limits.interrupted && limits.interrupted()) throw Interrupted();
+    statistics.seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    if (statistics.seconds >= limits.seconds) statistics.stop_reason = egraph::StopReason::TimeLimit;
+    return statistics.seconds < limits.seconds;
+  };
+
+  ir::Builder places = builder_for(program);
+  const ir::Ints positions = ir::range(0, program.argument_count());
+  const ir::Values arguments(positions.begin(), positions.end());
+  ir::Values place_list;
+  std::pair best(cost(program), program.size());
+  while (has_time()) {
+    Pass pass(whole.output, rewrites, bans, limits.interrupted);
+    Replacements kept;
+    for (Replacements& trial : pass.proposals()) {
+      if (!has_time()) break;
+      const size_t size = trial.size() + kept.size();
+      trial.insert(kept.begin(), kept.end());
+      if (trial.size() < size) continue;  // An earlier match took that node.
+      const std::optional<ir::Program> rewritten = pass.apply(trial);
+      if (!rewritten || *rewritten == whole.output) continue;
+      const std::pair score(cost(*rewritten), rewritten->size());
+      if (score >= best) continue;
+      best = score;
+      kept = std::move(trial);
+      whole.output = *rewritten;
+    }
+    if (kept.empty()) break;
+
+    const Derivation part = std::move(pass).derive(kept);
+    whole.steps = ir::join(std::move(whole.steps), part.steps);
+    place_list = ir::join(std::move(place_list), places.call(part.places, arguments));
+    statistics.iterations.push_back({whole.output.size(), whole.output.size()});
+  }
+  whole.places = places.finish(place_list);
+  statistics.nodes = statistics.classes = whole.output.size();
+  return result;
+}
+
+}  // namespace isoform::rules
