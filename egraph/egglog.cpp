@@ -95,7 +95,8 @@ class Applier {
       for (const int operand : node.operands) key_[arity++] = values_[operand];
       values_[node.value] = graph_.find(graph_.class_of(graph_.add(node.op, {key_.data(), arity})));
     }
-    if (values_[result_] != values_[match.size() - 1]) graph_.merge(values_[result_], match.back().cls);
+    if (values_[result_] != values_[match.size() - 1])
+      graph_.merge(values_[result_], match.back().cls);
   }
 
  private:

@@ -111,7 +111,8 @@ void TensorGraph::merge(Match::State& draft, Term left, Term right) {
   }
 
   std::vector<PoolIndex> recorded(draft.terms.size(), kAbsent);
-  Journal::Entry entry{draft.cause, draft.serial, origin(a), static_cast<PoolIndex>(journal.parts.size())};
+  Journal::Entry entry{draft.cause, draft.serial, origin(a),
+                       static_cast<PoolIndex>(journal.parts.size())};
   entry.left = record(draft, left, recorded);
   entry.right = record(draft, right, recorded);
   entry.end = static_cast<PoolIndex>(journal.parts.size());

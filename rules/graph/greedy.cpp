@@ -101,7 +101,8 @@ GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrit
   const auto has_time = [&] {
     if (limits.interrupted && limits.interrupted()) throw Interrupted();
     statistics.seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    if (statistics.seconds >= limits.seconds) statistics.stop_reason = egraph::StopReason::TimeLimit;
+    if (statistics.seconds >= limits.seconds)
+      statistics.stop_reason = egraph::StopReason::TimeLimit;
     return statistics.seconds < limits.seconds;
   };
 

@@ -4,7 +4,6 @@
 #include <rapidcheck.h>
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 
 #include "egraph/egglog.h"
@@ -143,16 +142,17 @@ TEST(Explain, TheMergesThatItNamesAreEnough) {
   EXPECT_TRUE(rc::check([] {
     Experiment e;
     for (int round = 0; round < 5; ++round) e.play_round();
-    const size_t a = e.below(e.ids.size());
-    const size_t b =
-        std::ranges::find(e.naive.classes, e.naive.classes[a]) - e.naive.classes.begin();
-    std::iota(e.naive.classes.begin(), e.naive.classes.end(), 0);
-    for (const Reason reason :
-         explain(e.graph, {{e.ids[a], e.ids[b]}}, [](Reason, Equalities&) {})) {
-      e.naive.merge(e.merges[reason].first, e.merges[reason].second);
+    NaiveClosure naive;
+    for (Id id = 0; id < e.graph.id_count(); ++id) {
+      const std::span<const Id> operands = e.graph.original_operands(id);
+      naive.add({e.graph.op(id), {operands.begin(), operands.end()}});
     }
-    e.naive.close();
-    RC_ASSERT(e.naive.classes[a] == e.naive.classes[b]);
+    const Id a = e.below(e.graph.id_count()), b = e.graph.find(a);
+    for (const Reason reason : explain(e.graph, {{a, b}}, [](Reason, Equalities&) {})) {
+      naive.merge(e.ids[e.merges[reason].first], e.ids[e.merges[reason].second]);
+    }
+    naive.close();
+    RC_ASSERT(naive.classes[a] == naive.classes[b]);
   }));
 }
 
