@@ -1,0 +1,2 @@
+pkg_check_modules(Z3 REQUIRED IMPORTED_TARGET z3)
+isoform_component(verify PUBLIC isoform_ir PRIVATE PkgConfig::Z3)

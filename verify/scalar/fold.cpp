@@ -1,0 +1,114 @@
+#include "verify/scalar/fold.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "ir/scalar/evaluate.h"
+
+namespace isoform::verify {
+
+using ir::Expr;
+using ir::ScalarOp;
+
+namespace {
+
+/// Binary digits of magnitude.
+int digits(ElementType type) {
+  if (type == ElementType::F16) return 11;
+  if (type == ElementType::BF16) return 8;
+  if (type == ElementType::F32) return 24;
+  if (type == ElementType::F64) return 53;
+  return ir::bit_width(type) - (ir::is_signed(type) ? 1 : 0);
+}
+
+Expr fold_conversion(ir::ExprNode node) {
+  const Expr inner = node.args[0];
+  if (inner->type == node.type) return inner;
+  if (!applies(inner, node.op)) return Expr::of(std::move(node));
+  const Expr& origin = inner->args[0];
+  // From an integer, a narrower integer wraps; from the float that holds it, it saturates.
+  const bool would_saturate = !ir::is_float(origin->type) && ir::is_float(inner->type) &&
+                              ir::is_integer(node.type) && !holds_every(node.type, origin->type);
+  if (node.op == ScalarOp::Convert && (!holds_every(inner->type, origin->type) || would_saturate)) {
+    return Expr::of(std::move(node));
+  }
+  node.args = {origin};
+  return fold_conversion(std::move(node));
+}
+
+}  // namespace
+
+// No op's definition holds an Fma, so it is free to mark these.
+Expr unknown_function(int number, ElementType result, std::vector<Expr> args) {
+  return Expr::of({.kind = Expr::Kind::Apply,
+                   .type = result,
+                   .op = ScalarOp::Fma,
+                   .source = number,
+                   .args = std::move(args)});
+}
+
+bool is_unknown_function(const Expr& e) { return applies(e, ScalarOp::Fma); }
+
+bool applies(const Expr& e, ScalarOp op) { return e->kind == Expr::Kind::Apply && e->op == op; }
+
+bool is_constant(const Expr& e, double value) {
+  return e->kind == Expr::Kind::Constant && e->value.to_float() == value;
+}
+
+Expr boolean(bool value) { return Expr::constant({ElementType::I1, value ? 1U : 0U}); }
+
+bool holds_every(ElementType wide, ElementType narrow) {
+  if (wide == narrow) return true;
+  if (ir::is_float(narrow))
+    return ir::is_float(wide) && ir::bit_width(wide) > ir::bit_width(narrow);
+  return digits(wide) >= digits(narrow) && !(ir::is_signed(narrow) && ir::is_unsigned(wide));
+}
+
+Expr fold(const Expr& e, std::vector<Expr> args) {
+  if (args.empty()) return e;
+  if (e->kind == Expr::Kind::If && args[0] == args[1]) return args[0];
+  ir::ExprNode node = *e;
+  node.args = std::move(args);
+  const bool is_apply = e->kind == Expr::Kind::Apply;
+  if (node.type == ElementType::I1 && (is_apply || e->kind == Expr::Kind::Reduce)) {
+    if (node.op == ScalarOp::Or || node.op == ScalarOp::Maximum) node.op = ScalarOp::Add;
+    if (node.op == ScalarOp::And || node.op == ScalarOp::Minimum) node.op = ScalarOp::Multiply;
+  }
+  if (is_apply && !is_unknown_function(e)) {
+    std::vector<ir::Scalar> values;
+    for (const Expr& arg : node.args) {
+      if (arg->kind == Expr::Kind::Constant) values.push_back(arg->value);
+    }
+    if (values.size() == node.args.size()) {
+      return Expr::constant(ir::evaluate(node.op, node.type, values));
+    }
+    if (node.op == ScalarOp::Select && node.args[0]->kind == Expr::Kind::Constant) {
+      return node.args[node.args[0]->value.bits != 0 ? 1 : 2];
+    }
+    if (node.op == ScalarOp::Convert || node.op == ScalarOp::Bitcast) {
+      return fold_conversion(std::move(node));
+    }
+    if (node.op == ScalarOp::Gt || node.op == ScalarOp::Ge) {
+      node.op = node.op == ScalarOp::Gt ? ScalarOp::Lt : ScalarOp::Le;
+      std::swap(node.args[0], node.args[1]);
+    }
+  }
+  return node == *e ? e : Expr::of(std::move(node));
+}
+
+Expr fold_all(const Expr& e, const std::function<Expr(const Expr&)>& replace) {
+  std::unordered_map<Expr, Expr> done;
+  const auto visit = [&](const auto& self, const Expr& part) -> Expr {
+    if (const auto it = done.find(part); it != done.end()) return it->second;
+    Expr result = replace ? replace(part) : Expr();
+    if (!result) {
+      std::vector<Expr> args;
+      for (const Expr& arg : part->args) args.push_back(self(self, arg));
+      result = fold(part, std::move(args));
+    }
+    return done[part] = result;
+  };
+  return visit(visit, e);
+}
+
+}  // namespace isoform::verify

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/ops/op.h"
+#include "ir/step.h"
+#include "verify/index/condition.h"
+#include "verify/trust.h"
+
+namespace isoform::verify {
+
+/// What is known of every element of a tensor that a claim reads. Each is a scalar, or null.
+struct SourceFacts {
+  ir::Expr lower, upper, may_be_nan;
+};
+
+/// What a claim may assume.
+struct Premises {
+  Numerics numerics = Numerics::Strict;
+  /// Every float tensor has one type, so a conversion between floats only serves an accumulator.
+  bool has_one_float_type = true;
+  int symbol_count = 0;
+  Condition sizes;                   ///< Over symbols.
+  std::vector<ir::Expr> facts;       ///< True i1 scalars.
+  std::vector<SourceFacts> sources;  ///< By a Read's source; those past the list have none.
+};
+
+bool has_one_float_type(std::vector<ElementType> types);
+
+/// Where a proof got stuck, as a hint for the search for a counterexample.
+struct Suspect {
+  Condition where;
+  std::vector<std::pair<int, ir::Scalar>> elements;  ///< (source, value)
+};
+
+struct Outcome {
+  bool is_proved = false;
+  Trusted trusted = 0;
+  std::vector<Suspect> suspects;
+};
+
+/// Tries to show that two definitions agree at every index of `shape`.
+Outcome prove_equal(const ir::Expr& left, const ir::Expr& right, const ir::Affines& shape,
+                    const Premises& premises);
+
+/// The definition of an op's result, with those of its operands inlined.
+ir::Expr inline_operands(const ir::Expr& definition, int rank, std::span<const ir::Expr> operands);
+
+}  // namespace isoform::verify

@@ -1,0 +1,329 @@
+#include "verify/tensor/sums.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <unordered_map>
+
+#include "support/hash.h"
+#include "verify/scalar/fold.h"
+#include "verify/tensor/expand.h"
+
+namespace isoform::verify {
+
+using ir::Affines;
+using ir::Expr;
+using ir::ScalarOp;
+
+namespace {
+
+/// The tensors whose elements `e` holds: only factors that agree in this are compared.
+std::set<int> sources_of(const Expr& e) {
+  std::set<int> sources, indices;
+  ir::for_each(e, [&](const Expr& part) {
+    if (part->kind == Expr::Kind::Read) sources.insert(part->source);
+    if (part->kind == Expr::Kind::Bind) indices.merge(sources_of(part->args[0]));
+  });
+  for (const int source : indices) sources.erase(source);
+  return sources;
+}
+
+/// Whether a summand may be left out, given the context of its points.
+using IsNeutral = std::function<bool(const Summand&, const Context&)>;
+
+class Matcher {
+ public:
+  Matcher(Equality& equality, const Context& context, ElementType type)
+      : equality_(equality), context_(context), type_(type) {}
+
+  /// Whether both lists have the same total. With `counts_only`, coefficients are multiplicities.
+  bool cancel(Summands left, Summands right, const IsNeutral& is_neutral, bool counts_only) {
+    counts_only_ = counts_only;
+    for (Summand& s : right) s.coefficient = s.coefficient * Coefficient::of(-1);
+    std::vector<Part> open = parts_of(ir::join(std::move(left), right), true);
+    while (!open.empty()) {
+      if (!equality_.spend()) return false;
+      const Part part = std::move(open.back());
+      open.pop_back();
+      if (!absorb(part, open) && !is_neutral(part.summand, part.context)) return false;
+    }
+    return true;
+  }
+
+  /// Whether both lists, of one factor a summand, have the same set of values.
+  bool cover(Summands left, Summands right, const IsNeutral& is_neutral) {
+    const std::vector<Part> a = parts_of(std::move(left), false),
+                            b = parts_of(std::move(right), false);
+    const auto all_in = [&](const std::vector<Part>& parts, const std::vector<Part>& others) {
+      return std::ranges::all_of(parts, [&](const Part& part) {
+        return is_covered(part, others) || is_neutral(part.summand, part.context);
+      });
+    };
+    return all_in(a, b) && all_in(b, a);
+  }
+
+ private:
+  /// A summand that may have points, with its factors sorted by what they read.
+  struct Part {
+    Summand summand;
+    Context context;
+    std::vector<std::set<int>> sources;
+  };
+
+  static bool is_alike(const Summand& a, const Summand& b) {
+    return a.factors == b.factors && a.sizes == b.sizes && a.where == b.where;
+  }
+
+  bool is_zero(const Coefficient& c) const {
+    if (counts_only_ || ir::is_float(type_) || type_ == ElementType::I1) return c.real == 0;
+    return c.wrapped << (64 - ir::bit_width(type_)) == 0;
+  }
+
+  /// A constant that was computed at compile time is off by up to half a unit in the last place.
+  bool cancels(const Coefficient& a, const Coefficient& b) {
+    if (is_zero(a + b)) return true;
+    if (counts_only_ || !ir::is_float(type_)) return false;
+    const ir::Scalar one = ir::Scalar::of_float(type_, 1);
+    const double half_unit = (ir::Scalar{type_, one.bits + 1}.to_float() - 1) / 2;
+    if (std::abs(a.real + b.real) >= half_unit * std::max(std::abs(a.real), std::abs(b.real)))
+      return false;
+    equality_.trust(kRoundedConstants);
+    return true;
+  }
+
+  /// Merges summands that are spelled alike, and drops those that have no points.
+  std::vector<Part> parts_of(Summands summands, bool adds_up) {
+    Summands distinct;
+    std::unordered_multimap<uint64_t, size_t> by_hash;
+    for (Summand& s : summands) {
+      std::ranges::sort(s.factors, {}, [](const Expr& e) { return e->hash; });
+      uint64_t hash = 0;
+      for (const Expr& factor : s.factors) hash = hash_mix(hash, factor->hash);
+      auto [it, end] = by_hash.equal_range(hash);
+      while (it != end && !is_alike(distinct[it->second], s)) ++it;
+      if (it == end) {
+        by_hash.emplace(hash, distinct.size());
+        distinct.push_back(std::move(s));
+      } else if (adds_up) {
+        Coefficient& total = distinct[it->second].coefficient;
+        total = cancels(total, s.coefficient) ? Coefficient::of(0) : total + s.coefficient;
+      }
+    }
+    std::vector<Part> parts;
+    for (Summand& s : distinct) {
+      if (is_zero(s.coefficient)) continue;
+      std::optional<Context> inner = context_.extended(s.sizes, s.where);
+      if (!inner) continue;
+      std::ranges::stable_sort(s.factors, {}, sources_of);
+      Part& part = parts.emplace_back(Part{std::move(s), std::move(*inner)});
+      for (const Expr& factor : part.summand.factors) part.sources.push_back(sources_of(factor));
+    }
+    return parts;
+  }
+
+  static std::optional<Part> restricted(Part part, const Condition& where) {
+    std::optional<Context> inner = part.context.extended({}, where);
+    if (!inner) return {};
+    part.summand.where = std::move(part.summand.where) && where;
+    part.context = std::move(*inner);
+    return part;
+  }
+
+  /// Whether the factors of `a` are those of `b` at `image`.
+  bool factors_agree(const Part& a, const Summand& b, const Affines& image) {
+    return std::ranges::equal(a.summand.factors, b.factors, [&](const Expr& x, const Expr& y) {
+      return equality_.equal(x, ir::substitute(y, b.at(image), a.context.depth()), a.context);
+    });
+  }
+
+  /// The points of `a` that `there` takes into `b` and `back` brings back. Those of `b` with the
+  /// maps exchanged correspond to them one to one, whatever the maps are.
+  static Condition shared_points(const Part& a, const Summand& b, const Affines& there,
+                                 Affines back) {
+    for (ir::Affine& index : back) index = index.substitute(b.at(there));
+    const Condition shared = b.contains(there) && same(back, a.summand.own_dims());
+    return a.context.implies(shared) ? truth(true) : simplify(shared, a.context.bounds);
+  }
+
+  /// Adds up `a` and `b` where the maps pair their points, and appends what is left of them.
+  bool merge(const Part& a, const Part& b, const Affines& there, const Affines& back,
+             std::vector<Part>& rest) {
+    const Condition in_a = shared_points(a, b.summand, there, back);
+    std::optional<Part> shared = restricted(a, in_a);
+    if (!shared || !factors_agree(*shared, b.summand, there)) return false;
+    if (!a.summand.sizes.empty()) equality_.trust(kReindexing);
+    if (auto left = restricted(a, !in_a)) rest.push_back(std::move(*left));
+    if (auto left = restricted(b, !shared_points(b, a.summand, back, there)))
+      rest.push_back(std::move(*left));
+    if (!cancels(a.summand.coefficient, b.summand.coefficient)) {
+      shared->summand.coefficient = a.summand.coefficient + b.summand.coefficient;
+      rest.push_back(std::move(*shared));
+    }
+    return true;
+  }
+
+  /// Tries each pairing of factors that read the same tensors.
+  bool merge(const Part& a, Part b, std::vector<Part>& rest) {
+    constexpr size_t kMostFactors = 5;
+    const std::vector<Expr> factors = b.summand.factors;
+    ir::Ints order = ir::range(0, std::ssize(factors));
+    do {
+      if (ir::pick(b.sources, order) != a.sources) continue;
+      b.summand.factors = ir::pick(factors, order);
+      const Affines own = a.summand.own_dims();
+      const bool is_same_box = a.summand.sizes == b.summand.sizes;
+      if (is_same_box && factors_agree(a, b.summand, own) && merge(a, b, own, own, rest))
+        return true;
+      const Affines there = guess_map(a.summand, b.summand), back = guess_map(b.summand, a.summand);
+      if (merge(a, b, there, back, rest)) return true;
+      if (is_same_box && there != own && merge(a, b, own, own, rest)) return true;
+    } while (order.size() <= kMostFactors && std::ranges::next_permutation(order).found);
+    return false;
+  }
+
+  bool absorb(const Part& part, std::vector<Part>& open) {
+    for (const bool must_cancel : {true, false}) {
+      for (size_t k = 0; k < open.size(); ++k) {
+        const Coefficient &c = part.summand.coefficient, &other = open[k].summand.coefficient;
+        if (open[k].sources != part.sources || (c.real * other.real < 0) != must_cancel) continue;
+        std::vector<Part> rest;
+        if (!merge(part, open[k], rest)) continue;
+        open.erase(open.begin() + static_cast<ptrdiff_t>(k));
+        std::ranges::move(rest, std::back_inserter(open));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Where the value of `part` is that of `other` at `image`.
+  Condition found_at(const Part& part, const Summand& other, const Affines& image) {
+    const Expr &x = part.summand.factors[0], &y = other.factors[0];
+    Condition found = other.contains(image);
+    if (x->kind == Expr::Kind::Read && y->kind == x->kind) {
+      return found &&
+             same(x->index, ir::substitute(y, other.at(image), part.context.depth())->index);
+    }
+    const std::optional<Part> shared = restricted(part, found);
+    return shared && factors_agree(*shared, other, image) ? found : truth(false);
+  }
+
+  bool is_covered(const Part& part, const std::vector<Part>& others) {
+    const auto is_twin = [&](const Part& other) { return is_alike(part.summand, other.summand); };
+    if (std::ranges::any_of(others, is_twin)) return true;
+    Condition anywhere = truth(false);
+    for (const Part& other : others) {
+      if (other.sources != part.sources || !equality_.spend()) continue;
+      std::vector<Affines> images{guess_map(part.summand, other.summand)};
+      const Affines own = part.summand.own_dims();
+      if (own.size() == images[0].size() && own != images[0]) images.push_back(own);
+      for (const Affines& image : images) {
+        const Condition found = simplify(found_at(part, other.summand, image), part.context.bounds);
+        if (!found.is_false() && part.context.implies(found)) return true;
+        anywhere = std::move(anywhere) || found;
+      }
+    }
+    return part.context.implies(anywhere);
+  }
+
+  Equality& equality_;
+  const Context& context_;
+  ElementType type_;
+  bool counts_only_ = false;
+};
+
+/// The same box, initial value and term.
+bool equal_termwise(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+  if (a->kind != Expr::Kind::Reduce || b->kind != a->kind || a->op != b->op ||
+      a->index.size() != b->index.size() || !context.implies(same(a->index, b->index))) {
+    return false;
+  }
+  const std::optional<Context> inner = context.extended(a->index, truth(true));
+  return equality.equal(a->args[0], b->args[0], context) &&
+         (!inner || equality.equal(a->args[1], b->args[1], *inner));
+}
+
+bool equal_combinations(Equality& equality, ScalarOp combiner, const Expr& a, const Expr& b,
+                        const Context& context) {
+  const ElementType type = a->type;
+  const bool is_set = is_idempotent(combiner, type);
+  const bool is_relaxed = equality.premises().numerics == Numerics::Relaxed;
+  if (combiner == ScalarOp::Add && !is_set && (is_relaxed || !ir::is_float(type))) return false;
+  // Strict floats may be reordered only within one reduction.
+  const bool only_terms = ir::is_float(type) && !is_set && !is_relaxed;
+  if (only_terms && (a->kind != Expr::Kind::Reduce || b->kind != a->kind || a->op != b->op ||
+                     !equality.equal(a->args[0], b->args[0], context))) {
+    return false;
+  }
+  auto left = expand_operands(a, context.depth(), combiner, only_terms);
+  auto right = expand_operands(b, context.depth(), combiner, only_terms);
+  if (!left || !right) return false;
+
+  const Expr identity = Expr::constant(ir::identity(combiner, type)),
+             zero = Expr::constant({type, 0});
+  // A sum that holds a +0 is never -0, so that a zero of either sign leaves it as it is.
+  const bool ignores_zeros =
+      only_terms && combiner == ScalarOp::Add && equality.equal(a->args[0], zero, context);
+  const auto is_neutral = [&](const Summand& s, const Context& inner) {
+    if (!ignores_zeros) return equality.equal(s.factors[0], identity, inner);
+    return equality.equal(fold_all(Expr::apply(combiner, {zero, s.factors[0]})), zero, inner);
+  };
+  for (Summands* side : {&*left, &*right}) {
+    std::erase_if(*side, [&](const Summand& s) {
+      return s.factors[0] == identity || (ignores_zeros && s.factors[0] == zero);
+    });
+  }
+  Matcher matcher(equality, context, type);
+  if (is_set ? !matcher.cover(*left, *right, is_neutral)
+             : !matcher.cancel(*left, *right, is_neutral, true)) {
+    return false;
+  }
+  equality.trust(kReindexing);
+  return true;
+}
+
+}  // namespace
+
+bool equal_polynomials(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+  const Premises& premises = equality.premises();
+  if (!is_arithmetic(a, premises) && !is_arithmetic(b, premises)) return false;
+  const auto has_zero_factor = [&](const Summand& s, const Context& inner) {
+    return std::ranges::any_of(s.factors, [&](const Expr& factor) {
+      return equality.equal(factor, Expr::constant({factor->type, 0}), inner);
+    });
+  };
+  const auto is_finite = [&](const Summand& s, const Context& inner) {
+    return equality.equal(fold_all(Expr::apply(ScalarOp::IsFinite, s.factors)), boolean(true),
+                          inner);
+  };
+
+  Matcher matcher(equality, context, a->type);
+  auto left = expand_polynomial(a, context.depth(), premises);
+  auto right = expand_polynomial(b, context.depth(), premises);
+  if (!left || !right ||
+      !matcher.cancel(std::move(*left), std::move(*right), has_zero_factor, false))
+    return false;
+  if (ir::is_float(a->type)) {
+    left = expand_factors(a, context.depth(), premises);
+    right = expand_factors(b, context.depth(), premises);
+    if (!left || !right || !matcher.cover(std::move(*left), std::move(*right), is_finite))
+      return false;
+  }
+  equality.trust(kRingLaws);
+  return true;
+}
+
+bool equal_reductions(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+  if (equal_termwise(equality, a, b, context) || equal_polynomials(equality, a, b, context))
+    return true;
+  const auto by_root_of = [&](const Expr& side) {
+    const bool combines = side->kind == Expr::Kind::Reduce || side->kind == Expr::Kind::Apply;
+    return combines && ir::is_combiner(side->op) &&
+           equal_combinations(equality, side->op, a, b, context);
+  };
+  const bool has_same_root = a->op == b->op && a->args.size() == b->args.size();
+  return by_root_of(a) || (!has_same_root && by_root_of(b));
+}
+
+}  // namespace isoform::verify

@@ -1,0 +1,138 @@
+#include "verify/validate.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ir/interpreter.h"
+#include "ir/ops/ops.h"
+#include "support/error.h"
+#include "verify/counterexample.h"
+#include "verify/memo.h"
+#include "verify/scalar/fold.h"
+#include "verify/scalar/lemma.h"
+
+namespace isoform::verify {
+
+using ir::Expr;
+using ir::Verdict;
+
+namespace {
+
+/// What a step's verdict depends on.
+struct StepClaim {
+  ir::Program claim;
+  std::vector<ir::ValueRange> assumed;
+  Numerics numerics;
+
+  uint64_t hash() const { return claim.hash(); }
+  friend bool operator==(const StepClaim&, const StepClaim&) = default;
+};
+
+bool is_table(const ir::Node& node) { return node.is(ir::kConstant) && !node.value().is_splat(); }
+
+Premises premises_of(const StepClaim& step) {
+  Premises premises{step.numerics};
+  std::vector<ElementType> types;
+  for (ir::Value v = 0; v < step.claim.size(); ++v) {
+    const ir::Node& node = step.claim[v];
+    types.push_back(node.type.element);
+    SourceFacts& facts = premises.sources.emplace_back();
+    if (node.is(ir::kArgument) && step.assumed[v] != ir::ValueRange::any(node.type.element)) {
+      const ir::ValueRange& range = step.assumed[v];
+      facts = {Expr::constant(range.low), Expr::constant(range.high), boolean(range.may_be_nan)};
+    }
+  }
+  premises.has_one_float_type = has_one_float_type(types);
+  return premises;
+}
+
+/// A search over the entries from `begin` to `end` of a constant, for the one at `flat`.
+Expr entry(const ir::Tensor& table, const ir::Affine& flat, int64_t begin, int64_t end) {
+  if (end - begin == 1) return Expr::constant(table.at(begin));
+  const int64_t middle = (begin + end) / 2;
+  return Expr::if_else({ir::below(flat, middle)}, entry(table, flat, begin, middle),
+                       entry(table, flat, middle, end));
+}
+
+/// `side` with the values of its small constants written out. Nothing if it reads none.
+Expr with_tables(const Expr& side, const ir::Program& claim, int rank) {
+  constexpr int64_t kMostEntries = 1024;
+  return ir::replace_reads(side, rank, [&](const Expr& read, int) {
+    const ir::Node& node = claim[read->source];
+    const int64_t count = node.type.count();
+    if (!is_table(node) || count == 0 || count > kMostEntries) return read;
+    return entry(node.value(), ir::linearize(read->index, ir::to_affines(node.type.shape)), 0,
+                 count);
+  });
+}
+
+/// A claim without arguments is decided by running it.
+std::optional<Proof> evaluate(const StepClaim& step) {
+  constexpr int64_t kMostElements = 1 << 24;
+  const auto is_large = [](const ir::Node& node) { return node.type.count() > kMostElements; };
+  if (step.claim.argument_count() > 0 || std::ranges::any_of(step.claim.nodes(), is_large))
+    return {};
+  const std::vector<ir::Tensor> results = ir::interpret(step.claim, {});
+  for (int64_t i = 0, count = results[0].type().count(); i < count; ++i) {
+    if (!agree(results[0].at(i), results[1].at(i), Numerics::Strict)) return {};
+  }
+  return Proof{Verdict::Proved};
+}
+
+Proof decide(const StepClaim& step) {
+  const ir::Program& claim = step.claim;
+  const std::vector<ir::Type> types = claim.result_types();
+  const bool has_tables = std::ranges::any_of(claim.nodes(), is_table);
+  const bool is_opaque = std::ranges::any_of(claim.nodes(), [](const ir::Node& node) {
+    return node.op->has(ir::kOpaque) || node.is(ir::kResult);
+  });
+  if (types[0] == types[1] && (has_tables || is_opaque)) {
+    if (auto proof = evaluate(step)) return *proof;
+  }
+  if (is_opaque) return {Verdict::Unknown, {}, "an op has no element definition"};
+
+  Outcome outcome;
+  if (types[0] == types[1]) {
+    const std::vector<Expr> sides = inlined_results(claim);
+    const ir::Affines shape = ir::to_affines(types[0].shape);
+    const Premises premises = premises_of(step);
+    outcome = prove_equal(sides[0], sides[1], shape, premises);
+    if (!outcome.is_proved && has_tables) {
+      outcome = prove_equal(with_tables(sides[0], claim, types[0].rank()),
+                            with_tables(sides[1], claim, types[0].rank()), shape, premises);
+    }
+    if (outcome.is_proved) return {Verdict::Proved, names(outcome.trusted)};
+    if (auto proof = evaluate(step)) return *proof;
+  }
+  if (auto found = find_counterexample(claim, step.assumed, step.numerics, outcome.suspects)) {
+    return {Verdict::Refuted, {}, std::move(*found)};
+  }
+  return {Verdict::Unknown,
+          {},
+          fmt::format("found neither a proof nor a counterexample for {} = {}",
+                      spell(claim, claim.results()[0]), spell(claim, claim.results()[1]))};
+}
+
+}  // namespace
+
+Proof validate(const ir::Step& step) {
+  expect(step.claim.results().size() == 2 && step.assumed.size() == step.claim.argument_count(),
+         "a claim has two sides, and a range for each argument");
+  if (step.claim.results()[0] == step.claim.results()[1]) return {Verdict::Proved};
+  const StepClaim claim{step.claim, step.assumed, step.numerics};
+  const auto attempt = [&]() -> Proof {
+    try {
+      return decide(claim);
+    } catch (const Error& limit) {
+      return {Verdict::Unknown, {}, limit.what()};
+    }
+  };
+  // The memo must not keep a model's weights alive.
+  const auto is_weight = [](const ir::Node& node) {
+    return node.is(ir::kConstant) && node.type.count() > 64;
+  };
+  static Memo<StepClaim, Proof> memo;
+  return std::ranges::any_of(step.claim.nodes(), is_weight) ? attempt() : memo.get(claim, attempt);
+}
+
+}  // namespace isoform::verify
