@@ -1,5 +1,6 @@
 // What LLVM and the system know of a CPU. The only file that needs LLVM's C++ headers.
 
+#include <llvm/ADT/StringMap.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/TargetParser/Host.h>
