@@ -1,10 +1,192 @@
-#include "driver/kernel.h"
+// Standalone kernels: writing them, and opening them again.
+
+#include <dlfcn.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+
+#include "codegen/llvm/machine.h"
+#include "driver/arrays.h"
+#include "driver/c_header.h"
+#include "driver/image.h"
+#include "driver/pipeline.h"
+#include "driver/report.h"
+#include "runtime/c_interface.h"
+#include "runtime/thread_pool.h"
 #include "support/error.h"
+#include "support/file.h"
 
 namespace isoform {
+namespace {
 
-Kernel Kernel::load(const std::filesystem::path& library, int) {
-  fail("cannot load '{}'", library.string());
+namespace fs = std::filesystem;
+
+codegen::CodeFormat format_of(const fs::path& path) {
+  const fs::path extension = path.extension();
+  if (extension == ".so" || extension == ".o") return codegen::CodeFormat::Object;
+  if (extension == ".s") return codegen::CodeFormat::Assembly;
+  if (extension == ".ll") return codegen::CodeFormat::LlvmIr;
+  fail("'{}' must end in .so, .o, .s or .ll", path.string());
+}
+
+std::string symbol_prefix(const fs::path& path) {
+  const std::string name = driver::c_identifier(path.stem().string());
+  return std::isalpha(name[0]) ? name : "kernel_" + name;
+}
+
+ir::Target target_of(const Machine& machine, const Options& options) {
+  const ir::Target host = driver::host_for(options);
+  if (machine.triple.empty() && machine.cpu.empty()) return host;
+  ir::Target target = codegen::target_for(machine.triple, machine.cpu);
+  target.threads = host.threads;
+  return target;
+}
+
+std::string architecture(const ir::Target& target) {
+  return target.triple.substr(0, target.triple.find('-'));
+}
+
+/// The C compiler knows where the target's libraries are, so it does the linking.
+void link_library(const fs::path& object, const fs::path& library, const ir::Target& target) {
+  const bool is_native = architecture(target) == architecture(codegen::host_target());
+  std::string compiler = is_native ? "cc" : architecture(target) + "-linux-gnu-gcc";
+  if (const char* chosen = std::getenv("ISOFORM_CC")) compiler = chosen;
+  const fs::path from = fs::absolute(object), to = fs::absolute(library);
+  const char* command[] = {compiler.c_str(), "-shared", "-o",   to.c_str(),
+                           from.c_str(),     "-lm",     nullptr};
+  pid_t child;
+  if (posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command), environ) !=
+      0) {
+    fail(
+        "a .so is linked by '{}', which was not found; install it, name another in ISOFORM_CC, "
+        "or write a .o",
+        compiler);
+  }
+  int status = -1;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  if (status != 0) fail("'{}' could not link the kernel", compiler);
+}
+
+void write_shared_library(const fs::path& path, const codegen::Compiled& compiled) {
+  replace_file(path, [&](const fs::path& temporary) {
+    const std::shared_ptr<fs::path> object(new fs::path(temporary.string() + ".o"),
+                                           [](fs::path* p) {
+                                             std::error_code never_written;
+                                             fs::remove(*p, never_written);
+                                             delete p;
+                                           });
+    write_file(*object, compiled.code);
+    link_library(*object, temporary, compiled.target);
+  });
+}
+
+std::string describe_kernel(const std::string& name, const driver::Outcome& outcome) {
+  const ir::Program& program = outcome.optimized.program;
+  const ir::Target& target = outcome.pricing.target;
+  nlohmann::json report = nlohmann::json::parse(driver::report_json(outcome));
+  // Times would make two compiles of one program differ, and places would ship the user's paths.
+  for (nlohmann::json& seconds : report["seconds"]) seconds = 0;
+  report["saturation"]["rules"].clear();
+  for (const char* list : {"steps", "left_out"}) {
+    for (nlohmann::json& step : report[list])
+      step = {{"rule", step["rule"]}, {"verdict", step["verdict"]}};
+  }
+  const nlohmann::json description{
+      {"interface_version", runtime::kInterfaceVersion},
+      {"name", name},
+      {"arguments", driver::parameters_to_json(driver::arguments_of(program))},
+      {"results", driver::parameters_to_json(driver::results_of(program))},
+      {"triple", target.triple},
+      {"cpu", target.cpu},
+      {"features", target.features},
+      {"report", report}};
+  return description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+/// Runs a kernel's shares on no more threads than the caller allows.
+void limited_parallel_for(void* limit, runtime::Task task, void* closure, int64_t count) {
+  struct Job {
+    runtime::Task task;
+    void* closure;
+    int64_t count, threads;
+  } job{task, closure, count, std::min<int64_t>(count, *static_cast<const int*>(limit))};
+  const runtime::Task run_shares = [](void* given, int64_t thread) {
+    const Job& all = *static_cast<Job*>(given);
+    for (int64_t share = thread; share < all.count; share += all.threads)
+      all.task(all.closure, share);
+  };
+  runtime::parallel_for(nullptr, run_shares, &job, job.threads);
+}
+
+std::shared_ptr<void> open_library(const fs::path& path) {
+  if (!fs::exists(path)) fail("cannot read '{}': No such file or directory", path.string());
+  void* handle = dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (!handle) fail("'{}' is not a shared library for this machine ({})", path.string(), dlerror());
+  return {handle, dlclose};
+}
+
+}  // namespace
+
+std::string compile_to_file(const Program& program, const fs::path& path, const Options& options,
+                            const Machine& machine) {
+  const codegen::CodeFormat format = format_of(path);
+  const std::string name = symbol_prefix(path);
+  driver::Outcome outcome = driver::rewrite(
+      program.ir(), options, driver::kernel_pricing(options, target_of(machine, options)));
+  const driver::KernelImage image =
+      driver::generate(outcome, options,
+                       {.format = format,
+                        .entry = name,
+                        .embed_constants = true,
+                        .description = describe_kernel(name, outcome)});
+
+  if (format != codegen::CodeFormat::Object) {
+    write_file(path, image.compiled.code);
+    return image.report;
+  }
+  // The header replaces the old one only once the code has.
+  replace_file(fs::path(path).replace_extension(".h"), [&](const fs::path& header) {
+    write_file(header, driver::c_header(name, image));
+    if (path.extension() == ".so") return write_shared_library(path, image.compiled);
+    write_file(path, image.compiled.code);
+  });
+  return image.report;
+}
+
+Kernel Kernel::load(const fs::path& path, int threads) {
+  const std::shared_ptr<void> library = open_library(path);
+  const auto* text = static_cast<const char*>(dlsym(library.get(), runtime::kDescriptionSymbol));
+  if (!text) fail("'{}' is not a kernel that isoform compiled", path.string());
+  const auto description = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
+  if (!description.is_object() ||
+      description.value("interface_version", 0) != runtime::kInterfaceVersion) {
+    fail("'{}' is damaged, or was compiled by a later release of isoform", path.string());
+  }
+  codegen::require_runnable({description["triple"], description["cpu"], description["features"]});
+
+  const std::string name = description["name"];
+  const auto call = reinterpret_cast<runtime::Call>(dlsym(library.get(), (name + "_call").c_str()));
+  const auto* bytes =
+      static_cast<const int64_t*>(dlsym(library.get(), (name + "_workspace_bytes").c_str()));
+  if (!call || !bytes) fail("'{}' does not export its kernel", path.string());
+  const auto workspaces = std::make_shared<runtime::WorkspacePool>(*bytes);
+  const int limit = driver::host_for({.threads = threads}).threads;
+  return driver::make_kernel(
+      {driver::parameters_from_json(description["arguments"]),
+       driver::parameters_from_json(description["results"]),
+       description["report"].dump(2),
+       {.workspace_bytes = *bytes}},
+      [library, call, workspaces, limit](const void* const* arguments, void* const* results) {
+        runtime::Memory workspace = workspaces->take();
+        const runtime::Context context{workspace.get(), limited_parallel_for,
+                                       const_cast<int*>(&limit)};
+        if (call(arguments, results, &context) != runtime::kOk)
+          fail("this CPU cannot run the kernel");
+        workspaces->give_back(std::move(workspace));
+      });
 }
 
 }  // namespace isoform

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "codegen/llvm/c_interface.h"
 #include "codegen/llvm/entry.h"
 #include "codegen/llvm/machine.h"
 #include "codegen/plan/estimate.h"
@@ -72,6 +73,9 @@ Compiled compile(const ir::Program& program, const ir::Target& target,
   Module m(target, options.numerics);
   LLVMValueRef entry = emit_entry(m, plan, plan.call, options.entry, options.profile);
   if (options.embed_constants) embed(m, entry, compiled.constants);
+  if (!options.description.empty()) {
+    add_c_interface(m, entry, options.entry, compiled.workspace_bytes, options.description);
+  }
   compiled.code = translate(m, options.format);
   return compiled;
 }

@@ -29,6 +29,8 @@ struct CompileOptions {
   std::string entry = "isoform_entry";
   /// Puts the constants in the code, whose entry then ignores its `constants` parameter.
   bool embed_constants = false;
+  /// If not empty, `entry` names a standalone kernel with this description: see c_interface.h.
+  std::string description;
   /// Makes the code call runtime::Host::kernel_done.
   bool profile = false;
 };

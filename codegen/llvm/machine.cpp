@@ -40,7 +40,10 @@ void record_target(Module& m, LLVMTargetMachineRef machine) {
                                            LLVMDisposeTargetData);
   LLVMSetModuleDataLayout(m.get(), layout.get());
   for (auto* f = LLVMGetFirstFunction(m.get()); f != nullptr; f = LLVMGetNextFunction(f)) {
-    if (LLVMIsDeclaration(f) != 0) continue;
+    constexpr std::string_view kCpu = "target-cpu";
+    const bool has_own_cpu =
+        LLVMGetStringAttributeAtIndex(f, LLVMAttributeFunctionIndex, kCpu.data(), kCpu.size());
+    if (LLVMIsDeclaration(f) != 0 || has_own_cpu) continue;
     LLVMAddTargetDependentFunctionAttr(f, "target-cpu", m.target().cpu.c_str());
     LLVMAddTargetDependentFunctionAttr(f, "target-features", m.target().features.c_str());
     m.add_attribute(f, "nounwind");

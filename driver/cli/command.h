@@ -40,6 +40,7 @@ struct Command {
 
 Command opt_command();
 Command run_command();
+Command compile_command();
 Command saturate_command();
 
 /// Whether the user has pressed Ctrl-C. Once this has been called, the first press only sets it.

@@ -36,6 +36,7 @@ std::vector<Command> all_commands() {
   return {
       opt_command(),
       run_command(),
+      compile_command(),
       saturate_command(),
   };
 }

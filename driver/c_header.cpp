@@ -1,0 +1,169 @@
+#include "driver/c_header.h"
+
+#include <algorithm>
+#include <set>
+
+#include "runtime/c_interface.h"
+#include "support/error.h"
+
+namespace isoform::driver {
+namespace {
+
+constexpr std::string_view kHeaderText =
+    R"(/* A kernel that isoform {release} compiled for {triple} ({cpu}).
+   It needs only the C library and libm. */
+#ifndef ISOFORM_KERNEL_{name}_H
+#define ISOFORM_KERNEL_{name}_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+#ifndef ISOFORM_INTERFACE_VERSION
+#define ISOFORM_INTERFACE_VERSION {version}
+#define ISOFORM_WORKSPACE_ALIGNMENT {alignment}
+
+/* What a call returns. Unless it is ISOFORM_OK, nothing was written. */
+enum {{
+  ISOFORM_OK,
+  ISOFORM_UNSUPPORTED_CPU, /* The kernel uses instructions that this CPU lacks. */
+  ISOFORM_OUT_OF_MEMORY,
+  ISOFORM_MISALIGNED_WORKSPACE
+}};
+
+typedef void (*isoform_task)(void* closure, int64_t share);
+
+/* What a caller may lend to a call. Any member may be null, and so may the context. */
+typedef struct {{
+  /* Scratch memory, for one call at a time. Without it, the call allocates its own. */
+  void* workspace;
+  /* Runs task(closure, share) for shares 0 to count - 1, on any threads, and waits for them.
+     Without it, the calling thread does all the work. */
+  void (*parallel_for)(void* user, isoform_task task, void* closure, int64_t count);
+  void* user;
+}} isoform_context;
+
+typedef struct {{
+  const char* name;
+  const char* type; /* "f32", "i64", "ui8"... An "i1" is a byte that holds 0 or 1. */
+  int rank;
+  const int64_t* shape;
+  size_t bytes;
+}} isoform_array;
+#elif ISOFORM_INTERFACE_VERSION != {version}
+#error "these kernels have different interface versions: compile them with one release of isoform"
+#endif
+
+#define {NAME}_WORKSPACE_BYTES {workspace_bytes}
+#define {NAME}_MAX_THREADS {threads}
+{arrays}
+/* The ISOFORM_INTERFACE_VERSION that the code was compiled with. */
+extern const int {name}_interface_version;
+/* {NAME}_WORKSPACE_BYTES, for callers that load the kernel at run time. */
+extern const int64_t {name}_workspace_bytes;
+
+/* Arrays are dense and row-major, and a result must overlap no other array. Calls are reentrant. */
+int {name}_call(const void* const* arguments, void* const* results, const isoform_context* context);
+
+static inline int {name}_run({parameters}
+    const isoform_context* context) {{
+  const void* const arguments[] = {{{argument_names}NULL}};
+  void* const results[] = {{{result_names}NULL}};
+  return {name}_call(arguments, results, context);
+}}
+
+#ifdef __cplusplus
+}}
+#endif
+
+#endif
+)";
+
+bool is_alphanumeric(char c) {
+  return (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+}
+
+std::string upper_case(std::string text) {
+  for (char& c : text) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return text;
+}
+
+std::string c_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const char c : text) {
+    const bool plain = is_alphanumeric(c) || std::string_view(" _.:-/").find(c) != text.npos;
+    quoted += plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+  }
+  return quoted + "\"";
+}
+
+/// f16 and bf16 are their bits.
+std::string c_type(ElementType type) {
+  if (type == ElementType::F32) return "float";
+  if (type == ElementType::F64) return "double";
+  return fmt::format("{}int{}_t", ir::is_signed(type) ? "" : "u", 8 * ir::byte_size(type));
+}
+
+/// The text that describes the arguments, or the results.
+struct Side {
+  std::string tables, parameters, names;
+};
+
+Side describe_side(const std::string& kernel, const std::vector<Parameter>& arrays, bool is_input) {
+  const std::string prefix = is_input ? "in" : "out", table = is_input ? "argument" : "result";
+  Side side;
+  std::string rows;
+  std::set<std::string> taken;
+  for (const auto& [name, type] : arrays) {
+    const std::string numbered = fmt::format("{}{}", prefix, taken.size());
+    std::string identifier = name == numbered ? name : prefix + "_" + c_identifier(name);
+    if (!taken.insert(identifier).second) taken.insert(identifier = numbered);
+
+    const std::string shape = fmt::format("{}_{}_shape", kernel, numbered);
+    const std::string sizes = ir::str(type.shape);
+    if (!type.shape.empty()) {
+      side.tables += fmt::format("static const int64_t {}[] = {{{}}};\n", shape,
+                                 sizes.substr(1, sizes.size() - 2));
+    }
+    rows += fmt::format("    {{{}, \"{}\", {}, {}, {}}},\n", c_string(name), ir::name(type.element),
+                        type.shape.size(), type.shape.empty() ? "NULL" : shape, type.bytes());
+    side.parameters += fmt::format("\n    {}{}* {}, /* {} */", is_input ? "const " : "",
+                                   c_type(type.element), identifier, type.str());
+    side.names += identifier + ", ";
+  }
+  side.tables = fmt::format(
+      "\n#define {}_COUNT {}\n{}static const isoform_array {}_{}s[] = {{\n{}"
+      "    {{NULL, NULL, 0, NULL, 0}}}};\n",
+      upper_case(kernel + "_" + table), arrays.size(), side.tables, kernel, table, rows);
+  return side;
+}
+
+}  // namespace
+
+std::string c_identifier(std::string_view text) {
+  std::string identifier(text);
+  std::ranges::replace_if(identifier, std::not_fn(is_alphanumeric), '_');
+  return identifier;
+}
+
+std::string c_header(const std::string& name, const KernelImage& image) {
+  const Side in = describe_side(name, image.arguments, true);
+  const Side out = describe_side(name, image.results, false);
+  const ir::Target& target = image.compiled.target;
+  using fmt::arg;
+  return fmt::format(
+      fmt::runtime(kHeaderText), arg("name", name), arg("NAME", upper_case(name)),
+      arg("release", version()), arg("triple", c_string(target.triple)), arg("cpu", target.cpu),
+      arg("version", runtime::kInterfaceVersion), arg("alignment", runtime::kAlignment),
+      arg("workspace_bytes",
+          ir::ceildiv(image.compiled.workspace_bytes, runtime::kAlignment).constant() *
+              runtime::kAlignment),
+      arg("threads", target.threads), arg("arrays", in.tables + out.tables),
+      arg("parameters", in.parameters + out.parameters), arg("argument_names", in.names),
+      arg("result_names", out.names));
+}
+
+}  // namespace isoform::driver

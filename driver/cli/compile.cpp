@@ -1,0 +1,37 @@
+#include "driver/cli/program_flags.h"
+
+namespace isoform::cli {
+namespace {
+
+struct CompileFlags : ProgramFlags {
+  std::string output;
+  Machine machine;
+};
+
+void compile_ahead(const CompileFlags& flags) {
+  const std::string extension = std::filesystem::path(flags.output).extension();
+  if (extension != ".so" && extension != ".o" && extension != ".s" && extension != ".ll") {
+    throw UsageError("the output must end in .so, .o, .s or .ll");
+  }
+  flags.conclude(compile_to_file(flags.program(), flags.output, flags.options(), flags.machine));
+}
+
+}  // namespace
+
+Command compile_command() {
+  const auto flags = std::make_shared<CompileFlags>();
+  return {"compile", "Compiles ahead of time, to code that needs only the C library",
+          flags->all_options({
+              {"-o,--output",
+               &flags->output,
+               "NAME.so or NAME.o, with NAME.h beside it; NAME.s; NAME.ll",
+               {},
+               true},
+              {"--target", &flags->machine.triple, "x86_64-linux-gnu or aarch64-linux-gnu"},
+              {"--cpu", &flags->machine.cpu,
+               "LLVM's name of a CPU; by default this one, or the target's baseline"},
+          }),
+          [flags] { compile_ahead(*flags); }};
+}
+
+}  // namespace isoform::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+// How a standalone kernel is called: the C++ view of what its generated header declares.
+
+#include "runtime/abi.h"
+
+namespace isoform::runtime {
+
+inline constexpr int kInterfaceVersion = 1;
+inline constexpr const char* kDescriptionSymbol = "isoform_kernel_description";
+
+enum Status : int { kOk, kUnsupportedCpu, kOutOfMemory, kMisalignedWorkspace };
+
+struct Context {
+  void* workspace = nullptr;
+  void (*parallel_for)(void* user, Task task, void* closure, int64_t count) = nullptr;
+  void* user = nullptr;
+};
+
+using Call = Status (*)(const void* const* arguments, void* const* results, const Context* context);
+
+}  // namespace isoform::runtime
