@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <nlohmann/json.hpp>
 
-#include "codegen/llvm/machine.h"
+#include "codegen/llvm/compile.h"
 #include "driver/arrays.h"
 #include "driver/c_header.h"
 #include "driver/image.h"

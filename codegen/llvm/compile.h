@@ -20,6 +20,9 @@ ir::Target host_target();
 /// baseline, and "native" is the host's. Unknown names are an Error.
 ir::Target target_for(std::string_view triple, std::string_view cpu);
 
+/// Refuses a target whose code this machine cannot run.
+void require_runnable(const ir::Target& target);
+
 enum class CodeFormat : uint8_t { Object, Assembly, LlvmIr };
 
 struct CompileOptions {

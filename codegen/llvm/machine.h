@@ -13,9 +13,6 @@ void initialize_llvm();
 /// Tidies a finished module and translates it for its target.
 std::string translate(Module& m, CodeFormat format);
 
-/// Refuses a target whose code this machine cannot run.
-void require_runnable(const ir::Target& target);
-
 /// Takes a string that LLVM allocated.
 std::string take_message(char* message);
 
