@@ -15,6 +15,13 @@ isoform_component(driver EXCEPT cli
 set_source_files_properties(pipeline.cpp PROPERTIES
   COMPILE_DEFINITIONS ISOFORM_VERSION="${PROJECT_VERSION}")
 
+option(ISOFORM_CBLAS "Build the CBLAS back end, if OpenBLAS is installed" ON)
+pkg_check_modules(OPENBLAS QUIET openblas)
+if(ISOFORM_CBLAS AND OPENBLAS_FOUND)
+  set_source_files_properties(cblas.cpp PROPERTIES
+    COMPILE_DEFINITIONS ISOFORM_HAS_CBLAS INCLUDE_DIRECTORIES "${OPENBLAS_INCLUDE_DIRS}")
+endif()
+
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(isoform ${commands})
 target_link_libraries(isoform PRIVATE isoform_driver CLI11::CLI11)

@@ -19,6 +19,14 @@ struct UserRule {
   std::string scope;
 };
 
+/// A region that another back end could run, with the predicted seconds there and here.
+struct Offer {
+  std::string backend;
+  int64_t ops = 0;
+  double price = 0, own_price = 0;
+  bool taken = false;
+};
+
 /// What became of a program: the matter of the report.
 struct Outcome {
   extract::Pricing pricing;
@@ -26,6 +34,7 @@ struct Outcome {
   int64_t ops_before = 0;
   Optimized optimized;
   std::vector<UserRule> user_rules;
+  std::vector<Offer> offers;
   std::vector<codegen::KernelInfo> kernels;
   int64_t workspace_bytes = 0;
   double prove_seconds = 0, compile_seconds = 0;

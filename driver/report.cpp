@@ -122,6 +122,14 @@ std::string report_json(const Outcome& outcome) {
   for (const codegen::KernelInfo& kernel : outcome.kernels) {
     kernels.push_back({{"name", kernel.name}, {"predicted_seconds", kernel.predicted_seconds}});
   }
+  Json regions = Json::array();
+  for (const Offer& offer : outcome.offers) {
+    regions.push_back({{"backend", offer.backend},
+                       {"ops", offer.ops},
+                       {"price", offer.price},
+                       {"own_price", offer.own_price},
+                       {"offloaded", offer.taken}});
+  }
   return dumped({
       {"version", kReportVersion},
       {"numerics", outcome.pricing.numerics == Numerics::Strict ? "strict" : "relaxed"},
@@ -136,6 +144,7 @@ std::string report_json(const Outcome& outcome) {
       {"left_out", left_out},
       {"user_rules", user_rules},
       {"kernels", kernels},
+      {"regions", regions},
       {"workspace_bytes", outcome.workspace_bytes},
       {"seconds",
        {{"prove", outcome.prove_seconds},
@@ -172,17 +181,24 @@ std::string summarize(const std::string& text) {
       stages += fmt::format("{}{} {}", stages.empty() ? "" : ", ", stage, duration_text(seconds));
   }
   const Json& saturation = report["saturation"];
+  const Json& regions = report["regions"];
+  const auto taken = std::count_if(regions.begin(), regions.end(),
+                                   [](const Json& region) { return region["offloaded"] == true; });
+  const std::string offloaded =
+      regions.empty() ? ""
+                      : fmt::format("offloaded   {} of {} regions{}\n", taken, regions.size(),
+                                    taken < regions.size() ? "; the others are cheaper here" : "");
   const size_t left_out = report["left_out"].size();
   return fmt::format(
       "rules       {}\n"
       "steps       {} of {} proved{}\n"
       "saturation  {}: {} nodes in {} classes\n"
-      "predicted   {} before, {} after\n"
+      "{}predicted   {} before, {} after\n"
       "built in    {} ({}){}\n",
       rules.empty() ? "none used" : rules, proved, report["steps"].size(),
       left_out ? fmt::format("; {} more could not be, and were left out", left_out) : "",
       saturation["stop_reason"].get<std::string>(), saturation["nodes"].get<int64_t>(),
-      saturation["classes"].get<int64_t>(), duration_text(report["cost"]["before"]),
+      saturation["classes"].get<int64_t>(), offloaded, duration_text(report["cost"]["before"]),
       duration_text(report["cost"]["after"]), duration_text(total), stages,
       report["cached"] ? ", earlier: taken from the cache" : "");
 }

@@ -40,6 +40,7 @@ struct Command {
 
 Command opt_command();
 Command run_command();
+Command partition_command();
 Command compile_command();
 Command saturate_command();
 

@@ -34,10 +34,7 @@ void on_interrupt(int) {
 
 std::vector<Command> all_commands() {
   return {
-      opt_command(),
-      run_command(),
-      compile_command(),
-      saturate_command(),
+      opt_command(), run_command(), partition_command(), compile_command(), saturate_command(),
   };
 }
 

@@ -6,6 +6,7 @@
 #include "driver/compare.h"
 #include "driver/report.h"
 #include "formats/arrays/npy.h"
+#include "isoform/backend.h"
 #include "support/error.h"
 #include "support/stopwatch.h"
 
@@ -14,8 +15,8 @@ namespace {
 
 struct RunFlags : ProgramFlags {
   std::vector<std::string> arrays;
-  std::string output;
-  bool random = false, check = false, no_cache = false;
+  std::string output, backend;
+  bool random = false, check = false, no_cache = false, always_offload = false;
   std::optional<int64_t> seed;
 };
 
@@ -139,12 +140,18 @@ void run_program(const RunFlags& flags) {
     throw UsageError("--check needs the program, not a compiled kernel");
   Options options = flags.options();
   options.cache = !flags.no_cache;
+  if (is_library && !flags.backend.empty())
+    throw UsageError("--backend needs the program, not a compiled kernel");
+  if (flags.always_offload && flags.backend.empty())
+    throw UsageError("--always-offload needs --backend");
+  Offload offload{.whatever_the_price = flags.always_offload};
+  if (flags.backend == "cblas") offload.backends = {cblas_backend()};
 
   std::vector<Array> arguments;
   std::optional<Program> program;
   if (!is_library) program = bind_to_arrays(flags, arguments);
   const Kernel kernel =
-      program ? compile(*program, options) : Kernel::load(flags.path, options.threads);
+      program ? compile(*program, options, offload) : Kernel::load(flags.path, options.threads);
   std::vector<std::string> names;
   for (const auto& [name, type] : kernel.arguments()) {
     const uint64_t seed = flags.seed.value_or(0) * 1000 + names.size();
@@ -176,6 +183,11 @@ Command run_command() {
               {"--seed", &flags->seed, "For --random"},
               {"-o,--output", &flags->output, "An .npz for the results, as out0, out1, ..."},
               {"--check", &flags->check, "Compares with the interpreter on the input program"},
+              {"--backend",
+               &flags->backend,
+               "Offers the regions that it supports to another back end",
+               {"cblas"}},
+              {"--always-offload", &flags->always_offload, "Even those that isoform runs faster"},
               {"--no-cache", &flags->no_cache, "Neither reads nor writes the cache of kernels"},
           }),
           [flags] { run_program(*flags); }};
