@@ -1,0 +1,31 @@
+import os
+import subprocess
+from pathlib import Path
+
+import isoform
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keeps the tests' kernels out of the user's cache, and the user's out of the tests."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("ISOFORM_CACHE_DIR", raising=False)
+        yield
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the command that was built with the package, and expects `status` unless it is None."""
+    built = Path(isoform.__file__).parents[2] / "bin/isoform"
+    command = os.fspath(built) if built.exists() else "isoform"
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [command, *map(str, arguments)], capture_output=True, text=True, timeout=120, **options
+        )
+        assert status is None or done.returncode == status, done.stderr
+        return done
+
+    return run
