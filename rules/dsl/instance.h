@@ -17,21 +17,21 @@ namespace isoform::rules {
 /// The position of a term in its instance.
 using TermId = int32_t;
 
-struct Term {
-  enum class Kind : uint8_t { Variable, Splat, Op };
-
-  Kind kind;
-  ir::SymbolicType type;
-  const ir::OpDef* op = nullptr;
-  std::vector<TermId> operands;
-  std::vector<ir::Attribute> attrs;  ///< Canonical. Amounts are Ints when all are constant.
-  ir::Expr value;                    ///< Every element of a Splat.
-  std::string_view name;             ///< Of a Variable. Those of a `...` share one.
-};
-
 /// A rule at fixed ranks, element types and structural attributes. It claims: wherever
 /// `left_valid` and `conditions` hold, so does `right_valid`, and left[k] equals right[k].
 struct Instance {
+  struct Term {
+    enum class Kind : uint8_t { Variable, Splat, Op };
+
+    Kind kind;
+    ir::SymbolicType type;
+    const ir::OpDef* op = nullptr;
+    std::vector<TermId> operands;
+    std::vector<ir::Attribute> attrs;  ///< Canonical. Amounts are Ints when all are constant.
+    ir::Expr value;                    ///< Every element of a Splat.
+    std::string_view name;             ///< Of a Variable. Those of a `...` share one.
+  };
+
   std::vector<Term> terms;  ///< Operands come before their users.
   std::vector<TermId> left, right;
   ir::Guard left_valid;
@@ -51,6 +51,7 @@ enum class Fact : uint8_t {
   // These i1 values steer the search and say nothing of the elements.
   IsWeight,
   IsBroadcast,
+  IsConcatenation,
 };
 
 /// What a rule's expressions ask of the world. A scalar is an Expr of rank 0.
@@ -59,9 +60,9 @@ class Oracle {
   virtual ~Oracle() = default;
 
   /// Asked again, it must give the same answer.
-  virtual ir::Expr fact(Fact fact, TermId variable, ir::ElementType element) = 0;
+  virtual ir::Expr fact(Fact fact, TermId variable, ElementType element) = 0;
   /// How many elements fill one of the target's vectors: at least 1.
-  virtual ir::Affine lanes(ir::ElementType element) = 0;
+  virtual ir::Affine lanes(ElementType element) = 0;
   /// Picks a branch where the length or content of a list hangs on a symbolic truth. The choice is
   /// added to the conditions, so a proof must try both.
   virtual bool decide(const ir::Expr& truth) = 0;
@@ -95,7 +96,7 @@ class Chooser : public Oracle {
   /// For a function variable. The op must outlive the instance.
   virtual Operation function(std::span<const ir::SymbolicType> operands) = 0;
   /// The c of splat(c).
-  virtual ir::Expr scalar(ir::ElementType element) = 0;
+  virtual ir::Expr scalar(ElementType element) = 0;
 };
 
 /// A rule used a symbolic size where it needs a number, as in range(shape(x)[0]).

@@ -32,7 +32,7 @@ enum class Sort : uint8_t {
   Map,        ///< The index map of a reindex.
 };
 
-enum class Primitive : uint8_t;
+struct Primitive;
 
 /// The position of an expression in its rule.
 using NodeId = int32_t;
@@ -46,14 +46,17 @@ struct RuleNode {
     Op,         ///< `op`; `args` are its operands, then its attributes.
     Apply,      ///< The function variable `args[0]`, applied to the rest.
     Splat,      ///< splat(`args[0]`).
-    Repeat,     ///< `args[0]...`, among operands. The rest are the variables that it runs over.
+    Repeat,     ///< `args[0]...`, among operands. The rest are the variables that it runs over,
+                ///< and `integer` is the least number of turns.
   };
 
   Kind kind;
   Sort sort;
   /// Has a value for each turn of a Repeat.
   bool repeats = false;
-  Primitive primitive{};
+  /// An Op, Apply or Splat of the left side.
+  bool is_matched = false;
+  const Primitive* primitive = nullptr;
   const ir::OpDef* op = nullptr;
   std::vector<NodeId> args;
   int64_t integer = 0;
@@ -82,8 +85,12 @@ struct Rule {
 
   Numerics numerics = Numerics::Strict;
   bool is_reversed = false;
-  bool is_growing = false;  ///< May feed itself, so it runs in budgeted rounds.
-  bool is_layout = false;   ///< Pays only with our own code generator.
+  bool is_growing = false;   ///< May feed itself, so it runs in budgeted rounds.
+  bool is_layout = false;    ///< Pays only with our own code generator.
+  bool is_lowering = false;  ///< Takes no part in the search, and runs only when asked for.
+  /// A relaxed rule that holds a contraction passes over empty tensors: inf * (an empty sum) is
+  /// NaN.
+  bool needs_elements = false;
 
   std::vector<RuleNode> nodes;
   std::vector<NodeId> left, right;  ///< As many of each: left[k] equals right[k].

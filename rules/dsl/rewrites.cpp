@@ -1,0 +1,134 @@
+#include "rules/dsl/rewrites.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/limits.h"
+#include "ir/ops/ops.h"
+#include "rules/dsl/matcher.h"
+#include "rules/graph/saturate.h"
+
+namespace isoform::rules {
+namespace {
+
+/// Turns a left side into a GraphPattern. Where a list with a `...` has several operands that could
+/// anchor it, each gives a pattern of its own, so that a change in any of them is noticed.
+class Outliner {
+ public:
+  Outliner(const Rule& rule, const ir::Target& target, size_t variant)
+      : outline{&rule, target.vector_bytes, std::vector(rule.nodes.size(), -1),
+                std::vector(rule.nodes.size(), -1)},
+        rule_(rule),
+        variant_(variant) {
+    for (const NodeId root : rule.left) add(root);
+  }
+
+  Outline outline;
+  GraphPattern pattern;
+  size_t variants = 1;
+
+ private:
+  bool is_op(NodeId id) const {
+    return rule_[id].kind == RuleNode::Kind::Op || rule_[id].kind == RuleNode::Kind::Apply;
+  }
+  bool is_repeat(NodeId id) const { return rule_[id].kind == RuleNode::Kind::Repeat; }
+
+  int add(NodeId id) {
+    if (outline.pattern_nodes[id] >= 0) return outline.pattern_nodes[id];
+    GraphPattern::Node node;
+    if (is_op(id)) {
+      const std::span<const NodeId> operands = rule_[id].operands();
+      node.op = rule_[id].op;
+      node.head = node.op != nullptr ? GraphPattern::Head::Op : GraphPattern::Head::AnyElementwise;
+      if (std::ranges::none_of(operands, [&](NodeId operand) { return is_repeat(operand); })) {
+        for (const NodeId operand : operands) node.operands.push_back(add(operand));
+      } else {
+        anchor(id, node);
+      }
+    }
+    return outline.pattern_nodes[id] = pattern.add(std::move(node));
+  }
+
+  void anchor(NodeId id, GraphPattern::Node& node) {
+    const std::span<const NodeId> operands = rule_[id].operands();
+    std::vector<std::pair<int, NodeId>> candidates;
+    for (int k = 0; k < operands.size(); ++k) {
+      const RuleNode& operand = rule_[operands[k]];
+      const bool surely_occurs = !is_repeat(operands[k]) || operand.integer > 0;
+      const NodeId body = is_repeat(operands[k]) ? operand.args[0] : operands[k];
+      if (surely_occurs && is_op(body)) candidates.emplace_back(k, body);
+    }
+    if (candidates.empty()) {
+      node.rule = GraphPattern::Operands::Any;
+      return;
+    }
+    variants = std::max(variants, candidates.size());
+    const auto [position, body] = candidates[std::min(variant_, candidates.size() - 1)];
+    outline.anchors[id] = position;
+    node.rule = GraphPattern::Operands::Including;
+    node.operands = {add(body)};
+  }
+
+  const Rule& rule_;
+  size_t variant_;
+};
+
+bool admits(const RuleSelection& selection, const Rule& rule) {
+  const auto names_rule = [&](const std::string& name) {
+    return name == rule.name || name == rule.identity();
+  };
+  return !rule.is_lowering && (selection.with_layout || !rule.is_layout) &&
+         (selection.numerics == Numerics::Relaxed || rule.numerics == Numerics::Strict) &&
+         std::ranges::none_of(selection.disabled, names_rule);
+}
+
+void append_rewrites(const Rule& rule, const ir::Target& target, std::vector<Rewrite>& rewrites) {
+  for (size_t variant = 0, variants = 1; variant < variants; ++variant) {
+    Outliner outliner(rule, target, variant);
+    variants = std::max(variants, outliner.variants);
+    rewrites.push_back({.name = rule.name,
+                        .numerics = rule.numerics,
+                        .grows = rule.is_growing,
+                        .pattern = std::move(outliner.pattern),
+                        .apply = [outline = std::move(outliner.outline)](Match& match) {
+                          apply_rule(outline, match);
+                        }});
+  }
+}
+
+}  // namespace
+
+std::vector<Rewrite> make_rewrites(const Rule& rule, const ir::Target& target) {
+  std::vector<Rewrite> rewrites;
+  append_rewrites(rule, target, rewrites);
+  return rewrites;
+}
+
+std::vector<Rewrite> make_rewrites(std::span<const Rule> rules, const RuleSelection& selection,
+                                   const ir::Target& target) {
+  std::vector<Rewrite> rewrites;
+  for (const Rule& rule : rules) {
+    if (admits(selection, rule)) append_rewrites(rule, target, rewrites);
+  }
+  return rewrites;
+}
+
+Derivation decompose_packs(const ir::Program& program) {
+  std::vector<Rewrite> rewrites;
+  for (const Rule& rule : library()) {
+    if (rule.is_lowering) append_rewrites(rule, {}, rewrites);
+  }
+  const Bans analyses{.rules = {std::string(kFoldRule), std::string(kIndexMapRule)}};
+  const Saturation saturation = saturate(program, rewrites, {.nodes = 4 * ir::kMaxOps}, analyses);
+  ir::Choice choice;
+  for (const ir::Alternatives::Class& forms : saturation.alternatives().classes) {
+    const auto plain = std::ranges::find_if(forms.nodes, [](const ir::Node& node) {
+      return !node.is(ir::kPack) && !node.is(ir::kUnpack);
+    });
+    choice.push_back(
+        plain == forms.nodes.end() ? 0 : static_cast<int32_t>(plain - forms.nodes.begin()));
+  }
+  return saturation.derive(choice);
+}
+
+}  // namespace isoform::rules

@@ -1,0 +1,33 @@
+#pragma once
+
+// Rules as the e-graph runs them.
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/target.h"
+#include "rules/dsl/rule.h"
+#include "rules/graph/derivation.h"
+#include "rules/graph/tensor_graph.h"
+
+namespace isoform::rules {
+
+struct RuleSelection {
+  Numerics numerics = Numerics::Relaxed;
+  bool with_layout = true;            ///< False when the result is for another compiler.
+  std::vector<std::string> disabled;  ///< A two-way rule's name stands for both directions.
+};
+
+/// The rewrites of those rules that the selection admits. The rules must outlive them.
+std::vector<Rewrite> make_rewrites(std::span<const Rule> rules, const RuleSelection& selection,
+                                   const ir::Target& target);
+
+/// The rewrites of one rule, whatever its marks.
+std::vector<Rewrite> make_rewrites(const Rule& rule, const ir::Target& target);
+
+/// Spells each pack and unpack as pads, slices, reshapes and transposes, by the library's
+/// `lowering` rules.
+Derivation decompose_packs(const ir::Program& program);
+
+}  // namespace isoform::rules

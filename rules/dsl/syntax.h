@@ -1,0 +1,59 @@
+#pragma once
+
+// A rule file as written, before names mean anything.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "support/source.h"
+
+namespace isoform::rules {
+
+struct Syntax {
+  enum class Kind : uint8_t {
+    Name,
+    Number,
+    Call,    ///< Also an operator, `[]` for indexing and `[,]` for a list.
+    Repeat,  ///< `args[0]...`
+  };
+
+  Kind kind;
+  std::string_view text;
+  size_t offset = 0;
+  std::vector<Syntax> args;
+  int depth = 1;
+};
+
+/// A rule's `let`, a file's `define`, or one half of a `via`.
+struct Definition {
+  Syntax name;
+  std::vector<Syntax> parameters;
+  Syntax body;
+};
+
+struct RuleSyntax {
+  Syntax name;
+  std::string comment;
+  std::string_view text;
+  bool is_relaxed = false;
+  bool is_growing = false;
+  bool is_layout = false;
+  bool is_lowering = false;
+  bool is_two_way = false;
+  std::vector<Syntax> left, right;
+  std::vector<Definition> lets;
+  std::vector<Syntax> conditions;
+  std::vector<Definition> via;  ///< None, or there and back.
+};
+
+struct FileSyntax {
+  std::vector<Definition> definitions;
+  std::vector<RuleSyntax> rules;
+};
+
+/// The result points into `source`.
+FileSyntax parse_syntax(const Source& source);
+
+}  // namespace isoform::rules
