@@ -51,6 +51,29 @@ std::vector<Expr> subexprs(std::span<const Expr> roots) {
   return found;
 }
 
+std::vector<Occurrence> occurrences(std::span<const Expr> roots) {
+  std::vector<Occurrence> found;
+  std::unordered_set<const ir::ExprNode*> seen;
+  std::vector<Occurrence> around{{}};
+  FreeDims free_dims;
+  const auto visit = [&](const auto& self, const Expr& e, size_t level) -> void {
+    if (!seen.insert(e.get()).second) return;
+    while (level > 0 && (free_dims(e) & dims_from(around[level].reduction->first_dim)) == 0) --level;
+    const Occurrence here{e, around[level].reduction, around[level].times};
+    found.push_back(here);
+    if (e->kind != Expr::Kind::Reduce) {
+      for (const Expr& argument : e->args) self(self, argument, level);
+      return;
+    }
+    self(self, e->args[0], level);
+    around.push_back({e, e, here.times * ir::product(ir::to_ints(e->index))});
+    self(self, e->args[1], around.size() - 1);
+    around.pop_back();
+  };
+  for (const Expr& root : roots) visit(visit, root, 0);
+  return found;
+}
+
 std::vector<int> sources_of(const Nest& nest) {
   std::vector<int> sources;
   std::unordered_set<int> seen;
@@ -77,6 +100,12 @@ void rewrite(Nest& nest, const std::function<Expr(const Expr&)>& edit) {
     store.value = edited.at(store.value);
     if (store.shift) store.shift = edited.at(store.shift);
   }
+}
+
+ir::Bounds bounds_of(const std::vector<GridLoop>& grid) {
+  ir::Bounds bounds;
+  for (const GridLoop& loop : grid) bounds.push_back({0, loop.extent - loop.step});
+  return bounds;
 }
 
 ir::Bounds bounds_of(const ir::Bounds& grid, const Nest& nest) {

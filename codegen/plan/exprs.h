@@ -38,12 +38,23 @@ std::vector<ir::Expr> exprs_of(std::span<const Store> stores);
 std::vector<ir::Expr> subexprs(std::span<const ir::Expr> roots);
 inline std::vector<ir::Expr> subexprs(const Nest& nest) { return subexprs(exprs_of(nest.stores)); }
 
+/// A subexpression, and the innermost Reduce whose term holds it.
+struct Occurrence {
+  ir::Expr e;
+  ir::Expr reduction;  ///< Null outside reductions.
+  double times = 1;    ///< How often it is computed for one point of the nest.
+};
+
+/// The distinct subexpressions. Those that a reduction's loops do not change count as outside it.
+std::vector<Occurrence> occurrences(std::span<const ir::Expr> roots);
+
 /// The sources that the nest reads, each once, in the order met.
 std::vector<int> sources_of(const Nest& nest);
 
 /// Rebuilds the nest's expressions from the leaves up, each distinct one through `edit`.
 void rewrite(Nest& nest, const std::function<ir::Expr(const ir::Expr&)>& edit);
 
+ir::Bounds bounds_of(const std::vector<GridLoop>& grid);
 /// The ranges of the grid's dimensions, then the nest's.
 ir::Bounds bounds_of(const ir::Bounds& grid, const Nest& nest);
 

@@ -22,4 +22,14 @@ struct Stage {
   bool updates = false;
 };
 
+/// A program as stages. A Run step's `kernel` is the position of a stage, and has no buffers.
+struct Staged {
+  std::vector<Buffer> buffers;
+  std::vector<Stage> stages;
+  Steps setup;
+  Steps call;
+};
+
+Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics);
+
 }  // namespace isoform::codegen

@@ -1,0 +1,385 @@
+#include "codegen/plan/fusion.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "codegen/plan/estimate.h"
+#include "codegen/plan/exprs.h"
+#include "ir/ops/ops.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::Expr;
+using ir::ScalarOp;
+using ir::Value;
+
+// These bound the size of a stage, and so the time to plan and to compile it.
+constexpr size_t kMostSites = 64;
+constexpr int kDeepestNesting = 64;
+constexpr int kLargestStage = 1000;
+constexpr int kLargestIndex = 48;
+
+// What storing an element and loading it again is worth, in instructions on it.
+constexpr double kCachedStoreCost = 6;
+constexpr double kUncachedStoreCost = 20;
+
+/// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
+constexpr double kReductionWeight = 100;
+
+bool overlap(const ir::Bounds& a, const ir::Bounds& b) {
+  for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
+    if (a[k].high < b[k].low || b[k].high < a[k].low) return false;
+  }
+  return true;
+}
+
+int size_of(const ir::Affines& index) {
+  int size = 0;
+  for (const Affine& position : index) size = std::max(size, position.size());
+  return size;
+}
+
+}  // namespace
+
+Home Home::dense(BufferId buffer, const ir::Ints& shape, bool is_constant) {
+  Home home{buffer, ir::strides(shape), is_constant};
+  for (size_t k = 0; k < shape.size(); ++k) {
+    if (shape[k] == 1) home.strides[k] = 0;
+  }
+  return home;
+}
+
+Affine Home::position(const ir::Affines& index) const {
+  Affine sum;
+  for (size_t k = 0; k < index.size(); ++k) sum = sum + index[k] * strides[k];
+  return sum;
+}
+
+Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
+               const ir::Target& target, Numerics numerics)
+    : program_(program), target_(target), numerics_(numerics), facts_(program.size()) {
+  std::vector<Value> last_user(program.size(), -1);
+  for (Value v = 0; v < program.size(); ++v) {
+    for (const Value operand : program[v].operands) {
+      if (std::exchange(last_user[operand], v) != v) ++facts_[operand].users;
+    }
+  }
+  for (const Value result : program.results()) {
+    ++facts_[result].users;
+    facts_[result].is_result = true;
+    facts_[result].last_reader = program.size();
+  }
+  for (Value v = 0; v < program.size(); ++v) learn(v, arguments);
+  // Users come first, so that a value knows every place where it would be computed.
+  for (Value v = program.size() - 1; v >= 0; --v) decide(v);
+}
+
+void Fusion::learn(Value v, const std::vector<Home>& arguments) {
+  const ir::Node& node = program_[v];
+  Facts& facts = facts_[v];
+  facts.shape = node.type.shape;
+  facts.is_constant = std::ranges::all_of(node.operands, [&](Value x) { return is_constant(x); });
+  if (node.is(ir::kArgument)) {
+    facts.role = Role::Given;
+    facts.is_constant = arguments[v].is_constant;
+    for (size_t k = 0; k < facts.shape.size(); ++k) {
+      if (arguments[v].strides[k] == 0 && node.type.count() > 0) facts.shape[k] = 1;
+    }
+  } else if (node.is(ir::kConstant)) {
+    facts.role = Role::Given;
+    if (node.type.count() == 1) facts.splat = node.value().at(0);
+  } else if (node.op->has(ir::kOpaque) || node.is(ir::kResult)) {
+    facts.role = Role::Given;
+    // A loop might never end, or never be reached, so the compiler does not run it.
+    if (node.is(ir::kWhile) || node.is(ir::kCase)) facts.is_constant = false;
+  } else if (node.type.count() == 0) {
+    facts.role = Role::Root;
+  } else if (updates_in_place(node)) {
+    facts.role = Role::Update;
+  } else {
+    learn_definition(v);
+  }
+  if (facts.splat) {
+    facts.is_constant = facts.is_formula = true;
+    facts.weight = 0;
+  }
+}
+
+bool Fusion::updates_in_place(const ir::Node& node) const {
+  if (!node.is(ir::kDynamicUpdateSlice)) return false;
+  const auto is_known = [&](Value start) { return facts_[start].splat.has_value(); };
+  const bool is_small = 2 * program_[node.operands[1]].type.count() <= node.type.count();
+  return is_small || !std::all_of(node.operands.begin() + 2, node.operands.end(), is_known);
+}
+
+void Fusion::learn_definition(Value v) {
+  const ir::Node& node = program_[v];
+  Facts& facts = facts_[v];
+  facts.definition = program_.define(v);
+
+  // The definition with only the index of each operand that matters shows where the value varies.
+  const Site site = own_site(v);
+  facts.is_formula = true;
+  const Expr element = instantiate(
+      facts.definition, site.index, site.context, target_.has_fma,
+      [&](const Expr& read, ir::Affines index, const Context&) {
+        const Value operand = node.operands[read->source];
+        if (const auto known = known_element(operand, index)) return Expr::constant(*known);
+        for (size_t k = 0; k < index.size(); ++k) {
+          if (facts_[operand].shape[k] == 1) index[k] = 0;
+        }
+        return Expr::read(operand, read->type, std::move(index));
+      });
+  if (element->kind == Expr::Kind::Constant) facts.splat = element->value;
+  const DimSet varying = FreeDims()(element);
+  for (int k = 0; k < node.type.rank(); ++k) {
+    if ((varying & dim_bit(k)) == 0) facts.shape[k] = 1;
+  }
+
+  double own = 0, operands = 0;
+  for (const Expr& e : subexprs({&element, 1})) {
+    facts.reduces |= e->kind == Expr::Kind::Reduce;
+    facts.contracts |= is_sum_of_products(e);
+    facts.branches |= e->kind == Expr::Kind::If || e->kind == Expr::Kind::Bind;
+    if (e->kind == Expr::Kind::Index) own += 1;
+    if (e->kind == Expr::Kind::Apply) own += instructions(e->op, e->args.back()->type);
+    if (e->kind != Expr::Kind::Read) continue;
+    const Facts& operand = facts_[e->source];
+    facts.is_formula &= operand.is_formula;
+    const bool is_spread = ir::product(operand.shape) * kFewTerms < ir::product(facts.shape);
+    const double weight = operand.users == 1 && !is_spread ? operand.weight : 1;
+    operands = node.op->has(ir::kMovesData) ? std::max(operands, weight) : operands + weight;
+  }
+  facts.weight = facts.reduces ? kReductionWeight : own + operands;
+  facts.is_formula &= !facts.reduces;
+
+  if (node.is(ir::kReshape) && !facts.splat) {
+    const Value source = node.operands[0];
+    const Role kept = role(source);
+    const bool is_dense = facts_[source].shape == program_[source].type.shape;
+    if (is_dense && (kept == Role::Given || kept == Role::Update || kept == Role::Alias)) {
+      facts.role = Role::Alias;
+      facts.shape = node.type.shape;
+    }
+  }
+}
+
+std::optional<ir::Scalar> Fusion::known_element(Value v, const ir::Affines& index) const {
+  const ir::Node& node = program_[v];
+  // Only code that never runs reads an empty tensor.
+  if (node.type.count() == 0) return ir::Scalar{node.type.element, 0};
+  if (facts_[v].splat || !node.is(ir::kConstant)) return facts_[v].splat;
+  const Affine position = ir::linearize(index, ir::to_affines(node.type.shape));
+  if (!position.is_constant()) return std::nullopt;
+  return node.value().at(std::clamp<int64_t>(position.constant(), 0, node.type.count() - 1));
+}
+
+Fusion::Site Fusion::own_site(Value root) const {
+  const ir::Ints& shape = facts_[root].shape;
+  Site site{.root = root, .context = {.bounds = ir::bounds_of(shape)}};
+  for (size_t k = 0; k < shape.size(); ++k) {
+    site.index.push_back(shape[k] == 1 ? 0 : Affine::dim(static_cast<int>(k)));
+  }
+  return site;
+}
+
+void Fusion::decide(Value v) {
+  const ir::Node& node = program_[v];
+  Facts& facts = facts_[v];
+  for (const Site& site : facts.sites) facts.last_reader = std::max(facts.last_reader, site.root);
+
+  if (facts.role == Role::Given || facts.role == Role::Update || facts.role == Role::Alias) {
+    for (const Value operand : node.operands) {
+      facts_[operand].needs_home = true;
+      Value& last = facts_[operand].last_reader;
+      last = std::max(last, facts.role == Role::Alias ? facts.last_reader : v);
+    }
+  } else if (facts.role == Role::Inline) {
+    if (!facts.needs_home && !facts.is_result && worth_inlining(v)) {
+      for (const Site& site : facts.sites) pass_on(v, site);
+    } else if (const std::optional<Site> site = ride(v)) {
+      facts.role = Role::Rider;
+      facts_[site->root].riders.push_back(v);
+      pass_on(v, *site);
+    } else {
+      facts.role = Role::Root;
+      pass_on(v, own_site(v));
+    }
+  }
+  facts.sites = {};
+}
+
+double Fusion::evaluations(const Site& site, bool with_unrolling) const {
+  DimSet used = 0;
+  for (const Affine& position : site.index) used |= dims_of(position);
+  const int rank = program_[site.root].type.rank();
+  double count = 1;
+  for (int dim = 0; dim < site.context.depth(); ++dim) {
+    const ir::Interval range = site.context.bounds[dim];
+    const int64_t extent = range.high - range.low + 1;
+    // A short loop will be unrolled, and its points will share what they have in common.
+    const bool is_shared =
+        with_unrolling && dim < rank && extent <= kFewTerms && (used & dim_bit(dim)) == 0;
+    if (!is_shared && (site.context.data_dims & dim_bit(dim)) == 0) count *= extent;
+  }
+  return count;
+}
+
+bool Fusion::worth_inlining(Value v) const {
+  const ir::Node& node = program_[v];
+  const Facts& facts = facts_[v];
+  if (facts.sites.empty()) return true;
+  if (facts.sites.size() > kMostSites) return false;
+
+  double evaluated = 0;
+  bool at_run_time = false, in_product = false;
+  for (const Site& site : facts.sites) {
+    if (site.nesting > kDeepestNesting || facts_[site.root].size > kLargestStage ||
+        size_of(site.index) > kLargestIndex) {
+      return false;
+    }
+    evaluated += evaluations(site, true);
+    at_run_time |= !is_constant(site.root);
+    in_product |= site.context.in_product;
+  }
+  if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return true;
+  if (facts.is_constant && at_run_time) {
+    return facts.is_formula && !in_product && facts.weight <= kCachedStoreCost;
+  }
+  if (facts.reduces) return fits_as_reduction(v);
+
+  const double count = ir::product(facts.shape);
+  if (node.op->has(ir::kMovesData)) {
+    return !(facts.branches && in_product && evaluated > kFewTerms * count);
+  }
+  // A lone element is hoisted out of every loop.
+  if (count == 1 && facts.weight < kReductionWeight && !in_product) return true;
+  const bool is_cached = count * ir::byte_size(node.type.element) <= target_.l2_bytes;
+  return (evaluated - count) * facts.weight <=
+         (is_cached ? kCachedStoreCost : kUncachedStoreCost) * count;
+}
+
+bool Fusion::fits_as_reduction(Value v) const {
+  const Facts& facts = facts_[v];
+  if (facts.sites.size() > 1) return false;
+  const Site& site = facts.sites.front();
+  const Context& context = site.context;
+  if (context.in_reduction || context.data_dims != 0 || context.ragged) return false;
+  if (evaluations(site, false) > ir::product(facts.shape)) return false;
+  // A register tile has room for one reduction.
+  return std::ranges::none_of(facts_[site.root].reductions, [&](const auto& other) {
+    return (facts.contracts || other.second) && overlap(other.first, context.bounds);
+  });
+}
+
+std::optional<Fusion::Site> Fusion::ride(Value v) const {
+  const Facts& facts = facts_[v];
+  if (facts.needs_home || facts.reduces || facts.sites.empty() || facts.sites.size() > kMostSites) {
+    return std::nullopt;
+  }
+  const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);
+  const Facts& root = facts_[first.root];
+  const bool fits = std::ranges::count(facts.sites, first.root, &Site::root) == 1 &&
+                    root.shape == facts.shape && root.is_constant == facts.is_constant &&
+                    first.same_place(own_site(first.root)) && first.nesting <= kDeepestNesting &&
+                    root.size <= kLargestStage &&
+                    (facts.weight < kReductionWeight || root.reductions.empty());
+  return fits ? std::optional(first) : std::nullopt;
+}
+
+void Fusion::pass_on(Value v, const Site& site) {
+  const ir::Node& node = program_[v];
+  const Facts& facts = facts_[v];
+  Facts& root = facts_[site.root];
+  ++root.size;
+  if (root.inlined.empty() || root.inlined.back() != v) root.inlined.push_back(v);
+  if (facts.reduces) root.reductions.emplace_back(site.context.bounds, facts.contracts);
+  instantiate(facts.definition, site.index, site.context, target_.has_fma,
+              [&](const Expr& read, const ir::Affines& index, const Context& context) {
+                const Value operand = node.operands[read->source];
+                if (const auto known = known_element(operand, index)) return Expr::constant(*known);
+                add_site(operand, {site.root, index, context, site.nesting + 1});
+                return read;
+              });
+}
+
+void Fusion::add_site(Value v, Site site) {
+  Facts& facts = facts_[v];
+  facts.last_reader = std::max(facts.last_reader, site.root);
+  if (facts.role != Role::Inline || facts.sites.size() > kMostSites) return;
+  for (Site& known : facts.sites) {
+    if (!known.same_place(site)) continue;
+    known.nesting = std::max(known.nesting, site.nesting);
+    return;
+  }
+  facts.sites.push_back(std::move(site));
+}
+
+std::vector<std::string_view> Fusion::ops(Value root) const {
+  std::vector<std::string_view> names;
+  const ir::Values& inlined = facts_[root].inlined;
+  for (auto v = inlined.rbegin(); v != inlined.rend(); ++v) names.push_back(program_[*v].op->name);
+  return names;
+}
+
+Expr Fusion::load(Value v, const ir::Affines& index, const std::vector<Home>& homes) const {
+  if (const auto known = known_element(v, index)) return Expr::constant(*known);
+  return Expr::read(homes[v].buffer, program_[v].type.element, {homes[v].position(index)});
+}
+
+std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) const {
+  const Site own = own_site(root);
+  const ir::Values stored = ir::join({root}, riders(root));
+  std::unordered_map<Value, std::vector<std::pair<Site, Expr>>> expanded;
+  const auto compute = [&](const auto& self, Value v, const Site& site) -> Expr {
+    for (const auto& [known, e] : expanded[v]) {
+      if (known.same_place(site)) return e;
+    }
+    const ir::Node& node = program_[v];
+    std::vector<Expr> operands(node.operands.size());
+    const Expr e = instantiate(
+        facts_[v].definition, site.index, site.context, target_.has_fma,
+        [&](const Expr& read, const ir::Affines& index, const Context& context) {
+          const Value x = node.operands[read->source];
+          const bool is_here = role(x) == Role::Inline || std::ranges::count(riders(root), x) > 0;
+          return operands[read->source] = is_here && !known_element(x, index)
+                                              ? self(self, x, {root, index, context})
+                                              : load(x, index, homes);
+        });
+    return expanded[v].emplace_back(site, contract(v, e, operands)).second;
+  };
+  std::vector<Expr> elements;
+  for (const Value v : stored) {
+    elements.push_back(ir::simplify(compute(compute, v, own), own.context.bounds));
+  }
+  return elements;
+}
+
+/// Only a product with no other user is contracted, so that every user of a value sees one
+/// rounding of it: `x * s - max(x * s)` must never be positive.
+Expr Fusion::contract(Value v, const Expr& e, const std::vector<Expr>& operands) const {
+  const ir::Node& node = program_[v];
+  const bool adds = node.op->scalar == ScalarOp::Add;
+  if (numerics_ == Numerics::Strict || !target_.has_fma || node.operands.size() != 2 ||
+      (!adds && node.op->scalar != ScalarOp::Subtract)) {
+    return e;
+  }
+  const auto negate_if = [&](bool is_subtracted, const Expr& x) {
+    return is_subtracted && !adds ? Expr::apply(ScalarOp::Negate, {x}) : x;
+  };
+  for (const int k : {1, 0}) {
+    const Value x = node.operands[k];
+    if (program_[x].op->scalar != ScalarOp::Multiply || facts_[x].users > 1 ||
+        x == node.operands[1 - k] || !is_fusable_product(operands[k])) {
+      continue;
+    }
+    const std::vector<Expr>& factors = operands[k]->args;
+    return Expr::apply(ScalarOp::Fma, {negate_if(k == 1, factors[0]), factors[1],
+                                       negate_if(k == 0, operands[1 - k])});
+  }
+  return e;
+}
+
+}  // namespace isoform::codegen

@@ -1,0 +1,380 @@
+#include "codegen/plan/groups.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+#include "codegen/plan/exprs.h"
+#include "codegen/plan/pieces.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::Expr;
+
+constexpr size_t kMostMembers = 12;
+constexpr size_t kMostSiblingStores = 8;
+constexpr int64_t kLineBytes = 64;
+/// A contraction's tile of rows is a multiple of the height of a register tile.
+constexpr int64_t kTileHeight = 6;
+constexpr int64_t kFewestContractedRows = 16;
+constexpr int64_t kMostContractedRows = 96;
+
+/// A Read or Store, with the ranges of the dimensions in its scope.
+struct Access {
+  BufferId buffer;
+  Affine position;
+  ir::Bounds bounds;
+  bool writes = false;
+};
+
+std::vector<Access> accesses_of(const Nest& nest) {
+  std::vector<Access> accesses;
+  const ir::Bounds outer = ir::bounds_of(nest.shape);
+  for (const Store& store : nest.stores) {
+    accesses.push_back({store.target, store.position, outer, true});
+  }
+  std::set<std::pair<const ir::ExprNode*, const ir::ExprNode*>> seen;
+  const auto visit = [&](const auto& self, const Expr& e, const ir::ExprNode* scope,
+                         const ir::Bounds& bounds) -> void {
+    if (!seen.emplace(e.get(), scope).second) return;
+    if (e->kind == Expr::Kind::Read) accesses.push_back({e->source, e->index[0], bounds});
+    const bool binds = e->kind == Expr::Kind::Reduce || e->kind == Expr::Kind::Bind;
+    for (size_t k = 0; k < (binds ? 1 : e->args.size()); ++k) self(self, e->args[k], scope, bounds);
+    if (!binds) return;
+    ir::Bounds inner = bounds;
+    inner.resize(e->first_dim);
+    for (const Affine& size : e->index) {
+      inner.push_back({0, size.constant() - (e->kind == Expr::Kind::Reduce ? 1 : 0)});
+    }
+    self(self, e->args[1], e.get(), inner);
+  };
+  for (const Expr& root : exprs_of(nest.stores)) visit(visit, root, nullptr, outer);
+  return accesses;
+}
+
+struct Member {
+  Stage stage;
+  std::vector<Access> accesses;
+  bool contracts = false;
+  bool reduces = false;  ///< Other than by a contraction.
+  ir::Ints loops;        ///< Its loop along each of the group's axes.
+
+  explicit Member(Stage given) : stage(std::move(given)), accesses(accesses_of(stage.nest)) {
+    contracts = has_contraction(stage.nest);
+    const auto is_reduce = [](const Expr& e) { return e->kind == Expr::Kind::Reduce; };
+    reduces = !contracts && std::ranges::any_of(subexprs(stage.nest), is_reduce);
+  }
+
+  /// The positions that an access reaches while the first `axes` axes stay at zero.
+  ir::Interval reach_in_row(const Access& access, size_t axes) const {
+    ir::Bounds bounds = access.bounds;
+    for (size_t axis = 0; axis < axes; ++axis) bounds[loops[axis]] = {0, 0};
+    return ir::range_of(access.position, bounds);
+  }
+};
+
+/// Stages that no other stage reads yet, so that they may still be put off until a reader joins.
+struct OpenGroup {
+  std::vector<Member> members;
+  ir::Ints axes;  ///< The sizes of the leading axes of what its members pass to each other.
+};
+
+class Grouper {
+ public:
+  Grouper(const std::vector<Buffer>& buffers, const std::vector<Usage>& usage,
+          const ir::Target& target)
+      : buffers_(buffers), usage_(usage), target_(target) {}
+
+  void add(Stage stage) {
+    if (stage.updates || stage.sort) return add_barrier(std::move(stage));
+    Member member(std::move(stage));
+    std::set<int, std::greater<>> producers;
+    for (const Access& access : member.accesses) {
+      const auto found = writer_.find(access.buffer);
+      if (!access.writes && found != writer_.end() && open_.contains(found->second)) {
+        producers.insert(found->second);
+      }
+    }
+    const auto is_sole_writer = [&](const Store& store) { return usage_[store.target].writers == 1; };
+    const bool is_whole = std::ranges::all_of(member.stage.nest.stores, is_sole_writer);
+    const std::vector<Store> stores = member.stage.nest.stores;
+
+    std::optional<int> home;
+    for (const int producer : producers) {
+      if (!home && is_whole && join(open_.at(producer), member)) {
+        home = producer;
+      } else {
+        close(producer);
+      }
+    }
+    if (!home && is_whole && !open_.empty() && adopt(open_.rbegin()->second, member)) {
+      home = open_.rbegin()->first;
+    }
+    if (!home) {
+      home = next_id_++;
+      OpenGroup& group = open_[*home];
+      group.axes = member.stage.nest.shape;
+      member.loops = ir::range(0, std::ssize(group.axes));
+      group.members.push_back(std::move(member));
+    }
+    for (const Store& store : stores) writer_[store.target] = *home;
+    if (!is_whole) close(*home);
+  }
+
+  std::vector<Group> finish() && {
+    close_all();
+    return std::move(groups_);
+  }
+
+ private:
+  void add_barrier(Stage stage) {
+    close_all();
+    Group group{.ops = stage.ops, .sort = stage.sort, .is_ordered = !stage.ordered.empty()};
+    for (const int64_t extent : stage.sort ? stage.nest.shape : stage.ordered) {
+      group.grid.push_back({extent, 1});
+    }
+    if (stage.sort) {
+      group.tiles = {{stage.sort->scratch, stage.sort->length}};
+    } else {
+      group.nests = {std::move(stage.nest)};
+    }
+    groups_.push_back(std::move(group));
+  }
+
+  int64_t element_bytes(BufferId buffer) const { return ir::byte_size(buffers_[buffer].element); }
+
+  /// Makes one nest of two that have the same loops and read the same large array.
+  bool adopt(OpenGroup& group, const Member& member) const {
+    Member& sibling = group.members.front();
+    const Nest& nest = member.stage.nest;
+    if (group.members.size() > 1 || sibling.contracts || member.contracts ||
+        sibling.stage.nest.shape != nest.shape ||
+        sibling.stage.nest.stores.size() + nest.stores.size() > kMostSiblingStores) {
+      return false;
+    }
+    const auto is_shared = [&](const Access& a) {
+      return !a.writes && buffers_[a.buffer].count >= ir::product(nest.shape) &&
+             std::ranges::any_of(sibling.accesses, [&](const Access& b) {
+               return a.buffer == b.buffer && a.position == b.position;
+             });
+    };
+    if (std::ranges::none_of(member.accesses, is_shared)) return false;
+    sibling.stage.nest.stores = ir::join(sibling.stage.nest.stores, nest.stores);
+    sibling.stage.ops = ir::join(sibling.stage.ops, member.stage.ops);
+    sibling.accesses = ir::join(sibling.accesses, member.accesses);
+    sibling.reduces |= member.reduces;
+    return true;
+  }
+
+  /// Whether an access stays in the row that the member's loops are at, of a buffer whose leading
+  /// axes are `axes`.
+  bool stays_in_row(const Member& member, const Access& access, const ir::Ints& axes) const {
+    const int64_t count = buffers_[access.buffer].count;
+    const int64_t row = count / ir::product(axes);
+    if (row * ir::product(axes) != count) return false;
+    const ir::Ints strides = ir::strides(axes);
+    for (size_t axis = 0; axis < axes.size(); ++axis) {
+      if (access.position.stride(member.loops[axis]) != strides[axis] * row) return false;
+    }
+    const ir::Interval reach = member.reach_in_row(access, axes.size());
+    return reach.low >= 0 && reach.high < row;
+  }
+
+  /// Whether the member works well on a tile of the last axis.
+  bool suits_tiles(const Member& member, const ir::Ints& axes) const {
+    const int last = static_cast<int>(member.loops[axes.size() - 1]);
+    if (member.contracts) {
+      const int64_t row = ir::product(member.stage.nest.shape) / ir::product(axes);
+      if (row < kFewestContractedRows || axes.back() < kFewestContractedRows) return false;
+    }
+    return std::ranges::all_of(member.accesses, [&](const Access& access) {
+      const ir::Interval reach = member.reach_in_row(access, axes.size());
+      const int64_t span = (reach.high - reach.low) * element_bytes(access.buffer);
+      // What all rows share is read again for each tile.
+      if (!access.position.uses_dim(last)) return !member.contracts || span <= target_.l2_bytes / 2;
+      // Tiles must not share their cache lines.
+      const int64_t step = std::abs(access.position.stride(last).value_or(0));
+      return step * element_bytes(access.buffer) >= std::min(span, kLineBytes);
+    });
+  }
+
+  /// Adds the member to the group, along as many of its axes as the member shares.
+  bool join(OpenGroup& group, Member& member) const {
+    if (group.members.size() >= kMostMembers) return false;
+    std::vector<const Access*> reads;
+    std::vector<std::pair<const Member*, const Access*>> writes;
+    int64_t passed_bytes = 0;
+    for (const Member& writer : group.members) {
+      for (const Access& write : writer.accesses) {
+        if (!write.writes) continue;
+        const size_t before = reads.size();
+        for (const Access& read : member.accesses) {
+          if (!read.writes && read.buffer == write.buffer) reads.push_back(&read);
+        }
+        if (reads.size() == before) continue;
+        writes.emplace_back(&writer, &write);
+        passed_bytes = std::max(passed_bytes, buffers_[write.buffer].bytes());
+      }
+    }
+    // A contraction gives up the freedom to block itself only to spare a reduction its traffic.
+    const auto any = [&](bool Member::* fact) {
+      return member.*fact || std::ranges::any_of(group.members, fact);
+    };
+    if (any(&Member::contracts) && !any(&Member::reduces)) return false;
+    const bool adds_contraction = member.contracts || group.members.back().contracts;
+    if (adds_contraction && passed_bytes <= target_.l2_bytes / 2) return false;
+
+    member.loops = matching_loops(member, *reads.front(), group.axes);
+    for (size_t count = member.loops.size(); count > 0; --count) {
+      const ir::Ints axes(group.axes.begin(), group.axes.begin() + count);
+      const auto reads_own_row = [&](const Access* read) { return stays_in_row(member, *read, axes); };
+      const auto writes_own_row = [&](const auto& write) {
+        return stays_in_row(*write.first, *write.second, axes);
+      };
+      const auto suits = [&](const Member& other) { return suits_tiles(other, axes); };
+      if (std::ranges::all_of(reads, reads_own_row) && std::ranges::all_of(writes, writes_own_row) &&
+          std::ranges::all_of(group.members, suits) && suits(member) &&
+          (count == group.axes.size() || group.members.size() == 1 ||
+           row_bytes(group.members, count) <= target_.l2_bytes / 4)) {
+        group.axes = axes;
+        group.members.push_back(std::move(member));
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// The member's loops that walk the leading axes of what it reads, for as many as have one.
+  ir::Ints matching_loops(const Member& member, const Access& read, const ir::Ints& axes) const {
+    ir::Ints loops;
+    int64_t stride = buffers_[read.buffer].count;
+    for (const int64_t extent : axes) {
+      stride /= extent;
+      const ir::Ints& shape = member.stage.nest.shape;
+      int loop = 0;
+      while (loop < std::ssize(shape) &&
+             (shape[loop] != extent || read.position.stride(loop) != stride)) {
+        ++loop;
+      }
+      if (loop == std::ssize(shape) || ir::contains(loops, loop)) break;
+      loops.push_back(loop);
+    }
+    return loops;
+  }
+
+  /// What the members touch for each point of the last axis.
+  int64_t row_bytes(const std::vector<Member>& members, size_t axes) const {
+    std::map<BufferId, int64_t> touched;
+    for (const Member& member : members) {
+      const int last = static_cast<int>(member.loops[axes - 1]);
+      for (const Access& access : member.accesses) {
+        if (!access.position.uses_dim(last)) continue;
+        const ir::Interval reach = member.reach_in_row(access, axes);
+        const int64_t step = std::abs(access.position.stride(last).value_or(1));
+        touched[access.buffer] = std::min(reach.high - reach.low + 1, step) * element_bytes(access.buffer);
+      }
+    }
+    int64_t bytes = 0;
+    for (const auto& [buffer, part] : touched) bytes += part;
+    return std::max<int64_t>(bytes, 1);
+  }
+
+  int64_t tile_rows(const OpenGroup& group) const {
+    const int64_t extent = group.axes.back();
+    const int64_t bytes = row_bytes(group.members, group.axes.size());
+    const bool contracts = std::ranges::any_of(group.members, &Member::contracts);
+    const int64_t most =
+        contracts ? std::clamp(target_.l2_bytes / 2 / bytes, 2 * kTileHeight, kMostContractedRows)
+                  : std::max<int64_t>(target_.l1_bytes * 3 / 4 / bytes, 1);
+    if (most >= extent) return extent;
+    const int64_t unit = contracts ? kTileHeight : most >= 8 ? 8 : 1;
+    // The last tile repeats some rows: take the size that repeats fewest.
+    int64_t best = most / unit * unit;
+    const auto rows_done = [&](int64_t rows) { return GridLoop{extent, rows}.trips() * rows; };
+    for (int64_t rows = best; 2 * rows >= most; rows -= unit) {
+      if (rows_done(rows) < rows_done(best)) best = rows;
+    }
+    return best;
+  }
+
+  /// The member's nest for one tile, at the grid's point.
+  static Nest tile_nest(const Member& member, const std::vector<GridLoop>& grid) {
+    const Nest& nest = member.stage.nest;
+    const auto first_axis = member.loops.begin(), end_axis = first_axis + grid.size();
+    ir::Ints shape;
+    ir::Affines dims;
+    for (int loop = 0; loop < std::ssize(nest.shape); ++loop) {
+      const size_t axis = std::find(first_axis, end_axis, loop) - first_axis;
+      const Affine inner = Affine::dim(static_cast<int>(grid.size() + shape.size()));
+      shape.push_back(axis < grid.size() ? grid[axis].step : nest.shape[loop]);
+      dims.push_back(axis < grid.size() ? Affine::dim(static_cast<int>(axis)) + inner : inner);
+    }
+    return reindex(nest, bounds_of(grid), shape, dims);
+  }
+
+  void close(int id) {
+    const OpenGroup open = std::move(open_.extract(id).mapped());
+    Group& group = groups_.emplace_back();
+    for (const Member& member : open.members) group.ops = ir::join(group.ops, member.stage.ops);
+    if (open.members.size() == 1) {
+      group.nests = {open.members.front().stage.nest};
+      return;
+    }
+    for (const int64_t extent : open.axes) group.grid.push_back({extent, 1});
+    group.grid.back().step = tile_rows(open);
+
+    std::map<BufferId, int> readers;
+    for (const Member& member : open.members) {
+      group.nests.push_back(tile_nest(member, group.grid));
+      for (const BufferId source : sources_of(member.stage.nest)) ++readers[source];
+    }
+    std::set<BufferId> kept_inside;
+    for (const Member& member : open.members) {
+      for (const Store& store : member.stage.nest.stores) {
+        const Buffer& buffer = buffers_[store.target];
+        const int inside = readers[store.target];
+        if (buffer.place == Buffer::Place::Workspace && inside > 0 &&
+            inside == usage_[store.target].readers && kept_inside.insert(store.target).second) {
+          group.tiles.emplace_back(store.target,
+                                   buffer.count / ir::product(open.axes) * group.grid.back().step);
+        }
+      }
+    }
+    const ir::Affines first_tile(group.grid.size(), 0);
+    for (Nest& nest : group.nests) {
+      rewrite(nest, [&](const Expr& e) {
+        if (e->kind != Expr::Kind::Read || !kept_inside.contains(e->source)) return e;
+        return Expr::read(e->source, e->type, {e->index[0].substitute(first_tile)});
+      });
+      for (Store& store : nest.stores) {
+        if (kept_inside.contains(store.target)) store.position = store.position.substitute(first_tile);
+      }
+    }
+  }
+
+  void close_all() {
+    while (!open_.empty()) close(open_.begin()->first);
+  }
+
+  const std::vector<Buffer>& buffers_;
+  const std::vector<Usage>& usage_;
+  const ir::Target& target_;
+  std::map<int, OpenGroup> open_;
+  std::unordered_map<BufferId, int> writer_;
+  int next_id_ = 0;
+  std::vector<Group> groups_;
+};
+
+}  // namespace
+
+std::vector<Group> group_stages(std::vector<Stage> stages, const std::vector<Buffer>& buffers,
+                                const std::vector<Usage>& usage, const ir::Target& target) {
+  Grouper grouper(buffers, usage, target);
+  for (Stage& stage : stages) grouper.add(std::move(stage));
+  return std::move(grouper).finish();
+}
+
+}  // namespace isoform::codegen

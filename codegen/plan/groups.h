@@ -1,0 +1,33 @@
+#pragma once
+
+// Gathers stages into kernels. Stages that go row by row share a loop over tiles of rows, so that
+// what one writes is still in the cache when the next reads it.
+
+#include <vector>
+
+#include "codegen/plan/stage.h"
+
+namespace isoform::codegen {
+
+/// A kernel before it is scheduled. Its Reads and Stores name buffers of the plan.
+struct Group {
+  std::vector<std::string_view> ops;
+  std::vector<GridLoop> grid;
+  std::vector<Nest> nests;
+  std::optional<RowSort> sort;
+  bool is_ordered = false;  ///< The points of the grid must run in order.
+  /// Buffers that now hold one tile, with their new element counts.
+  std::vector<std::pair<BufferId, int64_t>> tiles;
+};
+
+/// How many stages and other steps, in the whole program, read and write a buffer.
+struct Usage {
+  int readers = 0;
+  int writers = 0;
+};
+
+/// The groups of consecutive stages, in an order in which they may run.
+std::vector<Group> group_stages(std::vector<Stage> stages, const std::vector<Buffer>& buffers,
+                                const std::vector<Usage>& usage, const ir::Target& target);
+
+}  // namespace isoform::codegen

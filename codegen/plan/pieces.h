@@ -1,0 +1,30 @@
+#pragma once
+
+// Cuts and splits a nest's loops until its guards are decided and its indices are linear: a stencil
+// becomes an interior and borders, a concatenation its parts, a reshape the loops of both shapes.
+
+#include <vector>
+
+#include "codegen/plan/plan.h"
+
+namespace isoform::codegen {
+
+/// Whether the nest holds a dot or convolution that is still a Reduce.
+bool has_contraction(const Nest& nest);
+
+/// One nest with the same stores: without loops of one point, and split where a whole number of
+/// tiles removes a division. The loops of its reductions are treated likewise.
+Nest straighten(Nest nest, const ir::Bounds& grid);
+
+/// Nests that make the same stores between them. Guards and divisions stay where removing them
+/// would take more code than it is worth. With `keep_contraction`, nothing is unrolled, and guards
+/// that depend on a reduction's index are left alone.
+std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool keep_contraction);
+
+/// Joins neighbouring loops that every index walks as one, in reductions too.
+Nest merge_loops(Nest nest, const ir::Bounds& grid);
+
+/// Writes out the reductions over small windows.
+Nest unroll_windows(Nest nest, const ir::Bounds& grid, bool has_fma);
+
+}  // namespace isoform::codegen

@@ -1,0 +1,258 @@
+#include "codegen/plan/plan.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "codegen/plan/contraction.h"
+#include "codegen/plan/estimate.h"
+#include "codegen/plan/exprs.h"
+#include "codegen/plan/groups.h"
+#include "codegen/plan/memory.h"
+#include "codegen/plan/pieces.h"
+#include "codegen/plan/schedule.h"
+#include "codegen/plan/stage.h"
+#include "support/hash.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Expr;
+using Place = Buffer::Place;
+
+/// A thread is worth waking for this many times the cost of waking it.
+constexpr double kWorkPerFork = 2;
+
+/// A kernel before it is scheduled. Two that are equal get the same code.
+struct Outline {
+  Kernel kernel;
+  bool is_ordered = false;
+
+  uint64_t hash() const {
+    uint64_t hash = kernel.sort ? kernel.sort->before->hash : 0;
+    for (const Parameter& parameter : kernel.parameters) hash = hash_mix(hash, parameter.count);
+    for (const Nest& nest : kernel.nests) {
+      for (const Store& store : nest.stores) {
+        hash = hash_mix(hash_mix(hash, store.value->hash), store.position.hash());
+      }
+    }
+    return hash;
+  }
+
+  friend bool operator==(const Outline& a, const Outline& b) {
+    const auto same = [](const Nest& x, const Nest& y) {
+      return x.shape == y.shape && x.stores == y.stores;
+    };
+    return a.is_ordered == b.is_ordered && a.kernel.parameters == b.kernel.parameters &&
+           a.kernel.grid == b.kernel.grid && a.kernel.sort == b.kernel.sort &&
+           std::ranges::equal(a.kernel.nests, b.kernel.nests, same);
+  }
+};
+
+/// The first few ops that compute something, or else those that move data.
+std::string kernel_name(const std::vector<std::string_view>& ops) {
+  constexpr size_t kMostNames = 5;
+  std::vector<std::string_view> named;
+  for (const bool with_views : {false, true}) {
+    for (const std::string_view op : ops) {
+      const bool is_view = op == "broadcast_in_dim" || op == "reshape";
+      if (named.size() < kMostNames && is_view == with_views && !std::ranges::count(named, op)) {
+        named.push_back(op);
+      }
+    }
+    if (!named.empty()) break;
+  }
+  std::string name;
+  for (const std::string_view op : named) name.append(name.empty() ? "" : "_").append(op);
+  return name;
+}
+
+Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
+  kernel.shares = target.threads = shares;
+  const ir::Bounds grid = bounds_of(kernel.grid);
+  for (Nest& nest : std::exchange(kernel.nests, {})) {
+    nest = straighten(std::move(nest), grid);
+    if (has_contraction(nest) && schedule_contraction(nest, kernel, target)) {
+      kernel.nests.push_back(std::move(nest));
+      continue;
+    }
+    for (Nest& piece : schedule_loops(nest, grid, target)) {
+      if (shares > 1 && grid.empty()) piece.parallel_loop = choose_parallel_loop(piece, shares);
+      kernel.nests.push_back(std::move(piece));
+    }
+  }
+  return kernel;
+}
+
+class Planner {
+ public:
+  Planner(Staged staged, const ir::Target& target) : stages_(std::move(staged.stages)) {
+    plan_.target = target;
+    plan_.buffers = std::move(staged.buffers);
+    Steps setup = prepare(std::move(staged.setup), nullptr);
+    const Steps call = prepare(std::move(staged.call), &setup);
+    usage_.resize(plan_.buffers.size());
+    count_usage(setup);
+    count_usage(call);
+    plan_.setup.steps = make_kernels(setup, 1);
+    plan_.call.steps = make_kernels(call, target.threads);
+    place_buffers(plan_);
+  }
+
+  Plan plan() && { return std::move(plan_); }
+
+ private:
+  Step add_stage(Stage stage) {
+    stages_.push_back(std::move(stage));
+    return {.kernel = static_cast<int>(stages_.size()) - 1};
+  }
+
+  bool is_constant(BufferId buffer) const { return plan_.buffers[buffer].place == Place::Constants; }
+
+  /// Gives each contraction a stage of its own, with linear indices and its operands laid out.
+  /// Stages that lay out constants go to `setup`.
+  Steps prepare(Steps steps, Steps* setup) {
+    Steps prepared;
+    for (Step& step : steps) {
+      for (Steps& body : step.bodies) body = prepare(std::move(body), setup);
+      if (step.kind != Step::Kind::Run || stages_[step.kernel].updates || stages_[step.kernel].sort) {
+        prepared.push_back(std::move(step));
+        continue;
+      }
+      const Stage stage = std::move(stages_[step.kernel]);
+      std::vector<Nest> pieces{straighten(stage.nest, {})};
+      if (has_contraction(stage.nest)) pieces = cut_into_pieces(pieces.front(), {}, true);
+      for (Nest& piece : pieces) {
+        if (has_contraction(piece)) lay_out_operands(piece, prepared, setup);
+        prepared.push_back(add_stage({.nest = std::move(piece), .ops = stage.ops}));
+      }
+    }
+    return prepared;
+  }
+
+  void lay_out_operands(Nest& nest, Steps& steps, Steps* setup) {
+    for (Stage& stage : prepare_operands(nest, plan_.buffers, plan_.target)) {
+      const auto is_known = [&](BufferId source) { return is_constant(source); };
+      const bool is_early = setup != nullptr && std::ranges::all_of(sources_of(stage.nest), is_known);
+      if (is_early) plan_.buffers[stage.nest.stores.front().target].place = Place::Constants;
+      stage.nest = straighten(std::move(stage.nest), {});
+      (is_early ? *setup : steps).push_back(add_stage(std::move(stage)));
+    }
+  }
+
+  void count_usage(const Steps& steps) {
+    for (const Step& step : steps) {
+      for (const Steps& body : step.bodies) count_usage(body);
+      for (const BufferId buffer : step.buffers) ++usage_[buffer].readers;
+      if (step.kind != Step::Kind::Run) continue;
+      const Stage& stage = stages_[step.kernel];
+      Nest nest = stage.nest;
+      if (stage.sort) nest.stores.push_back({stage.sort->order, 0, stage.sort->before});
+      for (const BufferId source : sources_of(nest)) ++usage_[source].readers;
+      for (const Store& store : nest.stores) ++usage_[store.target].writers;
+    }
+  }
+
+  Steps make_kernels(const Steps& steps, int threads) {
+    Steps result;
+    std::vector<Stage> pending;
+    const auto flush = [&] {
+      for (Group& group : group_stages(std::exchange(pending, {}), plan_.buffers, usage_, plan_.target)) {
+        result.push_back(run(std::move(group), threads));
+      }
+    };
+    for (const Step& step : steps) {
+      if (step.kind == Step::Kind::Run) {
+        pending.push_back(std::move(stages_[step.kernel]));
+        continue;
+      }
+      flush();
+      Step control = step;
+      for (Steps& body : control.bodies) body = make_kernels(body, threads);
+      result.push_back(std::move(control));
+    }
+    flush();
+    return result;
+  }
+
+  /// The group as a function of parameters, and in `buffers` the arguments for them.
+  Outline outline(Group group, std::vector<BufferId>& buffers) const {
+    Kernel kernel{.name = kernel_name(group.ops), .grid = group.grid, .nests = std::move(group.nests)};
+    std::unordered_map<BufferId, int> numbers;
+    const auto number = [&](BufferId id) {
+      const auto [entry, is_new] = numbers.emplace(id, static_cast<int>(buffers.size()));
+      if (is_new) {
+        const Buffer& buffer = plan_.buffers[id];
+        buffers.push_back(id);
+        kernel.parameters.push_back({buffer.element, buffer.count, is_constant(id)});
+      }
+      return entry->second;
+    };
+    const auto renumber = [&](Nest& nest) {
+      rewrite(nest, [&](const Expr& e) {
+        return e->kind == Expr::Kind::Read ? Expr::read(number(e->source), e->type, e->index) : e;
+      });
+      for (Store& store : nest.stores) store.target = number(store.target);
+    };
+    for (Nest& nest : kernel.nests) renumber(nest);
+    if (group.sort) {
+      Nest holder{.stores = {{group.sort->order, 0, group.sort->before}}};
+      renumber(holder);
+      const Store& store = holder.stores.front();
+      kernel.sort = {group.sort->length, store.value, store.target, number(group.sort->scratch)};
+    }
+    for (const auto& [id, count] : group.tiles) {
+      Parameter& parameter = kernel.parameters[number(id)];
+      parameter.count = count;
+      parameter.is_private = true;
+    }
+    return {std::move(kernel), group.is_ordered};
+  }
+
+  Kernel schedule(const Outline& outline, int threads) const {
+    Kernel alone = scheduled(outline.kernel, 1, plan_.target);
+    if (threads == 1 || outline.is_ordered) return alone;
+    const Rates rates = default_rates(plan_.target);
+    const double seconds = estimate(alone, plan_.target, rates, count_work(alone, plan_.target).bytes);
+    double shares = std::min<double>(threads, seconds / (kWorkPerFork * rates.fork_seconds));
+    double points = 1;
+    for (const GridLoop& loop : alone.grid) points *= loop.trips();
+    if (!alone.grid.empty() || alone.sort) shares = std::min(shares, points);
+    return shares < 2 ? alone : scheduled(outline.kernel, static_cast<int>(shares), plan_.target);
+  }
+
+  Step run(Group group, int threads) {
+    Step step;
+    Outline wanted = outline(std::move(group), step.buffers);
+    std::vector<int>& alike = by_hash_[hash_mix(wanted.hash(), threads)];
+    const auto known = std::ranges::find_if(alike, [&](int k) { return outlines_[k] == wanted; });
+    step.kernel = known != alike.end() ? *known : static_cast<int>(outlines_.size());
+    if (known == alike.end()) {
+      alike.push_back(step.kernel);
+      plan_.kernels.push_back(schedule(wanted, threads));
+      outlines_.push_back(std::move(wanted));
+    }
+    const Kernel& kernel = plan_.kernels[step.kernel];
+    for (size_t k = 0; k < kernel.parameters.size(); ++k) {
+      const Parameter& parameter = kernel.parameters[k];
+      if (!parameter.is_private) continue;
+      step.buffers.resize(std::max(step.buffers.size(), k + 1));
+      step.buffers[k] = static_cast<BufferId>(plan_.buffers.size());
+      plan_.buffers.push_back({.element = ElementType::U8, .count = parameter.share_bytes() * kernel.shares});
+    }
+    return step;
+  }
+
+  Plan plan_;
+  std::vector<Stage> stages_;
+  std::vector<Usage> usage_;
+  std::vector<Outline> outlines_;  ///< Of each kernel.
+  std::unordered_map<uint64_t, std::vector<int>> by_hash_;
+};
+
+}  // namespace
+
+Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics) {
+  return Planner(make_stages(program, target, numerics), target).plan();
+}
+
+}  // namespace isoform::codegen

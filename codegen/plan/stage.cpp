@@ -1,0 +1,389 @@
+#include "codegen/plan/stage.h"
+
+#include <algorithm>
+#include <limits>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "codegen/plan/fusion.h"
+#include "ir/ops/ops.h"
+#include "support/error.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::Expr;
+using ir::ScalarOp;
+using ir::Value;
+using Homes = std::vector<Home>;
+using Place = Buffer::Place;
+
+/// For a loop that does not count up to a constant.
+constexpr int64_t kGuessedTrips = 16;
+
+Expr i64_constant(int64_t value) {
+  return Expr::constant(ir::Scalar::of_int(ElementType::I64, value));
+}
+
+int64_t expected_trips(const ir::Program& condition) {
+  const ir::Node& test = condition[condition.results()[0]];
+  if (!test.is(ir::kCompare) || test.scalar_op("direction") != ScalarOp::Lt) return kGuessedTrips;
+  const ir::Node& limit = condition[test.operands[1]];
+  if (!limit.is(ir::kConstant) || !ir::is_integer(limit.type.element)) return kGuessedTrips;
+  return std::max<int64_t>(limit.value().at(0).to_int(), 1);
+}
+
+/// What the stagers of a program and of all its bodies write to.
+struct Staging {
+  const ir::Target& target;
+  Numerics numerics;
+  Staged staged;
+  std::unordered_set<BufferId> swapped;
+
+  Home allocate(ElementType element, const ir::Ints& shape, bool is_constant) {
+    staged.buffers.push_back(
+        {is_constant ? Place::Constants : Place::Workspace, element, ir::product(shape)});
+    return Home::dense(static_cast<BufferId>(staged.buffers.size()) - 1, shape, is_constant);
+  }
+
+  void run(Stage stage, bool in_setup, Steps& steps) {
+    if (ir::product(stage.nest.shape) == 0 || ir::product(stage.ordered) == 0) return;
+    (in_setup ? staged.setup : steps).push_back({.kernel = static_cast<int>(staged.stages.size())});
+    staged.stages.push_back(std::move(stage));
+  }
+
+  Home fill(const ir::Type& type, const Expr& element, bool is_constant, Steps& steps,
+            std::string_view op) {
+    const Home home = allocate(type.element, type.shape, is_constant);
+    const Store store{home.buffer, home.position(ir::dims(type.rank())), element};
+    run({.nest = {type.shape, {store}}, .ops = {op}}, is_constant, steps);
+    return home;
+  }
+
+  /// Whether `home` holds all of a value in memory that a call may write.
+  bool is_writable(const Home& home, const ir::Type& type) const {
+    const Buffer& buffer = staged.buffers[home.buffer];
+    return buffer.place == Place::Workspace && buffer.count == type.count();
+  }
+};
+
+/// Turns one program, or one body of a loop or branch, into stages.
+class Stager {
+ public:
+  /// The buffers `owned` may be overwritten once the program has no more use for them.
+  Stager(Staging& staging, const ir::Program& program, const Homes& arguments, Steps& steps,
+         std::unordered_set<BufferId> owned = {})
+      : staging_(staging),
+        program_(program),
+        steps_(steps),
+        fusion_(program, arguments, staging.target, staging.numerics),
+        homes_(program.size()),
+        owned_(std::move(owned)),
+        first_buffer_(static_cast<BufferId>(staging.staged.buffers.size())) {
+    for (Value v = 0; v < program.argument_count(); ++v) settle(v, arguments[v]);
+    for (Value v = program.argument_count(); v < program.size(); ++v) stage(v);
+  }
+
+  const Home& result(size_t k) const { return homes_[program_.results()[k]]; }
+
+  /// A buffer that holds result `k` and nothing else: its own if it can be, or else a copy.
+  BufferId release(size_t k, bool may_be_swapped) {
+    const Value v = program_.results()[k];
+    const BufferId buffer = homes_[v].buffer;
+    const bool is_own = buffer >= first_buffer_ && staging_.is_writable(homes_[v], type(v)) &&
+                        (may_be_swapped || !staging_.swapped.contains(buffer));
+    return is_own && released_.insert(buffer).second ? buffer : copy(v, false).buffer;
+  }
+
+ private:
+  const ir::Type& type(Value v) const { return program_[v].type; }
+  Expr load(Value v, const ir::Affines& index) const { return fusion_.load(v, index, homes_); }
+
+  void settle(Value v, Home home) {
+    Value& until = busy_until_[home.buffer];
+    until = std::max(until, fusion_.last_reader(v));
+    homes_[v] = std::move(home);
+  }
+
+  Home copy(Value v, bool is_constant) {
+    return staging_.fill(type(v), load(v, ir::dims(type(v).rank())), is_constant, steps_, "copy");
+  }
+
+  /// A home with the value of an operand of `user`, which `user` may overwrite.
+  Home take(Value user, size_t operand) {
+    const ir::Values& operands = program_[user].operands;
+    const Value v = operands[operand];
+    const BufferId buffer = homes_[v].buffer;
+    const auto lives_there = [&](Value x) { return homes_[x].buffer == buffer; };
+    const bool is_free = (buffer >= first_buffer_ || owned_.contains(buffer)) &&
+                         staging_.is_writable(homes_[v], type(v)) && busy_until_[buffer] <= user &&
+                         std::ranges::count_if(operands, lives_there) == 1;
+    return is_free ? homes_[v] : copy(v, fusion_.is_constant(user));
+  }
+
+  void run(Value v, Stage stage) {
+    if (stage.ops.empty()) stage.ops = {program_[v].op->name};
+    staging_.run(std::move(stage), fusion_.is_constant(v), steps_);
+  }
+
+  void stage(Value v) {
+    const ir::Node& node = program_[v];
+    switch (fusion_.role(v)) {
+      case Fusion::Role::Inline:
+      case Fusion::Role::Rider:
+        return;
+      case Fusion::Role::Root:
+        return stage_root(v);
+      case Fusion::Role::Update:
+        return stage_update(v);
+      case Fusion::Role::Alias: {
+        const Home& source = homes_[node.operands[0]];
+        return settle(v, Home::dense(source.buffer, node.type.shape, source.is_constant));
+      }
+      case Fusion::Role::Given:
+        break;
+    }
+    if (node.is(ir::kConstant)) {
+      settle(v, staging_.allocate(node.type.element, node.type.shape, true));
+      staging_.staged.buffers.back().value = node.value();
+    } else if (node.is(ir::kResult)) {
+      settle(v, opaque_results_.at(node.operands[0])[node.number("index")]);
+    } else {
+      opaque_results_[v] = node.is(ir::kFold)      ? stage_fold(v)
+                           : node.is(ir::kSort)    ? stage_sort(v)
+                           : node.is(ir::kScatter) ? stage_scatter(v)
+                           : node.is(ir::kWhile)   ? stage_while(v)
+                                                   : stage_case(v);
+    }
+  }
+
+  void stage_root(Value root) {
+    const ir::Ints& shape = fusion_.stored_shape(root);
+    const ir::Values stored = ir::join({root}, fusion_.riders(root));
+    for (const Value v : stored) {
+      settle(v, staging_.allocate(type(v).element, shape, fusion_.is_constant(root)));
+    }
+    if (ir::product(shape) == 0) return;
+    Nest nest{shape};
+    const std::vector<Expr> elements = fusion_.expand(root, homes_);
+    for (size_t k = 0; k < stored.size(); ++k) {
+      const Home& home = homes_[stored[k]];
+      nest.stores.push_back({home.buffer, home.position(ir::dims(type(root).rank())), elements[k]});
+    }
+    run(root, {.nest = std::move(nest), .ops = fusion_.ops(root)});
+  }
+
+  void stage_update(Value v) {
+    const ir::Values& operands = program_[v].operands;
+    const Home home = take(v, 0);
+    const ir::Ints& shape = type(operands[1]).shape;
+    const int rank = type(v).rank();
+    Store store{home.buffer, home.position(ir::dims(rank)), load(operands[1], ir::dims(rank))};
+    for (int k = 0; k < rank; ++k) {
+      const int64_t highest = type(v).shape[k] - shape[k];
+      if (highest == 0) continue;
+      const Expr shift = Expr::bind(rank, load(operands[2 + k], {}), highest,
+                                    Expr::index(Affine::dim(rank) * home.strides[k]));
+      store.shift = store.shift ? Expr::apply(ScalarOp::Add, {store.shift, shift}) : shift;
+    }
+    run(v, {.nest = {shape, {store}}, .updates = true});
+    settle(v, home);
+  }
+
+  /// The results of a body over scalars, at a place with the given loops around it.
+  std::vector<Expr> call_scalar(Value v, const ir::Ints& loops,
+                                const std::function<Expr(int argument, int depth)>& argument) {
+    std::vector<Expr> results = program_[v].bodies()[0]->scalar_results();
+    for (Expr& result : results) {
+      result = instantiate(result, {}, {.bounds = ir::bounds_of(loops)}, staging_.target.has_fma,
+                           [&](const Expr& read, const ir::Affines&, const Context& context) {
+                             return argument(read->source, context.depth());
+                           });
+    }
+    return results;
+  }
+
+  /// The folded axes are ordered loops, and all the accumulators take each step together.
+  Homes stage_fold(Value v) {
+    const ir::Node& node = program_[v];
+    const int count = static_cast<int>(node.operands.size()) / 2;
+    const ir::Ints& shape = type(node.operands[0]).shape;
+    ir::Ints axes = node.ints("axes");
+    std::ranges::sort(axes);
+    const ir::Ints kept = ir::other_axes(static_cast<int>(shape.size()), axes);
+    const ir::Ints loops = ir::join(axes, kept);
+    const ir::Affines index = ir::pick(ir::dims(static_cast<int>(shape.size())), ir::inverse(loops));
+
+    Stage stage{.nest = {ir::pick(shape, kept)}, .ordered = ir::pick(shape, axes), .updates = true};
+    Homes sums;
+    for (int k = 0; k < count; ++k) {
+      const Value initial = node.operands[count + k];
+      sums.push_back(staging_.fill({type(initial).element, stage.nest.shape}, load(initial, {}),
+                                   fusion_.is_constant(v), steps_, "fill"));
+    }
+    const Affine position = sums[0].position(ir::pick(index, kept));
+    const std::vector<Expr> next = call_scalar(v, ir::pick(shape, loops), [&](int k, int) {
+      if (k >= count) return load(node.operands[k - count], index);
+      return Expr::read(sums[k].buffer, type(node.operands[count + k]).element, {position});
+    });
+    for (int k = 0; k < count; ++k) stage.nest.stores.push_back({sums[k].buffer, position, next[k]});
+    run(v, std::move(stage));
+    return sums;
+  }
+
+  /// One stage finds the order, and ordinary stages gather the operands by it.
+  Homes stage_sort(Value v) {
+    const ir::Node& node = program_[v];
+    const ir::Ints& shape = type(node.operands[0]).shape;
+    const int rank = static_cast<int>(shape.size());
+    const int64_t axis = node.number("axis");
+    const int64_t length = shape[axis];
+    const ir::Ints kept = ir::other_axes(rank, {axis});
+    const ir::Ints rows = ir::pick(shape, kept);
+    const bool is_constant = fusion_.is_constant(v);
+
+    const Home order = staging_.allocate(ElementType::I64, ir::join(rows, {length}), is_constant);
+    const Home scratch = staging_.allocate(ElementType::I64, {length}, false);
+    if (ir::product(shape) > 0) {
+      const Expr before = call_scalar(v, ir::join(rows, {length, length}), [&](int k, int) {
+        ir::Affines index = ir::dims(rank - 1);
+        index.insert(index.begin() + axis, Affine::dim(rank - 1 + k % 2));
+        return load(node.operands[k / 2], index);
+      })[0];
+      run(v, {.nest = {rows}, .sort = RowSort{length, before, order.buffer, scratch.buffer}});
+    }
+
+    const Expr from =
+        Expr::read(order.buffer, ElementType::I64,
+                   {order.position(ir::pick(ir::dims(rank), ir::join(kept, {axis})))});
+    ir::Affines index = ir::dims(rank);
+    index[axis] = Affine::dim(rank);
+    Homes sorted;
+    for (const Value x : node.operands) {
+      const Expr element = Expr::bind(rank, from, std::max<int64_t>(length - 1, 0), load(x, index));
+      sorted.push_back(staging_.fill(type(x), element, is_constant, steps_, "gather"));
+    }
+    return sorted;
+  }
+
+  /// The updates are an ordered loop. One that is out of range writes back the row that it finds.
+  Homes stage_scatter(Value v) {
+    const ir::Values& operands = program_[v].operands;
+    const int count = static_cast<int>(operands.size()) / 2;
+    Homes results;
+    for (int k = 0; k < count; ++k) results.push_back(take(v, k));
+    if (type(operands[0]).count() == 0) return results;
+
+    const ir::Ints& shape = type(operands[count + 1]).shape;
+    const int rank = static_cast<int>(shape.size());
+    const int64_t rows = type(operands[0]).shape[0];
+    const Expr row = load(operands[count], {Affine::dim(0)});
+    ir::Affines in_row = ir::dims(rank);
+    in_row[0] = 0;
+    const Affine position = results[0].position(in_row);
+    const auto row_start = [&](int depth) { return Affine::dim(depth) * results[0].strides[0]; };
+    const auto old = [&](int k, int depth) {
+      return Expr::bind(depth, row, rows - 1,
+                        Expr::read(results[k].buffer, type(operands[k]).element,
+                                   {position + row_start(depth)}));
+    };
+    const std::vector<Expr> next = call_scalar(v, shape, [&](int k, int depth) {
+      return k < count ? old(k, depth) : load(operands[k + 1], ir::dims(rank));
+    });
+    const Expr in_range =
+        Expr::apply(ScalarOp::And, {Expr::apply(ScalarOp::Ge, {row, i64_constant(0)}),
+                                    Expr::apply(ScalarOp::Lt, {row, i64_constant(rows)})});
+    const Expr shift = Expr::bind(rank, row, rows - 1, Expr::index(row_start(rank)));
+
+    Stage stage{.nest = {{shape.begin() + 1, shape.end()}}, .ordered = {shape[0]}, .updates = true};
+    for (int k = 0; k < count; ++k) {
+      const Expr value = Expr::apply(ScalarOp::Select, {in_range, next[k], old(k, rank)});
+      stage.nest.stores.push_back({results[k].buffer, position, value, shift});
+    }
+    run(v, std::move(stage));
+    return results;
+  }
+
+  /// Ends a body by swapping each of its results into the given home, unless it is there.
+  void hand_over(const Homes& homes) {
+    Steps swaps;
+    for (size_t k = 0; k < homes.size(); ++k) {
+      if (result(k).buffer == homes[k].buffer) continue;
+      const BufferId buffer = release(k, true);
+      staging_.swapped.insert({buffer, homes[k].buffer});
+      swaps.push_back({.kind = Step::Kind::Swap, .buffers = {homes[k].buffer, buffer}});
+    }
+    steps_.insert(steps_.end(), swaps.begin(), swaps.end());
+  }
+
+  Homes stage_while(Value v) {
+    const ir::Node& node = program_[v];
+    const ir::Program& condition = *node.bodies()[0];
+    const ir::Program& body = *node.bodies()[1];
+    Homes state;
+    std::unordered_set<BufferId> owned;
+    for (size_t k = 0; k < node.operands.size(); ++k) {
+      const Value x = node.operands[k];
+      const bool is_invariant = body.results()[k] == static_cast<Value>(k);
+      const bool is_dense = staging_.staged.buffers[homes_[x].buffer].count == type(x).count();
+      state.push_back(!is_invariant ? take(v, k) : is_dense ? homes_[x] : copy(x, false));
+      // An invariant has two names from now on.
+      if (is_invariant) busy_until_[state[k].buffer] = std::numeric_limits<Value>::max();
+      if (!is_invariant) owned.insert(state[k].buffer);
+    }
+    Step loop{.kind = Step::Kind::While, .bodies = {{}, {}}, .trips = expected_trips(condition)};
+    loop.buffers = {Stager(staging_, condition, state, loop.bodies[0]).result(0).buffer};
+    Stager(staging_, body, state, loop.bodies[1], std::move(owned)).hand_over(state);
+    steps_.push_back(std::move(loop));
+    return state;
+  }
+
+  Homes stage_case(Value v) {
+    const ir::Node& node = program_[v];
+    Homes arguments, results;
+    for (size_t k = 1; k < node.operands.size(); ++k) arguments.push_back(homes_[node.operands[k]]);
+    for (const ir::Type& result : node.bodies()[0]->result_types()) {
+      results.push_back(staging_.allocate(result.element, result.shape, false));
+    }
+    Step choice{.kind = Step::Kind::Case, .buffers = {homes_[node.operands[0]].buffer}};
+    for (const ir::Body& branch : node.bodies()) {
+      Stager(staging_, *branch, arguments, choice.bodies.emplace_back()).hand_over(results);
+    }
+    steps_.push_back(std::move(choice));
+    return results;
+  }
+
+  Staging& staging_;
+  const ir::Program& program_;
+  Steps& steps_;
+  Fusion fusion_;
+  Homes homes_;
+  std::unordered_map<Value, Homes> opaque_results_;
+  std::unordered_map<BufferId, Value> busy_until_;
+  std::unordered_set<BufferId> owned_;
+  std::unordered_set<BufferId> released_;
+  BufferId first_buffer_;
+};
+
+}  // namespace
+
+Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics) {
+  Staging staging{target, numerics};
+  const auto assign = [&](BufferId buffer, Place place, size_t index) {
+    staging.staged.buffers[buffer].place = place;
+    staging.staged.buffers[buffer].index = static_cast<int64_t>(index);
+  };
+  Homes arguments;
+  for (const ir::Type& type : program.argument_types()) {
+    arguments.push_back(staging.allocate(type.element, type.shape, false));
+    assign(arguments.back().buffer, Place::Argument, arguments.size() - 1);
+  }
+  Stager stager(staging, program, arguments, staging.staged.call);
+  for (size_t k = 0; k < program.results().size(); ++k) {
+    assign(stager.release(k, false), Place::Result, k);
+  }
+  return std::move(staging.staged);
+}
+
+}  // namespace isoform::codegen
