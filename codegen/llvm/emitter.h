@@ -2,6 +2,7 @@
 
 // Lowers a kernel's expressions to instructions, a vector of points at a time.
 
+#include <functional>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -63,9 +64,14 @@ class Emitter {
   bool varies(const ir::Affine& e) const { return (dims_of(e) & state_.varying) != 0; }
   /// How far apart neighbouring lanes' values are, if that is constant.
   std::optional<int64_t> lane_stride(const ir::Affine& e) const;
-  /// In `bits` bits; a vector if `by_lane` and `e` varies.
-  LLVMValueRef arithmetic(const ir::Affine& e, int bits, bool by_lane);
-  LLVMValueRef arithmetic(const ir::AffineAtom& atom, int bits, bool by_lane);
+  /// An i64; a vector of them if `by_lane` and `e` varies.
+  Lanes arithmetic(const ir::Affine& e, bool by_lane);
+  Lanes arithmetic(const ir::AffineAtom& atom, bool by_lane);
+  /// 0, step, 2 * step, ... across the lanes.
+  Lanes ramp(ElementType type, int64_t step) const;
+  /// True in the lanes that stand for points.
+  Lanes active_lanes();
+  Walk walk(const ir::Affine& position, int64_t stride);
 
   Lanes compute(const ir::Expr& e);
   Lanes apply_op(const ir::Expr& e);
@@ -73,12 +79,15 @@ class Emitter {
   void read_together(const std::vector<ir::Expr>& reads);
   Lanes branch(const ir::Expr& e);
   Lanes bind_data(const ir::Expr& e);
+
+  // In reductions.cpp. The reductions have one box, and either all vary or none does.
+  using Sums = std::vector<Lanes>;
   void reduce_together(const std::vector<ir::Expr>& reductions);
-  std::vector<Lanes> accumulate(const std::vector<ir::Expr>& reductions, int loop, int loop_end,
-                                std::vector<Lanes> sums,
-                                const std::function<std::vector<Lanes>(std::vector<Lanes>)>& inner);
-  std::vector<Lanes> add_terms(const std::vector<ir::Expr>& reductions, std::vector<Lanes> sums);
-  void reduce_across_lanes(const std::vector<ir::Expr>& reductions, int lanes);
+  Sums reduce_across_lanes(const std::vector<ir::Expr>& reductions, int lanes);
+  /// Passes the sums through `inner` at each point of the loops from `loop` up to `loop_end`.
+  Sums accumulate(const std::vector<ir::Expr>& reductions, int loop, int loop_end, const Sums& sums,
+                  const std::function<Sums(const Sums&)>& inner);
+  Sums add_terms(const std::vector<ir::Expr>& reductions, Sums sums);
 
   Module& m_;
   std::vector<Array> arrays_;

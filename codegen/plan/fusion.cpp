@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"

@@ -132,7 +132,7 @@ class Grouper {
  private:
   void add_barrier(Stage stage) {
     close_all();
-    Group group{.ops = stage.ops, .sort = stage.sort, .is_ordered = !stage.ordered.empty()};
+    Group group{.ops = stage.ops, .values = stage.values, .sort = stage.sort, .is_ordered = !stage.ordered.empty()};
     for (const int64_t extent : stage.sort ? stage.nest.shape : stage.ordered) {
       group.grid.push_back({extent, 1});
     }
@@ -164,6 +164,7 @@ class Grouper {
     if (std::ranges::none_of(member.accesses, is_shared)) return false;
     sibling.stage.nest.stores = ir::join(sibling.stage.nest.stores, nest.stores);
     sibling.stage.ops = ir::join(sibling.stage.ops, member.stage.ops);
+    sibling.stage.values = ir::join(sibling.stage.values, member.stage.values);
     sibling.accesses = ir::join(sibling.accesses, member.accesses);
     sibling.reduces |= member.reduces;
     return true;
@@ -318,7 +319,10 @@ class Grouper {
   void close(int id) {
     const OpenGroup open = std::move(open_.extract(id).mapped());
     Group& group = groups_.emplace_back();
-    for (const Member& member : open.members) group.ops = ir::join(group.ops, member.stage.ops);
+    for (const Member& member : open.members) {
+      group.ops = ir::join(group.ops, member.stage.ops);
+      group.values = ir::join(group.values, member.stage.values);
+    }
     if (open.members.size() == 1) {
       group.nests = {open.members.front().stage.nest};
       return;

@@ -12,6 +12,7 @@ namespace isoform::codegen {
 /// A kernel before it is scheduled. Its Reads and Stores name buffers of the plan.
 struct Group {
   std::vector<std::string_view> ops;
+  ir::Values values;
   std::vector<GridLoop> grid;
   std::vector<Nest> nests;
   std::optional<RowSort> sort;

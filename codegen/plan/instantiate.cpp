@@ -1,8 +1,8 @@
 #include "codegen/plan/instantiate.h"
 
 #include <algorithm>
-#include <bit>
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/plan/exprs.h"
 #include "ir/scalar/evaluate.h"
@@ -61,6 +61,7 @@ class Instantiator {
       case Expr::Kind::Apply: {
         ir::ExprNode node = *e;
         for (Expr& argument : node.args) argument = (*this)(argument);
+        if (e->op == ScalarOp::Convert && ir::is_float(e->type)) node.args[0] = narrow(node.args[0]);
         return fold_scalars(Expr::of(std::move(node)));
       }
       case Expr::Kind::If:
@@ -74,6 +75,14 @@ class Instantiator {
   }
 
   Affine place(const Affine& e) const { return ir::simplify(e.substitute(dims_), context_.bounds); }
+
+  /// Few processors convert vectors of i64 to floats.
+  Expr narrow(const Expr& e) const {
+    if (e->kind != Expr::Kind::Index) return e;
+    const ir::Interval range = ir::range_of(e->index[0], context_.bounds);
+    const bool fits = std::in_range<int32_t>(range.low) && std::in_range<int32_t>(range.high);
+    return fits ? Expr::convert(ElementType::I32, e) : e;
+  }
 
   /// Visits `e` with the definition's dimensions from `first_dim` on set to `inner`.
   Expr within(const Expr& e, int first_dim, const ir::Affines& inner, Context context) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/plan/contraction.h"
 #include "codegen/plan/estimate.h"
@@ -123,7 +124,7 @@ class Planner {
       if (has_contraction(stage.nest)) pieces = cut_into_pieces(pieces.front(), {}, true);
       for (Nest& piece : pieces) {
         if (has_contraction(piece)) lay_out_operands(piece, prepared, setup);
-        prepared.push_back(add_stage({.nest = std::move(piece), .ops = stage.ops}));
+        prepared.push_back(add_stage({.nest = std::move(piece), .ops = stage.ops, .values = stage.values}));
       }
     }
     return prepared;
@@ -221,7 +222,7 @@ class Planner {
   }
 
   Step run(Group group, int threads) {
-    Step step;
+    Step step{.stores = group.values};
     Outline wanted = outline(std::move(group), step.buffers);
     std::vector<int>& alike = by_hash_[hash_mix(wanted.hash(), threads)];
     const auto known = std::ranges::find_if(alike, [&](int k) { return outlines_[k] == wanted; });

@@ -119,6 +119,7 @@ struct Step {
   std::vector<BufferId> buffers;
   std::vector<Steps> bodies;
   int64_t trips = 1;  ///< How often a While is expected to go round.
+  ir::Values stores;  ///< The nodes whose values it writes, of the program or body that it is in.
 };
 
 /// Steps, and the memory that they need for a while.

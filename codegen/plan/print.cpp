@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <unordered_map>
+#include <utility>
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/plan.h"

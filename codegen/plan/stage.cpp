@@ -124,6 +124,7 @@ class Stager {
 
   void run(Value v, Stage stage) {
     if (stage.ops.empty()) stage.ops = {program_[v].op->name};
+    stage.values = ir::join({v}, fusion_.riders(v));
     staging_.run(std::move(stage), fusion_.is_constant(v), steps_);
   }
 
@@ -332,7 +333,7 @@ class Stager {
       if (is_invariant) busy_until_[state[k].buffer] = std::numeric_limits<Value>::max();
       if (!is_invariant) owned.insert(state[k].buffer);
     }
-    Step loop{.kind = Step::Kind::While, .bodies = {{}, {}}, .trips = expected_trips(condition)};
+    Step loop{.kind = Step::Kind::While, .bodies = {{}, {}}, .trips = expected_trips(condition), .stores = {v}};
     loop.buffers = {Stager(staging_, condition, state, loop.bodies[0]).result(0).buffer};
     Stager(staging_, body, state, loop.bodies[1], std::move(owned)).hand_over(state);
     steps_.push_back(std::move(loop));
@@ -346,7 +347,7 @@ class Stager {
     for (const ir::Type& result : node.bodies()[0]->result_types()) {
       results.push_back(staging_.allocate(result.element, result.shape, false));
     }
-    Step choice{.kind = Step::Kind::Case, .buffers = {homes_[node.operands[0]].buffer}};
+    Step choice{.kind = Step::Kind::Case, .buffers = {homes_[node.operands[0]].buffer}, .stores = {v}};
     for (const ir::Body& branch : node.bodies()) {
       Stager(staging_, *branch, arguments, choice.bodies.emplace_back()).hand_over(results);
     }

@@ -1,0 +1,105 @@
+#include "codegen/llvm/control.h"
+
+namespace isoform::codegen {
+namespace {
+
+LLVMValueRef current_function(const Module& m) {
+  return LLVMGetBasicBlockParent(LLVMGetInsertBlock(m.builder()));
+}
+
+void add_incoming(const Registers& phis, Registers values, LLVMBasicBlockRef from) {
+  for (size_t k = 0; k < phis.size(); ++k) LLVMAddIncoming(phis[k], &values[k], &from, 1);
+}
+
+Registers add_phis(Module& m, const Registers& values, LLVMBasicBlockRef from) {
+  Registers phis;
+  for (LLVMValueRef value : values) phis.push_back(LLVMBuildPhi(m.builder(), LLVMTypeOf(value), ""));
+  add_incoming(phis, values, from);
+  return phis;
+}
+
+}  // namespace
+
+LLVMBasicBlockRef add_block(Module& m, const char* name) {
+  return LLVMAppendBasicBlockInContext(m.context(), current_function(m), name);
+}
+
+LLVMValueRef stack_slot(Module& m, LLVMTypeRef type, int alignment) {
+  LLVMBasicBlockRef here = LLVMGetInsertBlock(m.builder());
+  LLVMBasicBlockRef start = LLVMGetEntryBasicBlock(current_function(m));
+  LLVMPositionBuilder(m.builder(), start, LLVMGetFirstInstruction(start));
+  LLVMValueRef slot = LLVMBuildAlloca(m.builder(), type, "");
+  LLVMSetAlignment(slot, alignment);
+  LLVMPositionBuilderAtEnd(m.builder(), here);
+  return slot;
+}
+
+Registers emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
+                    const Registers& initial,
+                    const std::function<Registers(LLVMValueRef index, const Registers&)>& body) {
+  if (LLVMIsAConstantInt(begin) != nullptr && LLVMIsAConstantInt(end) != nullptr) {
+    const int64_t span = LLVMConstIntGetSExtValue(end) - LLVMConstIntGetSExtValue(begin);
+    if (span <= 0) return initial;
+    if (span <= step) return body(begin, initial);
+  }
+  LLVMBuilderRef b = m.builder();
+  LLVMBasicBlockRef before = LLVMGetInsertBlock(b);
+  LLVMBasicBlockRef loop = add_block(m, "loop");
+  LLVMValueRef enters = LLVMBuildICmp(b, LLVMIntSLT, begin, end, "");
+
+  LLVMPositionBuilderAtEnd(b, loop);
+  LLVMValueRef index = add_phis(m, {begin}, before)[0];
+  const Registers carried = add_phis(m, initial, before);
+  const Registers next = body(index, carried);
+  LLVMValueRef next_index = LLVMBuildNSWAdd(b, index, m.i64(step), "");
+  LLVMBasicBlockRef latch = LLVMGetInsertBlock(b);
+  add_incoming({index}, {next_index}, latch);
+  add_incoming(carried, next, latch);
+  LLVMBasicBlockRef after = add_block(m, "done");
+  LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next_index, end, ""), loop, after);
+
+  LLVMPositionBuilderAtEnd(b, before);
+  LLVMBuildCondBr(b, enters, loop, after);
+  LLVMPositionBuilderAtEnd(b, after);
+  const Registers last = add_phis(m, initial, before);
+  add_incoming(last, next, latch);
+  return last;
+}
+
+void emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
+               const std::function<void(LLVMValueRef index)>& body) {
+  emit_loop(m, begin, end, step, {}, [&](LLVMValueRef index, const Registers&) {
+    body(index);
+    return Registers{};
+  });
+}
+
+Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registers()>& then,
+                  const std::function<Registers()>& otherwise) {
+  if (LLVMIsAConstantInt(condition) != nullptr) return LLVMIsNull(condition) ? otherwise() : then();
+  LLVMBuilderRef b = m.builder();
+  LLVMBasicBlockRef first = add_block(m, "then");
+  LLVMBasicBlockRef second = add_block(m, "else");
+  LLVMBasicBlockRef join = add_block(m, "join");
+  LLVMBuildCondBr(b, condition, first, second);
+  const auto side = [&](LLVMBasicBlockRef& block, const std::function<Registers()>& body) {
+    LLVMPositionBuilderAtEnd(b, block);
+    const Registers values = body();
+    block = LLVMGetInsertBlock(b);
+    LLVMBuildBr(b, join);
+    return values;
+  };
+  const Registers on_true = side(first, then);
+  const Registers on_false = side(second, otherwise);
+  LLVMPositionBuilderAtEnd(b, join);
+  const Registers values = add_phis(m, on_true, first);
+  add_incoming(values, on_false, second);
+  return values;
+}
+
+LLVMValueRef share_begin(Module& m, int64_t count, LLVMValueRef share, int shares) {
+  LLVMValueRef scaled = LLVMBuildNUWMul(m.builder(), share, m.i64(count), "");
+  return LLVMBuildUDiv(m.builder(), scaled, m.i64(shares), "");
+}
+
+}  // namespace isoform::codegen

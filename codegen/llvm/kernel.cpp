@@ -1,0 +1,211 @@
+#include "codegen/llvm/kernel.h"
+
+#include <bit>
+
+#include "codegen/llvm/contraction.h"
+#include "codegen/llvm/control.h"
+#include "codegen/llvm/emitter.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+using ir::ScalarOp;
+constexpr ElementType kIndex = ElementType::I64;
+
+std::vector<Array> load_parameters(Module& m, const Kernel& kernel, LLVMValueRef closure,
+                                   LLVMValueRef share) {
+  std::vector<Array> arrays;
+  for (const Parameter& parameter : kernel.parameters) {
+    LLVMValueRef position = m.i64(std::ssize(arrays));
+    LLVMValueRef slot = LLVMBuildGEP2(m.builder(), m.pointer_type(), closure, &position, 1, "");
+    LLVMValueRef address = LLVMBuildLoad2(m.builder(), m.pointer_type(), slot, "");
+    if (parameter.is_private) {
+      LLVMValueRef offset = LLVMBuildMul(m.builder(), share, m.i64(parameter.share_bytes()), "");
+      address = element_address(m, ElementType::U8, address, offset);
+    }
+    arrays.push_back({address, parameter.element, parameter.count});
+  }
+  return arrays;
+}
+
+class KernelEmitter {
+ public:
+  KernelEmitter(Module& m, const Kernel& kernel, LLVMValueRef closure, LLVMValueRef share)
+      : m_(m),
+        kernel_(kernel),
+        share_(kernel.shares == 1 ? m.i64(0) : share),
+        e_(m, load_parameters(m, kernel, closure, share_)),
+        first_(static_cast<int>(kernel.grid.size())) {}
+
+  void emit() {
+    if (kernel_.grid.empty()) return emit_point();
+    if (kernel_.shares == 1) return emit_grid(0);
+    ir::Ints trips;
+    for (const GridLoop& loop : kernel_.grid) trips.push_back(loop.trips());
+    divide(ir::product(trips), [&](LLVMValueRef point) {
+      const Emitter::Scope scope(e_);
+      e_.bind(0, point);
+      Registers digits;
+      for (const Affine& digit : ir::delinearize(Affine::dim(0), ir::to_affines(trips))) {
+        digits.push_back(e_.index(digit));
+      }
+      for (int dim = 0; dim < first_; ++dim) bind_tile(dim, digits[dim]);
+      emit_point();
+    });
+  }
+
+ private:
+  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildNSWAdd(m_.builder(), a, b, ""); }
+  LLVMValueRef scale(LLVMValueRef a, int64_t by) { return LLVMBuildNSWMul(m_.builder(), a, m_.i64(by), ""); }
+  LLVMValueRef less(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildICmp(m_.builder(), LLVMIntSLT, a, b, ""); }
+  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
+    return apply(m_, ScalarOp::Minimum, {{a, kIndex}, {m_.i64(limit), kIndex}}).value;
+  }
+
+  /// Loops over this share's part of `count` steps.
+  void divide(int64_t count, const std::function<void(LLVMValueRef)>& body, int64_t step = 1) {
+    const auto begin = [&](int later) {
+      return scale(share_begin(m_, count, add(share_, m_.i64(later)), kernel_.shares), step);
+    };
+    LLVMValueRef first = begin(0);
+    emit_loop(m_, first, begin(1), step, body);
+  }
+
+  /// For work that is too little to divide.
+  void in_first_share(const std::function<void()>& body) {
+    const auto run = [&] {
+      const Emitter::Scope scope(e_);
+      body();
+      return Registers{};
+    };
+    emit_if(m_, less(share_, m_.i64(1)), run, [] { return Registers{}; });
+  }
+
+  void bind_tile(int dim, LLVMValueRef tile) {
+    const auto [extent, step] = kernel_.grid[dim];
+    e_.bind(dim, extent % step == 0 ? scale(tile, step) : at_most(scale(tile, step), extent - step));
+  }
+
+  void emit_grid(int dim) {
+    if (dim == first_) return emit_point();
+    emit_loop(m_, m_.i64(0), m_.i64(kernel_.grid[dim].trips()), 1, [&](LLVMValueRef tile) {
+      const Emitter::Scope scope(e_);
+      bind_tile(dim, tile);
+      emit_grid(dim + 1);
+    });
+  }
+
+  void emit_point() {
+    if (kernel_.sort) emit_sort(*kernel_.sort);
+    for (const Nest& nest : kernel_.nests) {
+      const Emitter::Scope scope(e_);
+      if (nest.contraction) {
+        emit_contraction(e_, kernel_, nest, share_);
+      } else if (kernel_.grid.empty() && nest.parallel_loop < 0) {
+        in_first_share([&] { emit_loops(nest, 0); });
+      } else {
+        emit_loops(nest, 0);
+      }
+    }
+  }
+
+  void emit_loops(const Nest& nest, int loop) {
+    if (loop == std::ssize(nest.shape)) return e_.store(nest.stores);
+    const int dim = first_ + loop;
+    e_.hoist(exprs_of(nest.stores), dims_from(dim));
+    const int lanes = loop + 1 == std::ssize(nest.shape) ? nest.lanes : 1;
+    const auto body = [&](LLVMValueRef index, int active) {
+      const Emitter::Scope scope(e_);
+      e_.bind(dim, index);
+      if (lanes > 1) e_.vectorize(dim, static_cast<int>(std::bit_ceil<unsigned>(active)), active);
+      emit_loops(nest, loop + 1);
+    };
+    const auto whole_step = [&](LLVMValueRef index) { body(index, lanes); };
+    const int64_t steps = nest.shape[loop] / lanes;
+    const auto last_step = [&] { body(m_.i64(steps * lanes), static_cast<int>(nest.shape[loop] % lanes)); };
+    const bool has_rest = nest.shape[loop] % lanes != 0;
+    if (loop == nest.parallel_loop) {
+      divide(steps, whole_step, lanes);
+      if (has_rest) in_first_share(last_step);
+    } else {
+      emit_loop(m_, m_.i64(0), m_.i64(steps * lanes), lanes, whole_step);
+      if (has_rest) last_step();
+    }
+  }
+
+  /// A bottom-up merge sort of positions, back and forth between the order and the scratch.
+  void emit_sort(const RowSort& sort) {
+    ir::Ints shape;
+    for (const GridLoop& loop : kernel_.grid) shape.push_back(loop.extent);
+    const Affine row = ir::linearize(ir::dims(first_), ir::to_affines(shape)) * sort.length;
+    Registers arrays{element_address(m_, kIndex, e_.array(sort.order).address, e_.index(row)),
+                     e_.array(sort.scratch).address};
+    const int passes = std::bit_width<uint64_t>(sort.length - 1);
+    if (passes % 2 == 1) std::swap(arrays[0], arrays[1]);
+    emit_loop(m_, m_.i64(0), m_.i64(sort.length), 1, [&](LLVMValueRef k) {
+      store(m_, {k, kIndex}, element_address(m_, kIndex, arrays[0], k));
+    });
+    emit_loop(m_, m_.i64(0), m_.i64(passes), 1, arrays, [&](LLVMValueRef pass, const Registers& pair) {
+      LLVMValueRef run = LLVMBuildShl(m_.builder(), m_.i64(1), pass, "");
+      LLVMValueRef pairs = LLVMBuildLShr(m_.builder(), m_.i64(sort.length - 1), add(pass, m_.i64(1)), "");
+      emit_loop(m_, m_.i64(0), add(pairs, m_.i64(1)), 1, [&](LLVMValueRef k) {
+        merge_runs(sort, pair[0], pair[1], LLVMBuildMul(m_.builder(), k, scale(run, 2), ""), run);
+      });
+      return Registers{pair[1], pair[0]};
+    });
+  }
+
+  void merge_runs(const RowSort& sort, LLVMValueRef from, LLVMValueRef to, LLVMValueRef begin,
+                  LLVMValueRef run) {
+    LLVMBuilderRef b = m_.builder();
+    LLVMValueRef middle = at_most(add(begin, run), sort.length);
+    LLVMValueRef end = at_most(add(middle, run), sort.length);
+    emit_loop(m_, begin, end, 1, {begin, middle}, [&](LLVMValueRef k, const Registers& next) {
+      const Emitter::Scope scope(e_);
+      const auto head = [&](int side) {
+        return load(m_, kIndex, element_address(m_, kIndex, from, at_most(next[side], sort.length - 1))).value;
+      };
+      LLVMValueRef left = head(0), right = head(1);
+      e_.bind(first_, right);
+      e_.bind(first_ + 1, left);
+      // On a tie the left goes first, which keeps the sort stable.
+      LLVMValueRef left_is_over = LLVMBuildNot(b, less(next[0], middle), "");
+      LLVMValueRef right_wins = LLVMBuildOr(b, left_is_over, e_.value(sort.before).value, "");
+      LLVMValueRef takes_right = LLVMBuildAnd(b, less(next[1], end), right_wins, "");
+      store(m_, {LLVMBuildSelect(b, takes_right, right, left, ""), kIndex}, element_address(m_, kIndex, to, k));
+      LLVMValueRef step = LLVMBuildZExt(b, takes_right, m_.int_type(), "");
+      return Registers{add(next[0], LLVMBuildSub(b, m_.i64(1), step, "")), add(next[1], step)};
+    });
+  }
+
+  Module& m_;
+  const Kernel& kernel_;
+  LLVMValueRef share_;
+  Emitter e_;
+  int first_;  ///< The dimension of a nest's first loop.
+};
+
+}  // namespace
+
+LLVMTypeRef task_type(const Module& m) {
+  LLVMTypeRef parameters[] = {m.pointer_type(), m.int_type()};
+  return LLVMFunctionType(m.void_type(), parameters, 2, /*IsVarArg=*/0);
+}
+
+LLVMValueRef begin_function(Module& m, const std::string& name, LLVMTypeRef type) {
+  LLVMValueRef function = LLVMAddFunction(m.get(), name.c_str(), type);
+  LLVMSetLinkage(function, LLVMInternalLinkage);
+  m.add_attribute(function, "nounwind");
+  LLVMPositionBuilderAtEnd(m.builder(), LLVMAppendBasicBlockInContext(m.context(), function, "start"));
+  return function;
+}
+
+LLVMValueRef emit_kernel(Module& m, const Kernel& kernel, const std::string& name) {
+  LLVMValueRef function = begin_function(m, name, task_type(m));
+  KernelEmitter(m, kernel, LLVMGetParam(function, 0), LLVMGetParam(function, 1)).emit();
+  LLVMBuildRetVoid(m.builder());
+  return function;
+}
+
+}  // namespace isoform::codegen

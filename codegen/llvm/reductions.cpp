@@ -1,0 +1,154 @@
+// The part of the Emitter that lowers a Reduce: with a sum in each lane where the lanes are points
+// of the nest, and otherwise with the lanes along its own last loop.
+
+#include <algorithm>
+#include <bit>
+
+#include "codegen/llvm/control.h"
+#include "codegen/llvm/emitter.h"
+#include "codegen/plan/instantiate.h"
+#include "codegen/plan/schedule.h"
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Expr;
+using ir::ScalarOp;
+
+std::vector<Expr> terms_of(const std::vector<Expr>& reductions) {
+  std::vector<Expr> terms;
+  for (const Expr& e : reductions) terms.push_back(e->args[1]);
+  return terms;
+}
+
+Lanes identity_of(const Module& m, const Expr& reduction, int lanes) {
+  return constant(m, ir::identity(reduction->op, reduction->type), lanes);
+}
+
+/// A loop from 0 that carries typed values.
+std::vector<Lanes> carry(
+    Module& m, int64_t end, int64_t step, std::vector<Lanes> sums,
+    const std::function<std::vector<Lanes>(LLVMValueRef, const std::vector<Lanes>&)>& body) {
+  const auto untyped = [](const std::vector<Lanes>& list) {
+    Registers registers;
+    for (const Lanes& x : list) registers.push_back(x.value);
+    return registers;
+  };
+  const auto typed = [&](const Registers& registers) {
+    for (size_t k = 0; k < sums.size(); ++k) sums[k].value = registers[k];
+    return sums;
+  };
+  return typed(emit_loop(m, m.i64(0), m.i64(end), step, untyped(sums),
+                         [&](LLVMValueRef index, const Registers& carried) {
+                           return untyped(body(index, typed(carried)));
+                         }));
+}
+
+}  // namespace
+
+void Emitter::reduce_together(const std::vector<Expr>& given) {
+  // One of them may be needed for another's initial value, or be a constant part of its term.
+  for (const Expr& e : given) value(e->args[0]);
+  hoist(terms_of(given), dims_from(given[0]->first_dim));
+  std::vector<Expr> reductions = given;
+  std::erase_if(reductions, [&](const Expr& e) { return known_.contains(e); });
+  if (reductions.empty()) return;
+
+  const Expr& first = reductions[0];
+  const int lanes = varies(first) || state_.mask != nullptr ? 1 : reduction_lanes(first, m_.target());
+  Sums sums;
+  if (lanes > 1) {
+    sums = reduce_across_lanes(reductions, lanes);
+  } else {
+    for (const Expr& e : reductions) {
+      sums.push_back(splat(m_, value(e->args[0]), varies(e) ? state_.width : 1));
+    }
+    sums = accumulate(reductions, 0, static_cast<int>(first->index.size()), sums,
+                      [&](const Sums& carried) { return add_terms(reductions, carried); });
+  }
+  for (size_t k = 0; k < reductions.size(); ++k) define(reductions[k], sums[k]);
+}
+
+Emitter::Sums Emitter::accumulate(const std::vector<Expr>& reductions, int loop, int loop_end,
+                                  const Sums& sums, const std::function<Sums(const Sums&)>& inner) {
+  if (loop == loop_end) return inner(sums);
+  const int dim = reductions[0]->first_dim + loop;
+  return carry(m_, reductions[0]->index[loop].constant(), 1, sums,
+               [&](LLVMValueRef index, const Sums& carried) {
+                 const Scope scope(*this);
+                 bind(dim, index);
+                 if (loop + 1 < std::ssize(reductions[0]->index)) {
+                   hoist(terms_of(reductions), dims_from(dim + 1));
+                 }
+                 return accumulate(reductions, loop + 1, loop_end, carried, inner);
+               });
+}
+
+Emitter::Sums Emitter::add_terms(const std::vector<Expr>& reductions, Sums sums) {
+  const auto fuses = [](const Expr& e) { return e->op == ScalarOp::Add && is_fusable_product(e->args[1]); };
+  std::vector<Expr> needed;
+  for (const Expr& e : reductions) needed = ir::join(needed, fuses(e) ? e->args[1]->args : std::vector{e->args[1]});
+  values(needed);
+  for (size_t k = 0; k < sums.size(); ++k) {
+    const Expr& e = reductions[k];
+    const Expr& term = e->args[1];
+    sums[k] = fuses(e) ? multiply_add(m_, value(term->args[0]), value(term->args[1]), sums[k])
+                       : apply(m_, e->op, {sums[k], value(term)});
+  }
+  return sums;
+}
+
+Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, int lanes) {
+  const size_t count = reductions.size();
+  const int last = static_cast<int>(reductions[0]->index.size()) - 1;
+  const int dim = reductions[0]->first_dim + last;
+  const int64_t size = reductions[0]->index[last].constant();
+  const int rest = static_cast<int>(size % lanes);
+  const int rest_lanes = static_cast<int>(std::bit_ceil<unsigned>(rest));
+
+  // The sums over whole vectors, then those over what is left of each row.
+  Sums sums;
+  for (const int width : {lanes, rest_lanes}) {
+    for (const Expr& e : reductions) sums.push_back(identity_of(m_, e, width));
+  }
+  {
+    const Scope uniform(*this);
+    vectorize(dim, 1, 1);
+    sums = accumulate(reductions, 0, last, sums, [&](const Sums& carried) {
+      Sums next = carry(m_, size - rest, lanes, {carried.begin(), carried.begin() + count},
+                        [&](LLVMValueRef index, const Sums& whole) {
+                          const Scope scope(*this);
+                          bind(dim, index);
+                          vectorize(dim, lanes, lanes);
+                          return add_terms(reductions, whole);
+                        });
+      const Sums before(carried.begin() + count, carried.end());
+      if (rest == 0) return ir::join(next, before);
+      const Scope scope(*this);
+      bind(dim, m_.i64(size - rest));
+      vectorize(dim, rest_lanes, rest);
+      const Sums after = add_terms(reductions, before);
+      for (size_t k = 0; k < count; ++k) {
+        next.push_back(rest == rest_lanes ? after[k]
+                                          : apply(m_, ScalarOp::Select, {active_lanes(), after[k], before[k]}));
+      }
+      return next;
+    });
+  }
+
+  Sums totals;
+  for (size_t k = 0; k < count; ++k) {
+    const Expr& e = reductions[k];
+    Lanes total = size < lanes ? sums[count + k] : sums[k];
+    if (size > lanes && rest > 0) {
+      for (int half = lanes / 2; half >= rest_lanes; half /= 2) {
+        total = apply(m_, e->op, {slice_lanes(m_, total, 0, half), slice_lanes(m_, total, half, half)});
+      }
+      total = apply(m_, e->op, {total, sums[count + k]});
+    }
+    totals.push_back(apply(m_, e->op, {value(e->args[0]), reduce_lanes(m_, e->op, total)}));
+  }
+  return totals;
+}
+
+}  // namespace isoform::codegen
