@@ -47,7 +47,8 @@ std::vector<Lanes> transpose_blocks(Module& m, std::vector<Lanes> rows) {
   };
   for (int round = 1; round < size; round *= 2) {
     std::vector<Lanes> next;
-    for (int k = 0; k < size; ++k) next.push_back(interleave(rows[k / 2], rows[k / 2 + size / 2], k % 2));
+    for (int k = 0; k < size; ++k)
+      next.push_back(interleave(rows[k / 2], rows[k / 2 + size / 2], k % 2));
     rows = std::move(next);
   }
   return rows;
@@ -90,7 +91,8 @@ void load_span(Module& m, const Array& array, const Walk& walk, std::span<const 
   for (size_t k = 0; k < offsets.size(); ++k) {
     std::vector<int> picks(walk.width);
     for (int lane = 0; lane < walk.width; ++lane) {
-      const auto at = static_cast<int>(offsets[k] + walk.stride * std::min(lane, walk.active - 1) - lowest);
+      const auto at =
+          static_cast<int>(offsets[k] + walk.stride * std::min(lane, walk.active - 1) - lowest);
       picks[lane] = at < whole ? at : at + whole + size - length;
     }
     out[k] = shuffle(m, all, all, picks);
@@ -140,7 +142,8 @@ void store_interleaved(Module& m, const Array& array, const Walk& walk, int64_t 
   }
   const int64_t lowest = offset + std::min<int64_t>(walk.stride * (walk.active - 1), 0);
   const bool is_whole = walk.stride == 1 && walk.active == walk.width;
-  store(m, is_whole ? all : shuffle(m, all, all, picks), address_of(m, array, walk.position, lowest));
+  store(m, is_whole ? all : shuffle(m, all, all, picks),
+        address_of(m, array, walk.position, lowest));
 }
 
 LLVMValueRef lane_address(Module& m, const Array& array, LLVMValueRef positions, int lane) {
@@ -167,7 +170,8 @@ std::vector<Lanes> load_strided(Module& m, const Array& array, const Walk& walk,
     const bool fills_block = taken * ir::byte_size(array.element) >= kBlockBytes && stride >= 4;
     if (walk.stride == 1) {
       taken = 1;
-      const Lanes loaded = load(m, array.element, address_of(m, array, walk.position, rest[0]), walk.active);
+      const Lanes loaded =
+          load(m, array.element, address_of(m, array, walk.position, rest[0]), walk.active);
       out[0] = slice_lanes(m, loaded, 0, walk.width);
     } else if (stride <= kShortStride && !fills_block) {
       taken = static_cast<int>(std::ranges::lower_bound(rest, rest[0] + stride) - rest.begin());

@@ -13,7 +13,8 @@ void add_incoming(const Registers& phis, Registers values, LLVMBasicBlockRef fro
 
 Registers add_phis(Module& m, const Registers& values, LLVMBasicBlockRef from) {
   Registers phis;
-  for (LLVMValueRef value : values) phis.push_back(LLVMBuildPhi(m.builder(), LLVMTypeOf(value), ""));
+  for (LLVMValueRef value : values)
+    phis.push_back(LLVMBuildPhi(m.builder(), LLVMTypeOf(value), ""));
   add_incoming(phis, values, from);
   return phis;
 }

@@ -28,7 +28,9 @@ Lanes clamped(Module& m, Lanes x, int64_t low, int64_t high) {
 /// An instruction on integers, of which one may be a scalar and the other a vector.
 Lanes integer_op(Module& m, LLVMOpcode opcode, Lanes a, Lanes b) {
   const int lanes = std::max(a.count(), b.count());
-  return {LLVMBuildBinOp(m.builder(), opcode, splat(m, a, lanes).value, splat(m, b, lanes).value, ""), a.type};
+  return {
+      LLVMBuildBinOp(m.builder(), opcode, splat(m, a, lanes).value, splat(m, b, lanes).value, ""),
+      a.type};
 }
 
 Lanes floor_divide(Module& m, Lanes x, int64_t divisor) {
@@ -38,7 +40,8 @@ Lanes floor_divide(Module& m, Lanes x, int64_t divisor) {
   }
   // The complement of a negative number rounds the right way.
   const Lanes sign = integer_op(m, LLVMAShr, x, number(m, 63));
-  const Lanes quotient = integer_op(m, LLVMUDiv, integer_op(m, LLVMXor, x, sign), number(m, divisor));
+  const Lanes quotient =
+      integer_op(m, LLVMUDiv, integer_op(m, LLVMXor, x, sign), number(m, divisor));
   return integer_op(m, LLVMXor, quotient, sign);
 }
 
@@ -95,7 +98,8 @@ Lanes Emitter::ramp(ElementType type, int64_t step) const {
 }
 
 Lanes Emitter::active_lanes() {
-  return apply(m_, ScalarOp::Lt, {ramp(ElementType::I32, 1), number(m_, state_.active, ElementType::I32)});
+  return apply(m_, ScalarOp::Lt,
+               {ramp(ElementType::I32, 1), number(m_, state_.active, ElementType::I32)});
 }
 
 Lanes Emitter::arithmetic(const ir::AffineAtom& atom, bool by_lane) {
@@ -147,7 +151,8 @@ Lanes Emitter::holds(const ir::Guard& guard) {
     Lanes value;
     if (stride && *stride != 0 && std::abs(*stride) * state_.width < kFar) {
       // Only the sign matters, and narrow lanes are cheaper.
-      value = convert(m_, clamped(m_, arithmetic(constraint.value, false), -kFar, kFar), ElementType::I32);
+      value = convert(m_, clamped(m_, arithmetic(constraint.value, false), -kFar, kFar),
+                      ElementType::I32);
       value = integer_op(m_, LLVMAdd, value, ramp(ElementType::I32, *stride));
     } else {
       value = arithmetic(constraint.value, true);
@@ -308,7 +313,8 @@ void Emitter::store(std::span<const Store> stores) {
     store_scattered(m_, arrays_[store.target], at.value, state_.active, value(store.value));
   }
   const auto are_neighbours = [](const Store* a, const Store* b) {
-    return a->target == b->target && a->shift == b->shift && differ_by_constant(a->position, b->position);
+    return a->target == b->target && a->shift == b->shift &&
+           differ_by_constant(a->position, b->position);
   };
   for (std::vector<const Store*>& list : partition_by(regular, are_neighbours)) {
     std::ranges::sort(list, {}, [](const Store* store) { return store->position.offset(); });

@@ -33,7 +33,8 @@ LLVMValueRef load_pointer(Module& m, LLVMValueRef base, int64_t offset = 0) {
 /// Defines fork(host, task, closure, shares), which runs the shares itself if the host cannot.
 LLVMValueRef emit_fork(Module& m) {
   LLVMTypeRef types[] = {m.pointer_type(), m.pointer_type(), m.pointer_type(), m.int_type()};
-  LLVMValueRef fork = begin_function(m, "isoform.fork", LLVMFunctionType(m.void_type(), types, 4, 0));
+  LLVMValueRef fork =
+      begin_function(m, "isoform.fork", LLVMFunctionType(m.void_type(), types, 4, 0));
   LLVMValueRef host = LLVMGetParam(fork, 0), task = LLVMGetParam(fork, 1);
   LLVMValueRef closure = LLVMGetParam(fork, 2), shares = LLVMGetParam(fork, 3);
   LLVMValueRef parallel_for = emit_if(
@@ -42,11 +43,13 @@ LLVMValueRef emit_fork(Module& m) {
   emit_if(
       m, LLVMBuildIsNull(m.builder(), parallel_for, ""),
       [&] {
-        emit_loop(m, m.i64(0), shares, 1, [&](LLVMValueRef share) { call(m, task, {closure, share}); });
+        emit_loop(m, m.i64(0), shares, 1,
+                  [&](LLVMValueRef share) { call(m, task, {closure, share}); });
         return Registers{};
       },
       [&] {
-        call(m, parallel_for, {load_pointer(m, host, offsetof(runtime::Host, user)), task, closure, shares});
+        call(m, parallel_for,
+             {load_pointer(m, host, offsetof(runtime::Host, user)), task, closure, shares});
         return Registers{};
       });
   LLVMBuildRetVoid(m.builder());
@@ -60,7 +63,8 @@ class EntryEmitter {
   LLVMValueRef emit(const Steps& steps, const std::string& name) {
     prepare(steps);
     std::vector<LLVMTypeRef> types(kEntryParameters, m_.pointer_type());
-    entry_ = begin_function(m_, name, LLVMFunctionType(m_.void_type(), types.data(), types.size(), 0));
+    entry_ =
+        begin_function(m_, name, LLVMFunctionType(m_.void_type(), types.data(), types.size(), 0));
     LLVMSetLinkage(entry_, LLVMExternalLinkage);
     closure_ = stack_slot(m_, LLVMArrayType2(m_.pointer_type(), most_parameters_));
     for (auto& [buffer, slot] : traded_) {
@@ -82,7 +86,8 @@ class EntryEmitter {
       }
       if (step.kind != Step::Kind::Run || kernels_.contains(step.kernel)) continue;
       const Kernel& kernel = plan_.kernels[step.kernel];
-      kernels_[step.kernel] = emit_kernel(m_, kernel, fmt::format("k{}.{}", step.kernel, kernel.name));
+      kernels_[step.kernel] =
+          emit_kernel(m_, kernel, fmt::format("k{}.{}", step.kernel, kernel.name));
       most_parameters_ = std::max(most_parameters_, kernel.parameters.size());
       if (kernel.shares > 1 && fork_ == nullptr) fork_ = emit_fork(m_);
     }

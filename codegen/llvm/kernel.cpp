@@ -56,9 +56,15 @@ class KernelEmitter {
   }
 
  private:
-  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildNSWAdd(m_.builder(), a, b, ""); }
-  LLVMValueRef scale(LLVMValueRef a, int64_t by) { return LLVMBuildNSWMul(m_.builder(), a, m_.i64(by), ""); }
-  LLVMValueRef less(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildICmp(m_.builder(), LLVMIntSLT, a, b, ""); }
+  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildNSWAdd(m_.builder(), a, b, "");
+  }
+  LLVMValueRef scale(LLVMValueRef a, int64_t by) {
+    return LLVMBuildNSWMul(m_.builder(), a, m_.i64(by), "");
+  }
+  LLVMValueRef less(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildICmp(m_.builder(), LLVMIntSLT, a, b, "");
+  }
   LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
     return apply(m_, ScalarOp::Minimum, {{a, kIndex}, {m_.i64(limit), kIndex}}).value;
   }
@@ -84,7 +90,8 @@ class KernelEmitter {
 
   void bind_tile(int dim, LLVMValueRef tile) {
     const auto [extent, step] = kernel_.grid[dim];
-    e_.bind(dim, extent % step == 0 ? scale(tile, step) : at_most(scale(tile, step), extent - step));
+    e_.bind(dim,
+            extent % step == 0 ? scale(tile, step) : at_most(scale(tile, step), extent - step));
   }
 
   void emit_grid(int dim) {
@@ -123,7 +130,9 @@ class KernelEmitter {
     };
     const auto whole_step = [&](LLVMValueRef index) { body(index, lanes); };
     const int64_t steps = nest.shape[loop] / lanes;
-    const auto last_step = [&] { body(m_.i64(steps * lanes), static_cast<int>(nest.shape[loop] % lanes)); };
+    const auto last_step = [&] {
+      body(m_.i64(steps * lanes), static_cast<int>(nest.shape[loop] % lanes));
+    };
     const bool has_rest = nest.shape[loop] % lanes != 0;
     if (loop == nest.parallel_loop) {
       divide(steps, whole_step, lanes);
@@ -146,14 +155,17 @@ class KernelEmitter {
     emit_loop(m_, m_.i64(0), m_.i64(sort.length), 1, [&](LLVMValueRef k) {
       store(m_, {k, kIndex}, element_address(m_, kIndex, arrays[0], k));
     });
-    emit_loop(m_, m_.i64(0), m_.i64(passes), 1, arrays, [&](LLVMValueRef pass, const Registers& pair) {
-      LLVMValueRef run = LLVMBuildShl(m_.builder(), m_.i64(1), pass, "");
-      LLVMValueRef pairs = LLVMBuildLShr(m_.builder(), m_.i64(sort.length - 1), add(pass, m_.i64(1)), "");
-      emit_loop(m_, m_.i64(0), add(pairs, m_.i64(1)), 1, [&](LLVMValueRef k) {
-        merge_runs(sort, pair[0], pair[1], LLVMBuildMul(m_.builder(), k, scale(run, 2), ""), run);
-      });
-      return Registers{pair[1], pair[0]};
-    });
+    emit_loop(m_, m_.i64(0), m_.i64(passes), 1, arrays,
+              [&](LLVMValueRef pass, const Registers& pair) {
+                LLVMValueRef run = LLVMBuildShl(m_.builder(), m_.i64(1), pass, "");
+                LLVMValueRef pairs =
+                    LLVMBuildLShr(m_.builder(), m_.i64(sort.length - 1), add(pass, m_.i64(1)), "");
+                emit_loop(m_, m_.i64(0), add(pairs, m_.i64(1)), 1, [&](LLVMValueRef k) {
+                  merge_runs(sort, pair[0], pair[1],
+                             LLVMBuildMul(m_.builder(), k, scale(run, 2), ""), run);
+                });
+                return Registers{pair[1], pair[0]};
+              });
   }
 
   void merge_runs(const RowSort& sort, LLVMValueRef from, LLVMValueRef to, LLVMValueRef begin,
@@ -164,7 +176,9 @@ class KernelEmitter {
     emit_loop(m_, begin, end, 1, {begin, middle}, [&](LLVMValueRef k, const Registers& next) {
       const Emitter::Scope scope(e_);
       const auto head = [&](int side) {
-        return load(m_, kIndex, element_address(m_, kIndex, from, at_most(next[side], sort.length - 1))).value;
+        return load(m_, kIndex,
+                    element_address(m_, kIndex, from, at_most(next[side], sort.length - 1)))
+            .value;
       };
       LLVMValueRef left = head(0), right = head(1);
       e_.bind(first_, right);
@@ -173,7 +187,8 @@ class KernelEmitter {
       LLVMValueRef left_is_over = LLVMBuildNot(b, less(next[0], middle), "");
       LLVMValueRef right_wins = LLVMBuildOr(b, left_is_over, e_.value(sort.before).value, "");
       LLVMValueRef takes_right = LLVMBuildAnd(b, less(next[1], end), right_wins, "");
-      store(m_, {LLVMBuildSelect(b, takes_right, right, left, ""), kIndex}, element_address(m_, kIndex, to, k));
+      store(m_, {LLVMBuildSelect(b, takes_right, right, left, ""), kIndex},
+            element_address(m_, kIndex, to, k));
       LLVMValueRef step = LLVMBuildZExt(b, takes_right, m_.int_type(), "");
       return Registers{add(next[0], LLVMBuildSub(b, m_.i64(1), step, "")), add(next[1], step)};
     });
@@ -197,7 +212,8 @@ LLVMValueRef begin_function(Module& m, const std::string& name, LLVMTypeRef type
   LLVMValueRef function = LLVMAddFunction(m.get(), name.c_str(), type);
   LLVMSetLinkage(function, LLVMInternalLinkage);
   m.add_attribute(function, "nounwind");
-  LLVMPositionBuilderAtEnd(m.builder(), LLVMAppendBasicBlockInContext(m.context(), function, "start"));
+  LLVMPositionBuilderAtEnd(m.builder(),
+                           LLVMAppendBasicBlockInContext(m.context(), function, "start"));
   return function;
 }
 

@@ -55,7 +55,8 @@ void Emitter::reduce_together(const std::vector<Expr>& given) {
   if (reductions.empty()) return;
 
   const Expr& first = reductions[0];
-  const int lanes = varies(first) || state_.mask != nullptr ? 1 : reduction_lanes(first, m_.target());
+  const int lanes =
+      varies(first) || state_.mask != nullptr ? 1 : reduction_lanes(first, m_.target());
   Sums sums;
   if (lanes > 1) {
     sums = reduce_across_lanes(reductions, lanes);
@@ -85,9 +86,12 @@ Emitter::Sums Emitter::accumulate(const std::vector<Expr>& reductions, int loop,
 }
 
 Emitter::Sums Emitter::add_terms(const std::vector<Expr>& reductions, Sums sums) {
-  const auto fuses = [](const Expr& e) { return e->op == ScalarOp::Add && is_fusable_product(e->args[1]); };
+  const auto fuses = [](const Expr& e) {
+    return e->op == ScalarOp::Add && is_fusable_product(e->args[1]);
+  };
   std::vector<Expr> needed;
-  for (const Expr& e : reductions) needed = ir::join(needed, fuses(e) ? e->args[1]->args : std::vector{e->args[1]});
+  for (const Expr& e : reductions)
+    needed = ir::join(needed, fuses(e) ? e->args[1]->args : std::vector{e->args[1]});
   values(needed);
   for (size_t k = 0; k < sums.size(); ++k) {
     const Expr& e = reductions[k];
@@ -129,8 +133,9 @@ Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, 
       vectorize(dim, rest_lanes, rest);
       const Sums after = add_terms(reductions, before);
       for (size_t k = 0; k < count; ++k) {
-        next.push_back(rest == rest_lanes ? after[k]
-                                          : apply(m_, ScalarOp::Select, {active_lanes(), after[k], before[k]}));
+        next.push_back(rest == rest_lanes
+                           ? after[k]
+                           : apply(m_, ScalarOp::Select, {active_lanes(), after[k], before[k]}));
       }
       return next;
     });
@@ -142,7 +147,8 @@ Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, 
     Lanes total = size < lanes ? sums[count + k] : sums[k];
     if (size > lanes && rest > 0) {
       for (int half = lanes / 2; half >= rest_lanes; half /= 2) {
-        total = apply(m_, e->op, {slice_lanes(m_, total, 0, half), slice_lanes(m_, total, half, half)});
+        total =
+            apply(m_, e->op, {slice_lanes(m_, total, 0, half), slice_lanes(m_, total, half, half)});
       }
       total = apply(m_, e->op, {total, sums[count + k]});
     }

@@ -65,7 +65,8 @@ class NestCounter {
     const auto [entry, is_new] = own_loops_.try_emplace(reduction);
     if (is_new) {
       entry->second = {reduction->first_dim + static_cast<int>(reduction->index.size()) - 1,
-                       reduction_lanes(reduction, target_), 1.0 * reduction->index.back().constant()};
+                       reduction_lanes(reduction, target_),
+                       1.0 * reduction->index.back().constant()};
     }
     return entry->second;
   }
@@ -79,7 +80,8 @@ class NestCounter {
     return points / loop.extent * std::ceil(loop.extent / width(type, loop));
   }
 
-  void access(int source, const ir::Affine& position, ElementType type, double points, const Loop& loop) {
+  void access(int source, const ir::Affine& position, ElementType type, double points,
+              const Loop& loop) {
     const int lanes = width(type, loop);
     const double vectors = registers(points, type, loop);
     Run& run = runs_[{source, (position - position.offset()).hash()}];
@@ -92,14 +94,16 @@ class NestCounter {
     if (e->kind == Expr::Kind::Constant) return;
     const bool applies = e->kind == Expr::Kind::Apply;
     const ElementType type = applies ? e->args.back()->type : ElementType::I32;
-    const ElementType held = type == ElementType::I64 && e->op == ScalarOp::Convert ? e->type : type;
+    const ElementType held =
+        type == ElementType::I64 && e->op == ScalarOp::Convert ? e->type : type;
     work_.operations += registers(points, ir::accumulator_type(held), loop) *
                         (applies ? instructions(e->op, type) : 2);
   }
 
   void count_sum(const Expr& reduction, double points, const Loop& loop) {
     const double terms = points * ir::product(ir::to_ints(reduction->index));
-    const double step = is_sum_of_products(reduction) ? 0.5 : instructions(reduction->op, reduction->type);
+    const double step =
+        is_sum_of_products(reduction) ? 0.5 : instructions(reduction->op, reduction->type);
     const Loop used = loop.lanes > 1 ? loop : own_loop(reduction);
     work_.operations += registers(terms, reduction->type, used) * (used.lanes == 1 ? 6 : step);
     if (loop.lanes == 1) work_.operations += points * 2 * (step + 1) * std::log2(used.lanes);
@@ -194,7 +198,8 @@ Work count_work(const Kernel& kernel, const ir::Target& target) {
   if (kernel.sort) {
     // Each step of a merge waits for the one before it.
     constexpr double kStepInstructions = 40;
-    work.operations += tiles * kernel.sort->length * std::log2(kernel.sort->length + 1) * kStepInstructions;
+    work.operations +=
+        tiles * kernel.sort->length * std::log2(kernel.sort->length + 1) * kStepInstructions;
   }
   for (size_t k = 0; k < touched.size(); ++k) {
     const Parameter& parameter = kernel.parameters[k];
@@ -207,8 +212,8 @@ Work count_work(const Kernel& kernel, const ir::Target& target) {
 double estimate(const Kernel& kernel, const ir::Target& target, const Rates& rates,
                 double working_set) {
   const Work work = count_work(kernel, target);
-  const double compute =
-      work.fmas / rates.fmas + std::max(work.operations / rates.operations, work.accesses / rates.accesses);
+  const double compute = work.fmas / rates.fmas + std::max(work.operations / rates.operations,
+                                                           work.accesses / rates.accesses);
   const double bandwidth = working_set <= target.l2_bytes   ? rates.l2_bytes
                            : working_set <= target.l3_bytes ? rates.l3_bytes
                                                             : rates.memory_bytes;
@@ -221,13 +226,15 @@ double estimate(const Kernel& kernel, const ir::Target& target, const Rates& rat
 Estimate estimate(const Plan& plan, const Rates& rates) {
   double working_set = plan.constant_bytes + plan.call.workspace_bytes;
   for (const Buffer& buffer : plan.buffers) {
-    const bool is_given = buffer.place == Buffer::Place::Argument || buffer.place == Buffer::Place::Result;
+    const bool is_given =
+        buffer.place == Buffer::Place::Argument || buffer.place == Buffer::Place::Result;
     if (is_given) working_set += buffer.bytes();
   }
   Estimate result{.kernels = std::vector<double>(plan.kernels.size())};
   add_runs(plan.call.steps, 1, result.kernels);
   for (size_t k = 0; k < plan.kernels.size(); ++k) {
-    if (result.kernels[k] > 0) result.kernels[k] *= estimate(plan.kernels[k], plan.target, rates, working_set);
+    if (result.kernels[k] > 0)
+      result.kernels[k] *= estimate(plan.kernels[k], plan.target, rates, working_set);
     result.seconds += result.kernels[k];
   }
   return result;

@@ -123,16 +123,16 @@ void Fusion::learn_definition(Value v) {
   // The definition with only the index of each operand that matters shows where the value varies.
   const Site site = own_site(v);
   facts.is_formula = true;
-  const Expr element = instantiate(
-      facts.definition, site.index, site.context, target_.has_fma,
-      [&](const Expr& read, ir::Affines index, const Context&) {
-        const Value operand = node.operands[read->source];
-        if (const auto known = known_element(operand, index)) return Expr::constant(*known);
-        for (size_t k = 0; k < index.size(); ++k) {
-          if (facts_[operand].shape[k] == 1) index[k] = 0;
-        }
-        return Expr::read(operand, read->type, std::move(index));
-      });
+  const Expr element = instantiate(facts.definition, site.index, site.context, target_.has_fma,
+                                   [&](const Expr& read, ir::Affines index, const Context&) {
+                                     const Value operand = node.operands[read->source];
+                                     if (const auto known = known_element(operand, index))
+                                       return Expr::constant(*known);
+                                     for (size_t k = 0; k < index.size(); ++k) {
+                                       if (facts_[operand].shape[k] == 1) index[k] = 0;
+                                     }
+                                     return Expr::read(operand, read->type, std::move(index));
+                                   });
   if (element->kind == Expr::Kind::Constant) facts.splat = element->value;
   const DimSet varying = FreeDims()(element);
   for (int k = 0; k < node.type.rank(); ++k) {

@@ -98,7 +98,9 @@ class Grouper {
         producers.insert(found->second);
       }
     }
-    const auto is_sole_writer = [&](const Store& store) { return usage_[store.target].writers == 1; };
+    const auto is_sole_writer = [&](const Store& store) {
+      return usage_[store.target].writers == 1;
+    };
     const bool is_whole = std::ranges::all_of(member.stage.nest.stores, is_sole_writer);
     const std::vector<Store> stores = member.stage.nest.stores;
 
@@ -132,7 +134,10 @@ class Grouper {
  private:
   void add_barrier(Stage stage) {
     close_all();
-    Group group{.ops = stage.ops, .values = stage.values, .sort = stage.sort, .is_ordered = !stage.ordered.empty()};
+    Group group{.ops = stage.ops,
+                .values = stage.values,
+                .sort = stage.sort,
+                .is_ordered = !stage.ordered.empty()};
     for (const int64_t extent : stage.sort ? stage.nest.shape : stage.ordered) {
       group.grid.push_back({extent, 1});
     }
@@ -231,12 +236,15 @@ class Grouper {
     member.loops = matching_loops(member, *reads.front(), group.axes);
     for (size_t count = member.loops.size(); count > 0; --count) {
       const ir::Ints axes(group.axes.begin(), group.axes.begin() + count);
-      const auto reads_own_row = [&](const Access* read) { return stays_in_row(member, *read, axes); };
+      const auto reads_own_row = [&](const Access* read) {
+        return stays_in_row(member, *read, axes);
+      };
       const auto writes_own_row = [&](const auto& write) {
         return stays_in_row(*write.first, *write.second, axes);
       };
       const auto suits = [&](const Member& other) { return suits_tiles(other, axes); };
-      if (std::ranges::all_of(reads, reads_own_row) && std::ranges::all_of(writes, writes_own_row) &&
+      if (std::ranges::all_of(reads, reads_own_row) &&
+          std::ranges::all_of(writes, writes_own_row) &&
           std::ranges::all_of(group.members, suits) && suits(member) &&
           (count == group.axes.size() || group.members.size() == 1 ||
            row_bytes(group.members, count) <= target_.l2_bytes / 4)) {
@@ -275,7 +283,8 @@ class Grouper {
         if (!access.position.uses_dim(last)) continue;
         const ir::Interval reach = member.reach_in_row(access, axes);
         const int64_t step = std::abs(access.position.stride(last).value_or(1));
-        touched[access.buffer] = std::min(reach.high - reach.low + 1, step) * element_bytes(access.buffer);
+        touched[access.buffer] =
+            std::min(reach.high - reach.low + 1, step) * element_bytes(access.buffer);
       }
     }
     int64_t bytes = 0;
@@ -354,7 +363,8 @@ class Grouper {
         return Expr::read(e->source, e->type, {e->index[0].substitute(first_tile)});
       });
       for (Store& store : nest.stores) {
-        if (kept_inside.contains(store.target)) store.position = store.position.substitute(first_tile);
+        if (kept_inside.contains(store.target))
+          store.position = store.position.substitute(first_tile);
       }
     }
   }

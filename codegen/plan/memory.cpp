@@ -28,7 +28,8 @@ class Liveness {
     // Buffers that trade their memory hold all of it for as long as any of them lives.
     for (size_t buffer = 0; buffer < buffers; ++buffer) {
       Lifetime& all = lifetimes_[traded_.find_set(buffer)];
-      all = {std::min(all.first, lifetimes_[buffer].first), std::max(all.last, lifetimes_[buffer].last)};
+      all = {std::min(all.first, lifetimes_[buffer].first),
+             std::max(all.last, lifetimes_[buffer].last)};
     }
     for (size_t buffer = 0; buffer < buffers; ++buffer) {
       lifetimes_[buffer] = lifetimes_[traded_.find_set(buffer)];
@@ -43,7 +44,8 @@ class Liveness {
       const int64_t start = now_++;
       const size_t first_use = uses_.size();
       if (step.kind != Step::Kind::While) use(step.buffers);
-      if (step.kind == Step::Kind::Swap) traded_.union_set<size_t>(step.buffers[0], step.buffers[1]);
+      if (step.kind == Step::Kind::Swap)
+        traded_.union_set<size_t>(step.buffers[0], step.buffers[1]);
       for (const Steps& body : step.bodies) visit(body);
       if (step.kind != Step::Kind::While) continue;
       use(step.buffers);
@@ -76,7 +78,8 @@ class Arena {
   int64_t take(int64_t bytes) {
     auto fit = by_size_.lower_bound({bytes, 0});
     if (fit == by_size_.end()) {
-      const bool ends_free = !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_;
+      const bool ends_free =
+          !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_;
       const int64_t offset = ends_free ? gaps_.rbegin()->first : size_;
       if (ends_free) remove_gap(offset);
       size_ = offset + bytes;
@@ -120,7 +123,8 @@ int64_t place_workspace(std::vector<Buffer>& buffers, const Liveness& live) {
   std::vector<BufferId> order;
   for (BufferId id = 0; id < std::ssize(buffers); ++id) {
     const Buffer& buffer = buffers[id];
-    if (buffer.place == Place::Workspace && buffer.count > 0 && live[id].is_used()) order.push_back(id);
+    if (buffer.place == Place::Workspace && buffer.count > 0 && live[id].is_used())
+      order.push_back(id);
   }
   std::ranges::stable_sort(order, {}, [&](BufferId id) { return live[id].first; });
   Arena arena;

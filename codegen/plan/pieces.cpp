@@ -71,7 +71,8 @@ std::optional<Split> find_split(const ir::Affines& affines, int first, const ir:
   for (const AffineAtom* division : divisions) {
     const int64_t divisor = division->rhs.constant();
     for (int loop = 0; loop < std::ssize(shape); ++loop) {
-      const int64_t factor = divisor / std::gcd(division->lhs.stride(first + loop).value_or(0), divisor);
+      const int64_t factor =
+          divisor / std::gcd(division->lhs.stride(first + loop).value_or(0), divisor);
       if (factor > 1 && factor < shape[loop] && (!exact || shape[loop] % factor == 0)) {
         return Split{loop, factor};
       }
@@ -104,7 +105,8 @@ ir::Affines merged_dims(int first, ir::Ints& shape, int loop) {
 Expr with_loops(const Expr& reduction, const ir::Ints& sizes, const ir::Affines& dims) {
   const int depth = reduction->first_dim + static_cast<int>(sizes.size());
   const ir::Bounds bounds = ir::join(ir::Bounds(reduction->first_dim), ir::bounds_of(sizes));
-  return Expr::reduce(reduction->op, reduction->first_dim, ir::to_affines(sizes), reduction->args[0],
+  return Expr::reduce(reduction->op, reduction->first_dim, ir::to_affines(sizes),
+                      reduction->args[0],
                       ir::simplify(ir::substitute(reduction->args[1], dims, depth), bounds));
 }
 
@@ -195,8 +197,10 @@ class CutFinder {
     int64_t stride = 0;
     for (int k = 0; k < loops; ++k) {
       const int64_t step = value.stride(first_ + k).value_or(0);
-      const bool is_longer = step != 0 && std::abs(step) == std::abs(stride) && shape_[k] > shape_[loop];
-      if (std::abs(step) > std::abs(stride) || is_longer) std::tie(loop, stride) = std::pair(k, step);
+      const bool is_longer =
+          step != 0 && std::abs(step) == std::abs(stride) && shape_[k] > shape_[loop];
+      if (std::abs(step) > std::abs(stride) || is_longer)
+        std::tie(loop, stride) = std::pair(k, step);
     }
     if (loop < 0) return;
     if (stride < 0) return add_threshold(-value - 1, bounds);
@@ -237,7 +241,8 @@ class Cutter {
     const int64_t size = code_size(nest);
     const CutFinder finder(nest, grid_, keep_contraction_);
     for (int loop = 0; !keep_contraction_ && loop < std::ssize(nest.shape); ++loop) {
-      if ((finder.irregular() & dim_bit(first + loop)) == 0 || nest.shape[loop] > kFewTerms) continue;
+      if ((finder.irregular() & dim_bit(first + loop)) == 0 || nest.shape[loop] > kFewTerms)
+        continue;
       if (size * nest.shape[loop] > 4 * kLargestUnrolled) continue;
       Nest unrolled = unroll(nest, grid_, loop);
       if (code_size(unrolled) <= kLargestUnrolled) return add(std::move(unrolled));

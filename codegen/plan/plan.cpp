@@ -107,7 +107,9 @@ class Planner {
     return {.kernel = static_cast<int>(stages_.size()) - 1};
   }
 
-  bool is_constant(BufferId buffer) const { return plan_.buffers[buffer].place == Place::Constants; }
+  bool is_constant(BufferId buffer) const {
+    return plan_.buffers[buffer].place == Place::Constants;
+  }
 
   /// Gives each contraction a stage of its own, with linear indices and its operands laid out.
   /// Stages that lay out constants go to `setup`.
@@ -115,7 +117,8 @@ class Planner {
     Steps prepared;
     for (Step& step : steps) {
       for (Steps& body : step.bodies) body = prepare(std::move(body), setup);
-      if (step.kind != Step::Kind::Run || stages_[step.kernel].updates || stages_[step.kernel].sort) {
+      if (step.kind != Step::Kind::Run || stages_[step.kernel].updates ||
+          stages_[step.kernel].sort) {
         prepared.push_back(std::move(step));
         continue;
       }
@@ -124,7 +127,8 @@ class Planner {
       if (has_contraction(stage.nest)) pieces = cut_into_pieces(pieces.front(), {}, true);
       for (Nest& piece : pieces) {
         if (has_contraction(piece)) lay_out_operands(piece, prepared, setup);
-        prepared.push_back(add_stage({.nest = std::move(piece), .ops = stage.ops, .values = stage.values}));
+        prepared.push_back(
+            add_stage({.nest = std::move(piece), .ops = stage.ops, .values = stage.values}));
       }
     }
     return prepared;
@@ -133,7 +137,8 @@ class Planner {
   void lay_out_operands(Nest& nest, Steps& steps, Steps* setup) {
     for (Stage& stage : prepare_operands(nest, plan_.buffers, plan_.target)) {
       const auto is_known = [&](BufferId source) { return is_constant(source); };
-      const bool is_early = setup != nullptr && std::ranges::all_of(sources_of(stage.nest), is_known);
+      const bool is_early =
+          setup != nullptr && std::ranges::all_of(sources_of(stage.nest), is_known);
       if (is_early) plan_.buffers[stage.nest.stores.front().target].place = Place::Constants;
       stage.nest = straighten(std::move(stage.nest), {});
       (is_early ? *setup : steps).push_back(add_stage(std::move(stage)));
@@ -157,7 +162,8 @@ class Planner {
     Steps result;
     std::vector<Stage> pending;
     const auto flush = [&] {
-      for (Group& group : group_stages(std::exchange(pending, {}), plan_.buffers, usage_, plan_.target)) {
+      for (Group& group :
+           group_stages(std::exchange(pending, {}), plan_.buffers, usage_, plan_.target)) {
         result.push_back(run(std::move(group), threads));
       }
     };
@@ -177,7 +183,8 @@ class Planner {
 
   /// The group as a function of parameters, and in `buffers` the arguments for them.
   Outline outline(Group group, std::vector<BufferId>& buffers) const {
-    Kernel kernel{.name = kernel_name(group.ops), .grid = group.grid, .nests = std::move(group.nests)};
+    Kernel kernel{
+        .name = kernel_name(group.ops), .grid = group.grid, .nests = std::move(group.nests)};
     std::unordered_map<BufferId, int> numbers;
     const auto number = [&](BufferId id) {
       const auto [entry, is_new] = numbers.emplace(id, static_cast<int>(buffers.size()));
@@ -213,7 +220,8 @@ class Planner {
     Kernel alone = scheduled(outline.kernel, 1, plan_.target);
     if (threads == 1 || outline.is_ordered) return alone;
     const Rates rates = default_rates(plan_.target);
-    const double seconds = estimate(alone, plan_.target, rates, count_work(alone, plan_.target).bytes);
+    const double seconds =
+        estimate(alone, plan_.target, rates, count_work(alone, plan_.target).bytes);
     double shares = std::min<double>(threads, seconds / (kWorkPerFork * rates.fork_seconds));
     double points = 1;
     for (const GridLoop& loop : alone.grid) points *= loop.trips();
@@ -238,7 +246,8 @@ class Planner {
       if (!parameter.is_private) continue;
       step.buffers.resize(std::max(step.buffers.size(), k + 1));
       step.buffers[k] = static_cast<BufferId>(plan_.buffers.size());
-      plan_.buffers.push_back({.element = ElementType::U8, .count = parameter.share_bytes() * kernel.shares});
+      plan_.buffers.push_back(
+          {.element = ElementType::U8, .count = parameter.share_bytes() * kernel.shares});
     }
     return step;
   }

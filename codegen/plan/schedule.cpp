@@ -36,7 +36,8 @@ int register_lanes(const std::vector<Occurrence>& parts, int dim, FreeDims& free
   for (const Occurrence& part : parts) {
     const Expr& e = part.e;
     if (e->kind == Expr::Kind::Index || (free_dims(e) & dim_bit(dim)) == 0) continue;
-    bytes = std::max(bytes, ir::byte_size(is_arithmetic(e) ? ir::accumulator_type(e->type) : e->type));
+    bytes =
+        std::max(bytes, ir::byte_size(is_arithmetic(e) ? ir::accumulator_type(e->type) : e->type));
   }
   return target.vector_bytes / bytes;
 }
@@ -69,7 +70,8 @@ ReductionPlan plan_reduction(const Expr& reduction, int loop, const ir::Target& 
   const ir::Ints sizes = ir::to_ints(reduction->index);
   const int dim = reduction->first_dim + loop;
   FreeDims free_dims;
-  const int width = std::min(whole_vector(sizes[loop]), register_lanes(parts, dim, free_dims, target));
+  const int width =
+      std::min(whole_vector(sizes[loop]), register_lanes(parts, dim, free_dims, target));
   // A scalar sum waits for each addition.
   double scalar = 3, vector = 1;
   for (const Occurrence& part : parts) {
@@ -277,7 +279,8 @@ class Scheduler {
     const int loops = static_cast<int>(nest.shape.size());
     ir::Ints order = ir::join(ir::other_axes(loops, {loop}), {loop});
     const bool has_neighbour = transposes ? loops > 1 : loop + 1 < loops;
-    if (has_neighbour && extent > 4 * kStripRows && !Survey(nest, first_, target_).is_contiguous(loop)) {
+    if (has_neighbour && extent > 4 * kStripRows &&
+        !Survey(nest, first_, target_).is_contiguous(loop)) {
       const int64_t whole = extent / kStripRows * kStripRows;
       if (whole < extent) vectorize(cut(nest, grid_, loop, whole, extent), loop, transposes);
       nest = split(cut(nest, grid_, loop, 0, whole), grid_, loop, kStripRows);
@@ -298,7 +301,8 @@ class Scheduler {
     const int width = survey.width(last);
     int registers = 1;
     if (const int sums = survey.reductions(); sums > 0) {
-      registers = survey.is_contiguous(last) ? whole_vector(rounded_up(2 * kSumsInFlight, sums)) : 1;
+      registers =
+          survey.is_contiguous(last) ? whole_vector(rounded_up(2 * kSumsInFlight, sums)) : 1;
       if (survey.size() > 16) registers = std::max(registers / 4, 1);
     } else if (survey.is_contiguous(last) && survey.size() <= 100) {
       registers = 2;
@@ -323,7 +327,8 @@ double access_instructions(std::optional<int64_t> stride, int width) {
   return std::min(std::abs(*stride) <= kFewTerms ? 2.0 * std::abs(*stride) : 1e9, 2.0 * width);
 }
 
-std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid, const ir::Target& target) {
+std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
+                                 const ir::Target& target) {
   Scheduler scheduler(grid, target);
   for (Nest& piece : cut_into_pieces(unroll_windows(nest, grid, target.has_fma), grid, false)) {
     scheduler.add(std::move(piece));
@@ -347,7 +352,9 @@ int reduction_lanes(const Expr& reduction, const ir::Target& target) {
   const int width = plan_reduction(reduction, last, target).width;
   const int64_t vectors = reduction->index[last].constant() / width;
   const bool is_light = subexprs({&reduction->args[1], 1}).size() <= 12;
-  const int registers = is_light && vectors >= 2 * kSumsInFlight ? kSumsInFlight : vectors >= 4 ? 2 : 1;
+  const int registers = is_light && vectors >= 2 * kSumsInFlight ? kSumsInFlight
+                        : vectors >= 4                           ? 2
+                                                                 : 1;
   return width == 1 ? 1 : width * registers;
 }
 

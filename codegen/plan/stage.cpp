@@ -214,7 +214,8 @@ class Stager {
     std::ranges::sort(axes);
     const ir::Ints kept = ir::other_axes(static_cast<int>(shape.size()), axes);
     const ir::Ints loops = ir::join(axes, kept);
-    const ir::Affines index = ir::pick(ir::dims(static_cast<int>(shape.size())), ir::inverse(loops));
+    const ir::Affines index =
+        ir::pick(ir::dims(static_cast<int>(shape.size())), ir::inverse(loops));
 
     Stage stage{.nest = {ir::pick(shape, kept)}, .ordered = ir::pick(shape, axes), .updates = true};
     Homes sums;
@@ -228,7 +229,8 @@ class Stager {
       if (k >= count) return load(node.operands[k - count], index);
       return Expr::read(sums[k].buffer, type(node.operands[count + k]).element, {position});
     });
-    for (int k = 0; k < count; ++k) stage.nest.stores.push_back({sums[k].buffer, position, next[k]});
+    for (int k = 0; k < count; ++k)
+      stage.nest.stores.push_back({sums[k].buffer, position, next[k]});
     run(v, std::move(stage));
     return sums;
   }
@@ -285,9 +287,9 @@ class Stager {
     const Affine position = results[0].position(in_row);
     const auto row_start = [&](int depth) { return Affine::dim(depth) * results[0].strides[0]; };
     const auto old = [&](int k, int depth) {
-      return Expr::bind(depth, row, rows - 1,
-                        Expr::read(results[k].buffer, type(operands[k]).element,
-                                   {position + row_start(depth)}));
+      return Expr::bind(
+          depth, row, rows - 1,
+          Expr::read(results[k].buffer, type(operands[k]).element, {position + row_start(depth)}));
     };
     const std::vector<Expr> next = call_scalar(v, shape, [&](int k, int depth) {
       return k < count ? old(k, depth) : load(operands[k + 1], ir::dims(rank));
@@ -333,7 +335,10 @@ class Stager {
       if (is_invariant) busy_until_[state[k].buffer] = std::numeric_limits<Value>::max();
       if (!is_invariant) owned.insert(state[k].buffer);
     }
-    Step loop{.kind = Step::Kind::While, .bodies = {{}, {}}, .trips = expected_trips(condition), .stores = {v}};
+    Step loop{.kind = Step::Kind::While,
+              .bodies = {{}, {}},
+              .trips = expected_trips(condition),
+              .stores = {v}};
     loop.buffers = {Stager(staging_, condition, state, loop.bodies[0]).result(0).buffer};
     Stager(staging_, body, state, loop.bodies[1], std::move(owned)).hand_over(state);
     steps_.push_back(std::move(loop));
@@ -347,7 +352,8 @@ class Stager {
     for (const ir::Type& result : node.bodies()[0]->result_types()) {
       results.push_back(staging_.allocate(result.element, result.shape, false));
     }
-    Step choice{.kind = Step::Kind::Case, .buffers = {homes_[node.operands[0]].buffer}, .stores = {v}};
+    Step choice{
+        .kind = Step::Kind::Case, .buffers = {homes_[node.operands[0]].buffer}, .stores = {v}};
     for (const ir::Body& branch : node.bodies()) {
       Stager(staging_, *branch, arguments, choice.bodies.emplace_back()).hand_over(results);
     }

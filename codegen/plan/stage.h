@@ -13,7 +13,7 @@ namespace isoform::codegen {
 struct Stage {
   Nest nest;
   std::vector<std::string_view> ops;  ///< The names of the ops that it computes, in order.
-  ir::Values values;  ///< The nodes that it stores.
+  ir::Values values;                  ///< The nodes that it stores.
   /// Loops around the nest, which run in order on one thread, since a point may read what an
   /// earlier one wrote. Its expressions see them as their first dimensions.
   ir::Ints ordered;
