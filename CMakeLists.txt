@@ -33,3 +33,7 @@ endforeach()
 if(ISOFORM_PYTHON)
   add_subdirectory(python)
 endif()
+
+if(ISOFORM_TESTS)
+  add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()

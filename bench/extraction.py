@@ -17,6 +17,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from measure import add_command_flag
+
 
 def dag_cost(graph: dict[str, Any], choices: dict[str, str]) -> float:
     """Raises if a needed class has no node of its own, or needs itself."""
@@ -40,7 +42,7 @@ def main() -> int:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--method", choices=["fast", "exact"], default="fast")
     parser.add_argument("--time-limit", default="10")
-    parser.add_argument("--isoform", default="isoform", help="the command to run")
+    add_command_flag(parser)
     args = parser.parse_args()
 
     ratios, times, proved = [], [], 0

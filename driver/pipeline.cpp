@@ -4,6 +4,7 @@
 
 #include "driver/arrays.h"
 #include "driver/cache.h"
+#include "driver/calibration/calibration.h"
 #include "driver/report.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
@@ -66,7 +67,7 @@ ir::Target host_for(const Options& options) {
 }
 
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
-  return {extract::Audience::OwnKernels, target, options.numerics, codegen::default_rates(target)};
+  return {extract::Audience::OwnKernels, target, options.numerics, rates_for(target)};
 }
 
 extract::Pricing portable_pricing(const Options& options) {
@@ -116,6 +117,7 @@ KernelImage generate(Outcome& outcome, const Options& options, codegen::CompileO
   const ir::Program& program = outcome.optimized.program;
   const Stopwatch compiling;
   how.numerics = options.numerics;
+  how.rates = &outcome.pricing.rates;
   codegen::Compiled compiled = codegen::compile(program, outcome.pricing.target, how);
   outcome.compile_seconds = compiling.seconds();
   outcome.kernels = compiled.kernels;

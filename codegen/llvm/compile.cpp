@@ -65,7 +65,7 @@ Compiled compile(const ir::Program& program, const ir::Target& target,
                     .entry = options.entry,
                     .constants = evaluate_constants(plan, options.numerics),
                     .workspace_bytes = plan.call.workspace_bytes};
-  const Estimate predicted = estimate(plan, default_rates(target));
+  const Estimate predicted = estimate(plan, options.rates ? *options.rates : default_rates(target));
   for (size_t k = 0; k < plan.kernels.size(); ++k) {
     compiled.kernels.push_back({plan.kernels[k].name, predicted.kernels[k]});
   }

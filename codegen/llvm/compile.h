@@ -13,6 +13,8 @@
 
 namespace isoform::codegen {
 
+struct Rates;
+
 /// This machine, with one thread.
 ir::Target host_target();
 
@@ -36,6 +38,8 @@ struct CompileOptions {
   std::string description;
   /// Makes the code call runtime::Host::kernel_done.
   bool profile = false;
+  /// For the predictions in Compiled::kernels; the target's defaults if null.
+  const Rates* rates = nullptr;
 };
 
 struct KernelInfo {

@@ -43,6 +43,9 @@ Command run_command();
 Command partition_command();
 Command compile_command();
 Command saturate_command();
+Command extract_command();
+Command bench_command();
+Command calibrate_command();
 
 /// Whether the user has pressed Ctrl-C. Once this has been called, the first press only sets it.
 bool interrupted();

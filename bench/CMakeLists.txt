@@ -1,0 +1,6 @@
+find_package(benchmark QUIET CONFIG)
+if(benchmark_FOUND)
+  add_executable(bench_cost_model cost_model.cpp)
+  target_link_libraries(bench_cost_model PRIVATE isoform_driver benchmark::benchmark)
+  isoform_compile_options(bench_cost_model)
+endif()

@@ -1,0 +1,44 @@
+#include <memory>
+
+#include "driver/cli/command.h"
+#include "extract/serialized.h"
+
+namespace isoform::cli {
+namespace {
+
+struct ExtractFlags {
+  std::string graph;
+  std::string output;
+  std::string drawing;
+  std::string method = "fast";
+  std::optional<double> time_limit;
+};
+
+void run_extract(const ExtractFlags& flags) {
+  const extract::NamedGraph named = extract::read_graph(flags.graph);
+  extract::Options options{.interrupted = interrupted};
+  if (flags.method == "exact") options.method = extract::Method::Exact;
+  options.time_limit = flags.time_limit.value_or(options.time_limit);
+  const extract::Extraction extraction = extract::extract(named.graph, options);
+  if (!flags.drawing.empty()) write_output(flags.drawing, to_graphviz(named, extraction.selection));
+  write_output(flags.output, to_json(named, extraction));
+}
+
+}  // namespace
+
+Command extract_command() {
+  const auto flags = std::make_shared<ExtractFlags>();
+  return {"extract",
+          "Choose the cheapest nodes of a serialized e-graph",
+          {{.names = "GRAPH",
+            .value = &flags->graph,
+            .help = "JSON as egg and egglog write it, plain or gzipped; - for standard input",
+            .required = true},
+           {"--method", &flags->method, "Local search, or an integer program", {"fast", "exact"}},
+           {"--time-limit", &flags->time_limit, "Seconds for the exact method (default 10)"},
+           {"--graphviz", &flags->drawing, "Draw the graph and the choice in this file"},
+           {"-o,--output", &flags->output, "Write the choice to this file"}},
+          [flags] { run_extract(*flags); }};
+}
+
+}  // namespace isoform::cli

@@ -1,0 +1,207 @@
+#include "driver/optimize.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "extract/tensor/choices.h"
+#include "ir/builder.h"
+#include "rules/dsl/rewrites.h"
+#include "support/error.h"
+#include "support/stopwatch.h"
+
+namespace isoform::driver {
+namespace {
+
+/// After this many tries that needed an unproved step, the step's whole rule is left out.
+constexpr int kTriesWithoutSteps = 2;
+
+bool has(const std::vector<std::string>& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
+  for (const std::string& name : options.disabled_rules) {
+    const auto is_named = [&](const rules::Rule& r) {
+      return r.name == name || r.identity() == name;
+    };
+    if (name != rules::kFoldRule && name != rules::kIndexMapRule &&
+        std::ranges::none_of(rules::library(), is_named) &&
+        std::ranges::none_of(options.rules, is_named)) {
+      fail("cannot disable '{}': no rule has that name", name);
+    }
+  }
+  const extract::Pricing& pricing = options.pricing;
+  const rules::RuleSelection selection{
+      .numerics = pricing.numerics,
+      .with_layout = pricing.audience == extract::Audience::OwnKernels,
+      .disabled = options.disabled_rules};
+  return ir::join(rules::make_rewrites(rules::library(), selection, pricing.target),
+                  rules::make_rewrites(options.rules, selection, pricing.target));
+}
+
+/// Adds the time until the end of its scope to a total.
+struct Lap {
+  ~Lap() { total += stopwatch.seconds(); }
+  double& total;
+  Stopwatch stopwatch;
+};
+
+class Optimizer {
+ public:
+  explicit Optimizer(const OptimizeOptions& options)
+      : options_(options), rewrites_(choose_rewrites(options)) {
+    bans_.rules = options.disabled_rules;
+  }
+
+  Optimized run(const ir::Program& input) && {
+    result_.cost_before = predict(input);
+    result_.program = optimize(input, /*is_outermost=*/true);
+    result_.cost_after = result_.steps.empty() ? result_.cost_before : predict(result_.program);
+    // A body that is faster alone can be slower in its loop.
+    if (result_.cost_after > result_.cost_before && !options_.random_extraction) {
+      result_.program = input;
+      result_.cost_after = result_.cost_before;
+      result_.steps.clear();
+      result_.proofs.clear();
+    }
+    return std::move(result_);
+  }
+
+ private:
+  ir::Program optimize(const ir::Program& program, bool is_outermost) {
+    ir::Program input = with_optimized_bodies(program);
+    for (int tries = 0;; ++tries) {
+      const rules::Saturation saturation = saturate(input);
+      if (is_outermost) record(saturation);
+      const std::optional<ir::Choice> choice = choose(input, saturation);
+      if (!choice) return input;
+      if (std::optional<ir::Program> output = validate(input, saturation, *choice, tries)) {
+        return std::move(*output);
+      }
+    }
+  }
+
+  ir::Program with_optimized_bodies(const ir::Program& program) {
+    const auto has_bodies = [](const ir::Node& n) { return n.is(ir::kWhile) || n.is(ir::kCase); };
+    if (std::ranges::none_of(program.nodes(), has_bodies)) return program;
+    ir::Builder b;
+    ir::Values copies;
+    for (const std::string& name : program.argument_names()) {
+      copies.push_back(b.argument(program[b.size()].type, name));
+    }
+    const auto copies_of = [&](ir::Values values) {
+      for (ir::Value& v : values) v = copies[v];
+      return values;
+    };
+    for (ir::Value v = program.argument_count(); v < program.size(); ++v) {
+      ir::Node node = program[v];
+      if (has_bodies(node)) {
+        ir::Bodies bodies;
+        for (const ir::Body& body : node.bodies()) bodies.push_back(optimize_body(body));
+        node.attrs = ir::Attributes({std::move(bodies)});
+      }
+      copies.push_back(b.copy(node, copies_of(node.operands)));
+    }
+    return b.finish(copies_of(program.results()), program.result_names());
+  }
+
+  ir::Body optimize_body(const ir::Body& body) {
+    if (const auto known = bodies_.find(body); known != bodies_.end()) return known->second;
+    return bodies_[body] = ir::make_body(optimize(*body, /*is_outermost=*/false));
+  }
+
+  rules::Saturation saturate(const ir::Program& input) {
+    announce("saturate", 0, 1);
+    const Lap lap{result_.seconds.saturate};
+    return rules::saturate(input, rewrites_, options_.limits, bans_);
+  }
+
+  void record(const rules::Saturation& saturation) {
+    result_.saturation = saturation.statistics();
+    if (!options_.dump_egraph) return;
+    const extract::NamedGraph graph = describe(saturation.alternatives(), options_.pricing);
+    result_.egraph_json = extract::to_json(graph);
+    result_.egraph_graphviz = extract::to_graphviz(graph);
+  }
+
+  /// Nothing, unless a choice is predicted to be faster than the input.
+  std::optional<ir::Choice> choose(const ir::Program& input, const rules::Saturation& saturation) {
+    announce("extract", 0, 1);
+    if (options_.random_extraction) {
+      return extract::random_choice(saturation.alternatives(), *options_.random_extraction);
+    }
+    double least = predict(input);
+    const Lap lap{result_.seconds.extract};
+    const extract::Options search{.method = options_.method,
+                                  .time_limit = options_.exact_seconds,
+                                  .interrupted = options_.limits.interrupted};
+    std::optional<ir::Choice> best;
+    for (ir::Choice& choice :
+         promising_choices(saturation.alternatives(), options_.pricing, search)) {
+      const ir::Program candidate = saturation.program(choice);
+      if (candidate == input) continue;
+      const double seconds = extract::predict(candidate, options_.pricing);
+      const bool is_shorter = !best && candidate.size() < input.size();
+      if (seconds < least || (seconds == least && is_shorter)) {
+        least = seconds;
+        best = std::move(choice);
+      }
+    }
+    return best;
+  }
+
+  /// The chosen program if all its steps hold. Otherwise bans those that could not be proved.
+  std::optional<ir::Program> validate(const ir::Program& input, const rules::Saturation& saturation,
+                                      const ir::Choice& choice, int tries) {
+    const Lap lap{result_.seconds.validate};
+    rules::Derivation derivation = saturation.derive(choice);
+    std::vector<verify::Proof> proofs;
+    const size_t left_out = result_.left_out.size();
+    for (ir::Step& step : derivation.steps) {
+      announce("validate", std::ssize(proofs), std::ssize(derivation.steps));
+      const verify::Proof& proof = proofs.emplace_back(verify::validate(step));
+      step.verdict = proof.verdict;
+      if (step.verdict == ir::Verdict::Refuted) refuse(step, proof);
+      if (step.verdict == ir::Verdict::Unknown && !has(options_.unproved_rules, step.rule)) {
+        result_.left_out.push_back(step);
+        bans_.steps.push_back(step);
+        if (tries >= kTriesWithoutSteps) bans_.rules.push_back(step.rule);
+      }
+    }
+    if (result_.left_out.size() > left_out) return std::nullopt;
+
+    rules::replay(input, derivation);
+    std::ranges::move(derivation.steps, std::back_inserter(result_.steps));
+    std::ranges::move(proofs, std::back_inserter(result_.proofs));
+    return std::move(derivation.output);
+  }
+
+  [[noreturn]] static void refuse(const ir::Step& step, const verify::Proof& proof) {
+    const std::string place = step.location ? " at " + step.location->place : "";
+    throw CheckFailed(fmt::format("the rule '{}' is wrong{}: {}", step.rule, place, proof.detail));
+  }
+
+  double predict(const ir::Program& program) {
+    const Lap lap{result_.seconds.extract};
+    return extract::predict(program, options_.pricing);
+  }
+
+  void announce(std::string_view stage, int64_t done, int64_t total) const {
+    if (options_.limits.interrupted && options_.limits.interrupted()) throw Interrupted();
+    if (options_.progress) options_.progress(stage, done, total);
+  }
+
+  const OptimizeOptions& options_;
+  const std::vector<rules::Rewrite> rewrites_;
+  rules::Bans bans_;
+  std::unordered_map<ir::Body, ir::Body> bodies_;
+  Optimized result_;
+};
+
+}  // namespace
+
+Optimized optimize(const ir::Program& input, const OptimizeOptions& options) {
+  return Optimizer(options).run(input);
+}
+
+}  // namespace isoform::driver
