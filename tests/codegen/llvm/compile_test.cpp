@@ -70,7 +70,7 @@ Tensors scalar_arguments(ElementType type) {
   notable.push_back(Scalar::of_int(type, (int64_t{0x101} << 54) + 1));
   std::mt19937_64 random(1);
   const auto n = std::ssize(notable);
-  Tensors pair{Tensor({type, {512}}), Tensor({type, {512}})};
+  Tensors pair{Tensor(ir::Type{type, {512}}), Tensor(ir::Type{type, {512}})};
   for (int64_t i = 0; i < 512; ++i) {
     for (const int k : {0, 1}) {
       const Scalar any{type, random() >> (64 - ir::bit_width(type))};
