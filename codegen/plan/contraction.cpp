@@ -205,7 +205,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
 
 bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) {
   const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
-  if (!product) return false;
+  if (!product || suits_plain_loops(*product, target)) return false;
   const std::optional<Arrangement> arrangement = cheapest_arrangement(nest, *product, target);
   if (!arrangement) return false;
 

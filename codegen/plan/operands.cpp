@@ -35,26 +35,6 @@ CopyLayout layout_along(const Product& product, int factor, const ir::Ints& dims
   return layout;
 }
 
-/// The coefficient of a dimension in the first sum that holds it, which may be inside a division.
-int64_t first_coefficient(const Affine& e, int dim) {
-  for (const ir::AffineTerm& term : e.terms()) {
-    if ((term.atom->dims & dim_bit(dim)) == 0) continue;
-    if (term.atom->kind == ir::AffineAtom::Kind::Dim) return term.coefficient;
-    return term.coefficient * first_coefficient(term.atom->lhs, dim);
-  }
-  return 0;
-}
-
-/// Roughly how far the factor moves in memory along a dimension.
-int64_t pace(const Expr& factor, int64_t dim) {
-  for (const Expr& e : subexprs({&factor, 1})) {
-    if (e->kind == Expr::Kind::Read && e->index[0].uses_dim(static_cast<int>(dim))) {
-      return first_coefficient(e->index[0], static_cast<int>(dim));
-    }
-  }
-  return 0;
-}
-
 /// If the element depends on two axes only through p * place + q * offset, as under a sliding
 /// window, makes that sum one axis, so that the copy holds each element once.
 bool merge_window(CopyLayout& layout, size_t place_at, size_t offset_at, int rank) {
@@ -369,7 +349,7 @@ std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
                                     const ir::Target& target) {
   std::optional<Product> product = find_product(nest, 0);
   // A guard may be all that keeps a factor's reads in range, so it could not be copied.
-  if (!product || !product->guard.empty() || orientations(*product).empty()) return {};
+  if (!product || !product->guard.empty() || orientations(*product).empty() || suits_plain_loops(*product, target)) return {};
   return OperandPlanner(nest, std::move(*product), buffers, target).plan();
 }
 

@@ -6,7 +6,33 @@
 
 namespace isoform::codegen {
 
+using ir::Affine;
 using ir::Expr;
+
+namespace {
+
+/// The coefficient of a dimension in the first sum that holds it, which may be inside a division.
+int64_t first_coefficient(const Affine& e, int dim) {
+  for (const ir::AffineTerm& term : e.terms()) {
+    if ((term.atom->dims & dim_bit(dim)) == 0) continue;
+    if (term.atom->kind == ir::AffineAtom::Kind::Dim) return term.coefficient;
+    return term.coefficient * first_coefficient(term.atom->lhs, dim);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int64_t pace(const Expr& factor, int64_t dim) {
+  for (const Expr& e : subexprs({&factor, 1})) {
+    if (e->kind == Expr::Kind::Read && e->index[0].uses_dim(static_cast<int>(dim))) {
+      return first_coefficient(e->index[0], static_cast<int>(dim));
+    }
+  }
+  return 0;
+}
+
+
 
 ir::Ints Product::among(DimSet set, int first, int end) const {
   ir::Ints found;
@@ -116,6 +142,15 @@ std::vector<Orientation> orientations(const Product& product) {
     }
   }
   return found;
+}
+
+bool suits_plain_loops(const Product& product, const ir::Target& target) {
+  const int lanes = target.vector_bytes / ir::byte_size(product.type());
+  const auto is_contiguous = [&](int64_t dim) {
+    return 2 * product.sizes[dim] >= lanes && pace(product.factors[0], dim) == 1 && pace(product.factors[1], dim) == 1;
+  };
+  const int64_t least_reuse = std::min(product.points(product.loops(~product.dims(0))), product.points(product.loops(~product.dims(1))));
+  return least_reuse < 4 && std::ranges::any_of(product.loops(), is_contiguous);
 }
 
 double scatter_slots(const Nest& nest, const Product& product, int dim) {

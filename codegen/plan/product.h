@@ -35,6 +35,9 @@ struct Product {
   DimSet dims(int factor) const { return FreeDims()(factors[factor]) | dims_of(guard); }
 };
 
+/// Roughly how far a factor moves in memory along a dimension, whatever guards it.
+int64_t pace(const ir::Expr& factor, int64_t dim);
+
 /// The one sum of products that the nest computes at every point.
 std::optional<Product> find_product(const Nest& nest, int grid_rank);
 
@@ -70,6 +73,10 @@ struct Orientation {
 };
 
 std::vector<Orientation> orientations(const Product& product);
+
+/// Whether both factors are contiguous along one of the nest's loops, and one of them has no long
+/// loop of its own to make a tile with, as in a depthwise convolution.
+bool suits_plain_loops(const Product& product, const ir::Target& target);
 
 /// The slots spent on what the nest reads and writes lane by lane, with vectors along `dim`.
 double scatter_slots(const Nest& nest, const Product& product, int dim);
