@@ -30,6 +30,19 @@ Term atom_value(ir::Builder& b, const ir::AffineAtom& atom, const Ints& shape,
   }
 }
 
+/// Leaves the axes that the map ignores to a broadcast, which a contraction can absorb.
+Value reindex_used_axes(ir::Builder& b, Value x, const Ints& shape, ir::Affines map) {
+  Ints used;
+  ir::Affines renamed;
+  for (int dim = 0; dim < std::ssize(shape); ++dim) {
+    renamed.push_back(Affine::dim(static_cast<int>(used.size())));
+    if (std::ranges::any_of(map, [&](const Affine& e) { return e.uses_dim(dim); }))
+      used.push_back(dim);
+  }
+  for (Affine& index : map) index = index.substitute(renamed);
+  return b.broadcast(b.reindex(x, ir::pick(shape, used), map), shape, used);
+}
+
 }  // namespace
 
 Value copy_literal(const ir::Builder& from, Value v, ir::Builder& to) {
@@ -59,29 +72,62 @@ Value read_through(ir::Builder& b, Value x, const Ints& shape, const ir::Affines
   Ints start, limit, stride, dims;
   for (const Affine& index : map) {
     start.push_back(index.offset());
-    limit.push_back(index.offset() + 1);
+    limit.push_back((Affine(index.offset()) + 1).constant());
     stride.push_back(1);
     if (index.is_constant()) continue;
     const ir::AffineTerm& term = index.terms()[0];
     if (index.terms().size() > 1 || term.atom->kind != ir::AffineAtom::Kind::Dim ||
         term.coefficient < 0 || ir::contains(dims, term.atom->index)) {
-      return b.reindex(x, shape, map);
+      return reindex_used_axes(b, x, shape, map);
     }
     dims.push_back(term.atom->index);
     stride.back() = term.coefficient;
-    limit.back() += (shape[dims.back()] - 1) * term.coefficient;
+    limit.back() = (Affine(shape[dims.back()] - 1) * term.coefficient + limit.back()).constant();
   }
-  const bool takes_all =
-      limit == b.shape(x) && ir::product(ir::pick(shape, dims)) == b.type(x).count();
-  if (!takes_all) x = b.slice(x, start, limit, stride);
-  x = b.reshape(x, ir::pick(shape, dims));
+  const Ints taken = ir::pick(shape, dims);
+  if (limit != b.shape(x) || ir::product(taken) != b.type(x).count())
+    x = b.slice(x, start, limit, stride);
+  x = b.reshape(x, taken);
   return dims.size() == shape.size() ? b.transpose(x, ir::inverse(dims))
                                      : b.broadcast(x, shape, dims);
 }
 
-Value permute(ir::Builder& b, Value x, const Ints& perm) {
-  if (!b[x].is(ir::kTranspose)) return b.transpose(x, perm);
-  return b.transpose(b[x].operands[0], ir::pick(b[x].ints("perm"), perm));
+Value insert_slice(ir::Builder& b, Value destination, Value part, const Ints& offsets,
+                   const Ints& strides) {
+  const Ints& shape = b.shape(destination);
+  if (b.type(part).count() == 0) return destination;
+  if (b.shape(part) == shape) return part;
+  Ints high, gaps;
+  ir::Values starts;
+  for (size_t k = 0; k < shape.size(); ++k) {
+    high.push_back(shape[k] - offsets[k] - (b.shape(part)[k] - 1) * strides[k] - 1);
+    gaps.push_back(b.shape(part)[k] > 1 ? strides[k] - 1 : 0);
+    starts.push_back(b.scalar(ir::Scalar::of_int(ElementType::I64, offsets[k])));
+  }
+  const auto placed = [&](Value x, Value fill) { return b.pad(x, fill, offsets, high, gaps); };
+  if (const auto fill = uniform_value(b, destination)) return placed(part, *fill);
+  if (gaps == Ints(shape.size(), 0))
+    return b.add(ir::kDynamicUpdateSlice, ir::join({destination, part}, starts));
+  const Value mask =
+      placed(b.splat({ElementType::I1, 1}, b.shape(part)), b.scalar({ElementType::I1, 0}));
+  return b.apply(ir::ScalarOp::Select,
+                 {mask, placed(part, b.scalar({b.element(part), 0})), destination});
+}
+
+Value widening_dot(ir::Builder& b, Value x, Value y, Ints x_labels, Ints y_labels) {
+  const ElementType element = b.element(x);
+  const auto narrow = [&](Value v) { return b[v].is(ir::kConvert) ? b[v].operands[0] : v; };
+  const ElementType from = b.element(narrow(x));
+  const bool widens = from == b.element(narrow(y)) && !ir::is_unsigned(from) &&
+                      ir::type_class(from) == ir::type_class(element) &&
+                      ir::bit_width(from) < ir::bit_width(element);
+  return b.dot(widens ? narrow(x) : x, widens ? narrow(y) : y, std::move(x_labels),
+               std::move(y_labels), element);
+}
+
+std::optional<Value> uniform_value(const ir::Builder& b, Value v) {
+  const Value source = b[v].is(ir::kBroadcastInDim) ? b[v].operands[0] : v;
+  return b.rank(source) == 0 ? std::optional(source) : std::nullopt;
 }
 
 }  // namespace isoform::formats::mlir

@@ -36,7 +36,16 @@ ir::Value affine_value(ir::Builder& b, const ir::Affine& e, const ir::Ints& shap
 /// Element i of the result is x[map(i)]. A slice, transpose and broadcast where those will do.
 ir::Value read_through(ir::Builder& b, ir::Value x, const ir::Ints& shape, const ir::Affines& map);
 
-/// A transpose that is left out when it moves nothing, and merges with one just before it.
-ir::Value permute(ir::Builder& b, ir::Value x, const ir::Ints& perm);
+/// `destination` with `part`, which has its rank, written at constant offsets and strides.
+ir::Value insert_slice(ir::Builder& b, ir::Value destination, ir::Value part,
+                       const ir::Ints& offsets, const ir::Ints& strides);
+
+/// A dot of operands that have the result's type. It does the widening itself if both were widened
+/// from one float or signed type.
+ir::Value widening_dot(ir::Builder& b, ir::Value x, ir::Value y, ir::Ints x_labels,
+                       ir::Ints y_labels);
+
+/// The scalar of which `v` is a broadcast, or `v` if it is one.
+std::optional<ir::Value> uniform_value(const ir::Builder& b, ir::Value v);
 
 }  // namespace isoform::formats::mlir

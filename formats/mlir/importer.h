@@ -42,7 +42,6 @@ struct Closure {
 /// Thrown for a size that is not known yet. A loop around it may answer by unrolling.
 struct UnknownSize {
   size_t at;
-  std::optional<ir::Affine> index;
 };
 
 /// Turns a file's tree into a program by running it symbolically. Calls are inlined as they come.

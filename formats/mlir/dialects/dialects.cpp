@@ -19,6 +19,11 @@ const OpReaders& all_readers() {
     add_stablehlo_region_readers(all);
     add_stablehlo_random_readers(all);
     add_chlo_readers(all);
+    add_arith_readers(all);
+    add_tensor_readers(all);
+    add_linalg_readers(all);
+    add_linalg_named_readers(all);
+    add_scf_readers(all);
     std::ranges::sort(all, {}, &OpReader::name);
     return all;
   }();
@@ -111,6 +116,45 @@ Ints Site::known_ints(Value operand) const {
   if (const auto value = b.evaluate(operand)) return value->to_ints();
   in.source().fail(op.at, fmt::format("the shape of this {} is symbolic", op.name),
                    kSymbolicAdvice);
+}
+
+std::vector<Term> Site::lane_operands() const {
+  const Values values = operands();
+  const bool has_lanes = std::ranges::any_of(values, [&](Value v) { return b.rank(v) > 0; });
+  std::vector<Term> terms;
+  for (const Value v : values) terms.emplace_back(b, has_lanes ? in.spread(v) : v);
+  return terms;
+}
+
+ir::Affines Site::mixed_list(const Attr& numbers, size_t segment) const {
+  if (numbers.kind != Attr::Kind::List) in.source().fail(numbers.at, "expected a list");
+  ir::Affines list;
+  size_t operands_taken = 0;
+  for (const Attr& item : numbers.items) {
+    if (item.kind == Attr::Kind::Value) {
+      list.push_back(in.index_of(in.lookup(item.text, item.at)));
+    } else if (op.is_generic && number(item) == INT64_MIN) {
+      const Bindings group = operand_group("", segment);
+      if (operands_taken == group.size()) in.source().fail(item.at, "this entry has no operand");
+      list.push_back(in.index_of(group[operands_taken++]));
+    } else {
+      list.push_back(number(item));
+    }
+  }
+  return list;
+}
+
+Ints Site::sizes(const ir::Affines& list) const {
+  Ints constants;
+  for (const ir::Affine& entry : list) {
+    const ir::Affine size = in.simplified(entry);
+    if (!size.is_constant()) throw UnknownSize{op.at};
+    if (size.constant() < -ir::kMaxElements || size.constant() > ir::kMaxElements) {
+      fail("{} is past the limit of {} elements", size.constant(), ir::kMaxElements);
+    }
+    constants.push_back(size.constant());
+  }
+  return constants;
 }
 
 const TypeSyntax& Site::result_syntax() const {

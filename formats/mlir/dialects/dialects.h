@@ -71,6 +71,14 @@ struct Site {
   /// The elements of an operand that gives sizes.
   Ints known_ints(Value operand) const;
 
+  /// The operands of a scalar op, all with lanes if any has them.
+  std::vector<Term> lane_operands() const;
+  /// A list in which numbers and index operands mix, as in `[%i, 0]`. The generic form keeps the
+  /// numbers in `numbers` and the operands in a segment.
+  ir::Affines mixed_list(const Attr& numbers, size_t segment) const;
+  /// Throws UnknownSize for one that varies.
+  Ints sizes(const ir::Affines& list) const;
+
   // Declared types.
   const TypeSyntax& result_syntax() const;
   ir::Type result_type() const { return in.static_type(result_syntax()); }
@@ -113,6 +121,7 @@ void add_chlo_readers(OpReaders& readers);
 void add_arith_readers(OpReaders& readers);
 void add_tensor_readers(OpReaders& readers);
 void add_linalg_readers(OpReaders& readers);
+void add_linalg_named_readers(OpReaders& readers);
 void add_scf_readers(OpReaders& readers);
 
 // Shared between dialects.
@@ -122,6 +131,12 @@ Results read_identity(Site& s);
 Term total_order_key(Term x);
 /// The upper half of the full product.
 Term multiply_high(Term x, Term y);
+/// An op of arith or math that keeps its operands' type, such as "arith.addf".
+Term apply_arith(std::string_view name, const std::vector<Term>& operands);
+/// Whether the cast of this name takes integers as unsigned. Nothing for any other op.
+std::optional<bool> cast_signedness(std::string_view name);
+/// Converts as arith's extensions and truncations do, which take an i1 as 0 or -1 when signed.
+Term cast_signless(Term x, ElementType to, bool is_unsigned);
 /// The function of chlo with this name, such as "asinh".
 Term special_function(std::string_view name, Term x);
 

@@ -36,7 +36,8 @@ Values lower_case(ir::Builder& b, const Node& node, const Values& operands,
                               ? copy_literal(b, v, inner)
                               : static_cast<Value>(std::ranges::find(passed, v) - passed.begin()));
     }
-    branches.push_back(lower_body(inner.finish(inner.call(*branch, arguments)), lowering));
+    branches.push_back(
+        ir::make_body(inner.finish(inner.call(lower(*branch, lowering), arguments))));
   }
   Term index(b, operands[0]);
   if (index.element() != ElementType::I32) {
@@ -62,9 +63,11 @@ Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
   return b.add_opaque(*node.op, operands, std::move(attrs));
 }
 
-Value keep(ir::Builder& b, const Node& node, const Values& operands) {
+Value keep(const Lowered& site) {
+  const auto& [b, source, node, operands] = site;
+  if (node.is(ir::kArgument))
+    return b.argument(node.type, source.argument_names()[node.number("index")]);
   if (node.is(ir::kConstant)) return b.constant(node.value());
-  if (node.is(ir::kTranspose)) return b.transpose(operands[0], node.ints("perm"));
   if (node.is(ir::kReshape)) return b.reshape(operands[0], node.type.shape);
   if (node.is(ir::kBroadcastInDim))
     return b.broadcast(operands[0], node.type.shape, node.ints("dims"));
@@ -104,19 +107,31 @@ ir::Program lower(const ir::Program& program, const Lowering& lowering) {
     return values;
   };
   for (const Node& node : program.nodes()) {
-    if (node.is(ir::kArgument)) {
-      lowered.push_back({b.argument(node.type, program.argument_names()[lowered.size()])});
-    } else if (node.is(ir::kResult)) {
+    if (node.is(ir::kResult)) {
       lowered.push_back({lowered[node.operands[0]][node.number("index")]});
-    } else if (const Values operands = lowered_values(node.operands);
-               auto replaced = lowering(b, node, operands)) {
-      lowered.push_back(std::move(*replaced));
-    } else {
-      lowered.push_back(node.op->has(ir::kOpaque) ? lower_opaque(b, node, operands, lowering)
-                                                  : Values{keep(b, node, operands)});
+      continue;
     }
+    const Lowered site{b, program, node, lowered_values(node.operands)};
+    Values values = lowering(site);
+    if (values.empty() && node.op->has(ir::kOpaque))
+      values = lower_opaque(b, node, site.operands, lowering);
+    if (values.empty()) values = {keep(site)};
+    lowered.push_back(std::move(values));
   }
   return b.finish(lowered_values(program.results()), program.result_names());
+}
+
+Term as_indices(Term x) {
+  if (x.element() == ElementType::U64) x = x.apply(Term::Op::Minimum, x.like_integer(INT64_MAX));
+  return x.to(ElementType::I64);
+}
+
+Value reindex_as_gather(ir::Builder& b, Value x, const Ints& shape, const ir::Affines& map) {
+  const ir::Affine position =
+      ir::simplify(ir::linearize(map, ir::to_affines(b.shape(x))), ir::bounds_of(shape));
+  const Value positions = affine_value(
+      b, position, shape, [&](int dim) { return b.iota({ElementType::I64, shape}, dim); });
+  return b.gather(b.reshape(x, {b.type(x).count()}), positions, 0);
 }
 
 Value expand_pack(ir::Builder& b, const Node& pack, const Values& operands) {
@@ -154,6 +169,16 @@ Values print_order(const ir::Program& program, const std::function<Values(Value)
     }
   }
   return order;
+}
+
+Values named_by_case(const Node& node, Values (*order_of)(const ir::Program&)) {
+  Values named{node.operands[0]};
+  for (const ir::Body& branch : node.bodies()) {
+    for (const Value v : order_of(*branch)) {
+      if (v < branch->argument_count()) named.push_back(node.operands[1 + v]);
+    }
+  }
+  return named;
 }
 
 std::vector<ir::Type> result_types(const ir::Program& program, Value v) {

@@ -6,17 +6,46 @@
 #include <functional>
 #include <optional>
 
-#include "ir/builder.h"
+#include "formats/mlir/term.h"
 
 namespace isoform::formats::mlir {
 
-/// Builds what replaces `node`, given its lowered operands and attributes, or declines.
-using Lowering = std::function<std::optional<ir::Values>(ir::Builder& b, const ir::Node& node,
-                                                         const ir::Values& operands)>;
+/// A node of `source` on its way into `b`, where its operands already are.
+struct Lowered {
+  ir::Builder& b;
+  const ir::Program& source;
+  const ir::Node& node;
+  ir::Values operands;
 
-/// Applies `lowering` to every node, in bodies too. A node that it declines is kept, in the form
-/// that a reader would give it.
+  Term operand(size_t k) const { return {b, operands[k]}; }
+};
+
+/// Builds what replaces a node, or returns nothing to keep it.
+using Lowering = std::function<ir::Values(const Lowered&)>;
+
+/// Applies `lowering` to every node, in bodies too. A node that is kept takes the form that a
+/// reader would give it.
 ir::Program lower(const ir::Program& program, const Lowering& lowering);
+
+/// To the ops that the linalg printer writes, on signless integers: an op that takes them as
+/// unsigned stands between bitcasts.
+ir::Program lower_to_linalg(const ir::Program& program);
+
+inline ElementType signless(ElementType type) {
+  return ir::is_unsigned(type) ? ir::integer_type(ir::bit_width(type), true) : type;
+}
+
+/// The same indices as i64.
+Term as_indices(Term x);
+
+/// For each axis of `collapsed`, the axes of `expanded` that it merges, if there is such a
+/// grouping.
+std::optional<std::vector<ir::Ints>> reassociation(const ir::Ints& expanded,
+                                                   const ir::Ints& collapsed);
+
+/// Computes each element's position, for a dialect that cannot spell the map.
+ir::Value reindex_as_gather(ir::Builder& b, ir::Value x, const ir::Ints& shape,
+                            const ir::Affines& map);
 
 /// Pad, reshape and transpose.
 ir::Value expand_pack(ir::Builder& b, const ir::Node& pack, const ir::Values& operands);
@@ -26,6 +55,9 @@ ir::Value expand_unpack(ir::Builder& b, const ir::Node& unpack, ir::Value x);
 /// `operands_of` says which nodes a node's text names.
 ir::Values print_order(const ir::Program& program,
                        const std::function<ir::Values(ir::Value)>& operands_of);
+
+/// What the text of a case names: its index, then the values that its branches use.
+ir::Values named_by_case(const ir::Node& node, ir::Values (*order_of)(const ir::Program&));
 
 /// The results of an opaque node, or the one type of any other.
 std::vector<ir::Type> result_types(const ir::Program& program, ir::Value v);

@@ -48,40 +48,33 @@ Value lower_reindex(ir::Builder& b, const Node& node, Value x) {
   const auto& map = std::get<ir::Affines>(node.attr("map"));
   const Value plain = read_through(b, x, shape, map);
   if (!b[plain].is(ir::kReindex)) return plain;
-  const ir::Affine position =
-      ir::simplify(ir::linearize(map, ir::to_affines(b.shape(x))), ir::bounds_of(shape));
-  const Value positions = affine_value(
-      b, position, shape, [&](int dim) { return b.iota({ElementType::I64, shape}, dim); });
-  return b.gather(b.reshape(x, {b.type(x).count()}), positions, 0);
+  return reindex_as_gather(b, x, shape, map);
 }
 
 /// StableHLO wants the start indices of one op to have one type.
 Value with_starts_alike(ir::Builder& b, const Node& node, Values operands) {
   const std::span<Value> starts = std::span(operands).subspan(node.is(ir::kDynamicSlice) ? 1 : 2);
   if (std::ranges::any_of(starts, [&](Value v) { return b.element(v) != b.element(starts[0]); })) {
-    for (Value& start : starts) {
-      Term index(b, start);
-      if (index.element() == ElementType::U64)
-        index = index.apply(Term::Op::Minimum, index.like_integer(INT64_MAX));
-      start = index.to(ElementType::I64).value();
-    }
+    for (Value& start : starts) start = as_indices({b, start}).value();
   }
   return b.copy(node, operands);
 }
 
-std::optional<Values> lower_to_stablehlo(ir::Builder& b, const Node& node, const Values& operands) {
-  if (node.is(ir::kDot)) return Values{lower_dot(b, node, operands)};
-  if (node.is(ir::kPack)) return Values{expand_pack(b, node, operands)};
-  if (node.is(ir::kUnpack)) return Values{expand_unpack(b, node, operands[0])};
-  if (node.is(ir::kReindex)) return Values{lower_reindex(b, node, operands[0])};
+Values lower_to_stablehlo(const Lowered& site) {
+  const auto& [b, source, node, operands] = site;
+  if (node.is(ir::kTranspose)) return {b.transpose(operands[0], node.ints("perm"))};
+  if (node.is(ir::kDot)) return {lower_dot(b, node, operands)};
+  if (node.is(ir::kPack)) return {expand_pack(b, node, operands)};
+  if (node.is(ir::kUnpack)) return {expand_unpack(b, node, operands[0])};
+  if (node.is(ir::kReindex)) return {lower_reindex(b, node, operands[0])};
   if (node.is(ir::kDynamicSlice) || node.is(ir::kDynamicUpdateSlice)) {
-    return Values{with_starts_alike(b, node, operands)};
+    return {with_starts_alike(b, node, operands)};
   }
   if (node.is(ir::kIota) && node.type.element == ElementType::I1) {
     const Value positions = b.iota(node.type.with(ElementType::I64), node.number("axis"));
-    return Values{b.convert(positions, ElementType::I1)};
+    return {b.convert(positions, ElementType::I1)};
   }
-  return std::nullopt;
+  return {};
 }
 
 std::string array(const Ints& values) {
@@ -120,17 +113,12 @@ class Outline {
   Values named_by(Value v) const {
     if (is_literal(program_, v)) return {};
     const Node& node = program_[transposes_convolution(v) ? program_[v].operands[0] : v];
+    if (node.is(ir::kCase))
+      return named_by_case(node, [](const ir::Program& branch) { return Outline(branch).order; });
     Values named = node.operands;
     if (node.is(ir::kConvolution)) {
       for (Value& operand : named) {
         if (is_operand_layout(operand)) operand = program_[operand].operands[0];
-      }
-    } else if (node.is(ir::kCase)) {
-      named.resize(1);
-      for (const ir::Body& branch : node.bodies()) {
-        for (const Value inner : Outline(*branch).order) {
-          if (inner < branch->argument_count()) named.push_back(node.operands[1 + inner]);
-        }
       }
     }
     return named;
@@ -345,9 +333,7 @@ class StablehloBlock {
   Names write_while(const Node& node) {
     const Names initial = names(node.operands), state = w_.fresh_arguments(initial.size());
     const Names results =
-        w_.op_with(state.size(), "stablehlo.while({}) : {} cond {{",
-                   listed(ir::range(0, std::ssize(state)),
-                          [&](int64_t i) { return state[i] + " = " + initial[i]; }),
+        w_.op_with(state.size(), "stablehlo.while({}) : {} cond {{", assignments(state, initial),
                    tensor_types(program_.types(node.operands)));
     StablehloBlock(w_, *node.bodies()[0], state).write("stablehlo.return");
     w_.line("}} do {{");

@@ -68,6 +68,11 @@ std::string declarations(const Names& names, const Names& types) {
                 [&](int64_t i) { return names[i] + ": " + types[i]; });
 }
 
+std::string assignments(const Names& names, const Names& values) {
+  return listed(ir::range(0, std::ssize(names)),
+                [&](int64_t i) { return names[i] + " = " + values[i]; });
+}
+
 Names type_names(const std::vector<ir::Type>& types) {
   Names names;
   for (const ir::Type& type : types) names.push_back(tensor_type(type));

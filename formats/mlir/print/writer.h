@@ -86,6 +86,8 @@ class Writer {
 
 /// "%a: T, %b: U".
 std::string declarations(const Names& names, const Names& types);
+/// "%a = %x, %b = %y".
+std::string assignments(const Names& names, const Names& values);
 Names type_names(const std::vector<ir::Type>& types);
 
 }  // namespace isoform::formats::mlir

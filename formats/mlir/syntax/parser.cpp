@@ -154,6 +154,7 @@ class FileParser : AttributeParser {
       if (lex_.accept(":")) return trailing_types(op);
       if (lex_.accept("->")) {
         op.types.results = result_types();
+        while (lex_.accept(",")) op.types.results.push_back(type());
         op.has_arrow = true;
       } else if (lex_.at("{") && starts_region(lex_)) {
         op.regions.push_back(region(std::exchange(pending, {})));
@@ -166,7 +167,7 @@ class FileParser : AttributeParser {
       } else {
         do {
           clause(op);
-        } while (lex_.accept(",") || lex_.accept("="));
+        } while (lex_.accept(",") || lex_.accept("=") || lex_.accept("into"));
       }
     }
   }

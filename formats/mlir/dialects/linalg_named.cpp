@@ -1,0 +1,324 @@
+// linalg's named ops. Each casts its inputs to the type of its output.
+
+#include "formats/mlir/dialects/linalg_named.h"
+
+#include <algorithm>
+
+#include "formats/mlir/dialects/linalg.h"
+#include "formats/mlir/expand.h"
+
+namespace isoform::formats::mlir {
+namespace {
+
+using ir::Affine;
+using ir::Affines;
+using ir::ScalarOp;
+
+Value cast_input(const Site& s, Value input, Value output) {
+  const Attr* cast = s.find({"cast"});
+  return cast_signless({s.b, input}, s.b.element(output), cast && s.word(*cast) == "cast_unsigned")
+      .value();
+}
+
+/// Refuses a result that does not have the type of the output which it replaces.
+Value in_place_of(const Site& s, Value output, Value result) {
+  if (s.b.type(result) == s.b.type(output)) return result;
+  fail("{} gives {}, but its output is {}", s.op.name, s.b.type(result).str(),
+       s.b.type(output).str());
+}
+
+/// The one input and the one output.
+std::pair<Value, Value> unary_operands(const Site& s) {
+  const LoopNest nest(s);
+  nest.require(s, 1, 1);
+  return {nest.inputs[0], nest.outputs[0]};
+}
+
+Results read_fill(Site& s) {
+  const auto [value, output] = unary_operands(s);
+  if (s.b.rank(value) > 0) fail("linalg.fill takes a scalar");
+  return s.b.broadcast(cast_input(s, value, output), s.b.shape(output), {});
+}
+
+Results read_copy(Site& s) {
+  const auto [x, output] = unary_operands(s);
+  return in_place_of(s, output, cast_input(s, x, output));
+}
+
+Results read_transpose(Site& s) {
+  const auto [x, output] = unary_operands(s);
+  return in_place_of(s, output, s.b.add(ir::kTranspose, {x}, {s.ints({"permutation"})}));
+}
+
+Results read_broadcast(Site& s) {
+  const auto [x, output] = unary_operands(s);
+  const Ints added = s.ints({"dimensions"});
+  s.check_axes(added, s.b.rank(output), "dimensions");
+  return in_place_of(s, output,
+                     s.b.add(ir::kBroadcastInDim, {x},
+                             {s.b.shape(output), ir::other_axes(s.b.rank(output), added)}));
+}
+
+Results read_softmax(Site& s) {
+  const Attr& dimension = s.attr({"dimension"});
+  const Ints axis{s.number(dimension.items.empty() ? dimension : dimension.items[0])};
+  const auto [x, output] = unary_operands(s);
+  const auto along_axis = [&](Term t, ScalarOp combiner) {
+    const Value reduced = s.b.reduce(t.value(), axis, combiner);
+    return Term(s.b, s.b.broadcast(reduced, t.shape(), ir::other_axes(s.b.rank(t.value()), axis)));
+  };
+  const Term e = exp(Term(s.b, x) - along_axis({s.b, x}, ScalarOp::Maximum));
+  return in_place_of(s, output, (e / along_axis(e, ScalarOp::Add)).value());
+}
+
+/// An elementwise op, by the ops that its region holds for each type.
+struct Pointwise {
+  std::string_view name, on_floats, on_integers, on_booleans;
+};
+
+constexpr Pointwise kPointwise[] = {
+    {"add", "arith.addf", "arith.addi", "arith.ori"},
+    {"sub", "arith.subf", "arith.subi"},
+    {"mul", "arith.mulf", "arith.muli", "arith.andi"},
+    {"div", "arith.divf", "arith.divsi"},
+    {"div_unsigned", "", "arith.divui"},
+    {"max", "arith.maximumf", "arith.maxsi"},
+    {"min", "arith.minimumf", "arith.minsi"},
+    {"powf", "math.powf"},
+    {"abs", "math.absf"},
+    {"ceil", "math.ceil"},
+    {"erf", "math.erf"},
+    {"exp", "math.exp"},
+    {"floor", "math.floor"},
+    {"log", "math.log"},
+    {"negf", "arith.negf"},
+    {"round", "math.round"},
+    {"rsqrt", "math.rsqrt"},
+    {"sqrt", "math.sqrt"},
+    {"tanh", "math.tanh"},
+    {"reciprocal", "arith.divf"},
+    {"square", "arith.mulf"},
+    {"select"},
+};
+
+Term apply_pointwise(std::string_view kind, std::vector<Term> x) {
+  if (kind == "select" && x.size() == 3) return select(x[0], x[1], x[2]);
+  if (kind == "reciprocal" && x.size() == 1) x.insert(x.begin(), x[0].like(1.0));
+  if (kind == "square" && x.size() == 1) x.push_back(x[0]);
+  if (kind == "max_signed" || kind == "min_signed") kind = kind.substr(0, 3);
+  if (kind == "max_unsigned") return apply_arith("arith.maxui", x);
+  if (kind == "min_unsigned") return apply_arith("arith.minui", x);
+  const auto op = std::ranges::find(kPointwise, kind, &Pointwise::name);
+  if (op == std::end(kPointwise) || x.empty())
+    fail("the function '{}' is not supported with {} inputs", kind, x.size());
+  const ElementType element = x[0].element();
+  const std::string_view name = ir::is_float(element) ? op->on_floats
+                                : element == ElementType::I1 && !op->on_booleans.empty()
+                                    ? op->on_booleans
+                                    : op->on_integers;
+  if (name.empty()) fail("the function '{}' does not take these operands", kind);
+  return apply_arith(name, x);
+}
+
+Results read_pointwise(Site& s) {
+  LoopNest nest(s);
+  nest.require(s, nest.inputs.size(), 1);
+  const Value output = nest.outputs[0];
+  if (const Attr* maps = s.find({"indexing_maps"})) {
+    nest.index_with(s, *maps);
+  } else {
+    std::vector<Affines> maps_by_rank;
+    for (const Value v : ir::join(nest.inputs, nest.outputs))
+      maps_by_rank.push_back(ir::dims(s.b.rank(v) ? s.b.rank(output) : 0));
+    nest.index_with(s.b, maps_by_rank, s.b.rank(output));
+  }
+  const bool casts = s.op.name.starts_with("linalg.elemwise");
+  std::vector<Term> operands;
+  for (size_t k = 0; k < nest.inputs.size(); ++k) {
+    const Value x = nest.input_at_points(s.b, k);
+    operands.emplace_back(s.b, casts ? cast_input(s, x, output) : x);
+  }
+  const std::string kind = s.reader.variant < 0 ? s.word(s.attr({"kind", "fun"}))
+                                                : std::string(kPointwise[s.reader.variant].name);
+  return in_place_of(s, output,
+                     s.b.transpose(apply_pointwise(kind, operands).value(), nest.output_loops(0)));
+}
+
+Results read_contraction(Site& s) {
+  LoopNest nest(s);
+  nest.require(s, 2, 1);
+  if (s.reader.variant < 0 || s.find({"indexing_maps"})) {
+    nest.index_with(s, s.attr({"indexing_maps"}));
+  } else {
+    const NamedLayout& layout = kContractions[s.reader.variant];
+    std::string loops;
+    std::vector<Affines> maps;
+    for (const std::string_view letters : {layout.x, layout.y, layout.output}) {
+      maps.emplace_back();
+      for (const char letter : letters) {
+        if (loops.find(letter) == std::string::npos) loops += letter;
+        maps.back().push_back(Affine::dim(static_cast<int>(loops.find(letter))));
+      }
+    }
+    nest.index_with(s.b, maps, static_cast<int>(loops.size()));
+  }
+  const Value output = nest.outputs[0];
+  const auto factor = [&](size_t k) {
+    return Factor{cast_input(s, nest.inputs[k], output), nest.loops_along(k)};
+  };
+  return accumulate_product(s.b, factor(0), factor(1), nest.loops, output, nest.output_loops(0));
+}
+
+/// A tensor whose axes have letters.
+struct Lettered {
+  Value value;
+  std::string_view letters;
+
+  /// 1 for a letter that it lacks.
+  int64_t size(const ir::Builder& b, char letter) const {
+    const size_t axis = letters.find(letter);
+    return axis == std::string_view::npos ? 1 : b.shape(value)[axis];
+  }
+
+  /// The transpose that brings the axes into the order of their letters in `order`.
+  Ints sorting(std::string_view order) const {
+    Ints perm;
+    for (const char letter : order) {
+      if (const size_t axis = letters.find(letter); axis != std::string_view::npos)
+        perm.push_back(axis);
+    }
+    return perm;
+  }
+};
+
+constexpr std::string_view kSpace = "dhw";
+
+/// The strides and dilations, which default to 1.
+ir::Window sliding_window(const Site& s, size_t spatial) {
+  const auto amounts = [&](std::string_view key) {
+    const Attr* given = s.find({key});
+    const Ints values = given ? s.ints(*given) : Ints(spatial, 1);
+    if (values.size() != spatial) fail("{} needs {} entries", key, spatial);
+    return values;
+  };
+  return {.stride = amounts("strides"), .window_dilation = amounts("dilations")};
+}
+
+/// An input may be larger than its output needs.
+Value cropped(const Site& s, Value y, const Ints& shape) {
+  if (!std::ranges::equal(shape, s.b.shape(y), std::less_equal<>())) {
+    fail("the input of {} is too small for its output", s.op.name);
+  }
+  return shape == s.b.shape(y) ? y : s.b.slice(y, Ints(shape.size(), 0), shape);
+}
+
+std::array<Lettered, 3> lettered_operands(const Site& s, const NamedLayout& layout) {
+  const LoopNest nest(s);
+  nest.require(s, 2, 1);
+  const std::array<Lettered, 3> operands{
+      {{nest.inputs[0], layout.x}, {nest.inputs[1], layout.y}, {nest.outputs[0], layout.output}}};
+  for (const Lettered& operand : operands) {
+    if (s.b.rank(operand.value) == std::ssize(operand.letters)) continue;
+    fail("expected an operand of rank {}, but found {}", operand.letters.size(),
+         s.b.type(operand.value).str());
+  }
+  for (const char letter : std::string_view("ngcf")) {
+    int64_t size = kDynamic;
+    for (const Lettered& operand : operands) {
+      if (operand.letters.find(letter) == std::string_view::npos) continue;
+      if (size != kDynamic && size != operand.size(s.b, letter))
+        fail("the operands of {} disagree on a size", s.op.name);
+      size = operand.size(s.b, letter);
+    }
+  }
+  return operands;
+}
+
+Results read_convolution(Site& s) {
+  ir::Builder& b = s.b;
+  const auto [x, w, output] = lettered_operands(s, kConvolutions[s.reader.variant]);
+  const auto space = [&](const Lettered& operand) {
+    return ir::pick(b.shape(operand.value), operand.sorting(kSpace));
+  };
+  const auto image = [&](const Lettered& operand, char feature) {
+    return ir::join(ir::join({operand.size(b, 'n')}, space(operand)),
+                    {operand.size(b, 'g') * operand.size(b, feature)});
+  };
+  const Value into = output.value;
+  const Value input =
+      b.reshape(b.transpose(cast_input(s, x.value, into), x.sorting("ndhwgc")), image(x, 'c'));
+  const Value kernel =
+      b.reshape(b.transpose(cast_input(s, w.value, into), w.sorting("dhwcgf")),
+                ir::join(space(w), {w.size(b, 'c'), w.size(b, 'g') * w.size(b, 'f')}));
+  const Value y = b.convolution(input, kernel, sliding_window(s, space(x).size()), x.size(b, 'g'),
+                                b.element(into));
+  const Ints order = output.sorting("ndhwgf");
+  const Value sorted = b.reshape(cropped(s, y, image(output, 'f')), ir::pick(b.shape(into), order));
+  return accumulate(b, ScalarOp::Add, into, b.transpose(sorted, ir::inverse(order)));
+}
+
+constexpr NamedLayout kPoolings[] = {
+    {"linalg.pooling_ncw", "ncw", "w", "ncw"},
+    {"linalg.pooling_nwc", "nwc", "w", "nwc"},
+    {"linalg.pooling_nchw", "nchw", "hw", "nchw"},
+    {"linalg.pooling_nhwc", "nhwc", "hw", "nhwc"},
+    {"linalg.pooling_ndhwc", "ndhwc", "dhw", "ndhwc"},
+};
+
+/// The second input gives only the window's shape.
+Results read_pooling(Site& s) {
+  ir::Builder& b = s.b;
+  const auto [x, window, output] = lettered_operands(s, kPoolings[s.reader.variant]);
+  const ScalarOp combiner = s.op.name.ends_with("sum")   ? ScalarOp::Add
+                            : s.op.name.ends_with("max") ? ScalarOp::Maximum
+                                                         : ScalarOp::Minimum;
+  const Ints axes = x.sorting(kSpace);
+  const auto on_all_axes = [&](const Ints& spatial) {
+    Ints amounts(x.letters.size(), 1);
+    for (size_t k = 0; k < axes.size(); ++k) amounts[axes[k]] = spatial[k];
+    return amounts;
+  };
+  const ir::Window sliding = sliding_window(s, axes.size());
+  const auto uniform = uniform_value(b, output.value);
+  const Value pooled = b.reduce_window(
+      cast_input(s, x.value, output.value),
+      uniform ? *uniform : b.scalar(ir::identity(combiner, b.element(output.value))),
+      on_all_axes(b.shape(window.value)),
+      {.stride = on_all_axes(sliding.stride),
+       .window_dilation = on_all_axes(sliding.window_dilation)},
+      combiner);
+  const Value result = cropped(s, pooled, b.shape(output.value));
+  return uniform ? result : accumulate(b, combiner, output.value, result);
+}
+
+}  // namespace
+
+void add_linalg_named_readers(OpReaders& readers) {
+  for (int i = 0; i < std::ssize(kPointwise); ++i) {
+    readers.push_back({fmt::format("linalg.{}", kPointwise[i].name), read_pointwise, i});
+  }
+  for (int i = 0; i < std::ssize(kContractions); ++i)
+    readers.push_back({std::string(kContractions[i].name), read_contraction, i});
+  for (int i = 0; i < std::ssize(kConvolutions); ++i)
+    readers.push_back({std::string(kConvolutions[i].name), read_convolution, i});
+  for (int i = 0; i < std::ssize(kPoolings); ++i) {
+    for (const std::string_view combiner : {"sum", "max", "min"}) {
+      const bool exists = combiner != "min" || kPoolings[i].x.ends_with('c');
+      if (exists)
+        readers.push_back({fmt::format("{}_{}", kPoolings[i].name, combiner), read_pooling, i});
+    }
+  }
+  readers.insert(readers.end(), {
+                                    {"linalg.broadcast", read_broadcast},
+                                    {"linalg.contract", read_contraction, -1},
+                                    {"linalg.copy", read_copy},
+                                    {"linalg.elementwise", read_pointwise, -1},
+                                    {"linalg.elemwise_binary", read_pointwise, -1},
+                                    {"linalg.elemwise_unary", read_pointwise, -1},
+                                    {"linalg.fill", read_fill},
+                                    {"linalg.softmax", read_softmax},
+                                    {"linalg.transpose", read_transpose},
+                                });
+}
+
+}  // namespace isoform::formats::mlir
