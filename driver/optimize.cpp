@@ -6,6 +6,7 @@
 #include "extract/tensor/choices.h"
 #include "ir/builder.h"
 #include "rules/dsl/rewrites.h"
+#include "rules/graph/greedy.h"
 #include "support/error.h"
 #include "support/stopwatch.h"
 
@@ -71,14 +72,28 @@ class Optimizer {
   ir::Program optimize(const ir::Program& program, bool is_outermost) {
     ir::Program input = with_optimized_bodies(program);
     for (int tries = 0;; ++tries) {
-      const rules::Saturation saturation = saturate(input);
-      if (is_outermost) record(saturation);
-      const std::optional<ir::Choice> choice = choose(input, saturation);
-      if (!choice) return input;
-      if (std::optional<ir::Program> output = validate(input, saturation, *choice, tries)) {
-        return std::move(*output);
-      }
+      std::optional<rules::Derivation> derivation =
+          options_.greedy ? search_greedily(input, is_outermost) : search(input, is_outermost);
+      if (!derivation) return input;
+      if (validate(input, *derivation, tries)) return std::move(derivation->output);
     }
+  }
+
+  std::optional<rules::Derivation> search(const ir::Program& input, bool is_outermost) {
+    const rules::Saturation saturation = saturate(input);
+    if (is_outermost) record(saturation);
+    const std::optional<ir::Choice> choice = choose(input, saturation);
+    if (!choice) return std::nullopt;
+    const Lap lap{result_.seconds.validate};
+    return saturation.derive(*choice);
+  }
+
+  std::optional<rules::Derivation> search_greedily(const ir::Program& input, bool is_outermost) {
+    const auto cost = [&](const ir::Program& candidate) { return predict(candidate); };
+    rules::GreedyResult found =
+        rules::rewrite_greedily(input, rewrites_, cost, options_.limits, bans_);
+    if (is_outermost) result_.saturation = std::move(found.statistics);
+    return std::move(found.derivation);
   }
 
   ir::Program with_optimized_bodies(const ir::Program& program) {
@@ -150,11 +165,9 @@ class Optimizer {
     return best;
   }
 
-  /// The chosen program if all its steps hold. Otherwise bans those that could not be proved.
-  std::optional<ir::Program> validate(const ir::Program& input, const rules::Saturation& saturation,
-                                      const ir::Choice& choice, int tries) {
+  /// Says whether all the steps hold, and bans those that could not be proved.
+  bool validate(const ir::Program& input, rules::Derivation& derivation, int tries) {
     const Lap lap{result_.seconds.validate};
-    rules::Derivation derivation = saturation.derive(choice);
     std::vector<verify::Proof> proofs;
     const size_t left_out = result_.left_out.size();
     for (ir::Step& step : derivation.steps) {
@@ -168,12 +181,12 @@ class Optimizer {
         if (tries >= kTriesWithoutSteps) bans_.rules.push_back(step.rule);
       }
     }
-    if (result_.left_out.size() > left_out) return std::nullopt;
+    if (result_.left_out.size() > left_out) return false;
 
     rules::replay(input, derivation);
     std::ranges::move(derivation.steps, std::back_inserter(result_.steps));
     std::ranges::move(proofs, std::back_inserter(result_.proofs));
-    return std::move(derivation.output);
+    return true;
   }
 
   [[noreturn]] static void refuse(const ir::Step& step, const verify::Proof& proof) {

@@ -28,6 +28,8 @@ struct OptimizeOptions {
   rules::SaturationLimits limits;
   extract::Method method = extract::Method::Fast;
   double exact_seconds = 10;
+  /// Uses the baseline of rules/graph/greedy.h in place of saturation and extraction.
+  bool greedy = false;
   /// Keeps the saturated e-graph of the outermost program.
   bool dump_egraph = false;
   /// For tests: takes the extraction that this seed picks, whatever it costs.

@@ -93,6 +93,7 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
       .limits = saturation_limits(options),
       .method =
           options.extraction == Extraction::Exact ? extract::Method::Exact : extract::Method::Fast,
+      .greedy = options.greedy,
       .dump_egraph = extras.dump_egraph,
   };
   if (options.progress) {

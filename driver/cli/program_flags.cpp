@@ -68,6 +68,7 @@ std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
                     "Takes rules that are neither proved nor refuted"},
                    {"--disable-rule", &disabled_rules, "Leaves out a rule by name"},
                    {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
+                   {"--greedy", &greedy, "Rewrites one match at a time instead of saturating"},
                    {"--node-limit", &limits.nodes, "Nodes that rules may add"},
                    {"--match-limit", &limits.matches, "Matches to try"},
                    {"--iteration-limit", &limits.iterations, "Rounds of matching"},
@@ -101,6 +102,7 @@ Options ProgramFlags::options() const {
                  .disabled_rules = disabled_rules,
                  .limits = limits,
                  .extraction = extraction == "exact" ? Extraction::Exact : Extraction::Fast,
+                 .greedy = greedy,
                  .threads = static_cast<int>(std::min<int64_t>(threads.value_or(0), INT32_MAX)),
                  .interrupted = interrupted};
   for (const std::string& file : rules) result.rules.push_back(RuleFile::read(file));

@@ -16,7 +16,7 @@ struct ProgramFlags {
 
   std::string numerics = "relaxed", extraction = "fast", report;
   std::vector<std::string> rules, disabled_rules;
-  bool no_optimize = false, allow_unproved = false, quiet = false;
+  bool no_optimize = false, greedy = false, allow_unproved = false, quiet = false;
   std::optional<int64_t> threads;
   Limits limits;
 

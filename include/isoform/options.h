@@ -41,6 +41,8 @@ struct Options {
   std::vector<std::string> disabled_rules;
   Limits limits;
   Extraction extraction = Extraction::Fast;
+  /// For comparison: applies the rules one at a time while the cost falls, instead of saturating.
+  bool greedy = false;
 
   /// The most threads that a call uses; 0 for every CPU that the process may run on.
   int threads = 0;
