@@ -13,6 +13,12 @@ option(ISOFORM_PYTHON "Build the Python package" OFF)
 
 include(cmake/Components.cmake)
 
+# With paths relative to the source, a clone or a wheel build reuses what a checkout compiled.
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
+endif()
+
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)
@@ -25,9 +31,7 @@ if(ISOFORM_TESTS)
 endif()
 
 foreach(folder support ir formats egraph rules extract verify runtime codegen/plan codegen/llvm driver)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(ISOFORM_PYTHON)
@@ -36,4 +40,7 @@ endif()
 
 if(ISOFORM_TESTS)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()
+if(NOT SKBUILD)
+  include(cmake/Install.cmake)
 endif()

@@ -3,11 +3,6 @@ pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 set(parts ir formats egraph rules extract verify runtime plan llvm)
 list(TRANSFORM parts PREPEND isoform_)
-foreach(part ${parts})
-  if(NOT TARGET ${part})
-    list(REMOVE_ITEM parts ${part})
-  endif()
-endforeach()
 
 isoform_component(driver EXCEPT cli
   PUBLIC ${parts} nlohmann_json::nlohmann_json
@@ -27,4 +22,3 @@ add_executable(isoform ${commands})
 target_link_libraries(isoform PRIVATE isoform_driver CLI11::CLI11)
 isoform_compile_options(isoform)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Slow to optimize.
-target_link_options(isoform PRIVATE -Wl,--unresolved-symbols=ignore-all -Wl,-z,lazy)

@@ -6,6 +6,7 @@
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
 #include "driver/report.h"
+#include "rules/dsl/rewrites.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -56,28 +57,8 @@ rules::SaturationLimits saturation_limits(const Options& options) {
   return limits;
 }
 
-}  // namespace
-
-ir::Target host_for(const Options& options) {
-  if (options.threads < 0) fail("the number of threads must be positive, not {}", options.threads);
-  ir::Target target = codegen::host_target();
-  const int available = runtime::available_threads();
-  target.threads = options.threads == 0 ? available : std::min(options.threads, kMaxThreads);
-  return target;
-}
-
-extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
-  return {extract::Audience::OwnKernels, target, options.numerics, rates_for(target)};
-}
-
-extract::Pricing portable_pricing(const Options& options) {
-  const ir::Target typical;  // Not this machine, so that every machine prints the same text.
-  return {extract::Audience::OtherCompiler, typical, options.numerics,
-          codegen::default_rates(typical)};
-}
-
-Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
-                const Extras& extras) {
+Outcome saturate_and_extract(const ir::Program& input, const Options& options,
+                             const extract::Pricing& pricing, const Extras& extras) {
   Outcome outcome{.pricing = pricing,
                   .was_optimized = options.optimize,
                   .ops_before = input.size() - input.argument_count()};
@@ -110,6 +91,49 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
   }
   if (!options.rules.empty()) outcome.prove_seconds = proving.seconds();
   outcome.optimized = optimize(input, how);
+  return outcome;
+}
+
+void decompose_packs(Outcome& outcome) {
+  Optimized& optimized = outcome.optimized;
+  rules::Derivation derivation = rules::decompose_packs(optimized.program);
+  for (ir::Step& step : derivation.steps) {
+    const verify::Proof& proof = optimized.proofs.emplace_back(verify::validate(step));
+    step.verdict = proof.verdict;
+    if (step.verdict != ir::Verdict::Proved) {
+      throw CheckFailed(fmt::format("a step by '{}' was not proved: {}", step.rule, proof.detail));
+    }
+    optimized.steps.push_back(step);
+  }
+  rules::replay(optimized.program, derivation);
+  optimized.program = std::move(derivation.output);
+  optimized.cost_after = extract::predict(optimized.program, outcome.pricing);
+}
+
+}  // namespace
+
+ir::Target host_for(const Options& options) {
+  if (options.threads < 0) fail("the number of threads must be positive, not {}", options.threads);
+  ir::Target target = codegen::host_target();
+  const int available = runtime::available_threads();
+  target.threads = options.threads == 0 ? available : std::min(options.threads, kMaxThreads);
+  return target;
+}
+
+extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
+  return {extract::Audience::OwnKernels, target, options.numerics, rates_for(target)};
+}
+
+extract::Pricing portable_pricing(const Options& options) {
+  const ir::Target typical;  // Not this machine, so that every machine prints the same text.
+  return {extract::Audience::OtherCompiler, typical, options.numerics,
+          codegen::default_rates(typical)};
+}
+
+Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
+                const Extras& extras) {
+  Outcome outcome = saturate_and_extract(input, options, pricing, extras);
+  if (extras.decompose_pack) decompose_packs(outcome);
   return outcome;
 }
 

@@ -50,7 +50,7 @@ extract::Pricing portable_pricing(const Options& options);
 /// What only the commands ask for.
 struct Extras {
   bool dump_egraph = false;
-  /// Uses only the rules that split pack and unpack, and applies them whatever it costs.
+  /// Afterwards splits every pack and unpack into simpler ops, whatever it costs.
   bool decompose_pack = false;
 };
 

@@ -42,6 +42,7 @@ Command opt_command();
 Command run_command();
 Command partition_command();
 Command compile_command();
+Command explain_command();
 Command saturate_command();
 Command extract_command();
 Command bench_command();

@@ -1,0 +1,34 @@
+#include "driver/explain.h"
+
+#include "driver/cli/program_flags.h"
+#include "driver/report.h"
+
+namespace isoform::cli {
+namespace {
+
+struct ExplainFlags : ProgramFlags {
+  std::string output;
+};
+
+void explain_program(const ExplainFlags& flags) {
+  const Options options = flags.options();
+  const Program program = flags.program();
+  const driver::Outcome outcome = driver::rewrite(
+      program.ir(), options, driver::kernel_pricing(options, driver::host_for(options)));
+  flags.save_report(driver::report_json(outcome));
+  const bool as_page = flags.output.ends_with(".html") || flags.output.ends_with(".htm");
+  const std::string title = std::filesystem::path(flags.path).filename();
+  write_output(flags.output, as_page ? driver::explain_html(title, program.ir(), outcome)
+                                     : driver::explain_text(outcome));
+}
+
+}  // namespace
+
+Command explain_command() {
+  const auto flags = std::make_shared<ExplainFlags>();
+  return {"explain", "Tells which rules were used, where, what they saved, and their proofs",
+          flags->all_options({{"-o,--output", &flags->output, "PAGE.html, or a text file"}}),
+          [flags] { explain_program(*flags); }};
+}
+
+}  // namespace isoform::cli

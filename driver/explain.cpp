@@ -1,0 +1,62 @@
+#include "driver/explain.h"
+
+#include "driver/report.h"
+#include "support/error.h"
+
+namespace isoform::driver {
+namespace {
+
+std::string step_text(size_t number, const ir::Step& step,
+                      const std::vector<std::string>& trusted) {
+  std::string verdict(verdict_name(step.verdict));
+  if (step.numerics == Numerics::Relaxed) verdict += ", relaxed";
+  for (const std::string& fact : trusted)
+    verdict += (&fact == trusted.data() ? "; trusts " : ", ") + fact;
+  const std::string line = source_line(step.location.get());
+  return fmt::format("{:>4}. {}{}{} ({})\n         {}\n      => {}\n", number, step.rule,
+                     line.empty() ? "" : " at ", line, verdict, claim_side(step.claim, 0),
+                     claim_side(step.claim, 1));
+}
+
+}  // namespace
+
+std::string source_line(const Location* location) {
+  if (!location) return "";
+  return location->origin.empty() ? location->place : location->origin;
+}
+
+std::string saving_sentence(const Outcome& outcome) {
+  const double before = outcome.optimized.cost_before, after = outcome.optimized.cost_after;
+  if (after >= before || after <= 0) {
+    return fmt::format("A call is predicted to take {}, and no saving.", duration_text(after));
+  }
+  return fmt::format("A call is predicted to take {} instead of {}: a saving of {} ({:.2f}x).",
+                     duration_text(after), duration_text(before), duration_text(before - after),
+                     before / after);
+}
+
+std::string stop_sentence(const Outcome& outcome) {
+  if (!outcome.was_optimized) return "No rule was applied.";
+  const egraph::Statistics& statistics = outcome.optimized.saturation;
+  const bool complete = statistics.stop_reason == egraph::StopReason::Saturated;
+  return fmt::format(
+      "Saturation stopped after {} iterations, at {} nodes in {} classes, because {} ({}).",
+      statistics.iterations.size(), statistics.nodes, statistics.classes,
+      complete ? "no rule had anything to add"
+               : "a budget ran out; this is the best program so far",
+      name(statistics.stop_reason));
+}
+
+std::string explain_text(const Outcome& outcome) {
+  const Optimized& optimized = outcome.optimized;
+  std::string text = optimized.steps.empty() ? "No rewrite was used.\n" : "";
+  for (size_t k = 0; k < optimized.steps.size(); ++k) {
+    text += step_text(k + 1, optimized.steps[k], optimized.proofs[k].trusted);
+  }
+  if (!optimized.left_out.empty()) text += "\nLeft out, because they could not be proved:\n";
+  for (size_t k = 0; k < optimized.left_out.size(); ++k)
+    text += step_text(k + 1, optimized.left_out[k], {});
+  return fmt::format("{}\n{}\n{}\n", text, saving_sentence(outcome), stop_sentence(outcome));
+}
+
+}  // namespace isoform::driver

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "driver/pipeline.h"
+
+namespace isoform::driver {
+
+/// Each rewrite with its place and verdict, then the predicted saving and why saturation stopped.
+std::string explain_text(const Outcome& outcome);
+
+/// One self-contained page, without scripts: the same, with the graphs, kernels and growth.
+std::string explain_html(std::string_view title, const ir::Program& input, const Outcome& outcome);
+
+/// Sentences that both forms use.
+std::string saving_sentence(const Outcome& outcome);
+std::string stop_sentence(const Outcome& outcome);
+/// The user's own line if the input gave it, or else the place in the input.
+std::string source_line(const Location* location);
+
+}  // namespace isoform::driver

@@ -1,0 +1,353 @@
+// The page of `isoform explain`. A graph is drawn as a commit log is, one op a row with its edges
+// in a gutter, which stays readable and searchable at any depth.
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "codegen/plan/estimate.h"
+#include "driver/explain.h"
+#include "driver/report.h"
+#include "ir/ops/ops.h"
+#include "support/error.h"
+
+namespace isoform::driver {
+namespace {
+
+constexpr std::string_view kPageStyle = R"(
+:root{color-scheme:light dark;--ink:#1d2430;--dim:#667085;--line:#d5dae2;--paper:#fff;--card:#f5f7fa;
+--accent:#2563eb;--good:#15803d;--bad:#b91c1c;--band0:#dbeafe;--band1:#fef3c7;--band2:#dcfce7}
+@media(prefers-color-scheme:dark){:root{--ink:#e4e8ef;--dim:#98a2b3;--line:#344054;--paper:#101828;
+--card:#1a2334;--accent:#6ea8fe;--good:#4ade80;--bad:#f87171;--band0:#1c3358;--band1:#40361a;--band2:#173a2a}}
+body{font:15px/1.5 system-ui,sans-serif;color:var(--ink);background:var(--paper);max-width:1360px;margin:0 auto;padding:24px}
+h1{font-size:24px;margin:0;overflow-wrap:anywhere}h2{font-size:18px;margin:36px 0 6px}h3{font-size:15px;margin:0 0 6px}
+p{margin:4px 0}.dim{color:var(--dim)}nav a{color:var(--accent);margin-right:14px}
+.cards,.pair{display:grid;gap:16px;margin-top:12px}.cards{grid-template-columns:repeat(auto-fit,minmax(180px,1fr))}
+.pair{grid-template-columns:repeat(auto-fit,minmax(min(480px,100%),1fr))}
+.cards div{background:var(--card);border-radius:8px;padding:12px 16px}.cards b{display:block;font-size:21px}
+.scroll{max-height:620px;overflow:auto;border:1px solid var(--line);border-radius:8px}
+table{border-collapse:collapse;width:100%}th{position:sticky;top:0;background:var(--card);text-align:left}
+td,th{padding:4px 10px;vertical-align:top;border-bottom:1px solid var(--line)}
+.number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}
+code,.graph text{font:12.5px ui-monospace,monospace}code{overflow-wrap:anywhere}
+.bar{height:12px;margin-top:5px;background:var(--accent);border-radius:2px}
+.proved{color:var(--good)}.unknown,.refuted{color:var(--bad)}
+svg{display:block}svg text{fill:var(--ink);font-size:12px}svg .dim{fill:var(--dim)}
+.graph path{fill:none;stroke:var(--dim)}.graph circle{fill:var(--accent)}
+.band0{fill:var(--band0)}.band1{fill:var(--band1)}.band2{fill:var(--band2)}
+)";
+
+constexpr int kRowHeight = 20, kLaneWidth = 9, kMostLanes = 14;
+
+std::string escaped(std::string_view text) {
+  std::string safe;
+  for (const char c : text) {
+    const bool special = std::string_view("&<>\"'").find(c) != text.npos;
+    safe += special ? fmt::format("&#{};", int{c}) : std::string(1, c);
+  }
+  return safe;
+}
+
+/// One kernel call, and the ops fused into it.
+struct FusedRegion {
+  std::string name;
+  double seconds = 0;
+  ir::Values ops;
+};
+
+/// Splats, weights and what is computed from them are shown within the rows that use them.
+ir::Values shown_ops(const ir::Program& program) {
+  const std::vector<bool> constant = ir::constant_nodes(program);
+  ir::Values shown;
+  for (ir::Value v = 0; v < program.size(); ++v) {
+    if (!constant[v]) shown.push_back(v);
+  }
+  return shown;
+}
+
+void count_runs(const codegen::Step& step, double times, std::map<int, double>& runs) {
+  if (step.kind == codegen::Step::Kind::Run) runs[step.kernel] += times;
+  for (const codegen::Steps& body : step.bodies) {
+    for (const codegen::Step& inner : body) count_runs(inner, times * step.trips, runs);
+  }
+}
+
+/// Each op goes with the first call that needs it; others may compute it again.
+std::vector<FusedRegion> fused_regions(const ir::Program& program,
+                                       const extract::Pricing& pricing) {
+  const codegen::Plan plan = codegen::make_plan(program, pricing.target, pricing.numerics);
+  const codegen::Estimate estimate = codegen::estimate(plan, pricing.rates);
+  std::map<int, double> all_runs;
+  for (const codegen::Step& step : plan.call.steps) count_runs(step, 1, all_runs);
+
+  std::vector<bool> placed = ir::constant_nodes(program);
+  std::fill_n(placed.begin(), program.argument_count(), true);
+  std::vector<FusedRegion> regions;
+  for (const codegen::Step& step : plan.call.steps) {
+    std::map<int, double> runs;
+    count_runs(step, 1, runs);
+    if (runs.empty()) continue;
+    FusedRegion& region = regions.emplace_back();
+    region.name = step.kind == codegen::Step::Kind::Run     ? plan.kernels[step.kernel].name
+                  : step.kind == codegen::Step::Kind::While ? "while"
+                                                            : "case";
+    for (const auto& [kernel, count] : runs) {
+      region.seconds += estimate.kernels[kernel] * count / std::max(all_runs[kernel], 1.0);
+    }
+    for (ir::Values pending = step.stores; !pending.empty();) {
+      const ir::Value v = pending.back();
+      pending.pop_back();
+      if (placed[v]) continue;
+      placed[v] = true;
+      region.ops.push_back(v);
+      pending.insert(pending.end(), program[v].operands.begin(), program[v].operands.end());
+    }
+    std::ranges::sort(region.ops);
+  }
+  return regions;
+}
+
+class GraphDrawing {
+ public:
+  GraphDrawing(const ir::Program& program, const std::vector<FusedRegion>& regions)
+      : program_(program), row_(program.size(), -1), constant_(ir::constant_nodes(program)) {
+    for (size_t k = 0; k < regions.size(); ++k) {
+      for (const ir::Value v : regions[k].ops) place_operands(v);
+      const size_t first = order_.size();
+      for (const ir::Value v : regions[k].ops) place(v);
+      if (order_.size() > first) bands_ += band(k, regions[k], first);
+    }
+    for (const ir::Value v : shown_ops(program)) {
+      if (program[v].is(ir::kArgument)) continue;
+      place_operands(v);
+      place(v);
+    }
+    for (const ir::Value v : shown_ops(program)) place(v);
+  }
+
+  std::string svg() const {
+    const std::vector<int> lane = lanes();
+    const int text_x = x(lane.empty() ? 0 : std::ranges::max(lane)) + 14;
+    std::string edges, rows;
+    for (const ir::Value v : order_) {
+      const int to_x = x(lane[v]), to_y = y(v);
+      for (const ir::Value from : program_[v].operands) {
+        if (constant_[from]) continue;
+        edges += fmt::format("M{0} {1}V{2}Q{0} {4} {3} {4}", x(lane[from]), y(from),
+                             to_y - kRowHeight / 2, to_x, to_y);
+      }
+      const Location* location = program_[v].location.get();
+      rows += fmt::format(
+          R"(<circle cx="{}" cy="{}" r="3"/><text x="{}" y="{}">{} <tspan class="dim">{}</tspan>)"
+          "<title>{}</title></text>\n",
+          to_x, to_y, text_x, to_y + 4, escaped(label(v)), program_[v].type.str(),
+          escaped(details(v) + source_line(location)));
+    }
+    return fmt::format(R"(<svg class="graph" width="100%" height="{}">{}<path d="{}"/>{}</svg>)",
+                       order_.size() * kRowHeight, bands_, edges, rows);
+  }
+
+ private:
+  static int x(int lane) { return 12 + std::min(lane, kMostLanes) * kLaneWidth; }
+  int y(ir::Value v) const { return row_[v] * kRowHeight + kRowHeight / 2; }
+
+  void place(ir::Value v) {
+    if (row_[v] >= 0) return;
+    row_[v] = static_cast<int>(order_.size());
+    order_.push_back(v);
+  }
+
+  /// An argument stands just above its first user, to keep its edge short.
+  void place_operands(ir::Value v) {
+    for (const ir::Value operand : program_[v].operands) {
+      if (program_[operand].is(ir::kArgument)) place(operand);
+    }
+  }
+
+  std::string band(size_t k, const FusedRegion& region, size_t first) const {
+    return fmt::format(R"(<rect class="band{}" y="{}" width="100%" height="{}"/>)"
+                       R"(<text class="dim" x="99%" y="{}" text-anchor="end">#{} {}</text>)",
+                       k % 3, first * kRowHeight + 1, (order_.size() - first) * kRowHeight - 2,
+                       first * kRowHeight + 14, k + 1, duration_text(region.seconds));
+  }
+
+  /// A value keeps its lane until its last use.
+  std::vector<int> lanes() const {
+    std::vector<int> last_use = row_, lane(program_.size()), busy_until;
+    for (const ir::Value v : order_) {
+      for (const ir::Value from : program_[v].operands)
+        last_use[from] = std::max(last_use[from], row_[v]);
+    }
+    for (const ir::Value v : order_) {
+      const auto free = std::ranges::find_if(busy_until, [&](int row) { return row <= row_[v]; });
+      lane[v] = static_cast<int>(free - busy_until.begin());
+      (free == busy_until.end() ? busy_until.emplace_back() : *free) = last_use[v];
+    }
+    return lane;
+  }
+
+  std::string operand_text(ir::Value v) const {
+    if (!constant_[v]) return fmt::format("%{}", row_[v]);
+    while (program_[v].is(ir::kBroadcastInDim)) v = program_[v].operands[0];
+    const ir::Node& node = program_[v];
+    return node.is(ir::kConstant) && node.type.rank() == 0 ? node.value().at(0).str() : "weights";
+  }
+
+  std::string label(ir::Value v) const {
+    constexpr size_t kShownOperands = 6;
+    const ir::Node& node = program_[v];
+    if (node.is(ir::kArgument))
+      return fmt::format("%{} = {}", row_[v], program_.argument_names()[v]);
+    std::string operands;
+    for (size_t k = 0; k < std::min(node.operands.size(), kShownOperands); ++k) {
+      operands += (k ? ", " : "") + operand_text(node.operands[k]);
+    }
+    const bool is_result = std::ranges::count(program_.results(), v) > 0;
+    return fmt::format("{}%{} = {}({}{})", is_result ? "return " : "", row_[v], node.op->name,
+                       operands, node.operands.size() > kShownOperands ? ", ..." : "");
+  }
+
+  std::string details(ir::Value v) const {
+    const ir::Node& node = program_[v];
+    std::string text;
+    for (size_t k = 0; k < node.op->attrs.size(); ++k) {
+      const ir::AttrSpec& spec = node.op->attrs[k];
+      if (spec.kind == ir::AttrKind::Regions) continue;
+      text += fmt::format("{} = {}\n", spec.name, ir::str(spec, node.attrs[k]));
+    }
+    return text;
+  }
+
+  const ir::Program& program_;
+  std::vector<int> row_;
+  std::vector<bool> constant_;
+  ir::Values order_;
+  std::string bands_;
+};
+
+std::string scrolling_table(std::string_view headings, const std::string& rows) {
+  return fmt::format(R"(<div class="scroll"><table><tr>{}</tr>{}</table></div>)", headings, rows);
+}
+
+std::string kernel_table(const ir::Program& program, const std::vector<FusedRegion>& regions) {
+  std::vector<size_t> order(regions.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](size_t k) { return regions[k].seconds; });
+  std::string rows;
+  for (const size_t k : order) {
+    const FusedRegion& region = regions[k];
+    rows += fmt::format(
+        R"(<tr><td class="number">#{}</td><td><code>{} <span class="dim">{}</span></code></td>)"
+        R"(<td class="number">{}</td><td width="25%"><div class="bar" style="width:{:.1f}%"></div></td></tr>)",
+        k + 1, escaped(region.name),
+        region.ops.empty() ? "" : program[region.ops.back()].type.str(),
+        duration_text(region.seconds),
+        100 * region.seconds / std::max(regions[order[0]].seconds, 1e-12));
+  }
+  return scrolling_table(R"(<th></th><th>Kernel</th><th class="number">Predicted</th><th></th>)",
+                         rows);
+}
+
+std::string growth_chart(const std::vector<egraph::Growth>& growth) {
+  if (growth.empty()) return "<p>No rule changed the e-graph.</p>";
+  constexpr double kLeft = 56, kTop = 16, kWidth = 480, kHeight = 200;
+  const int64_t most = std::ranges::max(growth, {}, &egraph::Growth::nodes).nodes;
+  const auto curve = [&](int64_t egraph::Growth::* series, std::string_view name,
+                         std::string_view colour) {
+    std::string points;
+    double y = 0;
+    for (size_t k = 0; k < growth.size(); ++k) {
+      y = kTop + kHeight * (1 - static_cast<double>(growth[k].*series) / most);
+      for (const size_t edge : {k, k + 1}) {
+        points += fmt::format("{:.1f},{:.1f} ", kLeft + kWidth * edge / growth.size(), y);
+      }
+    }
+    return fmt::format(
+        R"x(<polyline points="{0}" fill="none" stroke="var(--{1})" stroke-width="2"/>)x"
+        R"x(<text x="{2}" y="{3:.1f}" style="fill:var(--{1})">{4}</text>)x",
+        points, colour, kLeft + kWidth + 6, y + (name == "nodes" ? 0 : 12), name);
+  };
+  return fmt::format(
+      R"x(<svg viewBox="0 0 600 244"><path d="M{0} {1}V{2}H{3}" fill="none" stroke="var(--dim)"/>)x"
+      R"(<g text-anchor="end"><text x="{4}" y="{5}">{6}</text><text x="{4}" y="{2}">0</text>)"
+      R"(<text x="{3}" y="{7}">iteration {8}</text></g>{9}{10}</svg>)",
+      kLeft, kTop, kTop + kHeight, kLeft + kWidth, kLeft - 6, kTop + 4, most, kTop + kHeight + 18,
+      growth.size(), curve(&egraph::Growth::nodes, "nodes", "accent"),
+      curve(&egraph::Growth::classes, "classes", "good"));
+}
+
+std::string step_row(size_t number, const ir::Step& step) {
+  return fmt::format(
+      R"(<tr><td class="number">{0}</td><td><code>{1}<br>&rArr; {2}</code></td><td><code>{3}</code></td>)"
+      R"(<td class="{4}">{4}</td></tr>)",
+      number, escaped(claim_side(step.claim, 0)), escaped(claim_side(step.claim, 1)),
+      escaped(source_line(step.location.get())), verdict_name(step.verdict));
+}
+
+/// Grouped by rule, since a deep model uses each many times.
+std::string step_list(const std::vector<ir::Step>& steps) {
+  constexpr size_t kOpenUpTo = 12;
+  std::map<std::string, std::pair<int, std::string>> by_rule;
+  for (size_t k = 0; k < steps.size(); ++k) {
+    auto& [count, rows] = by_rule[steps[k].rule];
+    ++count;
+    rows += step_row(k + 1, steps[k]);
+  }
+  std::string html = steps.empty() ? "<p>None.</p>" : "";
+  for (const auto& [rule, group] : by_rule) {
+    html += fmt::format(
+        R"(<details{}><summary><code>{}</code> <span class="dim">&times; {}</span></summary>{}</details>)",
+        steps.size() <= kOpenUpTo ? " open" : "", escaped(rule), group.first,
+        scrolling_table(R"(<th></th><th width="65%">Rewrite</th><th>Source</th><th>Verdict</th>)",
+                        group.second));
+  }
+  return html;
+}
+
+}  // namespace
+
+std::string explain_html(std::string_view title, const ir::Program& input, const Outcome& outcome) {
+  const Optimized& optimized = outcome.optimized;
+  const ir::Program& output = optimized.program;
+  const std::vector<FusedRegion> regions = fused_regions(output, outcome.pricing);
+  const auto run_time_ops = [](const ir::Program& p) {
+    return shown_ops(p).size() - p.argument_count();
+  };
+  const std::string left_out =
+      optimized.left_out.empty()
+          ? ""
+          : "<h2>Left out, because they could not be proved</h2>" + step_list(optimized.left_out);
+  using fmt::arg;
+  return fmt::format(
+      fmt::runtime(R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}: isoform explain</title><style>{style}</style></head><body>
+<h1>{title}</h1><p>{saving}</p>
+<nav><a href="#graphs">Graphs</a><a href="#kernels">Kernels</a><a href="#growth">E-graph</a><a href="#steps">Steps</a></nav>
+<div class="cards"><div><b>{before} &rarr; {after}</b>predicted for a call on {cpu}</div>
+<div><b>{ops_before} &rarr; {ops_after}</b>ops at run time</div><div><b>{kernel_count}</b>kernel calls</div>
+<div><b>{proved} of {step_count}</b>steps proved</div></div>
+<h2 id="graphs">Graphs</h2>
+<p class="dim">One op a row; point at one for its attributes and source line. Each coloured band is fused into one kernel.</p>
+<div class="pair"><div><h3>Before</h3><div class="scroll">{graph_before}</div></div>
+<div><h3>After</h3><div class="scroll">{graph_after}</div></div></div>
+<div class="pair"><div><h2 id="kernels">Cost by kernel</h2>{kernels}</div>
+<div><h2 id="growth">E-graph growth</h2><p>{stop}</p>{growth}</div></div>
+<h2 id="steps">Steps</h2>{steps}{left_out}
+</body></html>
+)"),
+      arg("title", escaped(title)), arg("style", kPageStyle),
+      arg("saving", saving_sentence(outcome)), arg("before", duration_text(optimized.cost_before)),
+      arg("after", duration_text(optimized.cost_after)), arg("cpu", outcome.pricing.target.cpu),
+      arg("ops_before", run_time_ops(input)), arg("ops_after", run_time_ops(output)),
+      arg("kernel_count", regions.size()),
+      arg("proved", std::ranges::count(optimized.steps, ir::Verdict::Proved, &ir::Step::verdict)),
+      arg("step_count", optimized.steps.size()), arg("graph_before", GraphDrawing(input, {}).svg()),
+      arg("graph_after", GraphDrawing(output, regions).svg()),
+      arg("kernels", kernel_table(output, regions)), arg("stop", stop_sentence(outcome)),
+      arg("growth", growth_chart(optimized.saturation.iterations)),
+      arg("steps", step_list(optimized.steps)), arg("left_out", left_out));
+}
+
+}  // namespace isoform::driver

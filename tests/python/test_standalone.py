@@ -1,0 +1,169 @@
+"""Kernels compiled ahead of time, used from C."""
+
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from programs import AFFINE, ROOT, B, W, X, Y, lowered, unary
+
+import isoform
+
+C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I."]
+
+# Reads the arguments from standard input, and writes the results to standard output.
+FILTER = """
+#include <stdio.h>
+#include <stdlib.h>
+#include "k.h"
+static void backwards(void* user, isoform_task task, void* closure, int64_t count) {
+  (void)user;
+  while (count--) task(closure, count);
+}
+int main(void) {
+  const void* in[K_ARGUMENT_COUNT];
+  void* out[K_RESULT_COUNT];
+  char* memory = malloc(K_WORKSPACE_BYTES + ISOFORM_WORKSPACE_ALIGNMENT);
+  isoform_context context = {memory + -(uintptr_t)memory % ISOFORM_WORKSPACE_ALIGNMENT, backwards, 0};
+  for (int i = 0; i < K_ARGUMENT_COUNT; ++i) {
+    void* array = malloc(k_arguments[i].bytes);
+    if (fread(array, k_arguments[i].bytes, 1, stdin) != 1) return 100;
+    in[i] = array;
+  }
+  for (int i = 0; i < K_RESULT_COUNT; ++i) out[i] = malloc(k_results[i].bytes);
+  int status = k_call(in, out, &context);
+  for (int i = 0; i < K_RESULT_COUNT; ++i) fwrite(out[i], k_results[i].bytes, 1, stdout);
+  return k_interface_version == ISOFORM_INTERFACE_VERSION ? status : 101;
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "filter.c").write_text(FILTER)
+    return tmp_path
+
+
+def run_filter(kernel, arguments, compiler=("cc",), emulator=(), status=0):
+    subprocess.run([*compiler, *C99, "filter.c", kernel, "-lm", "-o", "filter"], check=True)
+    data = b"".join(np.ascontiguousarray(a).tobytes() for a in arguments)
+    done = subprocess.run([*emulator, "./filter"], input=data, capture_output=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    return np.frombuffer(done.stdout, np.float32)
+
+
+@pytest.fixture(scope="module")
+def layer():
+    def function(x, w):
+        y = jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+        y = jax.nn.softmax(y.reshape(-1, 19)) @ w.reshape(-1, 19).T
+        return (
+            jnp.tanh(y.T) + y.T.astype(jnp.float16).astype(jnp.bfloat16).astype(jnp.float32) * 1e-4
+        )
+
+    random = np.random.default_rng(0)
+    arguments = [random.standard_normal(s, np.float32) for s in [(1, 13, 11, 5), (3, 3, 5, 19)]]
+    return lowered(function, *arguments).as_text(), arguments, np.ravel(function(*arguments))
+
+
+def test_squeezenet_from_c_needs_no_compiler_at_run_time(cli):
+    sys.path.insert(0, str(ROOT / "bench"))
+    from onnx_workloads import zoo_model
+
+    model = zoo_model("squeezenet")
+    cli("compile", model.path, "-o", "k.so", "--threads", "3")
+    (expected,) = onnxruntime.InferenceSession(model.path).run(None, model.inputs)
+    got = run_filter("./k.so", model.inputs.values())
+    assert_allclose(got, expected.ravel(), atol=2e-4 * np.abs(expected).max())
+    libraries = subprocess.check_output(["ldd", "filter"], text=True).lower()
+    assert "k.so" in libraries and not any(
+        n in libraries for n in ("llvm", "z3", "libisoform", "c++")
+    )
+
+
+@pytest.mark.parametrize("cpu", ["generic", "neoverse-n1"])
+def test_aarch64_runs_under_qemu(cli, layer, cpu):
+    text, arguments, expected = layer
+    cli("compile", "-", "-o", "k.o", "--target", "aarch64-linux-gnu", "--cpu", cpu, input=text)
+    compiler = ("aarch64-linux-gnu-gcc", "-static")
+    assert_allclose(run_filter("k.o", arguments, compiler, ["qemu-aarch64"]), expected, atol=1e-4)
+    if cpu != "generic":
+        run_filter("k.o", arguments, compiler, ["qemu-aarch64", "-cpu", "cortex-a53"], status=1)
+
+
+def test_an_old_cpu_runs_baseline_code_and_refuses_newer(cli, layer):
+    text, arguments, expected = layer
+    old = ["qemu-x86_64", "-cpu", "qemu64"]
+    cli("compile", "-", "-o", "k.o", "--cpu", "x86-64", input=text)
+    assert_allclose(run_filter("k.o", arguments, emulator=old), expected, atol=1e-4)
+    cli("compile", "-", "-o", "k.o", "--cpu", "haswell", input=text)
+    run_filter("k.o", arguments, emulator=old, status=1)
+
+
+def test_loading_a_kernel_for_another_machine_is_an_error(cli):
+    # No CPU has both AMD's XOP and AVX-512.
+    refusals = []
+    for cpu in ("bdver2", "skylake-avx512"):
+        cli("compile", "-", "-o", f"{cpu}.so", "--cpu", cpu, input=AFFINE)
+        refusals.append(cli("run", f"{cpu}.so", "--random", status=None))
+    assert any(done.returncode == 1 and "this CPU lacks" in done.stderr for done in refusals)
+    cli("compile", "-", "-o", "arm.so", "--target", "aarch64-linux-gnu", input=AFFINE)
+    assert (
+        "not a shared library for this machine" in cli("run", "arm.so", "--random", status=1).stderr
+    )
+
+
+def test_two_kernels_link_into_one_program(cli, folder):
+    cli("compile", "-", "-o", "first.o", input=unary("negate", "3xf32"))
+    cli("compile", "-", "-o", "2nd-one.s", input=unary("abs", "3xf32"))
+    cli("compile", "-", "-o", "2nd-one.o", input=unary("abs", "3xf32"))
+    (folder / "both.c").write_text("""#include "first.h"\n#include "2nd-one.h"
+        int main(void) {
+          float x[] = {1, -2, 3}, y[3], z[3];
+          if (first_run(x, y, NULL) || kernel_2nd_one_run(y, z, NULL)) return 1;
+          return !(y[2] == -3 && z[1] == 2 && z[2] == 3);
+        }""")
+    for second in ("2nd-one.o", "2nd-one.s"):
+        subprocess.run(["cc", *C99, "both.c", "first.o", second, "-o", "both"], check=True)
+        subprocess.run(["./both"], check=True)
+
+
+def test_names_stay_text_in_the_header(cli, folder):
+    names = ['*/ "\n#error no??/\\ é', "int"]
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]> g (float a, float b) => (float y) { y = Sub(a, b) }'
+    )
+    for k, name in enumerate(names):
+        model.graph.input[k].name = model.graph.node[0].input[k] = name
+    onnx.save(model, "m.onnx")
+    cli("compile", "m.onnx", "-o", "k.o")
+    source = (
+        '#include <stdio.h>\n#include "k.h"\nint main(void) { fputs(k_arguments[0].name, stdout); }'
+    )
+    (folder / "names.c").write_text(source)
+    subprocess.run(["cc", *C99, "names.c", "-o", "names"], check=True)
+    assert subprocess.check_output(["./names"]).decode() == names[0]
+
+
+def test_a_library_runs_from_the_command_and_python_under_any_name(cli, folder):
+    cli("compile", "-", "-o", "k.so", input=AFFINE)
+    (folder / "k.so").rename("renamed.so")
+    np.savez("in.npz", in0=X, in1=W, in2=B)
+    cli("run", "renamed.so", "in.npz", "-o", "out.npz")
+    assert_array_equal(np.load("out.npz")["out0"], Y)
+    assert_array_equal(isoform.load("renamed.so")(X, W, B), Y)
+
+
+def test_llvm_ir_is_the_same_each_time(cli, folder):
+    texts = []
+    for _ in range(2):
+        cli("compile", "-", "-o", "k.ll", input=AFFINE)
+        texts.append((folder / "k.ll").read_text())
+    assert texts[0] == texts[1] and "define i32 @k_call(" in texts[0]
