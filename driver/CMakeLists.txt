@@ -22,3 +22,4 @@ add_executable(isoform ${commands})
 target_link_libraries(isoform PRIVATE isoform_driver CLI11::CLI11)
 isoform_compile_options(isoform)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Slow to optimize.
+target_link_options(isoform PRIVATE -Wl,--unresolved-symbols=ignore-all -Wl,-z,lazy)
