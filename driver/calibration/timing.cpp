@@ -1,6 +1,7 @@
 #include "driver/calibration/timing.h"
 
 #include <algorithm>
+#include <ctime>
 #include <limits>
 
 #include "driver/compare.h"
@@ -11,7 +12,14 @@ namespace {
 
 constexpr int kLeastTrials = 4;
 /// Long enough that reading the clock does not count.
-constexpr double kLeastTrialSeconds = 20e-6;
+constexpr double kLeastTrialSeconds = 100e-6;
+
+/// It stands still while the thread waits for a CPU.
+double thread_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
+}
 
 }  // namespace
 
@@ -20,7 +28,7 @@ TimedProgram::TimedProgram(const ir::Program& program, const ir::Target& target,
     : TimedProgram(program, codegen::compile(program, target, options)) {}
 
 TimedProgram::TimedProgram(const ir::Program& program, const codegen::Compiled& compiled)
-    : executable_(compiled), kernels_(compiled.kernels) {
+    : executable_(compiled), is_threaded_(compiled.target.threads > 1), kernels_(compiled.kernels) {
   for (const ir::Type& type : program.argument_types()) {
     arguments_.push_back(arrays_.emplace_back(random_tensor(type, arrays_.size())).data());
   }
@@ -33,12 +41,17 @@ double TimedProgram::seconds(double budget) const {
   double least = std::numeric_limits<double>::infinity();
   int calls = 1;
   const Stopwatch all;
-  for (int trial = 0; trial < kLeastTrials || all.seconds() < budget; ++trial) {
-    const Stopwatch batch;
+  const auto now = [&] { return is_threaded_ ? all.seconds() : thread_seconds(); };
+  for (int trial = 0; trial < kLeastTrials || all.seconds() < budget;) {
+    const double start = now();
     for (int k = 0; k < calls; ++k) call();
-    const double seconds = batch.seconds();
-    least = std::min(least, seconds / calls);
-    if (seconds < kLeastTrialSeconds) calls *= 2;
+    const double seconds = now() - start;
+    if (seconds < kLeastTrialSeconds) {
+      calls *= 2;
+    } else {
+      least = std::min(least, seconds / calls);
+      ++trial;
+    }
   }
   return least;
 }
