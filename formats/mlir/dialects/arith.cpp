@@ -226,9 +226,7 @@ Results read_bitcast(Site& s) {
   const Term x = s.only_operand();
   if (ir::bit_width(x.element()) != ir::bit_width(s.result_element()))
     fail("{} needs types of one width", s.op.name);
-  // A value that is only passed through a signless type keeps its node.
-  const ir::Node& node = s.b[x.value()];
-  return (node.is(ir::kBitcastConvert) ? Term(s.b, node.operands[0]) : x).as(s.result_element());
+  return x.as(s.result_element());
 }
 
 /// affine.apply, and by variant affine.min and affine.max.
