@@ -178,9 +178,9 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
     return blocks_of(count, parts == 1 ? 1 : blocks_of(parts, shares) * shares);
   };
 
-  const bool streams = c.form == Form::Outer && c.summed.size() == 1 && c.guard.empty() &&
-                       step * bytes > 4 * kCacheLine && step > c.tile.columns &&
-                       step * bytes * depth_of(c) > target.l1_bytes &&
+  const bool is_far = c.form == Form::Outer && step * bytes > 4 * kCacheLine && step > c.tile.columns;
+ const bool streams = is_far && c.summed.size() == 1 && c.guard.empty() &&
+                       panel_bytes > target.l1_bytes / 4 &&
                        (!rows_share_b || rows <= kMaxStreamedRows);
   if (streams) {
     constexpr int64_t kWaitingBytes = 32 << 10;  // They are on the stack.
@@ -191,7 +191,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
     return;
   }
   // The second level holds this block and the next, and what passes through meanwhile.
-  c.block_panels = evenly(panels, target.l2_bytes / 4 / panel_bytes);
+  c.block_panels = is_far ? 1 : evenly(panels, target.l2_bytes / 4 / panel_bytes);
   const bool is_packed = c.form == Form::Outer && step == c.tile.columns;
   // With many rows, the first tile's wait for memory does not matter.
   constexpr int64_t kMaxPrefetchingTiles = 48;

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "codegen/plan/contraction.h"
+#include "codegen/plan/pieces.h"
 #include "codegen/plan/product.h"
 
 namespace isoform::codegen {
@@ -347,7 +348,8 @@ class OperandPlanner {
 
 std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
                                     const ir::Target& target) {
-  std::optional<Product> product = find_product(nest, 0);
+  nest = merge_loops(std::move(nest), {});
+ std::optional<Product> product = find_product(nest, 0);
   // A guard may be all that keeps a factor's reads in range, so it could not be copied.
   if (!product || !product->guard.empty() || orientations(*product).empty() || suits_plain_loops(*product, target)) return {};
   return OperandPlanner(nest, std::move(*product), buffers, target).plan();
