@@ -178,8 +178,9 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
     return blocks_of(count, parts == 1 ? 1 : blocks_of(parts, shares) * shares);
   };
 
-  const bool is_far = c.form == Form::Outer && step * bytes > 4 * kCacheLine && step > c.tile.columns;
- const bool streams = is_far && c.summed.size() == 1 && c.guard.empty() &&
+  const bool is_far =
+      c.form == Form::Outer && step * bytes > 4 * kCacheLine && step > c.tile.columns;
+  const bool streams = is_far && c.summed.size() == 1 && c.guard.empty() &&
                        panel_bytes > target.l1_bytes / 4 &&
                        (!rows_share_b || rows <= kMaxStreamedRows);
   if (streams) {
@@ -205,7 +206,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
 
 bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) {
   const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
-  if (!product || suits_plain_loops(*product, target)) return false;
+  if (!product || plain_vector_dim(*product, {}, target)) return false;
   const std::optional<Arrangement> arrangement = cheapest_arrangement(nest, *product, target);
   if (!arrangement) return false;
 

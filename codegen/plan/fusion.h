@@ -42,6 +42,8 @@ class Fusion {
   bool is_constant(ir::Value v) const { return facts_[v].is_constant; }
   /// Its shape, with a 1 for each axis along which it does not vary.
   const ir::Ints& stored_shape(ir::Value v) const { return facts_[v].shape; }
+  /// Whether it must lie in row-major order, for the caller or for an op that is not fused.
+  bool must_be_dense(ir::Value v) const { return facts_[v].is_result || facts_[v].needs_home; }
   /// The last node whose stage reads `v`; past all nodes if `v` is a result.
   ir::Value last_reader(ir::Value v) const { return facts_[v].last_reader; }
   const ir::Values& riders(ir::Value root) const { return facts_[root].riders; }

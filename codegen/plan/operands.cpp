@@ -118,6 +118,15 @@ class OperandPlanner {
       : nest_(nest), product_(std::move(product)), buffers_(buffers), target_(target) {}
 
   std::vector<Stage> plan() {
+    if (const auto dim = plain_vector_dim(product_, {is_constant(0), is_constant(1)}, target_)) {
+      for (const int factor : {0, 1}) {
+        if (pace(product_.factors[factor], *dim) == 1) continue;
+        const DimSet others = product_.dims(factor) & ~dim_bit(*dim);
+        const ir::Ints order = ir::join(product_.among(others, 0, product_.rank()), {*dim});
+        copy(factor, layout_along(product_, factor, order));
+      }
+      return std::move(stages_);
+    }
     for (const int factor : {0, 1}) {
       if (product_.even_read(factor) || is_constant(factor)) continue;
       if (const CopyLayout layout = plain_layout(product_, factor); layout.has_windows) {
@@ -349,9 +358,9 @@ class OperandPlanner {
 std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
                                     const ir::Target& target) {
   nest = merge_loops(std::move(nest), {});
- std::optional<Product> product = find_product(nest, 0);
+  std::optional<Product> product = find_product(nest, 0);
   // A guard may be all that keeps a factor's reads in range, so it could not be copied.
-  if (!product || !product->guard.empty() || orientations(*product).empty() || suits_plain_loops(*product, target)) return {};
+  if (!product || !product->guard.empty() || orientations(*product).empty()) return {};
   return OperandPlanner(nest, std::move(*product), buffers, target).plan();
 }
 

@@ -32,8 +32,6 @@ int64_t pace(const Expr& factor, int64_t dim) {
   return 0;
 }
 
-
-
 ir::Ints Product::among(DimSet set, int first, int end) const {
   ir::Ints found;
   for (int dim = first; dim < end; ++dim) {
@@ -144,13 +142,20 @@ std::vector<Orientation> orientations(const Product& product) {
   return found;
 }
 
-bool suits_plain_loops(const Product& product, const ir::Target& target) {
+std::optional<int> plain_vector_dim(const Product& product, const std::array<bool, 2>& is_movable,
+                                    const ir::Target& target) {
   const int lanes = target.vector_bytes / ir::byte_size(product.type());
   const auto is_contiguous = [&](int64_t dim) {
-    return 2 * product.sizes[dim] >= lanes && pace(product.factors[0], dim) == 1 && pace(product.factors[1], dim) == 1;
+    return 2 * product.sizes[dim] >= lanes &&
+           (is_movable[0] || pace(product.factors[0], dim) == 1) &&
+           (is_movable[1] || pace(product.factors[1], dim) == 1);
   };
-  const int64_t least_reuse = std::min(product.points(product.loops(~product.dims(0))), product.points(product.loops(~product.dims(1))));
-  return least_reuse < 4 && std::ranges::any_of(product.loops(), is_contiguous);
+  const int64_t least_reuse = std::min(product.points(product.loops(~product.dims(0))),
+                                       product.points(product.loops(~product.dims(1))));
+  const ir::Ints shared = product.loops(product.dims(0) & product.dims(1));
+  const auto found = std::ranges::find_if(shared, is_contiguous);
+  if (least_reuse >= 4 || found == shared.end()) return std::nullopt;
+  return static_cast<int>(*found);
 }
 
 double scatter_slots(const Nest& nest, const Product& product, int dim) {

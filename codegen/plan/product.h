@@ -74,9 +74,11 @@ struct Orientation {
 
 std::vector<Orientation> orientations(const Product& product);
 
-/// Whether both factors are contiguous along one of the nest's loops, and one of them has no long
-/// loop of its own to make a tile with, as in a depthwise convolution.
-bool suits_plain_loops(const Product& product, const ir::Target& target);
+/// If a factor has no long loop of its own to make a tile with, as in a depthwise convolution: a
+/// loop along which both factors are contiguous, or are free to be made so. Plain loops serve that
+/// best.
+std::optional<int> plain_vector_dim(const Product& product, const std::array<bool, 2>& is_movable,
+                                    const ir::Target& target);
 
 /// The slots spent on what the nest reads and writes lane by lane, with vectors along `dim`.
 double scatter_slots(const Nest& nest, const Product& product, int dim);
