@@ -43,6 +43,8 @@ Command run_command();
 Command partition_command();
 Command compile_command();
 Command explain_command();
+Command prove_command();
+Command affine_command();
 Command saturate_command();
 Command extract_command();
 Command bench_command();

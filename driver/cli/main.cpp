@@ -34,9 +34,9 @@ void on_interrupt(int) {
 
 std::vector<Command> all_commands() {
   return {
-      opt_command(),     run_command(),     partition_command(),
-      compile_command(), explain_command(), saturate_command(),
-      extract_command(), bench_command(),   calibrate_command(),
+      opt_command(),     run_command(),   partition_command(), compile_command(),
+      explain_command(), prove_command(), affine_command(),    saturate_command(),
+      extract_command(), bench_command(), calibrate_command(),
   };
 }
 

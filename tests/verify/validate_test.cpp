@@ -104,7 +104,7 @@ TEST(Validate, RangesTellTheZerosApart) {
 
 TEST(Validate, ContractionsRegroupOnlyWhenRelaxed) {
   Claim c;
-  const Value a = c.input({64, 96}), b = c.input({96, 96}), d = c.input({96, 96});
+  const Value a = c.input({4, 6}), b = c.input({6, 6}), d = c.input({6, 6});
   const Value left = c.matmul(c.matmul(a, b), d), right = c.matmul(a, c.matmul(b, d));
   EXPECT_VERDICT(Proved, left, right, Relaxed);
   EXPECT_NE(c.check(left, right, Strict).verdict, Verdict::Proved);

@@ -52,9 +52,12 @@ z3::expr float_less(const Encoded& a, const Encoded& b) {
 
 class ScalarEncoder {
  public:
-  explicit ScalarEncoder(const Lemma& lemma) : lemma_(lemma), query_(kSteps), c_(query_.context) {
+  ScalarEncoder(const Lemma& lemma, bool builds_dividers)
+      : lemma_(lemma), builds_dividers_(builds_dividers), query_(kSteps), c_(query_.context) {
     for (const ElementType type : lemma.variables) variables_.push_back(fresh(type));
   }
+
+  bool has_division() const { return has_division_; }
 
   LemmaResult solve() {
     for (const Expr& fact : lemma_.facts) require(is_set(encode(fact)));
@@ -251,7 +254,11 @@ class ScalarEncoder {
     trusted_ |= kMathFunctions;
     const auto exponent_is = [&](int n) { return args[1].finite() && args[1].value == n; };
     Encoded result = opaque(e, args);
-    if (is_relaxed_) result = either(exponent_is(2), product(e->type, args[0], args[0]), result);
+    if (is_relaxed_) {
+      const Encoded square = product(e->type, args[0], args[0]);
+      result = either(exponent_is(2), square,
+                      either(exponent_is(3), product(e->type, square, args[0]), result));
+    }
     return either(exponent_is(0), number(e->type, 1), either(exponent_is(1), args[0], result));
   }
 
@@ -356,17 +363,36 @@ class ScalarEncoder {
     return word(ir::is_signed(from) ? z3::sext(a.value, extra) : z3::zext(a.value, extra));
   }
 
-  /// XLA's results: x / 0 has every bit set, and x % 0 is x.
-  Encoded divide_words(const Expr& e, const z3::expr& a, const z3::expr& b) {
-    const bool is_signed = ir::is_signed(e->type);
-    const z3::expr zero = c_.bv_val(0, a.get_sort().bv_size());
+  /// XLA's results: x / 0 has every bit set, and x % 0 is x. A wide divider is a large circuit
+  /// that hides the easy cases, so those are spelled out, and at first they are all that is known.
+  Encoded divide_words(const Expr& e, const std::vector<Encoded>& args) {
+    const z3::expr &a = args[0].value, &b = args[1].value;
+    const int width = ir::bit_width(e->type);
+    const bool is_signed = ir::is_signed(e->type), is_quotient = e->op == ScalarOp::Divide;
     const auto size = [&](const z3::expr& x) { return is_signed ? z3::ite(x < 0, -x, x) : x; };
-    if (e->op == ScalarOp::Divide)
-      return word(z3::ite(b == 0, ~zero, is_signed ? a / b : z3::udiv(a, b)));
-    // These follow from the definition, but a wide divider circuit hides them from the solver.
-    const z3::expr rest = is_signed ? z3::srem(a, b) : z3::urem(a, b);
-    require(b == 0 || z3::ult(size(rest), size(b)));
-    return word(z3::ite(b == 0 || z3::ult(size(a), size(b)), a, rest));
+    has_division_ = true;
+    const z3::expr zero = c_.bv_val(0, width), result = opaque(e, args).value;
+    if (builds_dividers_ && is_quotient)
+      require(b == 0 || result == (is_signed ? a / b : z3::udiv(a, b)));
+    if (builds_dividers_ && !is_quotient)
+      require(b == 0 || result == (is_signed ? z3::srem(a, b) : z3::urem(a, b)));
+    require(z3::implies(b == 0, result == (is_quotient ? ~zero : a)));
+    require(z3::implies(b == 1, result == (is_quotient ? a : zero)));
+    require(z3::implies(z3::ult(size(a), size(b)), result == (is_quotient ? zero : a)));
+    if (!is_quotient) require(b == 0 || z3::ult(size(result), size(b)));
+    for (int shift = 1; shift < width - (is_signed ? 1 : 0); ++shift) {
+      const z3::expr power = c_.bv_val(uint64_t{1} << shift, width);
+      require(z3::implies(b == power && (is_signed ? a >= 0 : !no()),
+                          result == (is_quotient ? z3::lshr(a, shift) : a & (power - 1))));
+    }
+    return word(result);
+  }
+
+  static z3::expr count_ones(const z3::expr& bits) {
+    const unsigned width = bits.get_sort().bv_size();
+    if (width == 1) return bits;
+    return z3::zext(count_ones(bits.extract(width - 1, width / 2)), 1) +
+           z3::zext(count_ones(bits.extract(width / 2 - 1, 0)), 1);
   }
 
   Encoded apply_to_words(const Expr& e, const std::vector<Encoded>& args) {
@@ -387,7 +413,11 @@ class ScalarEncoder {
         return word(a * b);
       case ScalarOp::Divide:
       case ScalarOp::Remainder:
-        return divide_words(e, a, b);
+        return divide_words(e, args);
+      case ScalarOp::Popcnt: {
+        const z3::expr ones = count_ones(a);
+        return word(z3::zext(ones, ir::bit_width(type) - ones.get_sort().bv_size()));
+      }
       case ScalarOp::Maximum:
         return word(z3::ite(less(a, b), b, a));
       case ScalarOp::Minimum:
@@ -443,6 +473,8 @@ class ScalarEncoder {
   }
 
   const Lemma& lemma_;
+  bool builds_dividers_;
+  bool has_division_ = false;
   Query query_;
   z3::context& c_;
   bool is_relaxed_ = false;
@@ -457,6 +489,11 @@ class ScalarEncoder {
 
 }  // namespace
 
-LemmaResult solve(const Lemma& lemma) { return ScalarEncoder(lemma).solve(); }
+LemmaResult solve(const Lemma& lemma) {
+  ScalarEncoder quick(lemma, false);
+  LemmaResult result = quick.solve();
+  if (result.verdict == ir::Verdict::Proved || !quick.has_division()) return result;
+  return ScalarEncoder(lemma, true).solve();
+}
 
 }  // namespace isoform::verify

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -24,6 +26,9 @@ struct Premises {
   Condition sizes;                   ///< Over symbols.
   std::vector<ir::Expr> facts;       ///< True i1 scalars.
   std::vector<SourceFacts> sources;  ///< By a Read's source; those past the list have none.
+  /// A rule's own maps between the two sides' summation indices. They give nothing for an index of
+  /// the wrong length.
+  std::function<std::optional<ir::Affines>(const ir::Affines&)> to_right, to_left;
 };
 
 bool has_one_float_type(std::vector<ElementType> types);

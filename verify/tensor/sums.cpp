@@ -163,6 +163,15 @@ class Matcher {
     return true;
   }
 
+  bool merge_by_given_maps(const Part& left, const Part& right, std::vector<Part>& rest) {
+    const Premises& premises = equality_.premises();
+    if (!premises.to_right || !premises.to_left) return false;
+    const auto there = premises.to_right(left.summand.own_dims());
+    const auto back = premises.to_left(right.summand.own_dims());
+    return there && there->size() == right.summand.sizes.size() && back &&
+           back->size() == left.summand.sizes.size() && merge(left, right, *there, *back, rest);
+  }
+
   /// Tries each pairing of factors that read the same tensors.
   bool merge(const Part& a, Part b, std::vector<Part>& rest) {
     constexpr size_t kMostFactors = 5;
@@ -178,6 +187,7 @@ class Matcher {
       const Affines there = guess_map(a.summand, b.summand), back = guess_map(b.summand, a.summand);
       if (merge(a, b, there, back, rest)) return true;
       if (is_same_box && there != own && merge(a, b, own, own, rest)) return true;
+      if (merge_by_given_maps(a, b, rest) || merge_by_given_maps(b, a, rest)) return true;
     } while (order.size() <= kMostFactors && std::ranges::next_permutation(order).found);
     return false;
   }

@@ -1,0 +1,110 @@
+#include "verify/prove.h"
+
+#include <algorithm>
+#include <memory>
+#include <nlohmann/json.hpp>
+
+#include "driver/cli/command.h"
+#include "rules/dsl/rule.h"
+#include "support/error.h"
+#include "support/file.h"
+
+namespace isoform::cli {
+namespace {
+
+struct ProveFlags {
+  std::vector<std::string> files, names;
+  bool json = false, thorough = false;
+};
+
+std::vector<rules::Rule> selected_rules(const ProveFlags& flags) {
+  std::vector<rules::Rule> all;
+  if (flags.files.empty()) all.assign(rules::library().begin(), rules::library().end());
+  for (const std::string& path : flags.files) {
+    const std::vector<rules::Rule> more =
+        rules::parse_rules(Source(path, read_file(path == "-" ? "/dev/stdin" : path)));
+    if (more.empty()) fail("{} holds no rule", path);
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  for (const std::string& name : flags.names) {
+    if (std::ranges::count(all, name, &rules::Rule::identity) == 0)
+      fail("no rule is named '{}'", name);
+  }
+  std::erase_if(all, [&](const rules::Rule& rule) {
+    return !flags.names.empty() && std::ranges::count(flags.names, rule.identity()) == 0;
+  });
+  return all;
+}
+
+std::string_view verdict_name(ir::Verdict verdict) {
+  return verdict == ir::Verdict::Proved    ? "proved"
+         : verdict == ir::Verdict::Refuted ? "refuted"
+                                           : "unknown";
+}
+
+nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof& proof) {
+  nlohmann::ordered_json entry{
+      {"rule", rule.name},
+      {"verdict", verdict_name(proof.verdict)},
+      {"numerics", rule.numerics == Numerics::Strict ? "strict" : "relaxed"},
+      {"file", rule.source->name()},
+      {"comment", rule.comment}};
+  if (proof.verdict == ir::Verdict::Proved) {
+    entry["scope"] = proof.scope;
+    entry["trusted"] = proof.trusted;
+  } else {
+    entry[proof.verdict == ir::Verdict::Refuted ? "counterexample" : "reason"] = proof.detail;
+  }
+  return entry;
+}
+
+std::string as_text(const rules::Rule& rule, const verify::RuleProof& proof) {
+  std::string text = fmt::format("{:8}{}", verdict_name(proof.verdict), rule.name);
+  if (proof.verdict == ir::Verdict::Proved) text += ": " + proof.scope;
+  for (const std::string& fact : proof.trusted) {
+    text += (fact == proof.trusted.front() ? " (trusts " : ", ") + fact +
+            (fact == proof.trusted.back() ? ")" : "");
+  }
+  if (proof.detail.empty()) return text + "\n";
+  for (const char c : "\n" + proof.detail) text += c == '\n' ? "\n    " : std::string(1, c);
+  return text + "\n";
+}
+
+void prove(const ProveFlags& flags) {
+  const std::vector<rules::Rule> all = selected_rules(flags);
+  const bool is_quick = flags.files.empty() && !flags.thorough;
+  nlohmann::ordered_json entries = nlohmann::ordered_json::array();
+  int refuted = 0, unknown = 0;
+  for (const rules::Rule& rule : all) {
+    const verify::RuleProof proof =
+        verify::prove(rule, is_quick ? verify::Effort::Quick : verify::Effort::Thorough);
+    refuted += proof.verdict == ir::Verdict::Refuted;
+    unknown += proof.verdict == ir::Verdict::Unknown;
+    entries.push_back(as_json(rule, proof));
+    if (!flags.json) write_output("", as_text(rule, proof));
+    std::fflush(stdout);
+  }
+  if (flags.json)
+    write_output("", entries.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  if (refuted + unknown > 0) {
+    throw CheckFailed(fmt::format("{} proved, {} refuted, {} unknown",
+                                  all.size() - refuted - unknown, refuted, unknown));
+  }
+  if (!flags.json) write_output("", fmt::format("{} proved\n", all.size()));
+}
+
+}  // namespace
+
+Command prove_command() {
+  const auto flags = std::make_shared<ProveFlags>();
+  return {"prove",
+          "Proves rules, or finds counterexamples to them",
+          {{"FILE", &flags->files, "Rule files; the built-in rules by default"},
+           {"--rule", &flags->names, "Proves only the rule of this name"},
+           {"--thorough", &flags->thorough,
+            "Goes to higher ranks for the built-in rules, as for files"},
+           {"--json", &flags->json, "Prints a list of {rule, verdict, ...}"}},
+          [flags] { prove(*flags); }};
+}
+
+}  // namespace isoform::cli

@@ -1,0 +1,105 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+
+
+def prove(cli, text, status):
+    (entry,) = json.loads(cli("prove", "-", "--json", input=text, status=status).stdout)
+    return entry
+
+
+@pytest.fixture(scope="module")
+def library(cli):
+    return cli("prove", "--json", status=None).stdout
+
+
+def test_every_built_in_rule_is_proved(library):
+    entries = json.loads(library)
+    assert [entry for entry in entries if entry["verdict"] != "proved"] == []
+    assert len({entry["rule"].partition(".")[0] for entry in entries}) >= 120
+
+
+def test_the_rule_list_is_current(library):
+    script = [sys.executable, ROOT / "scripts/list_rules.py"]
+    page = subprocess.run(script, input=library, capture_output=True, text=True, check=True).stdout
+    assert page == (ROOT / "docs/rule-list.md").read_text(), "its first lines say how to renew it"
+
+
+@pytest.mark.parametrize(
+    "name, verdict, status", [("sound", "proved", 0), ("unsound", "refuted", 3)]
+)
+def test_identities_get_their_verdicts(cli, name, verdict, status):
+    path = ROOT / f"tests/verify/{name}.rules"
+    entries = json.loads(cli("prove", path, "--json", status=status).stdout)
+    names = re.findall(r"^rule (\w+)", path.read_text(), re.MULTILINE)
+    assert {entry["rule"]: entry["verdict"] for entry in entries} == dict.fromkeys(names, verdict)
+
+
+def test_a_counterexample_shows_both_sides(cli):
+    entry = prove(cli, "rule r strict: add(x, splat(0)) => x when element(x) == f32", 3)
+    assert "x = f32[] -0" in entry["counterexample"]
+    assert re.search("left side is 0.* right side is -0", entry["counterexample"])
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "slice(x, s, e, 1) => x when any(s > e)",
+        "add(x, splat(c)) => x when c < 0 and c > 0",
+        "exponential(x) => x when is_integer(x)",
+    ],
+)
+def test_a_rule_that_never_applies_is_not_proved(cli, rule):
+    entry = prove(cli, f"rule r strict: {rule}", 3)
+    assert entry["verdict"] == "unknown"
+    assert "no case" in entry["reason"]
+
+
+def test_a_true_rule_without_a_proof_is_unknown(cli):
+    rule = "rule r strict: maximum(exponential(x), splat(-1)) => exponential(x)"
+    assert prove(cli, rule, 3)["verdict"] == "unknown"
+
+
+def test_the_scope_is_every_rank_only_where_axes_are_alike(cli):
+    assert "every rank" in prove(cli, "rule r strict: pad(x, v, 0, 0, 0) => x", 0)["scope"]
+    rule = "rule r strict: transpose(transpose(x, p), inverse(p)) => x"
+    assert "ranks up to 4" in prove(cli, rule, 0)["scope"]
+
+
+def test_affine_simplifies(cli):
+    assert cli("affine", "(d0) -> ((d0 floordiv 4) * 4 + d0 mod 4)").stdout == "(d0) -> (d0)\n"
+
+
+@pytest.mark.parametrize(
+    "a, b, verdict",
+    [
+        ("d0 ceildiv 8", "(d0 + 7) floordiv 8", "proved"),
+        ("d0 floordiv 2 + (d0 + 1) floordiv 2", "d0", "proved"),
+        ("(d0 floordiv s0) * s0 + d0 mod s0", "d0", "proved"),
+        ("(d0 + s0 * d1) mod s0", "d0 mod s0", "proved"),
+        ("(-d0) floordiv 2", "-(d0 floordiv 2)", "refuted"),
+        ("d0 mod 1000003", "d0 mod 1000033", "refuted"),
+    ],
+)
+def test_affine_compares(cli, a, b, verdict):
+    maps = [f"(d0, d1)[s0] -> ({result})" for result in (a, b)]
+    assert cli("affine", *maps, status=0 if verdict == "proved" else 3).stdout.startswith(verdict)
+
+
+@pytest.mark.parametrize(
+    "result, message",
+    [
+        ("d0 * d1", "product"),
+        ("d0 floordiv d1", "dimension"),
+        ("d0 mod 0", "positive|zero"),
+        ("d0 * 99999999999999999999", "too large"),
+    ],
+)
+def test_affine_refuses(cli, result, message):
+    assert re.search(message, cli("affine", f"(d0, d1) -> ({result})", status=1).stderr)

@@ -1,0 +1,178 @@
+// Goes through a rule's instances rank by rank. The choices multiply, so element types are thinned
+// out as ranks rise, and past the budget a rank is only sampled for counterexamples.
+
+#include "verify/prove.h"
+
+#include <algorithm>
+
+#include "support/error.h"
+#include "verify/rule/instance_proof.h"
+#include "verify/rule/symmetry.h"
+
+namespace isoform::verify {
+
+using ir::Verdict;
+using Types = Family::Types;
+
+namespace {
+
+class RuleProver {
+ public:
+  RuleProver(const rules::Rule& rule, Effort effort)
+      : rule_(rule),
+        budget_(effort == Effort::Quick ? 4'000 : 60'000),
+        samples_(effort == Effort::Quick ? 24 : 600),
+        is_blind_(is_blind_to_types(rule)),
+        quantifier_axes_(axes_for_quantifiers(rule)) {}
+
+  RuleProof run() {
+    std::vector<Types> ladder{Types::Any, Types::EachOne, Types::One};
+    if (is_blind_) ladder = {Types::Patterns, Types::One};
+    size_t rung = 0;
+    for (int rank = 0; rank <= highest_rank() && !is_refuted(); ++rank) {
+      while (rung < ladder.size() && !is_affordable({rank, ladder[rung], type_})) ++rung;
+      if (rung < ladder.size()) {
+        walk({rank, ladder[rung], type_});
+        for (size_t k = rung; k < ladder.size(); ++k) reached_[ladder[k]] = rank;
+      }
+      if (rung > 0) sample({rank, ladder[rung - 1], type_});
+    }
+    if (result_.verdict != Verdict::Proved) return {{result_.verdict, {}, result_.detail}};
+    if (!applies_) {
+      return {{Verdict::Unknown,
+               {},
+               "found no case in which the left side is valid and the guard holds"}};
+    }
+    return {{Verdict::Proved, names(result_.trusted)}, scope()};
+  }
+
+ private:
+  static constexpr int kUsualRank = 4, kHighestRank = 8;
+  /// In units of one choice that leads nowhere.
+  static constexpr int kCostOfProof = 10;
+
+  bool is_refuted() const { return result_.verdict == Verdict::Refuted; }
+
+  /// A counterexample of any rank has one of at most this rank inside it.
+  std::optional<int> deciding_rank() const {
+    if (!quantifier_axes_) return {};
+    return *quantifier_axes_ + std::max(result_.telling_axes, 1);
+  }
+
+  int highest_rank() const {
+    if (const auto rank = deciding_rank())
+      return std::min(std::max(*rank, applies_ ? 1 : kUsualRank), kHighestRank);
+    return kUsualRank;
+  }
+
+  /// Knuth's estimate of the size of a search tree, from random paths.
+  bool is_affordable(const Family& family) {
+    constexpr int kFewPaths = 6, kPaths = 48;
+    // Breadth in ranks is worth more than breadth in types, once there is some of each.
+    const double budget = family.types == Types::One || !applies_ ? budget_ : budget_ / 3;
+    double total = 0, heaviest = 0;
+    for (int paths = 1; paths <= kPaths && total <= budget * kPaths; ++paths) {
+      Odometer path(&random_);
+      const bool is_instance = choose_instance(rule_, family, path).has_value();
+      total += path.weight() * (is_instance ? kCostOfProof : 1);
+      heaviest = std::max(heaviest, path.weight());
+      if (paths == kFewPaths && heaviest * kCostOfProof < budget && applies_) return true;
+    }
+    return total <= budget * kPaths;
+  }
+
+  void check(const SymbolicInstance& instance) {
+    // After a doubt, a few more instances are tried in the hope of a counterexample.
+    constexpr int kMostDoubts = 12;
+    if (doubts_ == kMostDoubts) return;
+    InstanceResult next = prove_instance(rule_, instance);
+    result_.trusted |= next.trusted;
+    result_.telling_axes = std::max(result_.telling_axes, next.telling_axes);
+    doubts_ += next.verdict == Verdict::Unknown;
+    if (next.verdict == Verdict::Refuted || (next.verdict == Verdict::Unknown && doubts_ == 1)) {
+      result_.verdict = next.verdict;
+      result_.detail = std::move(next.detail);
+    }
+    const ElementType type = instance.terms[instance.left[0]].type.element;
+    const auto is_float = [](const rules::Instance::Term& term) {
+      return ir::is_float(term.type.element);
+    };
+    if (rule_.numerics == Numerics::Relaxed && std::ranges::any_of(instance.terms, is_float)) {
+      result_.trusted |= kRelaxedPolicy;
+    }
+    const auto has_type = [&](const ir::SymbolicType& tensor) { return tensor.element == type; };
+    const bool is_better = !applies_ || (preference(type) > preference(type_) &&
+                                         std::ranges::all_of(instance.choices.tensors, has_type));
+    if (is_better && can_apply(instance)) applies_ = true, type_ = type;
+  }
+
+  /// Which type stands for all at high ranks.
+  static int preference(ElementType type) {
+    return type == ElementType::F32 ? 2 : type == ElementType::I32 ? 1 : 0;
+  }
+
+  void walk(const Family& family) {
+    Odometer odometer;
+    double paths = 0;
+    do {
+      if (++paths > 100 * budget_) fail("the rule has too many cases at rank {}", family.rank);
+      if (const auto instance = choose_instance(rule_, family, odometer)) check(*instance);
+    } while (!is_refuted() && odometer.advance());
+  }
+
+  void sample(const Family& family) {
+    for (int k = 0; k < samples_ && !is_refuted(); ++k) {
+      Odometer path(&random_);
+      if (const auto instance = choose_instance(rule_, family, path)) check(*instance);
+    }
+  }
+
+  std::string ranks_text(Types types) const {
+    const int rank = reached_.at(types);
+    return deciding_rank() && *deciding_rank() <= rank ? "every rank"
+                                                       : fmt::format("ranks up to {}", rank);
+  }
+
+  std::string scope() const {
+    std::vector<std::pair<Types, std::string>> tiers{{Types::Any, "all element types"},
+                                                     {Types::EachOne, "any one element type"},
+                                                     {Types::One, std::string(ir::name(type_))}};
+    if (is_blind_)
+      tiers = {{Types::Patterns, "all element types"}, {Types::One, "any one element type"}};
+    std::string text = "all sizes", last;
+    for (const auto& [types, name] : tiers) {
+      if (!reached_.contains(types) || ranks_text(types) == last) continue;
+      last = ranks_text(types);
+      text += fmt::format("; {} for {}", last, name);
+    }
+    if (has_unbounded_list(rule_))
+      text += fmt::format("; lists of up to {} operands", kMostOperands);
+    return text;
+  }
+
+  const rules::Rule& rule_;
+  double budget_;
+  int samples_;
+  bool is_blind_;
+  std::optional<int> quantifier_axes_;
+  std::minstd_rand random_;
+  InstanceResult result_;
+  int doubts_ = 0;
+  bool applies_ = false;
+  ElementType type_ = ElementType::F32;
+  std::map<Types, int> reached_;  ///< The highest rank up to which every instance was checked.
+};
+
+}  // namespace
+
+RuleProof prove(const rules::Rule& rule, Effort effort) {
+  try {
+    return RuleProver(rule, effort).run();
+  } catch (const Interrupted&) {
+    throw;
+  } catch (const Error& obstacle) {
+    return {{Verdict::Unknown, {}, obstacle.what()}};
+  }
+}
+
+}  // namespace isoform::verify

@@ -1,0 +1,289 @@
+#include "verify/rule/choices.h"
+
+#include <algorithm>
+
+#include "ir/ops/ops.h"
+#include "verify/scalar/fold.h"
+
+namespace isoform::verify {
+
+using ir::Affine;
+using ir::Affines;
+using ir::Attribute;
+using ir::AttrKind;
+using ir::Expr;
+using ir::Ints;
+using ir::SymbolicType;
+
+namespace {
+
+/// Stands for a function variable of so many operands.
+const ir::OpDef& any_function(size_t arity) {
+  const auto make = [](size_t count) {
+    return ir::OpDef{
+        .name = "f",
+        .operands = std::vector<std::string_view>(count, "x"),
+        .attrs = {{"number", AttrKind::Number}, {"type", AttrKind::Element}},
+        .traits = ir::kElementwise,
+        .infer =
+            [](const ir::OpView& op) {
+              for (int k = 1; k < op.operand_count(); ++k) {
+                op.require(op.rank(k) == op.rank(0), "the ranks differ");
+                for (int axis = 0; axis < op.rank(0); ++axis) {
+                  op.require(ir::equal(op.shape(k)[axis], op.shape(0)[axis]), "the sizes differ");
+                }
+              }
+              const auto result = static_cast<ElementType>(op.number("type"));
+              return SymbolicType{result, op.shape(0)};
+            },
+        .define =
+            [](const ir::OpView& op, const Affines& out) {
+              std::vector<Expr> args;
+              for (int k = 0; k < op.operand_count(); ++k) args.push_back(op.read(k, out));
+              return unknown_function(static_cast<int>(op.number("number")),
+                                      static_cast<ElementType>(op.number("type")), std::move(args));
+            }};
+  };
+  static const ir::OpDef functions[] = {make(1), make(2), make(3)};
+  return functions[arity - 1];
+}
+
+class SymbolicChooser : public rules::Chooser {
+ public:
+  SymbolicChooser(const Family& family, Odometer& odometer) : family_(family), odometer_(odometer) {
+    if (family.types == Family::Types::EachOne) family_.type = any_of(ir::kElementTypes);
+  }
+
+  Choices& choices() { return choices_; }
+  bool has_reached_rank() const { return highest_rank_ == family_.rank; }
+
+  int count() override {
+    return choices_.counts.emplace_back(odometer_.pick(std::max(kMostOperands, family_.rank) + 1));
+  }
+
+  SymbolicType tensor(const rules::Place& place) override {
+    return choices_.tensors.emplace_back(SymbolicType{element_at(place), shape_at(place)});
+  }
+
+  Attribute attribute(const ir::OpDef& op, std::span<const SymbolicType> operands,
+                      std::span<const Attribute> earlier) override {
+    return choices_.attributes.emplace_back(choose_attribute(op, operands, earlier));
+  }
+
+  rules::Operation function(std::span<const SymbolicType> operands) override {
+    const int64_t number = std::ssize(choices_.function_results);
+    const ElementType result = choices_.function_results.emplace_back(element());
+    return {&any_function(operands.size()), {number, ir::attribute(result)}};
+  }
+
+  Expr scalar(ElementType element) override {
+    return choices_.scalars.emplace_back(unknown(element));
+  }
+
+  Expr fact(rules::Fact fact, rules::TermId variable, ElementType element) override {
+    Expr& known = choices_.facts[{variable, fact}];
+    const bool is_bound = fact == rules::Fact::Lower || fact == rules::Fact::Upper;
+    if (!known) known = unknown(is_bound ? element : ElementType::I1);
+    return known;
+  }
+
+  Affine lanes(ElementType element) override {
+    if (!choices_.lanes.contains(element)) choices_.lanes[element] = symbols(1, 1)[0];
+    return choices_.lanes[element];
+  }
+
+  bool decide(const Expr&) override { return odometer_.pick(2) == 1; }
+
+ private:
+  template <class List>
+  auto any_of(const List& options) -> std::ranges::range_value_t<List> {
+    return options[odometer_.pick(static_cast<int>(std::size(options)))];
+  }
+
+  Expr unknown(ElementType type) { return Expr::read(kFirstScalar + scalar_count_++, type, {}); }
+
+  Affines symbols(int count, std::optional<int64_t> least = {}) {
+    Affines list;
+    while (std::ssize(list) < count) {
+      list.push_back(Affine::symbol(choices_.symbol_count++));
+      if (least) choices_.natural.push_back(ir::at_least(list.back(), *least));
+    }
+    return list;
+  }
+
+  int rank(int least = 0) {
+    const int chosen = least + odometer_.pick(std::max(family_.rank - least, 0) + 1);
+    highest_rank_ = std::max(highest_rank_, std::min(chosen, family_.rank));
+    return chosen;
+  }
+
+  ElementType element() {
+    if (family_.types == Family::Types::Any) return any_of(ir::kElementTypes);
+    if (family_.types != Family::Types::Patterns) return family_.type;
+    // Integers, since they may also serve as indices.
+    using enum ElementType;
+    constexpr ElementType kDistinct[] = {I32, I64, I16, I8, U32, U64, U16, U8};
+    const int chosen = odometer_.pick(std::min<int>(distinct_types_ + 1, std::size(kDistinct)));
+    distinct_types_ = std::max(distinct_types_, chosen + 1);
+    return kDistinct[chosen];
+  }
+
+  static bool is_index(const rules::Place& place) {
+    if (place.op == &ir::kDynamicUpdateSlice) return place.position >= 2;
+    return place.position >= 1 && (place.op == &ir::kGather || place.op == &ir::kDynamicSlice);
+  }
+
+  // These leave out only what the op's type rule would refuse.
+  ElementType element_at(const rules::Place& place) {
+    const bool is_mixed = family_.types <= Family::Types::Patterns;
+    if (is_index(place)) return is_mixed ? element() : ElementType::I32;
+    if (place.op != nullptr && place.op->scalar == ir::ScalarOp::Select) {
+      return place.position == 0 ? ElementType::I1 : element();
+    }
+    const bool has_one_type = place.op != nullptr && place.op != &ir::kGather &&
+                              place.op != &ir::kDynamicSlice &&
+                              place.op != &ir::kDynamicUpdateSlice;
+    return has_one_type && !place.earlier.empty() ? place.earlier[0].element : element();
+  }
+
+  Affines shape_at(const rules::Place& place) {
+    if (is_index(place) && place.op != &ir::kGather) return {};
+    if (place.earlier.empty()) return symbols(rank(), 0);
+    if (place.is_elementwise) return place.earlier[0].shape;
+    const bool has_one_rank = place.op == &ir::kConcatenate || place.op == &ir::kConvolution;
+    return symbols(has_one_rank ? place.earlier[0].rank() : rank(), 0);
+  }
+
+  /// `count` of the entries, in any order.
+  Ints arrangement(Ints entries, size_t count) {
+    Ints chosen;
+    while (chosen.size() < count && !entries.empty()) {
+      const auto next = entries.begin() + odometer_.pick(static_cast<int>(entries.size()));
+      chosen.push_back(*next);
+      entries.erase(next);
+    }
+    return chosen;
+  }
+
+  Ints subset(Ints entries) {
+    Ints chosen;
+    for (const int64_t entry : entries) {
+      if (odometer_.pick(2) == 1) chosen.push_back(entry);
+    }
+    return chosen;
+  }
+
+  static int length(const Attribute& list) {
+    const auto* ints = std::get_if<Ints>(&list);
+    return static_cast<int>(ints ? ints->size() : std::get<Affines>(list).size());
+  }
+
+  Ints axes(const ir::OpDef& op, int own_rank, std::span<const Attribute> earlier) {
+    if (&op == &ir::kBroadcastInDim) return arrangement(ir::range(0, length(earlier[0])), own_rank);
+    if (&op == &ir::kPack) return arrangement(ir::range(0, own_rank), odometer_.pick(own_rank + 1));
+    if (&op != &ir::kUnpack) return subset(ir::range(0, own_rank));
+    const int tiled = odometer_.pick(own_rank / 2 + 1);
+    return arrangement(ir::range(0, own_rank - tiled), tiled);
+  }
+
+  Ints first_labels(int own_rank) {
+    Ints labels, unused = ir::range(0, family_.rank);
+    int64_t summed = 0;
+    while (std::ssize(labels) < own_rank) {
+      const int chosen = odometer_.pick(static_cast<int>(unused.size()) + 1) - 1;
+      labels.push_back(chosen < 0 ? --summed : unused[chosen]);
+      if (chosen >= 0) unused.erase(unused.begin() + chosen);
+    }
+    return labels;
+  }
+
+  /// The summed labels, those that the first operand skips, some that it has, and new ones.
+  Ints second_labels(const Ints& first, int own_rank) {
+    Ints labels, batch;
+    int64_t end = 0;
+    for (const int64_t label : first) {
+      (label < 0 ? labels : batch).push_back(label);
+      end = std::max(end, label + 1);
+    }
+    labels = ir::join(labels, ir::other_axes(static_cast<int>(end), batch));
+    for (const int64_t label : batch) {
+      if (std::ssize(labels) < own_rank && odometer_.pick(2) == 1) labels.push_back(label);
+    }
+    while (std::ssize(labels) < own_rank && end < family_.rank) labels.push_back(end++);
+    highest_rank_ = std::max(highest_rank_, std::min(static_cast<int>(end), family_.rank));
+    return std::ssize(labels) == own_rank ? arrangement(labels, own_rank) : labels;
+  }
+
+  Attribute choose_attribute(const ir::OpDef& op, std::span<const SymbolicType> operands,
+                             std::span<const Attribute> earlier) {
+    using enum ir::ScalarOp;
+    const ir::AttrSpec& spec = op.attrs[earlier.size()];
+    const int own_rank = operands.empty() ? family_.rank : operands[0].rank();
+    switch (spec.kind) {
+      case AttrKind::Axis:
+        return int64_t{odometer_.pick(std::max(own_rank, 1))};
+      case AttrKind::Axes:
+        return axes(op, own_rank, earlier);
+      case AttrKind::Permutation: {
+        const int count = &op == &ir::kUnpack ? own_rank - length(earlier[0]) : own_rank;
+        return arrangement(ir::range(0, std::max(count, 0)), std::max(count, 0));
+      }
+      case AttrKind::Labels:
+        return earlier.empty() ? first_labels(own_rank)
+                               : second_labels(std::get<Ints>(earlier[0]), operands[1].rank());
+      case AttrKind::Element:
+        return ir::attribute(element());
+      case AttrKind::Combiner:
+        return ir::attribute(any_of(std::array{Add, Maximum, Minimum, Multiply, And, Or, Xor}));
+      case AttrKind::Direction:
+        return ir::attribute(any_of(std::array{Eq, Ne, Lt, Le, Gt, Ge}));
+      case AttrKind::Amounts: {
+        const std::optional<int> count = rules::amount_count(op, operands, earlier);
+        Affines amounts =
+            symbols(count ? *count : rank(&op == &ir::kBroadcastInDim ? own_rank : 0));
+        return amounts.empty() ? Attribute(Ints{}) : std::move(amounts);
+      }
+      default:
+        throw rules::NeedsNumber("the '" + std::string(spec.name) + "' of " + std::string(op.name) +
+                                 " cannot be a variable in a proof");
+    }
+  }
+
+  Family family_;
+  Odometer& odometer_;
+  Choices choices_;
+  int highest_rank_ = 0;
+  int distinct_types_ = 0;
+  int scalar_count_ = 0;
+};
+
+}  // namespace
+
+int Odometer::pick(int count) {
+  if (next_ == digits_.size()) {
+    digits_.push_back({random_ ? static_cast<int>((*random_)() / 16 % count) : 0, count});
+  }
+  return digits_[next_++].value;
+}
+
+bool Odometer::advance() {
+  next_ = 0;
+  while (!digits_.empty() && ++digits_.back().value == digits_.back().count) digits_.pop_back();
+  return !digits_.empty();
+}
+
+double Odometer::weight() const {
+  double paths = 1;
+  for (const Digit& digit : digits_) paths *= digit.count;
+  return paths;
+}
+
+std::optional<SymbolicInstance> choose_instance(const rules::Rule& rule, const Family& family,
+                                                Odometer& odometer) {
+  const auto chooser = std::make_shared<SymbolicChooser>(family, odometer);
+  std::optional<rules::Instance> instance = rules::instantiate(rule, *chooser);
+  if (!instance || !chooser->has_reached_rank()) return {};
+  return SymbolicInstance{std::move(*instance), chooser->choices(), chooser};
+}
+
+}  // namespace isoform::verify
