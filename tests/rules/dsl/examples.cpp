@@ -34,7 +34,13 @@ struct Origin {
 /// rank, size and type, strays from them only now and then, and likes to repeat an earlier list.
 class RandomChooser : public Chooser {
  public:
-  explicit RandomChooser(std::mt19937& random) : random_(random) {}
+  /// Uses up `numbers` first, and appends to them what else it draws.
+  RandomChooser(const Rule& rule, std::vector<uint32_t>& numbers, std::mt19937& random)
+      : numbers_(numbers), random_(random) {
+    if (std::ranges::count(rule.nodes, &ir::kConvolution, &RuleNode::op) != 0)
+      rank_ = pick({3, 3, 4});
+    if (rule.numerics == Numerics::Relaxed && chance(0.7)) element_ = F32;
+  }
 
   int count() override { return pick({0, 1, 1, 2, 2, 3}); }
 
@@ -47,7 +53,8 @@ class RandomChooser : public Chooser {
     const ElementType element = is_select && place.position == 0 ? I1
                                 : strays()                       ? any_element()
                                                                  : element_;
-    if (place.is_elementwise && !place.earlier.empty()) return {element, place.earlier[0].shape};
+    const bool copies_shape = place.is_elementwise || chance(0.2);
+    if (copies_shape && !place.earlier.empty()) return {element, place.earlier[0].shape};
     return {element, sizes(varies_ranks_ && chance(0.5) ? upto(4) : rank_)};
   }
 
@@ -101,6 +108,7 @@ class RandomChooser : public Chooser {
     Origin& origin = entry->second;
     if (is_new) {
       origin.kind = pick({Origin::Kind::Argument, Origin::Kind::Bounded, Origin::Kind::Weight});
+      if (fact == Fact::IsWeight && chance(0.5)) origin.kind = Origin::Kind::Weight;
       origin.low = element == I1 ? 0 : pick({0, 1, 4});
       origin.high = element == I1 ? 1 : origin.low + 2;
     }
@@ -127,9 +135,15 @@ class RandomChooser : public Chooser {
   }
 
  private:
-  bool chance(double p) { return std::bernoulli_distribution(p)(random_); }
+  bool chance(double p) { return upto(99) < p * 100; }
   bool strays() { return chance(straying_); }
-  int64_t upto(int64_t most) { return random_() % (std::max<int64_t>(most, 0) + 1); }
+  int64_t upto(int64_t most) {
+    if (drawn_ == numbers_.size()) numbers_.push_back(random_());
+    return numbers_[drawn_++] % (std::max<int64_t>(most, 0) + 1);
+  }
+  void shuffle(Ints& list) {
+    for (size_t k = 1; k < list.size(); ++k) std::swap(list[k], list[upto(k)]);
+  }
   template <class T>
   T pick(std::initializer_list<T> options) {
     return options.begin()[upto(std::ssize(options) - 1)];
@@ -147,7 +161,7 @@ class RandomChooser : public Chooser {
   /// `count` distinct axes below `rank`, in any order.
   Ints some_axes(int64_t rank, int64_t count = ir::kMaxRank) {
     Ints axes = ir::range(0, std::max<int64_t>(rank, 0));
-    std::ranges::shuffle(axes, random_);
+    shuffle(axes);
     axes.resize(std::min<size_t>(axes.size(), count));
     return axes;
   }
@@ -176,7 +190,7 @@ class RandomChooser : public Chooser {
     labels_[0] = ir::join(Ints(results.begin(), results.begin() + rank_a - summed), sums);
     labels_[1] = ir::join(sums, Ints(results.end() - (rank_b - summed), results.end()));
     if (chance(0.7)) {
-      for (Ints& labels : labels_) std::ranges::shuffle(labels, random_);
+      for (Ints& labels : labels_) shuffle(labels);
     }
     std::vector<Attribute> attrs{labels_[0], labels_[1]};
     ir::kDot.canonicalize(attrs);
@@ -185,6 +199,13 @@ class RandomChooser : public Chooser {
 
   Ints shape_attribute(const ir::OpDef& op, const Ints& from, std::span<const Attribute> earlier) {
     if (&op == &ir::kReshape) {
+      if (from.size() >= 2 && chance(0.5)) {
+        Ints merged = from;
+        const int64_t k = upto(std::ssize(from) - 2);
+        merged[k + 1] *= merged[k];
+        merged.erase(merged.begin() + k);
+        return merged;
+      }
       Ints shape = ir::pick(from, some_axes(std::ssize(from)));
       return chance(0.3) ? Ints{ir::product(from)} : chance(0.5) ? ir::join({1}, shape) : shape;
     }
@@ -229,10 +250,12 @@ class RandomChooser : public Chooser {
     return list;
   }
 
+  std::vector<uint32_t>& numbers_;
+  size_t drawn_ = 0;
   std::mt19937& random_;
-  const int rank_ = pick({0, 1, 1, 2, 2, 2, 3, 3, 4});
+  int rank_ = pick({0, 1, 1, 2, 2, 2, 3, 3, 4});
   const int64_t size_ = pick({1, 2, 2, 2, 3, 3});
-  const ElementType element_ = chance(0.5) ? F32 : any_element();
+  ElementType element_ = chance(0.5) ? F32 : any_element();
   const double straying_ = pick({0.0, 0.1, 0.3});
   const double ornament_ = pick({0.1, 0.3, 0.6});
   const bool varies_ranks_ = chance(0.5);
@@ -244,8 +267,8 @@ class RandomChooser : public Chooser {
 
 class ListedChooser : public RandomChooser {
  public:
-  ListedChooser(std::mt19937& random, std::span<const ir::Type> types)
-      : RandomChooser(random), types_(types) {}
+  ListedChooser(RandomChooser others, std::span<const ir::Type> types)
+      : RandomChooser(std::move(others)), types_(types) {}
 
   SymbolicType tensor(const Place&) override {
     expect(next_ < types_.size(), "a variable has no type");
@@ -321,18 +344,28 @@ Example build_example(const Instance& instance, OriginOf origin_of, std::mt19937
 
 }  // namespace
 
-std::optional<Example> random_example(const Rule& rule, std::mt19937& random) {
-  RandomChooser chooser(random);
-  const std::optional<Instance> instance = instantiate(rule, chooser);
-  if (!instance) return std::nullopt;
-  return build_example(*instance, [&](TermId term) { return chooser.origin(term); }, random);
+std::optional<Example> Examples::next(int tries) {
+  while (tries-- > 0) {
+    std::vector<uint32_t> numbers = last_numbers_;
+    const uint32_t rarity = 1U << random_() % 5;
+    for (uint32_t& number : numbers) {
+      if (random_() % rarity == 0) number = random_();
+    }
+    RandomChooser chooser(rule_, numbers, random_);
+    const std::optional<Instance> instance = instantiate(rule_, chooser);
+    if (!instance) continue;
+    last_numbers_ = numbers;
+    return build_example(*instance, [&](TermId term) { return chooser.origin(term); }, random_);
+  }
+  return std::nullopt;
 }
 
 ir::Program program_of(const std::string& expression, const std::vector<ir::Type>& types) {
   const std::vector<Rule> rules =
       parse_rules({"expression", "rule example strict: " + expression + " => left"});
   std::mt19937 random;
-  ListedChooser chooser(random, types);
+  std::vector<uint32_t> numbers;
+  ListedChooser chooser({rules[0], numbers, random}, types);
   const std::optional<Instance> instance = instantiate(rules[0], chooser);
   if (!instance) fail("{} is not valid at these types", expression);
   const auto origin_of = [&](TermId term) {

@@ -18,8 +18,19 @@ struct Example {
   std::vector<ir::Tensor> arguments;
 };
 
-/// One try at a small random place where `rule` applies. Most tries give nothing.
-std::optional<Example> random_example(const Rule& rule, std::mt19937& random);
+/// Small random places where a rule applies. The first may take many tries; later ones mostly
+/// change a few of the random numbers that made the last.
+class Examples {
+ public:
+  explicit Examples(const Rule& rule) : rule_(rule) {}
+
+  std::optional<Example> next(int tries);
+
+ private:
+  const Rule& rule_;
+  std::mt19937 random_{1};
+  std::vector<uint32_t> last_numbers_;
+};
 
 /// The program of an expression without attribute variables, whose tensor variables have these
 /// types in order of appearance. Those whose names start with `w` are weights.

@@ -75,34 +75,32 @@ void expect_forms_agree(const Example& example, const Saturation& saturation, Nu
 class EveryRule : public testing::TestWithParam<size_t> {
  protected:
   const Rule& rule = library()[GetParam()];
-  std::mt19937 random{1};
 };
 
 TEST_P(EveryRule, FiresOnRandomExamplesAndKeepsTheirValues) {
-  int examples = 0, fired = 0;
-  for (int tries = 0; tries < 300'000 && (fired == 0 || (examples < 12 && tries < 3000)); ++tries) {
-    const std::optional<Example> example = random_example(rule, random);
-    if (!example) continue;
-    ++examples;
+  Examples examples(rule);
+  // An example may leave the rule nothing to do, as when it is all constants.
+  for (int count = 0, fired = 0; fired < 10; ++count) {
+    const std::optional<Example> example = examples.next(100'000);
+    ASSERT_TRUE(example) << "no example meets its conditions";
     ASSERT_TRUE(example->right) << "the right side is invalid for\n" << example->left.str();
     ASSERT_TRUE(agrees(*example, *example->right, rule.numerics));
     const Saturation saturation = saturate_with(rule, example->left);
     fired += has_fired(saturation) ? 1 : 0;
     expect_forms_agree(*example, saturation, rule.numerics);
-    ASSERT_LT(examples - fired, 200) << "it does not fire on\n" << example->left.str();
+    ASSERT_LT(count, 500) << "it does not fire on\n" << example->left.str();
   }
-  EXPECT_GT(fired, 0) << "in " << examples << " examples";
 }
 
 TEST_P(EveryRule, KeepsTheValuesOfExamplesThatIgnoreItsConditions) {
   Rule unguarded = rule;
   unguarded.conditions.clear();
   unguarded.right = unguarded.left;
-  for (int tries = 0, examples = 0; tries < 1000 && examples < 12; ++tries) {
-    if (const std::optional<Example> example = random_example(unguarded, random)) {
-      ++examples;
-      expect_forms_agree(*example, saturate_with(rule, example->left), rule.numerics);
-    }
+  Examples examples(unguarded);
+  for (int count = 0; count < 10; ++count) {
+    const std::optional<Example> example = examples.next(100'000);
+    ASSERT_TRUE(example);
+    expect_forms_agree(*example, saturate_with(rule, example->left), rule.numerics);
   }
 }
 
