@@ -99,11 +99,11 @@ class TileEmitter {
         LLVMValueRef row = scale(tile, tile_.rows);
         first_row_ = rows % tile_.rows == 0 ? row : at_most(row, rows - tile_.rows);
         e_.bind(dim(Contraction::kRow), first_row_);
-        LLVMValueRef next_block = c_.prefetch_bytes == 0 ? nullptr : block_after(first_panel);
+
         for_part(first_panel, c_.block_panels, nest_.shape[Contraction::kPanel],
                  [&](LLVMValueRef panel, LLVMValueRef before) {
                    e_.bind(dim(Contraction::kPanel), panel);
-                   if (next_block != nullptr) aim_prefetch(next_block, tile, before);
+                   aim_prefetches(first_panel, tile, before);
                    LLVMValueRef slot = add(scale(above, c_.block_panels), before);
                    emit_tile(begin, end, c_.stream_depth == 0 ? m_.i64(0) : slot);
                  });
@@ -116,26 +116,63 @@ class TileEmitter {
                            [](int64_t count, const auto& loop) { return count * loop.size; });
   }
 
-  LLVMValueRef block_after(LLVMValueRef first_panel) {
+  /// Each tile fetches its own stretch of a's next rows, and of b's next block.
+  void aim_prefetches(LLVMValueRef first_panel, LLVMValueRef tile, LLVMValueRef panels_before) {
     const Emitter::Scope scope(e_);
     e_.bind(dim(Contraction::kPanel), first_panel);
-    const Array& b = e_.array(c_.factors[1].source);
-    return element_address(m_, b.element, b.address,
-                           e_.index(position(1, 0, 0) + c_.block_panels * steps() * tile_.columns));
+    const Affine next[] = {position(0, tile_.rows, 0),
+                           position(1, 0, 0) + c_.block_panels * steps() * tile_.columns};
+    LLVMValueRef tiles_before[] = {panels_before, add(scale(tile, c_.block_panels), panels_before)};
+    prefetches_.clear();
+    for (const int k : {0, 1}) {
+      if (c_.prefetch_bytes[k] == 0) continue;
+      prefetches_.push_back(
+          element_address(m_, ElementType::U8, address(c_.factors[k].source, next[k]),
+                          scale(tiles_before[k], steps() * c_.prefetch_bytes[k])));
+    }
   }
 
-  /// Each tile of a block fetches its own stretch of the next block.
-  void aim_prefetch(LLVMValueRef next_block, LLVMValueRef tile, LLVMValueRef panels_before) {
-    LLVMValueRef tiles_before = add(scale(tile, c_.block_panels), panels_before);
-    prefetch_ = element_address(m_, ElementType::U8, next_block,
-                                scale(tiles_before, steps() * c_.prefetch_bytes));
+  void prefetch(LLVMValueRef at) {
+    m_.intrinsic("llvm.prefetch", {m_.pointer_type()},
+                 {at, /*write=*/m_.i32(0), /*locality=*/m_.i32(2), /*data=*/m_.i32(1)});
+  }
+
+  void prefetch_for_stores() {
+    for (const Contraction::Access& access : c_.prefetched) {
+      const int line = kCacheLine / ir::byte_size(e_.array(access.source).element);
+      for (int row = 0; row < tile_.rows; ++row) {
+        for (int column = 0; column < tile_.columns; column += line) {
+          prefetch(address(access.source, in_tile(access.position, row, column)));
+        }
+      }
+    }
+  }
+
+  /// Whether the stores use any of the tile's sums.
+  LLVMValueRef is_needed() {
+    if (!c_.is_needed) return constant(m_, {ElementType::I1, 1}).value;
+    Lanes any = constant(m_, {ElementType::I1, 0});
+    for (int row = 0; row < tile_.rows; ++row) {
+      for_vectors(m_.i64(row),
+                  [&](int) { any = apply(m_, ScalarOp::Or, {any, e_.value(c_.is_needed)}); });
+    }
+    return reduce_lanes(m_, ScalarOp::Or, any).value;
+  }
+
+  LLVMValueRef address(int source, const Affine& position) {
+    const Array& array = e_.array(source);
+    return element_address(m_, array.element, array.address, e_.index(position));
   }
 
   Affine position(int factor, int row, int column) const {
+    return in_tile(c_.factors[factor].position, row, column);
+  }
+
+  Affine in_tile(const Affine& position, int row, int column) const {
     ir::Affines dims = ir::dims(dim(Contraction::kColumn));
     dims.back() = dims.back() + row;
     dims.emplace_back(column);
-    return c_.factors[factor].position.substitute(dims);
+    return position.substitute(dims);
   }
 
   /// Equal positions get one address, and those at fixed distances are formed from one.
@@ -155,7 +192,7 @@ class TileEmitter {
         addresses.push_back(element_address(m_, array.element, addresses[near - positions.begin()],
                                             m_.i64((here - *near).constant())));
       } else {
-        addresses.push_back(element_address(m_, array.element, array.address, e_.index(here)));
+        addresses.push_back(address(c_.factors[factor].source, here));
       }
       positions.push_back(here);
     }
@@ -191,8 +228,12 @@ class TileEmitter {
             return resumed;
           });
     }
-    if (prefetch_ != nullptr) sums.push_back(prefetch_);
-    sums = sum_from(0, begin, end, addresses, {m_.i64(0), m_.i64(0)}, sums);
+    prefetch_for_stores();
+    sums = ir::join(sums, prefetches_);
+    sums = emit_if(
+        m_, is_needed(),
+        [&] { return sum_from(0, begin, end, addresses, {m_.i64(0), m_.i64(0)}, sums); },
+        [&] { return sums; });
     if (is_dots()) sums = add_up_lanes(sums);
 
     if (c_.unrolls_stores && c_.stream_depth == 0) {
@@ -211,15 +252,22 @@ class TileEmitter {
     });
   }
 
-  void store_row(LLVMValueRef row, const std::function<Lanes(int vector)>& sum) {
+  /// Runs `body` with the nest's dimensions at each vector of one row of the tile.
+  void for_vectors(LLVMValueRef row, const std::function<void(int vector)>& body) {
     for (int k = 0; k < tile_.vectors(); ++k) {
       const Emitter::Scope scope(e_);
       e_.bind(dim(Contraction::kRow), add(first_row_, row));
       e_.bind(dim(Contraction::kColumn), m_.i64(tile_.vector_start(k)));
       e_.vectorize(dim(Contraction::kColumn), tile_.width, tile_.width);
+      body(k);
+    }
+  }
+
+  void store_row(LLVMValueRef row, const std::function<Lanes(int vector)>& sum) {
+    for_vectors(row, [&](int k) {
       e_.define(c_.sum, sum(k));
       e_.store(nest_.stores);
-    }
+    });
   }
 
   Registers sum_from(size_t level, LLVMValueRef begin, LLVMValueRef end, const Addresses& addresses,
@@ -287,10 +335,12 @@ class TileEmitter {
       const Lanes b = operand(1, k);
       sums[k] = multiply_add(m_, operand(0, k), b, {sums[k], type_}).value;
     }
-    if (prefetch_ != nullptr) {
-      m_.intrinsic("llvm.prefetch", {m_.pointer_type()},
-                   {sums.back(), /*write=*/m_.i32(0), /*locality=*/m_.i32(2), /*data=*/m_.i32(1)});
-      sums.back() = element_address(m_, ElementType::U8, sums.back(), m_.i64(c_.prefetch_bytes));
+    auto ahead = sums.begin() + count;
+    for (const int64_t bytes : c_.prefetch_bytes) {
+      if (bytes == 0) continue;
+      prefetch(*ahead);
+      *ahead = element_address(m_, ElementType::U8, *ahead, m_.i64(bytes));
+      ++ahead;
     }
     return sums;
   }
@@ -332,7 +382,7 @@ class TileEmitter {
   int64_t row_tiles_;
   LLVMValueRef waiting_ = nullptr;  ///< Sums in memory, a tile after a tile.
   LLVMValueRef first_row_ = nullptr;
-  LLVMValueRef prefetch_ = nullptr;  ///< Carried through the summed loops, after the sums.
+  Registers prefetches_;  ///< Addresses that are carried through the summed loops, after the sums.
 };
 
 }  // namespace

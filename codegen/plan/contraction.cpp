@@ -148,10 +148,31 @@ int64_t depth_of(const Contraction& c) {
   return depth;
 }
 
+Nest replaced(Nest nest, const Expr& from, const Expr& to) {
+  rewrite(nest, [&](const Expr& e) { return e == from ? to : e; });
+  return nest;
+}
+
+/// The predicate of a Select that guards every use of the sum, or its negation.
+Expr condition_for_use(const Nest& nest, const Expr& sum) {
+  const auto uses_sum = [&](std::span<const Expr> roots) {
+    return std::ranges::count(subexprs(roots), sum) > 0;
+  };
+  for (const Expr& e : subexprs(nest)) {
+    if (e->kind != Expr::Kind::Apply || e->op != ir::ScalarOp::Select) continue;
+    const Expr& predicate = e->args[0];
+    if (uses_sum({&predicate, 1}) || !uses_sum(e->args)) continue;
+    for (const int side : {1, 2}) {
+      if (uses_sum(exprs_of(replaced(nest, e, e->args[3 - side]).stores))) continue;
+      return side == 1 ? predicate : Expr::apply(ir::ScalarOp::Not, {predicate});
+    }
+  }
+  return {};
+}
+
 /// The instructions around the sum, for one vector of results.
 double epilogue_instructions(const Nest& nest, const Expr& sum) {
-  Nest epilogue = nest;
-  rewrite(epilogue, [&](const Expr& e) { return e == sum ? sum->args[0] : e; });
+  const Nest epilogue = replaced(nest, sum, sum->args[0]);
   double count = 0;
   for (const Expr& e : subexprs(epilogue)) {
     if (e->kind == Expr::Kind::Apply) count += instructions(e->op, e->args.back()->type);
@@ -193,12 +214,42 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
   }
   // The second level holds this block and the next, and what passes through meanwhile.
   c.block_panels = is_far ? 1 : evenly(panels, target.l2_bytes / 4 / panel_bytes);
-  const bool is_packed = c.form == Form::Outer && step == c.tile.columns;
+}
+
+/// Decides what is fetched ahead of its use, from among the arrays too large for the second level.
+void choose_prefetches(Contraction& c, const Nest& nest, const Kernel& kernel,
+                       const ir::Target& target) {
+  if (c.form != Form::Outer || c.stream_depth != 0) return;
+  const int row_dim = static_cast<int>(kernel.grid.size()) + Contraction::kRow;
+  const auto bytes = [&](int source) { return ir::byte_size(kernel.parameters[source].element); };
+  const auto is_large = [&](int source) {
+    return kernel.parameters[source].count * bytes(source) > target.l2_bytes / 2;
+  };
+  const auto& [a, b] = c.factors;
+  const int64_t tiles = blocks_of(nest.shape[Contraction::kRow], c.tile.rows);
+  const int64_t depth = depth_of(c);
+  if (is_large(a.source) && c.summed.size() == 1 && c.summed[0].strides[0] == 1 &&
+      a.position.stride(row_dim) == depth) {
+    c.prefetch_bytes[0] = blocks_of(c.tile.rows * bytes(a.source), c.block_panels);
+  }
   // With many rows, the first tile's wait for memory does not matter.
   constexpr int64_t kMaxPrefetchingTiles = 48;
-  if (is_packed && b.is_constant && rows_share_b && tiles <= kMaxPrefetchingTiles &&
-      b.count * bytes > target.l2_bytes / 2) {
-    c.prefetch_bytes = blocks_of(c.tile.columns * bytes, tiles);
+  if (is_large(b.source) && c.summed.back().strides[1] == c.tile.columns &&
+      !b.position.uses_dim(row_dim) && tiles <= kMaxPrefetchingTiles && kernel.grid.empty()) {
+    c.prefetch_bytes[1] = blocks_of(c.tile.columns * bytes(b.source), tiles);
+  }
+
+  const auto consider = [&](int source, const Affine& position) {
+    if (is_large(source) && position.uses_dim(row_dim) && position.stride(row_dim + 1) == 1 &&
+        (dims_of(position) & dims_from(row_dim + 2)) == 0) {
+      c.prefetched.push_back({source, position});
+    }
+  };
+  constexpr int64_t kLeastDepth = 32;  // A shorter sum is over before the lines arrive.
+  if (depth < kLeastDepth) return;
+  for (const Store& store : nest.stores) consider(store.target, store.position);
+  for (const Expr& e : subexprs(nest)) {
+    if (e->kind == Expr::Kind::Read) consider(e->source, e->index[0]);
   }
 }
 
@@ -238,6 +289,8 @@ bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) 
   for (const ir::Constraint& constraint : c.guard)
     c.tile.slots /= period_of(constraint).value_or(1);
   choose_blocks(c, nest.shape, kernel, target);
+  choose_prefetches(c, nest, kernel, target);
+  if (depth_of(c) >= 32 && c.stream_depth == 0) c.is_needed = condition_for_use(nest, c.sum);
   // Beside a long sum, a loop over the stores costs nothing, and is quicker to compile.
   c.unrolls_stores = depth_of(c) <= 128 && epilogue_instructions(nest, c.sum) <= 8;
   nest.contraction = std::make_shared<Contraction>(std::move(c));

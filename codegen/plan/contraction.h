@@ -21,12 +21,11 @@ struct Contraction {
     Dots,   ///< Vectors of both lie along the last summed loop, and their lanes are added up after.
   };
 
-  /// Where a factor is read, with the summed loops at zero.
-  struct Factor {
+  struct Access {
     int source = 0;
     ir::Affine position;
 
-    friend bool operator==(const Factor&, const Factor&) = default;
+    friend bool operator==(const Access&, const Access&) = default;
   };
 
   struct SummedLoop {
@@ -38,8 +37,8 @@ struct Contraction {
   };
 
   Form form = Form::Outer;
-  ir::Expr sum;  ///< What the tile stands for in the nest's stores.
-  std::array<Factor, 2> factors;
+  ir::Expr sum;                    ///< What the tile stands for in the nest's stores.
+  std::array<Access, 2> factors;   ///< With the summed loops at zero.
   std::vector<SummedLoop> summed;  ///< Outermost first.
   /// Tested inside the first `guarded_loops` summed loops: a term where it fails is skipped.
   ir::Guard guard;
@@ -52,8 +51,12 @@ struct Contraction {
   int64_t stream_depth = 0;
   /// The tiles, one under the other, that a thread takes at a time across a block.
   int64_t group_tiles = 1;
-  /// If not zero, each step of a tile prefetches this many bytes of the next block of b.
-  int64_t prefetch_bytes = 0;
+  /// How many bytes each step of a tile prefetches: of a's next rows, and of b's next block.
+  std::array<int64_t, 2> prefetch_bytes{};
+  /// What the stores will touch, if it is worth prefetching while a tile is summed.
+  std::vector<Access> prefetched;
+  /// If set, an i1 that is false where the stores do not use the sum, as under a causal mask.
+  ir::Expr is_needed;
   /// Whether the stores are repeated for each row of the tile, or looped over.
   bool unrolls_stores = false;
 
