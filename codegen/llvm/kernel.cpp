@@ -126,6 +126,7 @@ class KernelEmitter {
       const Emitter::Scope scope(e_);
       e_.bind(dim, index);
       if (lanes > 1) e_.vectorize(dim, static_cast<int>(std::bit_ceil<unsigned>(active)), active);
+      if (lanes > 1 && active == lanes) prefetch(nest);
       emit_loops(nest, loop + 1);
     };
     const auto whole_step = [&](LLVMValueRef index) { body(index, lanes); };
@@ -140,6 +141,19 @@ class KernelEmitter {
     } else {
       emit_loop(m_, m_.i64(0), m_.i64(steps * lanes), lanes, whole_step);
       if (has_rest) last_step();
+    }
+  }
+
+  void prefetch(const Nest& nest) {
+    constexpr int kLineBytes = 64;
+    for (const auto& [source, position, for_writing] : nest.prefetches) {
+      const Array& array = e_.array(source);
+      for (int lane = 0; lane < nest.lanes; lane += kLineBytes / ir::byte_size(array.element)) {
+        LLVMValueRef at =
+            element_address(m_, array.element, array.address, e_.index(position + lane));
+        m_.intrinsic("llvm.prefetch", {m_.pointer_type()},
+                     {at, m_.i32(for_writing), /*locality=*/m_.i32(2), /*data=*/m_.i32(1)});
+      }
     }
   }
 

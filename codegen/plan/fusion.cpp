@@ -1,12 +1,14 @@
 #include "codegen/plan/fusion.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"
 #include "ir/ops/ops.h"
+#include "ir/scalar/evaluate.h"
 
 namespace isoform::codegen {
 namespace {
@@ -26,8 +28,32 @@ constexpr int kLargestIndex = 48;
 constexpr double kCachedStoreCost = 6;
 constexpr double kUncachedStoreCost = 20;
 
+/// A divisor is worth inverting for a row of this many dividends.
+constexpr int64_t kReusedDivisor = 128;
+
 /// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
 constexpr double kReductionWeight = 100;
+
+/// A divisor near either end of the range is first scaled by a power of two, and the dividend with
+/// it, so that the reciprocal is normal.
+Expr times_reciprocal(const Expr& dividend, const Expr& divisor) {
+  using enum ScalarOp;
+  const auto number = [&](double x) {
+    return Expr::constant(ir::Scalar::of_float(divisor->type, x));
+  };
+  if (divisor->kind == Expr::Kind::Constant) {
+    const auto reciprocal = static_cast<float>(1 / divisor->value.to_float());
+    return std::isnormal(reciprocal) ? Expr::apply(Multiply, {dividend, number(reciprocal)})
+                                     : Expr::apply(Divide, {dividend, divisor});
+  }
+  const auto where = [&](ScalarOp beyond, double limit, double scale, const Expr& otherwise) {
+    const Expr is_extreme = Expr::apply(beyond, {Expr::apply(Abs, {divisor}), number(limit)});
+    return Expr::apply(Select, {is_extreme, number(scale), otherwise});
+  };
+  const Expr scale = where(Lt, 0x1p-126, 0x1p32, where(Gt, 0x1p126, 0x1p-32, number(1)));
+  const Expr reciprocal = Expr::apply(Divide, {number(1), Expr::apply(Multiply, {divisor, scale})});
+  return Expr::apply(Multiply, {Expr::apply(Multiply, {dividend, scale}), reciprocal});
+}
 
 bool overlap(const ir::Bounds& a, const ir::Bounds& b) {
   for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
@@ -56,6 +82,23 @@ Affine Home::position(const ir::Affines& index) const {
   Affine sum;
   for (size_t k = 0; k < index.size(); ++k) sum = sum + index[k] * strides[k];
   return sum;
+}
+
+std::optional<ScanAxis> scan_axis(const ir::Node& node) {
+  if (!node.is(ir::kReduceWindow) || node.type.rank() == 0) return std::nullopt;
+  const ir::Ints& window = node.ints("window");
+  const auto axis = static_cast<int>(std::ranges::max_element(window) - window.begin());
+  const int64_t length = node.type.shape[axis];
+  const ir::Ints ones(window.size(), 1), none(window.size(), 0);
+  ir::Ints reach = none;
+  reach[axis] = length - 1;
+  const bool backwards = node.ints("high") == reach;
+  const bool matches = length > kFewTerms && window[axis] == length &&
+                       ir::product(window) == length &&
+                       node.ints("low") == (backwards ? none : reach) &&
+                       (backwards || node.ints("high") == none) && node.ints("stride") == ones &&
+                       node.ints("x_dilation") == ones && node.ints("window_dilation") == ones;
+  return matches ? std::optional(ScanAxis{axis, backwards}) : std::nullopt;
 }
 
 Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
@@ -99,6 +142,8 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
     facts.role = Role::Root;
   } else if (updates_in_place(node)) {
     facts.role = Role::Update;
+  } else if (scans(node)) {
+    facts.role = Role::Scan;
   } else {
     learn_definition(v);
   }
@@ -113,6 +158,14 @@ bool Fusion::updates_in_place(const ir::Node& node) const {
   const auto is_known = [&](Value start) { return facts_[start].splat.has_value(); };
   const bool is_small = 2 * program_[node.operands[1]].type.count() <= node.type.count();
   return is_small || !std::all_of(node.operands.begin() + 2, node.operands.end(), is_known);
+}
+
+bool Fusion::scans(const ir::Node& node) const {
+  if (!scan_axis(node)) return false;
+  // The padding holds the initial value, so it must not matter how often that is taken.
+  const std::optional<ir::Scalar>& initial = facts_[node.operands[1]].splat;
+  return initial && ir::evaluate(node.scalar_op("combiner"), initial->type,
+                                 std::array{*initial, *initial}) == *initial;
 }
 
 void Fusion::learn_definition(Value v) {
@@ -160,7 +213,7 @@ void Fusion::learn_definition(Value v) {
     const Value source = node.operands[0];
     const Role kept = role(source);
     const bool is_dense = facts_[source].shape == program_[source].type.shape;
-    if (is_dense && (kept == Role::Given || kept == Role::Update || kept == Role::Alias)) {
+    if (is_dense && kept != Role::Inline && kept != Role::Root) {
       facts.role = Role::Alias;
       facts.shape = node.type.shape;
     }
@@ -191,7 +244,7 @@ void Fusion::decide(Value v) {
   Facts& facts = facts_[v];
   for (const Site& site : facts.sites) facts.last_reader = std::max(facts.last_reader, site.root);
 
-  if (facts.role == Role::Given || facts.role == Role::Update || facts.role == Role::Alias) {
+  if (facts.role != Role::Inline && facts.role != Role::Root) {
     for (const Value operand : node.operands) {
       facts_[operand].needs_home = true;
       Value& last = facts_[operand].last_reader;
@@ -349,7 +402,9 @@ std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) con
                                               ? self(self, x, {root, index, context})
                                               : load(x, index, homes);
         });
-    return expanded[v].emplace_back(site, contract(v, e, operands)).second;
+    return expanded[v]
+        .emplace_back(site, numerics_ == Numerics::Relaxed ? relax(v, e, operands) : e)
+        .second;
   };
   std::vector<Expr> elements;
   for (const Value v : stored) {
@@ -358,12 +413,19 @@ std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) con
   return elements;
 }
 
-/// Only a product with no other user is contracted, so that every user of a value sees one
-/// rounding of it: `x * s - max(x * s)` must never be positive.
-Expr Fusion::contract(Value v, const Expr& e, const std::vector<Expr>& operands) const {
+// The choice rests on the node alone, so that all copies of a value round alike: `y - max(y)` must
+// never be positive.
+Expr Fusion::relax(Value v, const Expr& e, const std::vector<Expr>& operands) const {
   const ir::Node& node = program_[v];
+  if (node.op->scalar == ScalarOp::Divide && e->type == ElementType::F32) {
+    const ir::Ints& shape = facts_[v].shape;
+    const ir::Ints& divisor = facts_[node.operands[1]].shape;
+    int64_t row = 1;
+    for (size_t k = shape.size(); k > 0 && divisor[k - 1] == 1; --k) row *= shape[k - 1];
+    return row >= kReusedDivisor ? times_reciprocal(operands[0], operands[1]) : e;
+  }
   const bool adds = node.op->scalar == ScalarOp::Add;
-  if (numerics_ == Numerics::Strict || !target_.has_fma || node.operands.size() != 2 ||
+  if (!target_.has_fma || node.operands.size() != 2 ||
       (!adds && node.op->scalar != ScalarOp::Subtract)) {
     return e;
   }

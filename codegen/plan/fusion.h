@@ -23,6 +23,14 @@ struct Home {
   ir::Affine position(const ir::Affines& index) const;
 };
 
+/// The axis along which a reduce_window is a running total.
+struct ScanAxis {
+  int axis = 0;
+  bool backwards = false;
+};
+
+std::optional<ScanAxis> scan_axis(const ir::Node& node);
+
 class Fusion {
  public:
   enum class Role : uint8_t {
@@ -31,6 +39,7 @@ class Fusion {
     Rider,   ///< Stored by the stage of its first user.
     Alias,   ///< A reshape that shares its operand's buffer.
     Update,  ///< A dynamic_update_slice that changes its operand, or a copy of it, in place.
+    Scan,    ///< A reduce_window over all that comes before, or after, along one axis.
     Given,   ///< An argument, a constant, or an opaque op or its result.
   };
 
@@ -97,6 +106,7 @@ class Fusion {
   void learn_definition(ir::Value v);
   std::optional<ir::Scalar> known_element(ir::Value v, const ir::Affines& index) const;
   bool updates_in_place(const ir::Node& node) const;
+  bool scans(const ir::Node& node) const;
 
   void decide(ir::Value v);
   Site own_site(ir::Value root) const;
@@ -107,7 +117,9 @@ class Fusion {
   void pass_on(ir::Value v, const Site& site);
   void add_site(ir::Value v, Site site);
 
-  ir::Expr contract(ir::Value v, const ir::Expr& e, const std::vector<ir::Expr>& operands) const;
+  /// The element `e` of a node, whose operands are `operands`, in a cheaper form that rounds
+  /// otherwise.
+  ir::Expr relax(ir::Value v, const ir::Expr& e, const std::vector<ir::Expr>& operands) const;
 
   const ir::Program& program_;
   const ir::Target& target_;

@@ -299,8 +299,8 @@ class Grouper {
     const int64_t most =
         contracts ? std::clamp(target_.l2_bytes / 2 / bytes, 2 * kTileHeight, kMostContractedRows)
                   : std::max<int64_t>(target_.l1_bytes * 3 / 4 / bytes, 1);
-    if (most >= extent) return extent;
-    const int64_t unit = contracts ? kTileHeight : most >= 8 ? 8 : 1;
+    if (most >= extent || (!contracts && 2 * most >= extent)) return extent;
+    const int64_t unit = contracts ? kTileHeight : most >= 8 && extent >= 8 * most ? 8 : 1;
     // The last tile repeats some rows: take the size that repeats fewest.
     int64_t best = most / unit * unit;
     const auto rows_done = [&](int64_t rows) { return GridLoop{extent, rows}.trips() * rows; };

@@ -292,7 +292,17 @@ Nest without_unit_loops(const Nest& nest, const ir::Bounds& grid) {
 }  // namespace
 
 bool has_contraction(const Nest& nest) {
-  return std::ranges::any_of(subexprs(nest), is_sum_of_products);
+  const auto computes = [](const Expr& e) {
+    return e->kind == Expr::Kind::Apply && e->op != ir::ScalarOp::Convert;
+  };
+  FreeDims free_dims;
+  return std::ranges::any_of(subexprs(nest), [&](const Expr& e) {
+    if (!is_sum_of_products(e)) return false;
+    Expr term = e->args[1];
+    while (term->kind == Expr::Kind::If) term = term->args[0];
+    const DimSet a = free_dims(term->args[0]), b = free_dims(term->args[1]);
+    return a != b && (a & b) != 0 && std::ranges::none_of(subexprs(term->args), computes);
+  });
 }
 
 Nest straighten(Nest nest, const ir::Bounds& grid) {

@@ -9,7 +9,7 @@
 
 namespace isoform::codegen {
 
-/// Whether the nest holds a dot or convolution that is still a Reduce.
+/// Whether the nest sums products of two arrays' elements, and uses some of them more than once.
 bool has_contraction(const Nest& nest);
 
 /// One nest with the same stores: without loops of one point, and split where a whole number of

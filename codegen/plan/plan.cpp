@@ -9,7 +9,9 @@
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/groups.h"
 #include "codegen/plan/memory.h"
+#include "codegen/plan/partial_sums.h"
 #include "codegen/plan/pieces.h"
+#include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
 #include "codegen/plan/stage.h"
 #include "support/hash.h"
@@ -81,6 +83,7 @@ Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
       kernel.nests.push_back(std::move(piece));
     }
   }
+  add_prefetches(kernel, target);
   return kernel;
 }
 
@@ -126,7 +129,11 @@ class Planner {
       std::vector<Nest> pieces{straighten(stage.nest, {})};
       if (has_contraction(stage.nest)) pieces = cut_into_pieces(pieces.front(), {}, true);
       for (Nest& piece : pieces) {
-        if (has_contraction(piece)) lay_out_operands(piece, prepared, setup);
+        if (has_contraction(piece)) {
+          lay_out_operands(piece, prepared, setup);
+        } else if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target)) {
+          prepared.push_back(add_stage(std::move(*blocks)));
+        }
         prepared.push_back(
             add_stage({.nest = std::move(piece), .ops = stage.ops, .values = stage.values}));
       }
@@ -253,6 +260,7 @@ class Planner {
   }
 
   Plan plan_;
+
   std::vector<Stage> stages_;
   std::vector<Usage> usage_;
   std::vector<Outline> outlines_;  ///< Of each kernel.

@@ -45,6 +45,13 @@ struct Store {
   friend bool operator==(const Store&, const Store&) = default;
 };
 
+/// Asks for the cache line of an element that will soon be needed. It may lie past the array.
+struct Prefetch {
+  int source = 0;
+  ir::Affine position;
+  bool for_writing = false;
+};
+
 /// The schedule of a register-tiled contraction.
 struct Contraction;
 
@@ -57,6 +64,7 @@ struct Nest {
   int parallel_loop = -1;  ///< The loop that is divided among the kernel's shares, if any.
   /// If set, it takes the place of `lanes` and `parallel_loop`.
   std::shared_ptr<const Contraction> contraction;
+  std::vector<Prefetch> prefetches;
 };
 
 /// A loop around all the nests of a kernel. Its index takes the values 0, step, 2 * step, ...; the

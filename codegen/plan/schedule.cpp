@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include <set>
+
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/instantiate.h"
@@ -16,8 +18,12 @@ using ir::Expr;
 
 /// In subexpressions: unrolling stops short of this.
 constexpr int64_t kLargestBody = 700;
-/// Of the instructions to transpose a vector into place, and to fold one into a scalar.
+/// The side of a block that is transposed in registers, or unrolled to share work.
+constexpr int64_t kBlock = 4;
+constexpr double kWorthSharing = 0.3;
+// The instructions to move a vector through shuffles, and to fold one into a scalar.
 constexpr double kTransposeCost = 3;
+constexpr double kInterleaveCost = 2.5;
 constexpr double kFoldCost = 8;
 /// How many independent sums keep the arithmetic units busy.
 constexpr int kSumsInFlight = 4;
@@ -113,11 +119,13 @@ class Survey {
       : nest_(nest), first_(first), target_(target), parts_(occurrences(exprs_of(nest.stores))) {
     for (const Store& store : nest.stores) {
       if (store.shift) scattered_ |= free_dims_(store.shift);
-      accesses_.push_back({store.position, 1, true});
+      accesses_.push_back({store.target, store.position, 1, true});
     }
     for (const Occurrence& part : parts_) {
-      if (part.e->kind == Expr::Kind::Read) accesses_.push_back({part.e->index[0], part.times});
+      if (part.e->kind == Expr::Kind::Read)
+        accesses_.push_back({part.e->source, part.e->index[0], part.times});
     }
+    for (const Access& access : accesses_) places_.insert(place(access, 0));
   }
 
   int64_t size() const { return std::ssize(parts_) + std::ssize(nest_.stores); }
@@ -135,7 +143,7 @@ class Survey {
     return lanes;
   }
 
-  /// The instructions on one vector along `loop` that do not change with `other`.
+  /// The instructions on one vector along `loop` that the next point of `other` would repeat.
   double shared_work(int loop, int other) {
     double work = 0;
     for (const Occurrence& part : parts_) {
@@ -143,6 +151,10 @@ class Survey {
       const bool is_hoisted = (dims & dim_bit(first_ + loop)) == 0 && !part.reduction;
       if ((dims & dim_bit(first_ + other)) != 0 || is_hoisted) continue;
       work += part.times * vector_cost(part.e, first_ + loop, width(loop));
+    }
+    for (const Access& access : accesses_) {
+      const int64_t step = access.position.stride(first_ + other).value_or(0);
+      if (!access.writes && step != 0 && has_neighbour(access, step)) work += access.times;
     }
     return work;
   }
@@ -159,22 +171,14 @@ class Survey {
       if (part.e->kind == Expr::Kind::Read || is_hoisted) continue;
       cost += part.times * vector_cost(part.e, dim, lanes);
     }
-    for (const Access& access : accesses_) {
-      const bool is_scattered = access.writes && (scattered_ & dim_bit(dim)) != 0;
-      const auto stride = is_scattered ? std::nullopt : access.position.stride(dim);
-      double each = access_instructions(stride, lanes);
-      if (stride && partner && access.position.stride(first_ + *partner) == 1) {
-        const double filled = std::min<double>(nest_.shape[*partner], 4) / 4;
-        each = std::min(each, std::abs(*stride) <= kFewTerms ? 2.5 : kTransposeCost / filled);
-      }
-      // Stores are the scarcer, and those with gaps are made one lane at a time.
-      if (access.writes && std::abs(stride.value_or(0)) != 1) {
-        each = partner && access.position.stride(first_ + *partner) == 1 ? 1.2 * each : 2.0 * lanes;
-      }
-      cost += access.times * each;
-    }
-    if (partner && nest_.shape[*partner] <= kFewTerms) {
-      cost -= shared_work(loop, *partner) * (1 - 1.0 / nest_.shape[*partner]);
+    for (const Access& access : accesses_)
+      cost += access.times * access_cost(access, dim, lanes, partner);
+    if (partner) {
+      const double copies = std::min(nest_.shape[*partner], kBlock);
+      const double saved = shared_work(loop, *partner) * (1 - 1 / copies);
+      // Blocks of a long loop multiply the streams through memory, which a small saving won't
+      // repay.
+      if (nest_.shape[*partner] <= kFewTerms || saved >= kWorthSharing * cost) cost -= saved;
     }
     const double vectors = rounded_up(extent, lanes) + (extent % lanes == 0 ? 0 : 0.5);
     return (cost * vectors + 2) / extent;
@@ -200,16 +204,49 @@ class Survey {
 
  private:
   struct Access {
+    int source;
     Affine position;
     double times = 1;
     bool writes = false;
   };
+
+  static std::tuple<int, bool, uint64_t> place(const Access& access, int64_t offset) {
+    return {access.source, access.writes, (access.position + offset).hash()};
+  }
+  bool has_neighbour(const Access& access, int64_t offset) const {
+    return places_.contains(place(access, offset));
+  }
+
+  /// How many adjacent elements, up to a block of them, are moved together with this one.
+  int64_t run_length(const Access& access, std::optional<int> partner) const {
+    int64_t length = 1;
+    for (const int64_t way : {-1, 1}) {
+      for (int64_t k = way; length < kBlock && has_neighbour(access, k); k += way) ++length;
+    }
+    if (partner && std::abs(access.position.stride(first_ + *partner).value_or(0)) == length) {
+      length *= nest_.shape[*partner];
+    }
+    return std::min(length, kBlock);
+  }
+
+  double access_cost(const Access& access, int dim, int lanes, std::optional<int> partner) const {
+    const bool is_scattered = access.writes && (scattered_ & dim_bit(dim)) != 0;
+    const auto stride = is_scattered ? std::nullopt : access.position.stride(dim);
+    const double alone = access_instructions(stride, lanes);
+    if (!stride || std::abs(*stride) <= 1) return alone;
+    const int64_t run = run_length(access, partner);
+    const double together =
+        run >= std::abs(*stride) ? kInterleaveCost : kTransposeCost * kBlock / run;
+    // Stores are the scarcer, and they must skip their gaps.
+    return access.writes ? 1.2 * together : std::min(alone, together);
+  }
 
   const Nest& nest_;
   int first_;
   const ir::Target& target_;
   std::vector<Occurrence> parts_;
   std::vector<Access> accesses_;
+  std::set<std::tuple<int, bool, uint64_t>> places_;
   DimSet scattered_ = 0;
   FreeDims free_dims_;
 };
@@ -261,7 +298,8 @@ class Scheduler {
 
   void unroll_partner(const Nest& nest, int loop, int partner, Survey& survey) {
     const int64_t extent = nest.shape[partner];
-    int64_t block = std::clamp(survey.width(loop), 4, 16);
+    const bool transposes = !survey.is_contiguous(loop);
+    int64_t block = transposes ? std::clamp<int64_t>(survey.width(loop), kBlock, 16) : kBlock;
     while (block > kFewTerms && survey.size() * block > kLargestBody) block /= 2;
     if (extent <= kFewTerms) return add(unroll(nest, grid_, partner));
     if (extent <= block) {
@@ -289,6 +327,7 @@ class Scheduler {
       order.push_back(loop + 1);
     }
     nest = reorder(nest, grid_, order);
+
     nest.lanes = lanes_for(nest);
     nests_.push_back(std::move(nest));
   }
@@ -316,6 +355,7 @@ class Scheduler {
   const ir::Bounds& grid_;
   int first_;
   const ir::Target& target_;
+
   std::vector<Nest> nests_;
 };
 

@@ -22,6 +22,9 @@ using Place = Buffer::Place;
 
 /// For a loop that does not count up to a constant.
 constexpr int64_t kGuessedTrips = 16;
+/// The steps of a fold or scan are taken this many at a time, so that their loads are shared.
+constexpr int64_t kStepsAtOnce = 8;
+constexpr ir::Value kLargestRepeatedBody = 24;
 
 Expr i64_constant(int64_t value) {
   return Expr::constant(ir::Scalar::of_int(ElementType::I64, value));
@@ -139,6 +142,8 @@ class Stager {
         return stage_root(v);
       case Fusion::Role::Update:
         return stage_update(v);
+      case Fusion::Role::Scan:
+        return stage_scan(v);
       case Fusion::Role::Alias: {
         const Home& source = homes_[node.operands[0]];
         return settle(v, Home::dense(source.buffer, node.type.shape, source.is_constant));
@@ -236,6 +241,51 @@ class Stager {
     return results;
   }
 
+  /// Runs `length` steps as an ordered loop, the last of `outer`. `make` is given the first of some
+  /// steps and their number, and returns the stores that take them.
+  void run_steps(
+      Value v, const ir::Ints& outer, int64_t length, int64_t at_once, const ir::Ints& shape,
+      const std::function<std::vector<Store>(const Affine& first, int64_t count)>& make) {
+    const int64_t whole = length / at_once;
+    const Affine round = Affine::dim(static_cast<int>(outer.size()));
+    run(v, {.nest = {shape, make(round * at_once, at_once)},
+            .ordered = ir::join(outer, {whole}),
+            .updates = true});
+    if (length % at_once == 0) return;
+    run(v, {.nest = {shape, make(whole * at_once, length % at_once)},
+            .ordered = ir::join(outer, {1}),
+            .updates = true});
+  }
+
+  void stage_scan(Value v) {
+    const ir::Node& node = program_[v];
+    const ScanAxis scan = *scan_axis(node);
+    const ir::Ints& shape = node.type.shape;
+    const ir::Ints rows = ir::pick(shape, ir::other_axes(node.type.rank(), {scan.axis}));
+    const ScalarOp combiner = node.scalar_op("combiner");
+    const ElementType wide =
+        combiner == ScalarOp::Add ? ir::accumulator_type(node.type.element) : node.type.element;
+    const Home totals = staging_.fill({wide, rows}, Expr::convert(wide, load(node.operands[1], {})),
+                                      fusion_.is_constant(v), steps_, "fill");
+    const Home home = staging_.allocate(node.type.element, shape, fusion_.is_constant(v));
+    const ir::Affines row = ir::dims(node.type.rank() - 1, 1);
+    run_steps(v, {}, shape[scan.axis], kStepsAtOnce, rows, [&](const Affine& first, int64_t count) {
+      std::vector<Store> stores;
+      Expr total = Expr::read(totals.buffer, wide, {totals.position(row)});
+      for (int64_t k = 0; k < count; ++k) {
+        ir::Affines index = row;
+        index.insert(index.begin() + scan.axis,
+                     scan.backwards ? shape[scan.axis] - 1 - first - k : first + k);
+        total = Expr::apply(combiner, {total, Expr::convert(wide, load(node.operands[0], index))});
+        stores.push_back(
+            {home.buffer, home.position(index), Expr::convert(node.type.element, total)});
+      }
+      stores.push_back({totals.buffer, totals.position(row), total});
+      return stores;
+    });
+    settle(v, home);
+  }
+
   /// The folded axes are ordered loops, and all the accumulators take each step together.
   Homes stage_fold(Value v) {
     const ir::Node& node = program_[v];
@@ -244,25 +294,46 @@ class Stager {
     ir::Ints axes = node.ints("axes");
     std::ranges::sort(axes);
     const ir::Ints kept = ir::other_axes(static_cast<int>(shape.size()), axes);
-    const ir::Ints loops = ir::join(axes, kept);
-    const ir::Affines index =
-        ir::pick(ir::dims(static_cast<int>(shape.size())), ir::inverse(loops));
-
-    Stage stage{.nest = {ir::pick(shape, kept)}, .ordered = ir::pick(shape, axes), .updates = true};
+    const ir::Ints rows = ir::pick(shape, kept);
     Homes sums;
     for (int k = 0; k < count; ++k) {
       const Value initial = node.operands[count + k];
-      sums.push_back(staging_.fill({type(initial).element, stage.nest.shape}, load(initial, {}),
+      sums.push_back(staging_.fill({type(initial).element, rows}, load(initial, {}),
                                    fusion_.is_constant(v), steps_, "fill"));
     }
-    const Affine position = sums[0].position(ir::pick(index, kept));
-    const std::vector<Expr> next = call_scalar(v, ir::pick(shape, loops), [&](int k, int) {
-      if (k >= count) return load(node.operands[k - count], index);
-      return Expr::read(sums[k].buffer, type(node.operands[count + k]).element, {position});
-    });
-    for (int k = 0; k < count; ++k)
-      stage.nest.stores.push_back({sums[k].buffer, position, next[k]});
-    run(v, std::move(stage));
+
+    ir::Ints outer = ir::pick(shape, axes);
+    const int64_t length = outer.empty() ? 1 : outer.back();
+    if (!outer.empty()) outer.pop_back();
+    const bool repeats = node.bodies()[0]->size() <= kLargestRepeatedBody &&
+                         (outer.empty() || length % kStepsAtOnce == 0);
+    const ir::Ints loops = ir::join(ir::join(outer, {length}), rows);
+    const int depth = static_cast<int>(loops.size());
+    const ir::Affines row =
+        ir::dims(static_cast<int>(rows.size()), static_cast<int>(outer.size()) + 1);
+    run_steps(
+        v, outer, length, repeats ? kStepsAtOnce : 1, rows,
+        [&](const Affine& first, int64_t steps) {
+          std::vector<Expr> totals;
+          for (int k = 0; k < count; ++k) {
+            totals.push_back(Expr::read(sums[k].buffer, type(node.operands[count + k]).element,
+                                        {sums[k].position(row)}));
+          }
+          for (int64_t step = 0; step < steps; ++step) {
+            ir::Affines folded = ir::dims(static_cast<int>(axes.size()));
+            if (!folded.empty()) folded.back() = first + step;
+            const ir::Affines index =
+                ir::pick(ir::join(folded, row), ir::inverse(ir::join(axes, kept)));
+            totals = call_scalar(v, loops, [&](int k, int at) {
+              return k < count ? ir::substitute(totals[k], ir::dims(depth), at)
+                               : load(node.operands[k - count], index);
+            });
+          }
+          std::vector<Store> stores;
+          for (int k = 0; k < count; ++k)
+            stores.push_back({sums[k].buffer, sums[k].position(row), totals[k]});
+          return stores;
+        });
     return sums;
   }
 

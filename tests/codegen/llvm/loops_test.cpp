@@ -169,6 +169,15 @@ class RandomProgram {
   Value windowed(ir::Builder& b, Value x, int depth) {
     const int rank = b.rank(x);
     Ints sizes = each(rank, 1, 3), stride = each(rank, 1, 2);
+    if (const int64_t axis = between(0, 2 * rank);
+        axis < rank && b.type(x).count() < 2000 && b.shape(x)[axis] > 0) {
+      Ints whole(rank, 1), low(rank, 0), high(rank, 0);
+      whole[axis] = b.shape(x)[axis];
+      (between(0, 1) == 0 ? low : high)[axis] = whole[axis] - 1;
+      const Value initial = b.scalar(ir::Scalar::of_int(b.element(x), between(0, 1)));
+      return small(b, b.reduce_window(x, initial, whole, {{}, low, high},
+                                      pick<ScalarOp>({ScalarOp::Add, ScalarOp::Maximum})));
+    }
     return small(b, b.reduce_window(x, leaf(b, {b.element(x), {}}, depth), sizes,
                                     {stride, each(rank, 0, 2), each(rank, 0, 2)},
                                     pick<ScalarOp>({ScalarOp::Add, ScalarOp::Maximum})));
