@@ -40,7 +40,9 @@ class Resolver {
                    fmt::format("the left side has {} roots and the right side {}", left.size(),
                                right.size()));
     }
-    rule_.nodes.reserve(32);
+    rule_.nodes.reserve(16);
+    depths_.reserve(64);
+    names_.reserve(16);
     is_on_left_ = true;
     for (const Syntax& root : left) rule_.left.push_back(left_root(root));
     is_on_left_ = false;

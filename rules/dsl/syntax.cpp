@@ -1,7 +1,6 @@
 #include "rules/dsl/syntax.h"
 
 #include <algorithm>
-#include <initializer_list>
 #include <utility>
 
 #include "ir/limits.h"
@@ -15,31 +14,28 @@ constexpr bool is_letter(char c) {
   return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
 }
 
-/// Longer marks come before their prefixes.
-constexpr std::string_view kMarks[] = {"(",  ")",  ",",  "[",  "]",  ":",  "...", "<=>",
-                                       "=>", "->", "==", "!=", "<=", ">=", "++",  "=",
-                                       "<",  ">",  "+",  "-",  "*",  "/",  "%"};
+/// How tightly operators bind.
+enum Level : uint8_t { kNone, kOr, kAnd, kNot, kComparison, kJoin, kSum, kProduct, kNegation };
 
 struct Token {
   enum class Kind : uint8_t { Word, Number, Mark, End };
   Kind kind = Kind::End;
   std::string_view text;
   size_t offset = 0;
+  Level level = kNone;  ///< As an operator between two operands.
 };
 
-/// How tightly operators bind.
-enum Level : int { kNone, kOr, kAnd, kNot, kComparison, kJoin, kSum, kProduct, kNegation };
+/// Common marks come first, and longer ones before their prefixes.
+constexpr std::pair<std::string_view, Level> kMarks[] = {
+    {",", kNone},        {"(", kNone},        {")", kNone},        {"[", kNone},
+    {"]", kNone},        {":", kNone},        {"=>", kNone},       {"...", kNone},
+    {"<=>", kNone},      {"->", kNone},       {"==", kComparison}, {"!=", kComparison},
+    {"<=", kComparison}, {">=", kComparison}, {"<", kComparison},  {">", kComparison},
+    {"=", kNone},        {"++", kJoin},       {"+", kSum},         {"-", kSum},
+    {"*", kProduct},     {"/", kProduct},     {"%", kProduct}};
 
-Level level_of(std::string_view mark) {
-  constexpr std::pair<std::string_view, Level> kLevels[] = {
-      {"or", kOr},         {"and", kAnd},      {"==", kComparison}, {"!=", kComparison},
-      {"<", kComparison},  {">", kComparison}, {"<=", kComparison}, {">=", kComparison},
-      {"in", kComparison}, {"++", kJoin},      {"+", kSum},         {"-", kSum},
-      {"*", kProduct},     {"/", kProduct},    {"%", kProduct}};
-  for (const auto& [text, level] : kLevels) {
-    if (text == mark) return level;
-  }
-  return kNone;
+Level level_of_word(std::string_view word) {
+  return word == "or" ? kOr : word == "and" ? kAnd : word == "in" ? kComparison : kNone;
 }
 
 bool starts_clause(std::string_view word) {
@@ -150,9 +146,9 @@ class SyntaxReader {
   Syntax expression(int floor = kNone) {
     if (++nesting_ > ir::kMaxNesting) too_deep(token_.offset);
     Syntax result = prefixed();
-    for (Level level = level_of(token_.text); level > floor; level = level_of(token_.text)) {
+    while (token_.level > floor) {
       const Token op = take();
-      Syntax right = expression(level);
+      Syntax right = expression(op.level);
       result = call(op, std::move(result), std::move(right));
     }
     --nesting_;
@@ -182,8 +178,9 @@ class SyntaxReader {
       return inner;
     }
     if (token_.text == "[") return arguments({Token::Kind::Mark, "[,]", take().offset}, "]");
-    const Syntax word = name("an expression");
-    return accept("(") ? arguments({Token::Kind::Word, word.text, word.offset}, ")") : word;
+    Syntax word = name("an expression");
+    if (!accept("(")) return word;
+    return arguments({Token::Kind::Word, word.text, word.offset}, ")");
   }
 
   Syntax arguments(const Token& callee, std::string_view closer) {
@@ -304,21 +301,25 @@ class SyntaxReader {
     const size_t start = skip_blanks(previous_end_);
     size_t end = start;
     Token::Kind kind = Token::Kind::End;
+    Level level = kNone;
     if (is_letter(at(start))) {
       kind = Token::Kind::Word;
       while (is_letter(at(end)) || is_digit(at(end))) ++end;
+      level = level_of_word(text_.substr(start, end - start));
     } else if (is_digit(at(start))) {
       kind = Token::Kind::Number;
       end = skip_number(start);
     } else if (start < text_.size()) {
       const std::string_view rest = text_.substr(start);
-      const auto* mark =
-          std::ranges::find_if(kMarks, [&](std::string_view m) { return rest.starts_with(m); });
+      const auto* mark = std::ranges::find_if(kMarks, [&](const auto& m) {
+        return m.first[0] == rest[0] && rest.starts_with(m.first);
+      });
       if (mark == std::end(kMarks)) stray(start);
       kind = Token::Kind::Mark;
-      end += mark->size();
+      end += mark->first.size();
+      level = mark->second;
     }
-    token_ = {kind, text_.substr(start, end - start), start};
+    token_ = {kind, text_.substr(start, end - start), start, level};
   }
 
   [[noreturn]] void stray(size_t offset) const {

@@ -50,8 +50,15 @@ Sort list_of(Sort sort) {
 }  // namespace
 
 const ir::OpDef* rule_op(std::string_view name) {
-  const ir::OpDef* op = ir::find_op(name);
-  return op != nullptr && has_definition(*op) ? op : nullptr;
+  static const auto by_name = [] {
+    std::unordered_map<std::string_view, const ir::OpDef*> table;
+    for (const ir::OpDef* op : ir::all_ops()) {
+      if (has_definition(*op)) table[op->name] = op;
+    }
+    return table;
+  }();
+  const auto found = by_name.find(name);
+  return found == by_name.end() ? nullptr : found->second;
 }
 
 std::span<const Primitive* const> primitives_named(std::string_view name) {
