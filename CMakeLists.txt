@@ -10,6 +10,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
 option(ISOFORM_TESTS "Build the tests" OFF)
 option(ISOFORM_PYTHON "Build the Python package" OFF)
+option(ISOFORM_FUZZ "Build the fuzzer; needs clang" OFF)
 
 include(cmake/Components.cmake)
 
@@ -27,7 +28,9 @@ find_package(Threads REQUIRED)
 
 if(ISOFORM_TESTS)
   enable_testing()
+  add_custom_target(test_programs)
   find_package(GTest REQUIRED CONFIG)
+  find_package(rapidcheck REQUIRED CONFIG)
 endif()
 
 foreach(folder support ir formats egraph rules extract verify runtime codegen/plan codegen/llvm driver)
@@ -40,6 +43,9 @@ endif()
 
 if(ISOFORM_TESTS)
   add_subdirectory(bench EXCLUDE_FROM_ALL)
+endif()
+if(ISOFORM_FUZZ)
+  add_subdirectory(tests/fuzz)
 endif()
 if(NOT SKBUILD)
   include(cmake/Install.cmake)

@@ -24,6 +24,7 @@ function(isoform_component name)
     target_link_libraries(test_${name} PRIVATE isoform_${name} ${arg_TEST} GTest::gmock_main)
     isoform_compile_options(test_${name})
     target_compile_options(test_${name} PRIVATE -O0) # Tests take longer to optimize than to run.
+    add_dependencies(test_programs test_${name})
     add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   endif()
 endfunction()

@@ -6,7 +6,8 @@ list(TRANSFORM parts PREPEND isoform_)
 
 isoform_component(driver EXCEPT cli
   PUBLIC ${parts} nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::XXHASH ${CMAKE_DL_LIBS})
+  PRIVATE PkgConfig::XXHASH ${CMAKE_DL_LIBS}
+  TEST rapidcheck)
 set_source_files_properties(pipeline.cpp PROPERTIES
   COMPILE_DEFINITIONS ISOFORM_VERSION="${PROJECT_VERSION}")
 
@@ -22,4 +23,3 @@ add_executable(isoform ${commands})
 target_link_libraries(isoform PRIVATE isoform_driver CLI11::CLI11)
 isoform_compile_options(isoform)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Slow to optimize.
-target_link_options(isoform PRIVATE -Wl,--unresolved-symbols=ignore-all -Wl,-z,lazy)

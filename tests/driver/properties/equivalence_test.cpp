@@ -1,0 +1,150 @@
+// Random programs keep their values through rewriting, printing and compiling. RC_PARAMS sets the
+// seed and the number of programs: see docs/testing.md.
+
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <cstring>
+#include <list>
+
+#include "driver/pipeline.h"
+#include "extract/tensor/choices.h"
+#include "formats/mlir/print.h"
+#include "formats/mlir/read.h"
+#include "ir/interpreter.h"
+#include "rules/dsl/rewrites.h"
+#include "support/error.h"
+#include "tests/driver/properties/random_program.h"
+
+namespace isoform::properties {
+namespace {
+
+using Tensors = std::vector<ir::Tensor>;
+
+/// An array with a page that cannot be touched just before it, or just after it. The second puts
+/// it at any alignment that its size allows.
+class FencedArray {
+ public:
+  FencedArray(int64_t bytes, bool fence_after)
+      : page_(sysconf(_SC_PAGESIZE)), size_((bytes / page_ + 3) * page_) {
+    map_ = static_cast<std::byte*>(
+        mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    allow(PROT_READ | PROT_WRITE);
+    data_ = fence_after ? map_ + size_ - page_ - bytes : map_ + page_;
+    std::memset(data_, 0x5A, bytes);
+  }
+  FencedArray(const FencedArray&) = delete;
+  ~FencedArray() { munmap(map_, size_); }
+
+  std::byte* data() const { return data_; }
+  void allow(int access) { mprotect(map_ + page_, size_ - 2 * page_, access); }
+
+ private:
+  int64_t page_, size_;
+  std::byte *map_, *data_;
+};
+
+/// The arguments are read-only, so that a kernel which changes one faults.
+Tensors run_fenced(const ir::Program& program, const Tensors& arguments, const ir::Target& target,
+                   Numerics numerics, bool fence_after) {
+  std::list<FencedArray> memory;
+  std::vector<void*> addresses;
+  for (const ir::Tensor& argument : arguments) {
+    FencedArray& array = memory.emplace_back(argument.type().bytes(), fence_after);
+    std::ranges::copy(argument.bytes(), array.data());
+    array.allow(PROT_READ);
+    addresses.push_back(array.data());
+  }
+  for (const ir::Type& type : program.result_types()) {
+    addresses.push_back(memory.emplace_back(type.bytes(), fence_after).data());
+  }
+  void* const* outputs = addresses.data() + arguments.size();
+  codegen::Executable(codegen::compile(program, target, {.numerics = numerics}))
+      .run(addresses.data(), outputs);
+  Tensors results;
+  for (const ir::Type& type : program.result_types()) {
+    std::memcpy(results.emplace_back(type).data(), *outputs++, type.bytes());
+  }
+  return results;
+}
+
+/// Another machine whose code this one can run. Small caches make small programs tile.
+ir::Target other_target(uint32_t seed) {
+  ir::Target target = seed % 2 == 0 ? codegen::target_for("", "") : codegen::host_target();
+  if (seed % 2 == 1) target.vector_bytes = 16 << (seed % 3);
+  target.threads = 2 + seed % 5 / 3;
+  if (seed % 7 < 4) std::tie(target.l1_bytes, target.l2_bytes) = std::pair(2 << 10, 16 << 10);
+  return target;
+}
+
+void require_same(std::string_view what, const Tensors& got, const Tensors& expected,
+                  Numerics numerics) {
+  for (size_t k = 0; k < expected.size(); ++k) {
+    if (got[k].type() != expected[k].type())
+      fail("{}: result {} is {}", what, k, got[k].type().str());
+    for (int64_t at = 0, count = expected[k].type().count(); at < count; ++at) {
+      const ir::Scalar a = got[k].at(at), b = expected[k].at(at);
+      if (a == b || (std::isnan(a.to_float()) && std::isnan(b.to_float()))) continue;
+      if (numerics == Numerics::Relaxed && a.to_float() == 0 && b.to_float() == 0) continue;
+      fail("{}: element {} of result {} is {}, not {}", what, at, k, a.str(), b.str());
+    }
+  }
+}
+
+void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
+  const auto& [program, arguments] = sample;
+  const Tensors expected = ir::interpret(program, arguments);
+  const auto check_interpreted = [&](std::string_view what, const ir::Program& form) {
+    require_same(fmt::format("{}\n{}", form.str(), what), ir::interpret(form, sample.arguments),
+                 expected, numerics);
+  };
+  const auto check_compiled = [&](const ir::Program& form, const ir::Target& target) {
+    require_same(fmt::format("{}\nkernel for {}, vectors of {}, {} threads", form.str(), target.cpu,
+                             target.vector_bytes, target.threads),
+                 run_fenced(form, sample.arguments, target, numerics, seed % 11 < 8), expected,
+                 numerics);
+  };
+
+  const Options options{.numerics = numerics, .threads = 1};
+  const ir::Target host = driver::host_for(options);
+  const ir::Program optimized =
+      driver::rewrite(program, options, driver::kernel_pricing(options, host)).optimized.program;
+  check_interpreted("optimized", optimized);
+  check_compiled(optimized, host);
+
+  // Without validation, which would hide a wrong rule by refusing it.
+  const auto rewrites = rules::make_rewrites(rules::library(), {.numerics = numerics}, host);
+  const rules::Saturation saturation = rules::saturate(program, rewrites, {.nodes = 500});
+  const ir::Program any =
+      saturation.program(extract::random_choice(saturation.alternatives(), seed));
+  check_interpreted("a random extraction", any);
+  check_compiled(seed % 13 < 7 ? any : program, other_target(seed));
+
+  const std::string text =
+      seed % 4 == 0 ? formats::print_linalg(any) : formats::print_stablehlo(any);
+  check_interpreted("printed and read back", formats::read_mlir(Source("printed", text)));
+}
+
+void check_random_programs(Numerics numerics) {
+  setenv("RC_PARAMS", "seed=1 max_success=60", /*overwrite=*/0);
+  EXPECT_TRUE(rc::check([numerics] {
+    const auto any_seed = rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<uint32_t>()));
+    const uint32_t start = *any_seed;
+    const auto moves = *rc::gen::resize(14, rc::gen::container<std::vector<uint32_t>>(any_seed));
+    const Sample sample = make_sample(start, moves, numerics);
+    try {
+      check_sample(sample, start, numerics);
+    } catch (const std::exception& error) {
+      RC_FAIL(formats::print_stablehlo(sample.program) + error.what());
+    }
+  }));
+}
+
+TEST(RandomPrograms, KeepEveryBitInStrictMode) { check_random_programs(Numerics::Strict); }
+TEST(RandomPrograms, KeepTheirValuesInRelaxedMode) { check_random_programs(Numerics::Relaxed); }
+
+}  // namespace
+}  // namespace isoform::properties

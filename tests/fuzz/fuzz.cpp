@@ -1,0 +1,48 @@
+// One libFuzzer program for every parser; ISOFORM_FUZZ names which. An isoform::Error is a fine
+// answer to any input. Any other exception, and whatever the sanitizers see, is a fault.
+
+#include <cstdlib>
+#include <map>
+
+#include "egraph/egglog.h"
+#include "formats/arrays/npy.h"
+#include "formats/mlir/read.h"
+#include "formats/onnx/read.h"
+#include "ir/affine/simplify.h"
+#include "rules/dsl/rule.h"
+
+namespace isoform {
+namespace {
+
+using Parser = void (*)(std::string bytes);
+
+const std::map<std::string, Parser> kParsers{
+    {"mlir", [](std::string bytes) { formats::read_mlir(Source("fuzz", std::move(bytes))); }},
+    {"onnx",
+     [](std::string bytes) { formats::OnnxModel::parse(std::move(bytes), "fuzz").build(); }},
+    {"rules", [](std::string bytes) { rules::parse_rules(Source("fuzz", std::move(bytes))); }},
+    {"affine",
+     [](std::string bytes) {
+       ir::simplify(formats::parse_affine_map(Source("fuzz", std::move(bytes))).results);
+     }},
+    {"npy",
+     [](std::string bytes) { formats::print_npy(formats::parse_npy(std::move(bytes), "fuzz")); }},
+    {"egg",
+     [](std::string bytes) {
+       egraph::run_egglog(Source("fuzz", std::move(bytes)), {.nodes = 500, .matches = 5000});
+     }},
+};
+
+}  // namespace
+}  // namespace isoform
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
+  static const char* name = std::getenv("ISOFORM_FUZZ");
+  static const isoform::Parser parse = isoform::kParsers.at(name ? name : "mlir");
+  try {
+    parse({data, size});
+  } catch (const isoform::Error&) {
+    return 0;
+  }
+  return 0;
+}
