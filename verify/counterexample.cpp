@@ -126,9 +126,11 @@ class Search {
   }
 
   bool differ(Scalar a, Scalar b) const {
-    // Sums of other values than small integers may differ by rounding.
-    const bool is_rounding =
-        has_float_sum_ && std::isfinite(a.to_float()) && a.to_float() != b.to_float();
+    // Regrouping may turn an infinity into NaN, and sums of other values than small integers round.
+    const double x = a.to_float(), y = b.to_float();
+    if (has_float_sum_ && !std::isfinite(x) && !std::isfinite(y) && numerics_ == Numerics::Relaxed)
+      return false;
+    const bool is_rounding = has_float_sum_ && std::isfinite(x) && x != y;
     return !agree(a, b, is_rounding ? Numerics::Relaxed : numerics_);
   }
 

@@ -5,9 +5,13 @@
 namespace isoform::verify {
 
 /// One question to Z3. Its answer depends on nothing but the question: that takes a fresh context,
-/// the simple solver, and a limit on steps. The clock is only the last stop.
+/// a solver that does not race the clock, and a limit on steps. The clock is only the last stop.
 struct Query {
-  explicit Query(unsigned steps) : solver(context, z3::solver::simple()) {
+  explicit Query(unsigned steps, bool is_only_bits = false)
+      : solver(is_only_bits ? (tactic("simplify") & tactic("propagate-values") &
+                               tactic("bit-blast") & tactic("sat"))
+                                  .mk_solver()
+                            : z3::solver(context, z3::solver::simple())) {
     constexpr unsigned kMilliseconds = 60'000;
     z3::params limits(context);
     limits.set("rlimit", steps);
@@ -15,6 +19,8 @@ struct Query {
     limits.set("ctrl_c", false);  // The process's signal handlers are not ours.
     solver.set(limits);
   }
+
+  z3::tactic tactic(const char* name) { return {context, name}; }
 
   z3::context context;
   z3::solver solver;

@@ -15,6 +15,27 @@ using Sum = Problem::Sum;
 using Clause = Problem::Clause;
 using SlotKind = ir::AffineAtom::Kind;
 
+/// An order of atoms that, unlike their hashes, is the same on every axis: by form, then by the
+/// variables' numbers.
+using Form = std::pair<uint64_t, int64_t>;
+
+Form form_of(const ir::Affine& e);
+
+Form form_of(const ir::AffineAtom& atom) {
+  const Form a = form_of(atom.lhs), b = form_of(atom.rhs);
+  return {hash_mix(static_cast<int>(atom.kind), a.first + b.first),
+          atom.index + a.second + b.second};
+}
+
+Form form_of(const ir::Affine& e) {
+  Form total{e.offset(), 0};
+  for (const ir::AffineTerm& term : e.terms()) {
+    const Form part = form_of(*term.atom);
+    total = {total.first + hash_mix(part.first, term.coefficient), total.second + part.second};
+  }
+  return total;
+}
+
 struct Flattener {
   Problem& problem;
   std::vector<const ir::AffineAtom*>& atoms;
@@ -25,7 +46,8 @@ struct Flattener {
     }
     Problem::Slot fresh{SlotKind::Dim};
     if (atom.kind != SlotKind::Dim && atom.kind != SlotKind::Symbol) {
-      fresh = {atom.kind, sum(atom.lhs), sum(atom.rhs)};
+      const bool swaps = atom.kind >= SlotKind::Min && form_of(atom.rhs) < form_of(atom.lhs);
+      fresh = {atom.kind, sum(swaps ? atom.rhs : atom.lhs), sum(swaps ? atom.lhs : atom.rhs)};
     }
     problem.slots.push_back(std::move(fresh));
     atoms.push_back(&atom);
@@ -34,6 +56,13 @@ struct Flattener {
 
   Sum sum(const ir::Affine& e) {
     Sum flat{e.offset()};
+    std::vector<std::pair<Form, const ir::AffineAtom*>> unseen;
+    for (const ir::AffineTerm& term : e.terms()) {
+      if (std::ranges::find(atoms, term.atom.get()) == atoms.end())
+        unseen.emplace_back(form_of(*term.atom), term.atom.get());
+    }
+    std::ranges::stable_sort(unseen, {}, [](const auto& entry) { return entry.first; });
+    for (const auto& [form, atom] : unseen) slot(*atom);
     for (const ir::AffineTerm& term : e.terms()) {
       flat.terms.emplace_back(slot(*term.atom), term.coefficient);
     }

@@ -120,9 +120,9 @@ class SymbolicChooser : public rules::Chooser {
   ElementType element() {
     if (family_.types == Family::Types::Any) return any_of(ir::kElementTypes);
     if (family_.types != Family::Types::Patterns) return family_.type;
-    // Integers, since they may also serve as indices.
+
     using enum ElementType;
-    constexpr ElementType kDistinct[] = {I32, I64, I16, I8, U32, U64, U16, U8};
+    constexpr ElementType kDistinct[] = {F32, I1, I32, F64, I64, F16, I8, U8};
     const int chosen = odometer_.pick(std::min<int>(distinct_types_ + 1, std::size(kDistinct)));
     distinct_types_ = std::max(distinct_types_, chosen + 1);
     return kDistinct[chosen];
@@ -193,6 +193,7 @@ class SymbolicChooser : public rules::Chooser {
       const int chosen = odometer_.pick(static_cast<int>(unused.size()) + 1) - 1;
       labels.push_back(chosen < 0 ? --summed : unused[chosen]);
       if (chosen >= 0) unused.erase(unused.begin() + chosen);
+      highest_rank_ = std::max(highest_rank_, static_cast<int>(labels.back()) + 1);
     }
     return labels;
   }

@@ -125,7 +125,10 @@ class Solved {
     ir::Guard equations = conjuncts(sizes_);
     std::erase_if(equations, [](const ir::Constraint& c) { return !c.is_equality; });
     for (const ir::Constraint& c : equations) solve(c.value.substitute({}, symbols_), unsolved);
-    if (symbols_ != unsolved) sizes_ = substitute(sizes_, {}, symbols_);
+    if (symbols_ != unsolved) {
+      sizes_ = substitute(sizes_, {}, symbols_);
+      solve_pinned(unsolved);
+    }
     for (const ir::Constraint& c : conjuncts(sizes_)) {
       if (c.is_equality && c.value.terms().size() == 1 && c.value.terms()[0].coefficient == 1) {
         known_atoms_.emplace_back(c.value - c.value.offset(), -c.value.offset());
@@ -156,6 +159,19 @@ class Solved {
   }
 
  private:
+  /// After lo + hi == 0 is solved, lo >= 0 and hi >= 0 are an equation too.
+  void solve_pinned(const Affines& unsolved) {
+    const ir::Guard known = conjuncts(sizes_);
+    const Affines before = symbols_;
+    for (const ir::Constraint& c : known) {
+      const bool is_upper_bound = c.value.size() == 1 && c.value.terms()[0].coefficient == -1;
+      if (is_upper_bound && std::ranges::count(known, ir::at_least(0, c.value)) > 0) {
+        solve(c.value.substitute({}, symbols_), unsolved);
+      }
+    }
+    if (symbols_ != before) sizes_ = substitute(sizes_, {}, symbols_);
+  }
+
   void solve(const Affine& zero, Affines step) {
     for (auto term = zero.terms().rbegin(); term != zero.terms().rend(); ++term) {
       if (term->atom->kind != ir::AffineAtom::Kind::Symbol || std::abs(term->coefficient) != 1)
@@ -210,7 +226,10 @@ Premises premises_of(const rules::Rule& rule, const SymbolicInstance& instance,
                     .sizes = solved.sizes()};
   for (const Expr& fact : hypotheses.facts) premises.facts.push_back(solved(fact));
   std::vector<ElementType> types;
-  for (const Term& term : instance.terms) types.push_back(term.type.element);
+  for (const Term& term : instance.terms) {
+    types.push_back(term.type.element);
+    if (term.value) ir::for_each(term.value, [&](const Expr& e) { types.push_back(e->type); });
+  }
   premises.has_one_float_type = has_one_float_type(types);
   premises.sources.resize(instance.terms.size());
   for (const auto& [asked, value] : instance.choices.facts) {

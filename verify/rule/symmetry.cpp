@@ -28,7 +28,7 @@ bool treats_axes_alike(const RuleNode& node) {
   }
   if (node.kind != NodeKind::Primitive || is_named(node, {"shape", "all", "any"})) return true;
   return !takes(node, Sort::List) && !takes(node, Sort::Truths) &&
-         node.primitive->result != Sort::List && !is_named(node, {"rank"});
+         node.primitive->result != Sort::List && !is_named(node, {"rank", "where"});
 }
 
 }  // namespace
@@ -37,8 +37,7 @@ bool is_blind_to_types(const rules::Rule& rule) {
   return std::ranges::all_of(rule.nodes, [&](const RuleNode& node) {
     switch (node.kind) {
       case NodeKind::Op:
-        return node.op->has(ir::kMovesData) || node.op == &ir::kGather ||
-               node.op == &ir::kDynamicSlice || node.op == &ir::kDynamicUpdateSlice;
+        return node.op->has(ir::kMovesData);
       case NodeKind::Splat:
         return rule[node.args[0]].kind == NodeKind::Variable &&
                rule[node.args[0]].sort == Sort::Scalar;

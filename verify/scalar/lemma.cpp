@@ -29,11 +29,16 @@ class Sampler {
   Sampler(const Lemma& lemma, std::vector<Column> columns, size_t count)
       : lemma_(lemma), columns_(std::move(columns)), count_(count) {}
 
-  std::optional<std::vector<Scalar>> counterexample() {
+  /// With `is_exact`, a relaxed lemma gets no allowance for rounding.
+  std::optional<std::vector<Scalar>> counterexample(bool is_exact = false) {
     const Column &left = evaluate(lemma_.left), &right = evaluate(lemma_.right);
     const ElementType type = lemma_.left->type;
     for (size_t i = 0; i < count_; ++i) {
-      if (agree({type, left[i]}, {type, right[i]}, lemma_.numerics)) continue;
+      const Scalar a{type, left[i]}, b{type, right[i]};
+      if (a == b) continue;
+      const bool is_same_number =
+          a.to_float() == b.to_float() || (std::isnan(a.to_float()) && std::isnan(b.to_float()));
+      if ((is_same_number || !is_exact) && agree(a, b, lemma_.numerics)) continue;
       const auto is_true = [&](const Expr& fact) { return evaluate(fact)[i] != 0; };
       if (!std::ranges::all_of(lemma_.facts, is_true)) continue;
       std::vector<Scalar> values;
@@ -115,6 +120,85 @@ std::optional<std::vector<Scalar>> sample(const Lemma& lemma) {
   return Sampler(lemma, std::move(columns), count).counterexample();
 }
 
+/// The constants of a lemma that only compares and picks values. Nothing for any other lemma.
+std::optional<std::vector<Scalar>> landmarks(const Lemma& lemma) {
+  std::vector<Scalar> constants;
+  bool only_orders = true;
+  const auto is_bits = [](const Expr& e) { return applies(e, ScalarOp::Bitcast); };
+  const auto visit = [&](const Expr& e) {
+    if (e->kind == Expr::Kind::Constant) constants.push_back(e->value);
+    if (e->kind != Expr::Kind::Apply) return;
+    if (const auto bits = std::ranges::find_if(e->args, is_bits); bits != e->args.end()) {
+      // The bits of a float may be asked for its sign, or whether they are those of another.
+      const Expr& other = e->args[bits == e->args.begin() ? e->args.size() - 1 : 0];
+      const ElementType type = (*bits)->args[0]->type;
+      if (other->kind == Expr::Kind::Constant) constants.push_back({type, other->value.bits});
+      const bool is_peer =
+          other->kind == Expr::Kind::Constant || (is_bits(other) && other->args[0]->type == type);
+      only_orders &=
+          ir::is_float(type) && ir::is_integer(other->type) &&
+          (e->op == ScalarOp::Eq ? is_peer : e->op == ScalarOp::Lt && is_constant(e->args[1], 0));
+    }
+    const auto is_truth = [](const Expr& arg) { return arg->type == ElementType::I1; };
+    only_orders &=
+        ir::is_comparison(e->op) || e->op == ScalarOp::Minimum || e->op == ScalarOp::Maximum ||
+        e->op == ScalarOp::Select || e->op == ScalarOp::IsFinite || is_bits(e) ||
+        (is_truth(e) && !is_unknown_function(e) && std::ranges::all_of(e->args, is_truth));
+  };
+  for (const Expr& root : ir::join(lemma.facts, {lemma.left, lemma.right})) {
+    only_orders &= !is_bits(root);
+    ir::for_each(root, visit);
+  }
+  return only_orders ? std::optional(constants) : std::nullopt;
+}
+
+/// Each landmark of the type and the `count` values after it, so that `count` variables can stand
+/// in any order among the landmarks.
+std::vector<uint64_t> orderings(ElementType type, std::vector<Scalar> marks, int64_t count) {
+  const uint64_t sign = uint64_t{1} << (ir::bit_width(type) - 1);
+  std::vector<uint64_t> values{Scalar::highest(type).bits};
+  marks.push_back(Scalar::lowest(type));
+  if (ir::is_float(type)) {
+    marks = ir::join(marks, {{type, sign}, {type, 0}});
+    const uint64_t nan = Scalar::of_float(type, std::nan("")).bits;
+    values = ir::join(values, {nan, nan ^ sign});
+  }
+  for (Scalar value : marks) {
+    if (value.type != type || std::isnan(value.to_float())) continue;
+    for (int64_t k = 0; k <= count && value != Scalar::highest(type); ++k) {
+      if (std::ranges::count(values, value.bits) == 0) values.push_back(value.bits);
+      const bool counts_down = ir::is_float(type) && value.bits >= sign;
+      if (counts_down && value.bits == sign) break;
+      value.bits = (counts_down ? value.bits - 1 : value.bits + 1) & mask_of(type);
+    }
+  }
+  return values;
+}
+
+/// Proves a lemma that depends only on the order of its values, by trying every order.
+bool holds_in_every_order(const Lemma& lemma) {
+  constexpr size_t kMostPoints = 80'000, kBatch = 1024;
+  const std::optional<std::vector<Scalar>> marks = landmarks(lemma);
+  if (!marks) return false;
+  std::vector<std::vector<uint64_t>> pools;
+  size_t points = 1;
+  for (const ElementType type : lemma.variables) {
+    pools.push_back(orderings(type, *marks, std::ranges::count(lemma.variables, type)));
+    if ((points *= pools.back().size()) > kMostPoints) return false;
+  }
+  for (size_t first = 0; first < points; first += kBatch) {
+    const size_t count = std::min(kBatch, points - first);
+    std::vector<Sampler::Column> columns(pools.size(), Sampler::Column(count));
+    for (size_t i = 0; i < count; ++i) {
+      for (size_t k = 0, digits = first + i; k < pools.size(); digits /= pools[k++].size()) {
+        columns[k][i] = pools[k][digits % pools[k].size()];
+      }
+    }
+    if (Sampler(lemma, std::move(columns), count).counterexample(true)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 uint64_t Lemma::hash() const {
@@ -126,7 +210,8 @@ uint64_t Lemma::hash() const {
 LemmaResult decide(const Lemma& lemma) {
   static Memo<Lemma, LemmaResult> memo;
   return memo.get(lemma, [&]() -> LemmaResult {
-    // Sampling comes first even for true lemmas: it checks the encoding against the evaluator.
+    if (holds_in_every_order(lemma)) return {ir::Verdict::Proved};
+    // Sampling comes before Z3 even for true lemmas: it checks the encoding against the evaluator.
     if (auto values = sample(lemma)) return {ir::Verdict::Refuted, 0, std::move(*values)};
     LemmaResult result = solve(lemma);
     if (!result.values.empty()) {
@@ -145,7 +230,8 @@ bool agree(Scalar a, Scalar b, Numerics numerics) {
   if (!ir::is_float(a.type)) return false;
   const double x = a.to_float(), y = b.to_float();
   if (numerics == Numerics::Strict) return std::isnan(x) && std::isnan(y);
-  if (!std::isfinite(x) || !std::isfinite(y)) return std::isfinite(x) == std::isfinite(y);
+  if (!std::isfinite(x) || !std::isfinite(y))
+    return std::isnan(x) == std::isnan(y) && std::isinf(x) == std::isinf(y);
   const double tolerance = ir::bit_width(a.type) == 16 ? 0.2 : 1e-3;
   return std::abs(x - y) <= tolerance * std::max({1.0, std::abs(x), std::abs(y)});
 }

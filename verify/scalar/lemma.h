@@ -9,7 +9,8 @@
 namespace isoform::verify {
 
 /// A claim about single elements: wherever all `facts` are true, `left` equals `right`. Variable k
-/// is a rank-0 Read of source k. Facts are always in IEEE arithmetic.
+/// is a rank-0 Read of source k. Facts are always in IEEE arithmetic. Relaxed sides are in exact
+/// arithmetic with one zero; their infinities and NaNs must still match.
 struct Lemma {
   std::vector<ElementType> variables;
   std::vector<ir::Expr> facts;
@@ -33,8 +34,8 @@ LemmaResult decide(const Lemma& lemma);
 /// Asks Z3. Never says Refuted, since its model of rounding allows more than IEEE does.
 LemmaResult solve(const Lemma& lemma);
 
-/// Strict: the same bits, or both NaN. Relaxed floats: both not finite, or both finite and apart by
-/// no more than rounding could explain.
+/// Strict: the same bits, or both NaN. Relaxed floats may also be both infinite, or both finite and
+/// apart by no more than rounding could explain.
 bool agree(ir::Scalar a, ir::Scalar b, Numerics numerics);
 
 /// Values at which identities tend to break, the plainest first. `tame` leaves out those that

@@ -50,14 +50,25 @@ z3::expr float_less(const Encoded& a, const Encoded& b) {
                  z3::ite(a.infinite, a.negative, !b.negative));
 }
 
+bool is_only_bits(const Lemma& lemma) {
+  bool has_float = false;
+  for (const Expr& root : ir::join(lemma.facts, {lemma.left, lemma.right})) {
+    ir::for_each(root, [&](const Expr& e) { has_float |= ir::is_float(e->type); });
+  }
+  return !has_float;
+}
+
 class ScalarEncoder {
  public:
-  ScalarEncoder(const Lemma& lemma, bool builds_dividers)
-      : lemma_(lemma), builds_dividers_(builds_dividers), query_(kSteps), c_(query_.context) {
+  ScalarEncoder(const Lemma& lemma, bool builds_circuits)
+      : lemma_(lemma),
+        builds_circuits_(builds_circuits),
+        query_(kSteps, is_only_bits(lemma)),
+        c_(query_.context) {
     for (const ElementType type : lemma.variables) variables_.push_back(fresh(type));
   }
 
-  bool has_division() const { return has_division_; }
+  bool has_circuit() const { return has_circuit_; }
 
   LemmaResult solve() {
     for (const Expr& fact : lemma_.facts) require(is_set(encode(fact)));
@@ -66,9 +77,7 @@ class ScalarEncoder {
       is_relaxed_ = true;
     }
     const Encoded left = encode(lemma_.left), right = encode(lemma_.right);
-    require(is_relaxed_
-                ? left.finite() != right.finite() || (left.finite() && left.value != right.value)
-                : !identical(left, right));
+    require(!identical(left, right));
     order_roundings();
 
     const z3::check_result result = query_.solver.check();
@@ -335,11 +344,19 @@ class ScalarEncoder {
     return bits;
   }
 
+  /// Of whole numbers Z3 is told only that two are equal or at least 1 apart.
   Encoded whole(const Expr& e, const Encoded& a) {
-    const z3::expr integer = named(c_.int_sort()), size = a.magnitude();
-    const z3::expr lower = z3::to_real(integer), rest = size - lower;
+    const z3::expr lower = named(c_.real_sort()), is_odd = named(c_.bool_sort());
+    const z3::expr rest = a.magnitude() - lower;
     require(a.nan || (0 <= rest && rest < 1));
-    z3::expr away = 2 * rest > 1 || (2 * rest == 1 && z3::mod(integer, 2) == 1);
+    if (wholes_.empty()) wholes_.emplace_back(c_.real_val(0), no());
+    for (const auto& [other, is_other_odd] : wholes_) {
+      const z3::expr gap = z3::abs(lower - other);
+      require((gap == 0 && is_odd == is_other_odd) || (gap == 1 && is_odd != is_other_odd) ||
+              gap >= 2);
+    }
+    wholes_.emplace_back(lower, is_odd);
+    z3::expr away = 2 * rest > 1 || (2 * rest == 1 && is_odd);
     if (e->op == ScalarOp::RoundNearestAfz) away = 2 * rest >= 1;
     if (e->op == ScalarOp::Floor) away = rest > 0 && a.negative;
     if (e->op == ScalarOp::Ceil) away = rest > 0 && !a.negative;
@@ -370,11 +387,11 @@ class ScalarEncoder {
     const int width = ir::bit_width(e->type);
     const bool is_signed = ir::is_signed(e->type), is_quotient = e->op == ScalarOp::Divide;
     const auto size = [&](const z3::expr& x) { return is_signed ? z3::ite(x < 0, -x, x) : x; };
-    has_division_ = true;
+    has_circuit_ = true;
     const z3::expr zero = c_.bv_val(0, width), result = opaque(e, args).value;
-    if (builds_dividers_ && is_quotient)
+    if (builds_circuits_ && is_quotient)
       require(b == 0 || result == (is_signed ? a / b : z3::udiv(a, b)));
-    if (builds_dividers_ && !is_quotient)
+    if (builds_circuits_ && !is_quotient)
       require(b == 0 || result == (is_signed ? z3::srem(a, b) : z3::urem(a, b)));
     require(z3::implies(b == 0, result == (is_quotient ? ~zero : a)));
     require(z3::implies(b == 1, result == (is_quotient ? a : zero)));
@@ -384,6 +401,26 @@ class ScalarEncoder {
       const z3::expr power = c_.bv_val(uint64_t{1} << shift, width);
       require(z3::implies(b == power && (is_signed ? a >= 0 : !no()),
                           result == (is_quotient ? z3::lshr(a, shift) : a & (power - 1))));
+    }
+    return word(result);
+  }
+
+  /// Likewise for a multiplier.
+  Encoded multiply_words(const Expr& e, const std::vector<Encoded>& args) {
+    const z3::expr &a = args[0].value, &b = args[1].value;
+    has_circuit_ = true;
+    if (builds_circuits_) return word(a * b);
+    const z3::expr result = opaque(e, args).value;
+    for (const auto& [x, y] : {std::pair(a, b), std::pair(b, a)}) {
+      require(z3::implies(x == 0, result == 0) && z3::implies(x == 1, result == y) &&
+              z3::implies(x == -1, result == -y));
+      for (const Call& other : calls_) {
+        if (other.op != e->op || other.type != e->type) continue;
+        const z3::expr &u = other.args[0].value, &v = other.args[1].value,
+                       &known = other.result.value;
+        require(z3::implies((x == u && y == v) || (x == -u && y == -v), result == known));
+        require(z3::implies((x == u && y == -v) || (x == -u && y == v), result == -known));
+      }
     }
     return word(result);
   }
@@ -410,12 +447,13 @@ class ScalarEncoder {
       case ScalarOp::Subtract:
         return word(a - b);
       case ScalarOp::Multiply:
-        return word(a * b);
+        return is_bit || a.is_numeral() || b.is_numeral() ? word(a * b) : multiply_words(e, args);
       case ScalarOp::Divide:
       case ScalarOp::Remainder:
         return divide_words(e, args);
       case ScalarOp::Popcnt: {
         const z3::expr ones = count_ones(a);
+        require((ones == 1) == (a != 0 && (a & (a - 1)) == 0));
         return word(z3::zext(ones, ir::bit_width(type) - ones.get_sort().bv_size()));
       }
       case ScalarOp::Maximum:
@@ -473,8 +511,8 @@ class ScalarEncoder {
   }
 
   const Lemma& lemma_;
-  bool builds_dividers_;
-  bool has_division_ = false;
+  bool builds_circuits_;
+  bool has_circuit_ = false;
   Query query_;
   z3::context& c_;
   bool is_relaxed_ = false;
@@ -483,6 +521,7 @@ class ScalarEncoder {
   std::vector<Encoded> variables_;
   std::vector<Rounding> roundings_, fixed_points_;
   std::vector<std::array<z3::expr, 3>> products_;
+  std::vector<std::pair<z3::expr, z3::expr>> wholes_;
   std::vector<Call> calls_;
   std::unordered_map<Expr, Encoded> done_;
 };
@@ -492,7 +531,7 @@ class ScalarEncoder {
 LemmaResult solve(const Lemma& lemma) {
   ScalarEncoder quick(lemma, false);
   LemmaResult result = quick.solve();
-  if (result.verdict == ir::Verdict::Proved || !quick.has_division()) return result;
+  if (result.verdict == ir::Verdict::Proved || !quick.has_circuit()) return result;
   return ScalarEncoder(lemma, true).solve();
 }
 

@@ -193,15 +193,18 @@ Affines guess_map(const Summand& from, const Summand& to) {
   }
   equations.solve();
 
-  // Dimensions that no read uses pair up in order.
-  int spare = from.depth;
+  // Dimensions that no read uses pair up by size.
   for (int unknown = 0; unknown < equations.count(); ++unknown) {
     if (equations.is_solved(unknown)) continue;
-    const auto uses_spare = [&](const Affine& e) { return e.uses_dim(spare); };
-    while (spare < from.inner_depth() && std::ranges::any_of(matched, uses_spare)) ++spare;
-    const bool pairs = unknown < count && spare < from.inner_depth() &&
-                       from.sizes[spare - from.depth] == to.sizes[unknown];
-    equations.set(unknown, pairs ? Affine::dim(spare++) : 0);
+    Affine partner = 0;
+    for (int dim = from.depth; unknown < count && partner == 0 && dim < from.inner_depth(); ++dim) {
+      const auto uses_dim = [&](const Affine& e) { return e.uses_dim(dim); };
+      if (from.sizes[dim - from.depth] == to.sizes[unknown] &&
+          std::ranges::none_of(matched, uses_dim))
+        partner = Affine::dim(dim);
+    }
+    matched.push_back(partner);
+    equations.set(unknown, partner);
   }
   Affines map;
   for (int unknown = 0; unknown < count; ++unknown) map.push_back(equations.value(unknown));

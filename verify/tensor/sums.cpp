@@ -29,6 +29,19 @@ std::set<int> sources_of(const Expr& e) {
   return sources;
 }
 
+bool holds_reduction(const Expr& root) {
+  bool found = false;
+  ir::for_each(root, [&](const Expr& e) { found |= e->kind == Expr::Kind::Reduce; });
+  return found;
+}
+
+size_t index_count(const Summand& s) {
+  size_t count = 0;
+  for (const Expr& factor : s.factors)
+    ir::for_each(factor, [&](const Expr& e) { count += e->index.size(); });
+  return count;
+}
+
 /// Whether a summand may be left out, given the context of its points.
 using IsNeutral = std::function<bool(const Summand&, const Context&)>;
 
@@ -42,6 +55,8 @@ class Matcher {
     counts_only_ = counts_only;
     for (Summand& s : right) s.coefficient = s.coefficient * Coefficient::of(-1);
     std::vector<Part> open = parts_of(ir::join(std::move(left), right), true);
+    // Those that read the most go first: the maps that they reveal serve the rest.
+    std::ranges::stable_sort(open, {}, [](const Part& part) { return index_count(part.summand); });
     while (!open.empty()) {
       if (!equality_.spend()) return false;
       const Part part = std::move(open.back());
@@ -51,13 +66,16 @@ class Matcher {
     return true;
   }
 
-  /// Whether both lists, of one factor a summand, have the same set of values.
-  bool cover(Summands left, Summands right, const IsNeutral& is_neutral) {
+  /// Whether both lists, of one factor a summand, have the same set of values, but for those that
+  /// vanish when `combiner` joins them to a value of the other list.
+  bool cover(Summands left, Summands right, const IsNeutral& is_neutral,
+             std::optional<ScalarOp> combiner = {}) {
     const std::vector<Part> a = parts_of(std::move(left), false),
                             b = parts_of(std::move(right), false);
     const auto all_in = [&](const std::vector<Part>& parts, const std::vector<Part>& others) {
       return std::ranges::all_of(parts, [&](const Part& part) {
-        return is_covered(part, others) || is_neutral(part.summand, part.context);
+        return is_covered(part, others) || is_neutral(part.summand, part.context) ||
+               (combiner && is_absorbed(part, others, *combiner));
       });
     };
     return all_in(a, b) && all_in(b, a);
@@ -69,6 +87,11 @@ class Matcher {
     Summand summand;
     Context context;
     std::vector<std::set<int>> sources;
+  };
+
+  /// Maps between two boxes.
+  struct Pairing {
+    Affines from, to, there, back;
   };
 
   static bool is_alike(const Summand& a, const Summand& b) {
@@ -181,11 +204,23 @@ class Matcher {
       if (ir::pick(b.sources, order) != a.sources) continue;
       b.summand.factors = ir::pick(factors, order);
       const Affines own = a.summand.own_dims();
+      const auto merges_whole = [&](const Affines& there, const Affines& back) {
+        return a.context.implies(b.summand.contains(there)) && factors_agree(a, b.summand, there) &&
+               merge(a, b, there, back, rest);
+      };
+      for (const Pairing& known : pairings_) {
+        if (known.from == a.summand.sizes && known.to == b.summand.sizes &&
+            merges_whole(known.there, known.back))
+          return true;
+      }
       const bool is_same_box = a.summand.sizes == b.summand.sizes;
-      if (is_same_box && factors_agree(a, b.summand, own) && merge(a, b, own, own, rest))
-        return true;
+      if (is_same_box && merges_whole(own, own)) return true;
       const Affines there = guess_map(a.summand, b.summand), back = guess_map(b.summand, a.summand);
-      if (merge(a, b, there, back, rest)) return true;
+      if (merge(a, b, there, back, rest)) {
+        pairings_ = {{a.summand.sizes, b.summand.sizes, there, back},
+                     {b.summand.sizes, a.summand.sizes, back, there}};
+        return true;
+      }
       if (is_same_box && there != own && merge(a, b, own, own, rest)) return true;
       if (merge_by_given_maps(a, b, rest) || merge_by_given_maps(b, a, rest)) return true;
     } while (order.size() <= kMostFactors && std::ranges::next_permutation(order).found);
@@ -237,10 +272,27 @@ class Matcher {
     return part.context.implies(anywhere);
   }
 
+  bool is_absorbed(const Part& part, const std::vector<Part>& others, ScalarOp combiner) {
+    Condition anywhere = truth(false);
+    for (const Part& other : others) {
+      const Affines image = guess_map(part.summand, other.summand);
+      const Condition found = other.summand.contains(image);
+      const std::optional<Part> shared = restricted(part, found);
+      if (!shared) continue;
+      const Expr value =
+          ir::substitute(other.summand.factors[0], other.summand.at(image), part.context.depth());
+      const Expr joined = fold_all(Expr::apply(combiner, {part.summand.factors[0], value}));
+      if (!holds_reduction(joined) && equality_.equal(joined, value, shared->context))
+        anywhere = std::move(anywhere) || found;
+    }
+    return part.context.implies(anywhere);
+  }
+
   Equality& equality_;
   const Context& context_;
   ElementType type_;
   bool counts_only_ = false;
+  std::vector<Pairing> pairings_;  ///< The last that worked, both ways.
 };
 
 /// The same box, initial value and term.
@@ -285,7 +337,7 @@ bool equal_combinations(Equality& equality, ScalarOp combiner, const Expr& a, co
     });
   }
   Matcher matcher(equality, context, type);
-  if (is_set ? !matcher.cover(*left, *right, is_neutral)
+  if (is_set ? !matcher.cover(*left, *right, is_neutral, combiner)
              : !matcher.cancel(*left, *right, is_neutral, true)) {
     return false;
   }
