@@ -351,11 +351,12 @@ class LinalgBlock {
                &shorter = collapses ? to.shape : from.shape;
     const std::vector<Ints> groups = *reassociation(longer, shorter);
     const bool changes_only_units = without_units(longer) == without_units(shorter);
+    const bool follows_transpose = program_[x].is(ir::kTranspose);
     const std::string origin = listed(Ints(longer.size(), 0));
     const Ints ones(longer.size(), 1);
-    if (changes_only_units && collapses && !program_[x].is(ir::kTranspose))
+    if (changes_only_units && collapses && (feeds_transpose_[v] || !follows_transpose))
       return extract_slice(x, origin, longer, ones, to);
-    if (changes_only_units && !collapses && !feeds_transpose_[v])
+    if (changes_only_units && !collapses && (follows_transpose || !feeds_transpose_[v]))
       return insert_slice(x, empty(to), origin, longer, ones, to);
     return w_.op("tensor.{}_shape {} [{}]{} : {} into {}", collapses ? "collapse" : "expand",
                  name(x), listed(groups, [](const Ints& group) { return ir::str(group); }),

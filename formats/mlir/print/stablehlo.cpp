@@ -44,11 +44,13 @@ Value lower_dot(ir::Builder& b, const Node& dot, Values operands) {
 }
 
 Value lower_reindex(ir::Builder& b, const Node& node, Value x) {
-  const Ints& shape = node.type.shape;
-  const auto& map = std::get<ir::Affines>(node.attr("map"));
-  const Value plain = read_through(b, x, shape, map);
-  if (!b[plain].is(ir::kReindex)) return plain;
-  return reindex_as_gather(b, x, shape, map);
+  const Value plain = read_through(b, x, node.type.shape, std::get<ir::Affines>(node.attr("map")));
+  const bool is_broadcast = b[plain].is(ir::kBroadcastInDim);
+  const Node& read = b[is_broadcast ? b[plain].operands[0] : plain];
+  if (!read.is(ir::kReindex)) return plain;
+  const Value gathered =
+      reindex_as_gather(b, x, read.type.shape, std::get<ir::Affines>(read.attr("map")));
+  return is_broadcast ? b.copy(b[plain], {gathered}) : gathered;
 }
 
 /// StableHLO wants the start indices of one op to have one type.

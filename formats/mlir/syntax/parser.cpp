@@ -164,6 +164,9 @@ class FileParser : AttributeParser {
         pending = block_arguments();
       } else if (lex_.accept("(")) {
         separated(")", [&] { clause(op); });
+      } else if (lex_.accept("to")) {
+        lex_.expect("[");
+        separated("]", [&] { clause(op); });
       } else {
         do {
           clause(op);
