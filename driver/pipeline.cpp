@@ -47,11 +47,11 @@ void admit(rules::Rule rule, const Options& options, OptimizeOptions& to, Outcom
 
 rules::SaturationLimits saturation_limits(const Options& options) {
   rules::SaturationLimits limits{.interrupted = options.interrupted};
-  limits.nodes = options.limits.nodes.value_or(limits.nodes);
+  limits.nodes = options.limits.nodes;
   limits.matches = options.limits.matches.value_or(limits.matches);
   limits.iterations = options.limits.iterations.value_or(limits.iterations);
   limits.seconds = options.limits.seconds.value_or(limits.seconds);
-  if (limits.nodes <= 0 || limits.matches <= 0 || limits.iterations <= 0 || !(limits.seconds > 0)) {
+  if (limits.nodes.value_or(1) <= 0 || limits.matches <= 0 || limits.iterations <= 0 || !(limits.seconds > 0)) {
     fail("a saturation limit must be positive");
   }
   return limits;

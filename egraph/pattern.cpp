@@ -40,12 +40,14 @@ inline Entries narrow(Entries entries, Kind first_kind, Kind last_kind, uint32_t
 
 }  // namespace
 
-/// One run of a Matcher's plans. Every function returns false once the visitor has had enough.
+/// One run of a Matcher's plans. Every function returns false to unwind the search.
 class Matcher::Search {
  public:
-  Search(const EGraph& graph, const Pattern& pattern, Epoch seen, const Visitor& visitor)
-      : graph_(graph), seen_(seen), visitor_(visitor) {
-    for (const Pattern::Node& node : pattern.nodes) bindings_.push_back({.cls = node.fixed});
+  Search(const EGraph& graph, Matcher& matcher, const Visitor& visitor)
+      : graph_(graph), matcher_(matcher), seen_(matcher.seen_), visitor_(visitor) {
+    for (const Pattern::Node& node : matcher.pattern_.nodes) {
+      bindings_.push_back({.cls = node.fixed});
+    }
   }
 
   bool run(const Plan& plan) {
@@ -55,8 +57,11 @@ class Matcher::Search {
       const auto changes = graph_.changes(kind);
       auto change = std::ranges::upper_bound(changes, seen_, {}, &EGraph::Change::epoch);
       for (; change != changes.end(); ++change) {
-        const bool is_latest = graph_.stamp(change->node) == change->epoch;
-        if (is_latest && !try_node(step, change->node)) return false;
+        if (graph_.stamp(change->node) != change->epoch) continue;  // It has changed again.
+        steps_left_ = matcher_.steps_per_start_;
+        if (try_node(step, change->node)) continue;
+        if (steps_left_ >= 0) return false;
+        matcher_.has_skipped_ = true;
       }
     }
     return true;
@@ -106,6 +111,7 @@ class Matcher::Search {
   }
 
   bool try_node(const Step* step, Id node) {
+    if (--steps_left_ < 0) return false;
     if (--steps_to_poll_ == 0) {
       steps_to_poll_ = kStepsBetweenPolls;
       if (!visitor_.on_progress()) return false;
@@ -160,19 +166,26 @@ class Matcher::Search {
   }
 
   const EGraph& graph_;
+  Matcher& matcher_;
   const Epoch seen_;
   const Visitor& visitor_;
   std::vector<Binding> bindings_;
   const Step* end_ = nullptr;
+  int64_t steps_left_ = 0;
   int steps_to_poll_ = kStepsBetweenPolls;
 };
 
-Matcher::Matcher(Pattern pattern) : pattern_(std::move(pattern)), plans_(pattern_.nodes.size()) {
+Matcher::Matcher(Pattern pattern, int64_t steps_per_sibling) : pattern_(std::move(pattern)), plans_(pattern_.nodes.size()) {
   // Outermost first: the first plan does all the work of a first search, and is best top-down.
   for (int node = static_cast<int>(pattern_.nodes.size()) - 1; node >= 0; --node) {
     if (pattern_.nodes[node].rule != Pattern::Operands::None) ops_.push_back(node);
   }
   expect(!ops_.empty(), "a pattern needs an op");
+  std::vector<bool> is_used(pattern_.nodes.size());
+  for (const Pattern::Node& node : pattern_.nodes) {
+    for (const int operand : node.operands) is_used[operand] = true;
+  }
+  if (std::count(is_used.begin(), is_used.end(), false) > 1) steps_per_start_ = steps_per_sibling;
 }
 
 Matcher::Step Matcher::make_step(int node, int start, std::vector<bool>& bound) const {
@@ -254,7 +267,7 @@ bool Matcher::has_work(const EGraph& graph) const {
 }
 
 bool Matcher::search(const EGraph& graph, const Visitor& visitor) {
-  Search search(graph, pattern_, seen_, visitor);
+  Search search(graph, *this, visitor);
   for (const int start : ops_) {
     if (last_change(graph, start) <= seen_) continue;
     if (plans_[start].empty()) plans_[start] = plan_from(start);

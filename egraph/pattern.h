@@ -9,6 +9,8 @@
 
 namespace isoform::egraph {
 
+inline constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
+
 /// A query over the graph, as a DAG: a node that is used twice matches one class. Nodes that no
 /// other uses are its roots, and several must be connected through what they share.
 struct Pattern {
@@ -51,13 +53,17 @@ class Matcher {
     std::function<bool()> on_progress;  ///< Every few thousand steps, even if nothing matches.
   };
 
-  explicit Matcher(Pattern pattern);
+  /// A pattern with several roots matches every pair of siblings. It leaves a changed node after
+  /// `steps_per_sibling`, so that a value with thousands of users does not take quadratic time.
+  explicit Matcher(Pattern pattern, int64_t steps_per_sibling = kUnlimited);
 
   /// Whether search() could find anything. Much quicker than searching.
   bool has_work(const EGraph& graph) const;
   /// Visits the matches that earlier searches have not; the visitor may add and merge. Says whether
   /// it got to the end.
   bool search(const EGraph& graph, const Visitor& visitor);
+  /// Whether `steps_per_sibling` has hidden anything.
+  bool has_skipped() const { return has_skipped_; }
 
  private:
   class Search;
@@ -89,6 +95,8 @@ class Matcher {
   std::vector<int> ops_;
   std::vector<Plan> plans_;  ///< By starting node; made when first needed.
   Epoch seen_ = 0;
+  int64_t steps_per_start_ = kUnlimited;
+  bool has_skipped_ = false;
 };
 
 }  // namespace isoform::egraph

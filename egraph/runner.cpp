@@ -59,7 +59,7 @@ class Runner {
       const auto [line, is_new] = lines.try_emplace(rule.name, lines.size());
       if (is_new) statistics_.rules.push_back({.name = rule.name});
       (rule.grows ? growing_ : shrinking_)
-          .rules.push_back({Matcher(std::move(rule.pattern)), std::move(rule.apply), line->second});
+          .rules.push_back({Matcher(std::move(rule.pattern), limits.steps_per_sibling), std::move(rule.apply), line->second});
     }
   }
 
@@ -109,6 +109,7 @@ class Runner {
         {.on_match = [&](std::span<const Binding> match) { return apply(rule, ledger, match); },
          .on_progress = [this] { return poll(); }});
     statistics_.rules[rule.line].seconds += seconds_since(start);
+    has_skipped_ |= rule.matcher.has_skipped();
     return finished;
   }
 

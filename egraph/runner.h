@@ -19,8 +19,6 @@ struct Rule {
   std::function<void(std::span<const Binding>)> apply;
 };
 
-inline constexpr int64_t kUnlimited = std::numeric_limits<int64_t>::max();
-
 /// What the matches in one region of the graph may spend.
 struct Share {
   int64_t nodes = kUnlimited;
@@ -41,6 +39,7 @@ struct Limits {
   /// root. One budget for the whole graph would go to whatever a search happens to meet first.
   std::function<uint32_t(Id)> region_of;
   Share growing, shrinking;
+  int64_t steps_per_sibling = kUnlimited;  ///< See Matcher.
 };
 
 /// Applies the rules until nothing changes or a limit is reached, and leaves the graph rebuilt.

@@ -8,26 +8,29 @@
 namespace isoform::rules {
 namespace {
 
+/// Models use about ten nodes an op. The rest is for the few places that branch widely, such as a
+/// chain of products, and a small program may be all one such place.
+int64_t default_node_limit(int64_t ops) { return std::clamp<int64_t>(48 * ops, 4'000, 100'000); }
+
 egraph::Limits engine_limits(const TensorGraph& graph, const SaturationLimits& limits) {
-  // More than this around one op finds little, and would slow small programs down.
-  constexpr int64_t kMaxNodesPerOp = 128;
-  constexpr int64_t kMatchesPerNode = 64;
   constexpr int64_t kRulesPerShare = 4;
-  // Rules that shrink are held back only if they turn out not to.
-  constexpr int64_t kShrinkingNodesPerOp = 512;
+  constexpr int64_t kMatchesPerNode = 32;
+  // However large the program, the rules that shrink have room to finish.
+  constexpr int64_t kShrinkingReserve = 32;
+  constexpr int64_t kLargestShare = int64_t{1} << 32;
 
   const int64_t ops = std::max<int64_t>(graph.input.size(), 1);
-  const int64_t share = std::min((limits.nodes + ops - 1) / ops, kMaxNodesPerOp);
-  return {.nodes = egraph::kUnlimited,
-          .matches = limits.matches,
+  const int64_t nodes = limits.nodes.value_or(default_node_limit(ops));
+  const int64_t share = std::min((nodes - 1) / ops + 1, kLargestShare);
+  const int64_t matches = (share + kShrinkingReserve) * kMatchesPerNode;
+  return {.matches = limits.matches,
           .iterations = limits.iterations,
           .seconds = limits.seconds,
           .interrupted = limits.interrupted,
           .region_of = [&graph](Id cls) { return graph.facts(cls).region; },
-          .growing = {share, (share + kRulesPerShare - 1) / kRulesPerShare,
-                      (share + 4) * kMatchesPerNode},
-          .shrinking = {.nodes = kShrinkingNodesPerOp,
-                        .matches = kShrinkingNodesPerOp * kMatchesPerNode}};
+          .growing = {share, (share - 1) / kRulesPerShare + 1, matches},
+          .shrinking = {.nodes = share + kShrinkingReserve, .matches = matches},
+          .steps_per_sibling = matches / 4};
 }
 
 /// The classes that a choice needs, operands first.
