@@ -10,11 +10,11 @@ namespace {
 
 /// Models use about ten nodes an op. The rest is for the few places that branch widely, such as a
 /// chain of products, and a small program may be all one such place.
-int64_t default_node_limit(int64_t ops) { return std::clamp<int64_t>(48 * ops, 4'000, 100'000); }
+int64_t default_node_limit(int64_t ops) { return std::clamp<int64_t>(64 * ops, 4'000, 100'000); }
 
 egraph::Limits engine_limits(const TensorGraph& graph, const SaturationLimits& limits) {
-  constexpr int64_t kRulesPerShare = 4;
-  constexpr int64_t kMatchesPerNode = 32;
+  constexpr int64_t kRulesPerShare = 2;
+  constexpr int64_t kMatchesPerNode = 24;
   // However large the program, the rules that shrink have room to finish.
   constexpr int64_t kShrinkingReserve = 32;
   constexpr int64_t kLargestShare = int64_t{1} << 32;

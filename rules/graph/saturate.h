@@ -21,7 +21,7 @@ inline constexpr std::string_view kIndexMapRule = "equal_index_maps";
 
 struct SaturationLimits {
   /// Nodes that rules may add. They are shared out evenly among the input's ops, so that the last
-  /// layer of a model gets as many as the first. By default, 48 an op, from 4,000 to 100,000.
+  /// layer of a model gets as many as the first. By default, 64 an op, from 4,000 to 100,000.
   std::optional<int64_t> nodes;
   int64_t matches = 50'000'000;
   int64_t iterations = 100'000;
