@@ -175,7 +175,8 @@ class Matcher::Search {
   int steps_to_poll_ = kStepsBetweenPolls;
 };
 
-Matcher::Matcher(Pattern pattern, int64_t steps_per_sibling) : pattern_(std::move(pattern)), plans_(pattern_.nodes.size()) {
+Matcher::Matcher(Pattern pattern, int64_t steps_per_sibling)
+    : pattern_(std::move(pattern)), plans_(pattern_.nodes.size()) {
   // Outermost first: the first plan does all the work of a first search, and is best top-down.
   for (int node = static_cast<int>(pattern_.nodes.size()) - 1; node >= 0; --node) {
     if (pattern_.nodes[node].rule != Pattern::Operands::None) ops_.push_back(node);

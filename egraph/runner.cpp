@@ -59,7 +59,8 @@ class Runner {
       const auto [line, is_new] = lines.try_emplace(rule.name, lines.size());
       if (is_new) statistics_.rules.push_back({.name = rule.name});
       (rule.grows ? growing_ : shrinking_)
-          .rules.push_back({Matcher(std::move(rule.pattern), limits.steps_per_sibling), std::move(rule.apply), line->second});
+          .rules.push_back({Matcher(std::move(rule.pattern), limits.steps_per_sibling),
+                            std::move(rule.apply), line->second});
     }
   }
 
