@@ -45,6 +45,8 @@ double misfit(std::span<const Measurement> measurements, const Rates& rates, con
 }  // namespace
 
 Rates fit_rates(std::span<const Measurement> measurements, const Rates& start) {
+  // On a busy machine a fork takes a whole time slice, which says nothing of the machine.
+  constexpr double kReach = 8;
   Rates best = start;
   double least = misfit(measurements, best, start);
   for (double step = 1.5; step > 1.01;) {
@@ -52,7 +54,7 @@ Rates fit_rates(std::span<const Measurement> measurements, const Rates& start) {
     for (const auto& [name, rate] : kRateFields) {
       for (const double factor : {step, 1 / step}) {
         Rates trial = best;
-        trial.*rate *= factor;
+        trial.*rate = std::clamp(best.*rate * factor, start.*rate / kReach, start.*rate * kReach);
         if (const double error = misfit(measurements, trial, start); error < least) {
           std::tie(least, best) = std::pair(error, trial);
           break;
