@@ -215,7 +215,7 @@ double Prices::stored(const Node& node) {
   if (is_own && is_reduction(node)) return kOpSeconds + planned(node);
 
   const double written = transfer(static_cast<double>(node.type.bytes()));
-  double seconds = arithmetic(node) + (is_own ? addressing(node) : 0);
+  double seconds = arithmetic(node) + addressing(node);
   seconds += (is_own ? 1 : printed_ops(node)) * (pricing_.rates.kernel_seconds + written);
   for (const ir::Value c : node.operands) {
     // An op that picks elements reads no more of them than it writes.
