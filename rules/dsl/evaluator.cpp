@@ -220,14 +220,13 @@ bool Evaluator::takes_type_from_place(NodeId id) const {
 TermId Evaluator::tensor(NodeId id, const SymbolicType& expected) {
   const RuleNode& node = rule_[id];
   if (is_bound(id) || node.kind == RuleNode::Kind::Variable) return std::get<TermRef>(value(id)).id;
-  TermId term = 0;
   if (node.kind == RuleNode::Kind::Splat) {
+    // Not remembered, since each place and each turn gives it a type anew.
     const Expr fill = scalar(node.args[0], expected.element);
-    term = add_term(
+    return add_term(
         {.kind = Instance::Term::Kind::Splat, .type = {fill->type, expected.shape}, .value = fill});
-  } else {
-    term = build_op(node, expected);
   }
+  const TermId term = build_op(node, expected);
   bind(id, TermRef{term});
   return term;
 }
