@@ -75,8 +75,8 @@ Array borrow(nb::handle object) {
     const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
     return {{static_cast<ElementType>(k), shape}, PyArray_DATA(array)};
   }
-  throw Error(std::string("arrays of ") + nb::str(object.attr("dtype")).c_str() +
-              " are not supported");
+  const nb::object dtype = object.attr("dtype");
+  throw Error("arrays of " + std::string(nb::repr(dtype).c_str()) + " are not supported");
 }
 
 nb::object to_numpy(Array array) {

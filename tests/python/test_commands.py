@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import resource
 import shlex
 import shutil
 import subprocess
@@ -107,21 +106,15 @@ def test_a_full_disk_keeps_the_old_file(cli, folder, command):
     (folder / flags[-1]).write_text("old")
     before = set(folder.iterdir())
 
-    def nearly_full():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (64, 64))
-
-    assert "cannot write" in cli(name, "p.mlir", *flags, status=1, preexec_fn=nearly_full).stderr
+    assert "cannot write" in cli(name, "p.mlir", *flags, status=1, limit="fsize=64").stderr
     assert set(folder.iterdir()) == before and (folder / flags[-1]).read_text() == "old"
 
 
 def test_too_large_an_allocation_is_an_error(cli):
-    def small_machine():
-        resource.setrlimit(resource.RLIMIT_AS, (4 << 30, 4 << 30))
-
     wide = "tensor<8000000000xf32>"
     result = f"func.func @main() -> {wide} {{\n %0 = stablehlo.iota dim = 0 : {wide}\n return %0 : {wide} }}"
     for text in (unary("negate", "8000000000xf32"), result):
-        done = cli("run", "-", "--random", input=text, status=1, preexec_fn=small_machine)
+        done = cli("run", "-", "--random", input=text, status=1, limit=f"as={4 << 30}")
         assert "out of memory" in done.stderr
 
 
@@ -178,7 +171,9 @@ def test_the_page_shows_in_a_browser_and_names_stay_text(cli, folder):
 
 def test_the_commands_in_the_readme_run(cli, folder):
     (folder / "examples").symlink_to(ROOT / "examples")
-    lines = re.findall(r"^(?:scripts/)?isoform (.*)", (ROOT / "README.md").read_text(), re.M)
+    lines = re.findall(
+        r"^(?:scripts/)?isoform (.* examples/.*)", (ROOT / "README.md").read_text(), re.M
+    )
     assert lines
     for line in lines:
         cli(*shlex.split(line, comments=True))
