@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr size_t kShownAroundCaret = 70;
+constexpr size_t kDecodedPerLine = 1000;
 
 bool continues_character(char byte) { return (byte & 0xC0) == 0x80; }
 
@@ -32,9 +33,11 @@ size_t Source::line_of(size_t offset) const {
 
 std::string Source::place(size_t offset) const {
   const size_t line = line_of(offset);
-  const size_t start = line_starts_[line];
+  const std::string_view before = text().substr(line_starts_[line], offset - line_starts_[line]);
+  // Far along a line each byte counts as a column, or a file on one line would take quadratic time.
+  const std::string_view decoded = before.substr(0, kDecodedPerLine);
   return fmt::format("{}:{}:{}", name_, line + 1,
-                     count_characters(text().substr(start, offset - start)) + 1);
+                     count_characters(decoded) + before.size() - decoded.size() + 1);
 }
 
 void Source::fail(size_t offset, std::string_view message, std::string_view note) const {

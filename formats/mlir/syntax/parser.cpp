@@ -46,6 +46,22 @@ bool starts_region(const Lexer& brace) {
   return !second.at("=") && !second.at(",") && !second.at("}") && !second.at("{");
 }
 
+/// Counts the names that ops define, which is much quicker than parsing them and takes no memory.
+void refuse_too_many_ops(const Source& source) {
+  const std::string_view text = source.text();
+  int64_t count = 0;
+  for (size_t at = text.find('='); at != std::string_view::npos; at = text.find('=', at + 1)) {
+    constexpr size_t kLongestName = 64;
+    std::string_view before =
+        text.substr(at - std::min(at, kLongestName), std::min(at, kLongestName));
+    while (before.ends_with(' ')) before.remove_suffix(1);
+    const size_t start = before.find_last_of("% \t\n");
+    if (start != std::string_view::npos && before[start] == '%' && ++count > ir::kMaxOps) {
+      source.fail(at, fmt::format("the program is past the limit of {} ops", ir::kMaxOps));
+    }
+  }
+}
+
 class FileParser : AttributeParser {
  public:
   FileParser(const Source& source, File& file)
@@ -93,10 +109,6 @@ class FileParser : AttributeParser {
   Token value() { return lex_.expect(Token::Kind::Value, "a value such as %0"); }
 
   Op operation() {
-    if (++op_count_ > ir::kMaxOps) {
-      lex_.source().fail(lex_.peek().at,
-                         fmt::format("the program is past the limit of {} ops", ir::kMaxOps));
-    }
     Op op;
     if (lex_.at(Token::Kind::Value)) result_names(op);
     op.at = lex_.peek().at;
@@ -344,12 +356,12 @@ class FileParser : AttributeParser {
 
   File& file_;
   std::vector<Token> pretty_op_names_;
-  int64_t op_count_ = 0;
 };
 
 }  // namespace
 
 File parse_file(const Source& source, const std::function<void(const Token&)>& check_op) {
+  refuse_too_many_ops(source);
   File file;
   FileParser parser(source, file);
   try {
