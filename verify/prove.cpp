@@ -30,6 +30,7 @@ class RuleProver {
     if (is_blind_) ladder = {Types::Patterns, Types::One};
     size_t rung = 0;
     for (int rank = 0; rank <= highest_rank() && !is_refuted(); ++rank) {
+      doubts_ = 0;
       while (rung < ladder.size() && !is_affordable({rank, ladder[rung], type_})) ++rung;
       if (rung < ladder.size()) {
         walk({rank, ladder[rung], type_});
@@ -82,14 +83,15 @@ class RuleProver {
   }
 
   void check(const SymbolicInstance& instance) {
-    // After a doubt, a few more instances are tried in the hope of a counterexample.
-    constexpr int kMostDoubts = 12;
+    // After a doubt, a few instances of each rank are tried in the hope of a counterexample.
+    constexpr int kMostDoubts = 4;
     if (doubts_ == kMostDoubts) return;
     InstanceResult next = prove_instance(rule_, instance);
     result_.trusted |= next.trusted;
     result_.telling_axes = std::max(result_.telling_axes, next.telling_axes);
     doubts_ += next.verdict == Verdict::Unknown;
-    if (next.verdict == Verdict::Refuted || (next.verdict == Verdict::Unknown && doubts_ == 1)) {
+    if (next.verdict == Verdict::Refuted ||
+        (next.verdict == Verdict::Unknown && result_.verdict == Verdict::Proved)) {
       result_.verdict = next.verdict;
       result_.detail = std::move(next.detail);
     }

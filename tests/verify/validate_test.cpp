@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "ir/builder.h"
+#include "ir/ops/winograd.h"
 #include "verify/affine.h"
 
 namespace isoform::verify {
@@ -137,6 +138,23 @@ TEST(Validate, AScaleEntersAPaddedConvolutionOnlyIfItIsFinite) {
     const Value right = c.conv(x, c.apply(Multiply, {w, c.broadcast(s, c.shape(w), {2})}), 3);
     EXPECT_EQ(c.check(left, right, Relaxed).verdict,
               is_finite ? Verdict::Proved : Verdict::Refuted);
+  }
+}
+
+TEST(Validate, WinogradIsAPolynomialIdentity) {
+  for (const auto& [size, features] : {std::pair(56, 64), std::pair(7, 512), std::pair(13, 3)}) {
+    Claim c;
+    const Value x = c.input({1, size, size, features}), w = c.input({3, 3, features, features});
+    const auto winograd = [&](Ints low, int64_t n) {
+      const Value tiles = c.add(ir::kWinogradInput, {x}, {low, Ints(2, (n + 1) / 2)});
+      const Value products =
+          c.dot(tiles, c.add(ir::kWinogradFilter, {w}), {0, 1, 2, 3, 4, -1}, {2, 3, -1, 5}, F32);
+      return c.add(ir::kWinogradOutput, {products}, {Ints{n, n}});
+    };
+    EXPECT_VERDICT(Proved, c.conv(x, w, 1), winograd({1, 1}, size), Relaxed);
+    if (features == 3) {
+      EXPECT_VERDICT(Refuted, c.conv(x, w, 1), winograd({1, 0}, size), Relaxed);
+    }
   }
 }
 

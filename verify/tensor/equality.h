@@ -40,6 +40,8 @@ class Equality {
   bool spend() { return --budget_ >= 0; }
   void trust(Trusted trusted) { outcome_.trusted |= trusted; }
 
+  void suspect(Suspect suspect);
+
   const Premises& premises() const { return premises_; }
   const Outcome& outcome() const { return outcome_; }
 
@@ -52,7 +54,6 @@ class Equality {
   bool equal_atoms(const ir::Expr& a, const ir::Expr& b, const Context& context);
   bool equal_plain(const ir::Expr& a, const ir::Expr& b, const Context& context);
   bool equal_by_parts(const ir::Expr& a, const ir::Expr& b, const Context& context);
-  void suspect(Suspect suspect);
 
   const Premises& premises_;
   int symbol_count_;

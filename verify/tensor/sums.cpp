@@ -269,7 +269,9 @@ class Matcher {
         anywhere = std::move(anywhere) || found;
       }
     }
-    return part.context.implies(anywhere);
+    if (part.context.implies(anywhere)) return true;
+    equality_.suspect({part.context.given && !anywhere});
+    return false;
   }
 
   bool is_absorbed(const Part& part, const std::vector<Part>& others, ScalarOp combiner) {
