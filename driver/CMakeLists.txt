@@ -23,3 +23,9 @@ add_executable(isoform ${commands})
 target_link_libraries(isoform PRIVATE isoform_driver CLI11::CLI11)
 isoform_compile_options(isoform)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Slow to optimize.
+
+if(ISOFORM_TESTS)
+  add_executable(example_backend ${PROJECT_SOURCE_DIR}/examples/backend/backend.cpp)
+  target_link_libraries(example_backend PRIVATE isoform_driver)
+  add_test(NAME example_backend COMMAND example_backend)
+endif()

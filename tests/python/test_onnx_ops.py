@@ -240,6 +240,7 @@ CONTRACTIONS = [
     Op("Einsum", CUBE, normal(5, 2), normal(3, 2, 6), equation="bij,jk,bkl->lb"),
     Op("Einsum", normal(1, 3, 4), normal(2, 4, 5), equation="...ij,...jk->...ik"),
     Op("Attention", *HEADS, normal(3, 5), scale=0.3),
+    Op("Attention", *HEADS, is_causal=1, softcap=1.5),
     Op(
         "Attention",
         *(normal(2, 3, 8) for _ in range(3)),

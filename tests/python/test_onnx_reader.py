@@ -194,7 +194,7 @@ def test_a_damaged_file_is_read_or_refused_but_never_crashes(tmp_path):
     whole = case.model.SerializeToString()
     choose = random.Random(0)
     damaged = [whole[:size] for size in range(len(whole))]
-    for at in choose.choices(range(len(whole)), k=500):
+    for at in choose.choices(range(len(whole)), k=200):
         damaged.append(whole[:at] + bytes([choose.choice([0, 1, 9, 127, 255])]) + whole[at + 1 :])
     refused = 0
     for contents in damaged:

@@ -234,7 +234,9 @@ Terms attention(const Call& call) {
   const double cap = call.real("softcap", 0);
   const Term scores = multiply(q.widened(), k, {0, 1, 3, -1}) * scale;
   const Term masked = mask_scores(call, scores);
-  const Term capped = cap > 0 ? tanh(masked / cap) * cap : masked;
+  // A hidden key stays hidden: capped to -cap, it would get a share of the weight.
+  const Term capped =
+      cap > 0 ? select(equal(masked, -kInfinity), masked, tanh(masked / cap) * cap) : masked;
   const ElementType precision =
       std::max(capped.element(), element_type(call.integer("softmax_precision", 1)));
   const Term weights = softmax(capped.to(precision), {3}).to(capped.element());
