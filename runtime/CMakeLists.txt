@@ -1,3 +1,1 @@
-find_library(PTHREADPOOL_LIBRARY pthreadpool REQUIRED)
-
-isoform_component(runtime PRIVATE ${PTHREADPOOL_LIBRARY} Threads::Threads)
+isoform_component(runtime PRIVATE Threads::Threads)

@@ -1,6 +1,7 @@
 #include "codegen/llvm/contraction.h"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "codegen/llvm/control.h"
@@ -28,7 +29,7 @@ class TileEmitter {
         row_tiles_(blocks_of(nest.shape[Contraction::kRow], tile_.rows)) {}
 
   void emit(LLVMValueRef share) {
-    const int64_t kept_tiles = c_.stream_depth == 0 ? 1 : c_.group_tiles * c_.block_panels;
+    const int64_t kept_tiles = c_.part_size == 0 ? 1 : c_.group_tiles * c_.block_panels;
     waiting_ = stack_slot(m_, LLVMArrayType2(register_type(m_, type_), kept_tiles * tile_size()),
                           kCacheLine);
     const ir::Ints items{nest_.shape[Contraction::kBatch],
@@ -41,13 +42,10 @@ class TileEmitter {
     };
     emit_loop(m_, start_of(0), start_of(1), 1, [&](LLVMValueRef item) {
       const Emitter::Scope scope(e_);
-      const auto digit = [&](int k) {
-        if (items[k] == 1) return m_.i64(0);
-        LLVMValueRef high = LLVMBuildUDiv(m_.builder(), item, m_.i64(ir::strides(items)[k]), "");
-        return LLVMBuildURem(m_.builder(), high, m_.i64(items[k]), "");
-      };
-      e_.bind(dim(Contraction::kBatch), digit(0));
-      emit_item(scale(digit(1), c_.block_panels), scale(digit(2), c_.group_tiles));
+
+      e_.bind(dim(Contraction::kBatch), digit(item, items, 0));
+      emit_item(scale(digit(item, items, 1), c_.block_panels),
+                scale(digit(item, items, 2), c_.group_tiles));
     });
   }
 
@@ -56,6 +54,13 @@ class TileEmitter {
   using Addresses = std::array<std::vector<LLVMValueRef>, 2>;
   /// How far each factor has moved along the summed loops, in elements.
   using Offsets = std::array<LLVMValueRef, 2>;
+
+  /// A stretch of the summed loop `parted_loop`, at one point of those around it.
+  struct Part {
+    Offsets offsets;
+    LLVMValueRef begin, end;
+    LLVMValueRef is_first, is_last;
+  };
 
   int dim(Contraction::Loop loop) const { return first_loop_ + loop; }
   int64_t tile_size() const { return int64_t{tile_.rows} * tile_.vectors() * tile_.width; }
@@ -78,8 +83,8 @@ class TileEmitter {
   }
 
   /// Runs `body` for up to `count` values from `first` on, and gives it how many went before.
-  void for_part(LLVMValueRef first, int64_t count, int64_t limit,
-                const std::function<void(LLVMValueRef value, LLVMValueRef before)>& body) {
+  void for_block(LLVMValueRef first, int64_t count, int64_t limit,
+                 const std::function<void(LLVMValueRef value, LLVMValueRef before)>& body) {
     LLVMValueRef left = LLVMBuildSub(m_.builder(), m_.i64(limit), first, "");
     emit_loop(m_, m_.i64(0), limit % count == 0 ? m_.i64(count) : at_most(left, count), 1,
               [&](LLVMValueRef before) {
@@ -88,25 +93,53 @@ class TileEmitter {
               });
   }
 
+  LLVMValueRef digit(LLVMValueRef number, const ir::Ints& bases, size_t k) {
+    if (bases[k] == 1) return m_.i64(0);
+    LLVMValueRef high = LLVMBuildUDiv(m_.builder(), number, m_.i64(ir::strides(bases)[k]), "");
+    return k == 0 ? high : LLVMBuildURem(m_.builder(), high, m_.i64(bases[k]), "");
+  }
+
+  Offsets moved(const Offsets& offsets, size_t level, LLVMValueRef k) {
+    const auto& [a, b] = c_.summed[level].strides;
+    return {add(offsets[0], scale(k, a)), add(offsets[1], scale(k, b))};
+  }
+
+  void for_parts(const std::function<void(const Part&)>& body) {
+    ir::Ints counts;
+    for (int level = 0; level <= c_.parted_loop; ++level) counts.push_back(c_.summed[level].size);
+    const int64_t length = counts.back();
+    const int64_t size = c_.part_size == 0 ? length : c_.part_size;
+    counts.back() = blocks_of(length, size);
+    emit_loop(m_, m_.i64(0), m_.i64(ir::product(counts)), 1, [&](LLVMValueRef number) {
+      const auto is = [&](int64_t value) {
+        return LLVMBuildICmp(m_.builder(), LLVMIntEQ, number, m_.i64(value), "");
+      };
+      Offsets offsets{m_.i64(0), m_.i64(0)};
+      for (int level = 0; level < c_.parted_loop; ++level)
+        offsets = moved(offsets, level, digit(number, counts, level));
+      LLVMValueRef begin = scale(digit(number, counts, c_.parted_loop), size);
+      body({offsets, begin, at_most(add(begin, m_.i64(size)), length), is(0),
+            is(ir::product(counts) - 1)});
+    });
+  }
+
   /// A group of row tiles, across a block of panels.
   void emit_item(LLVMValueRef first_panel, LLVMValueRef first_tile) {
     const int64_t rows = nest_.shape[Contraction::kRow];
-    const int64_t depth = c_.summed[0].size;
-    const int64_t part = c_.stream_depth == 0 ? depth : c_.stream_depth;
-    emit_loop(m_, m_.i64(0), m_.i64(depth), part, [&](LLVMValueRef begin) {
-      LLVMValueRef end = at_most(add(begin, m_.i64(part)), depth);
-      for_part(first_tile, c_.group_tiles, row_tiles_, [&](LLVMValueRef tile, LLVMValueRef above) {
+    for_parts([&](const Part& part) {
+      for_block(first_tile, c_.group_tiles, row_tiles_, [&](LLVMValueRef tile, LLVMValueRef above) {
         LLVMValueRef row = scale(tile, tile_.rows);
         first_row_ = rows % tile_.rows == 0 ? row : at_most(row, rows - tile_.rows);
         e_.bind(dim(Contraction::kRow), first_row_);
 
-        for_part(first_panel, c_.block_panels, nest_.shape[Contraction::kPanel],
-                 [&](LLVMValueRef panel, LLVMValueRef before) {
-                   e_.bind(dim(Contraction::kPanel), panel);
-                   aim_prefetches(first_panel, tile, before);
-                   LLVMValueRef slot = add(scale(above, c_.block_panels), before);
-                   emit_tile(begin, end, c_.stream_depth == 0 ? m_.i64(0) : slot);
-                 });
+        for_block(first_panel, c_.block_panels, nest_.shape[Contraction::kPanel],
+                  [&](LLVMValueRef panel, LLVMValueRef before) {
+                    e_.bind(dim(Contraction::kPanel), panel);
+                    prefetches_ = c_.part_size == 0 ? aim_at_next_tiles(first_panel, tile, before)
+                                                    : aim_at_next_part(part, above);
+                    LLVMValueRef slot = add(scale(above, c_.block_panels), before);
+                    emit_tile(part, c_.part_size == 0 ? m_.i64(0) : slot);
+                  });
       });
     });
   }
@@ -117,19 +150,30 @@ class TileEmitter {
   }
 
   /// Each tile fetches its own stretch of a's next rows, and of b's next block.
-  void aim_prefetches(LLVMValueRef first_panel, LLVMValueRef tile, LLVMValueRef panels_before) {
+  Registers aim_at_next_tiles(LLVMValueRef first_panel, LLVMValueRef tile,
+                              LLVMValueRef panels_before) {
     const Emitter::Scope scope(e_);
     e_.bind(dim(Contraction::kPanel), first_panel);
     const Affine next[] = {position(0, tile_.rows, 0),
                            position(1, 0, 0) + c_.block_panels * steps() * tile_.columns};
     LLVMValueRef tiles_before[] = {panels_before, add(scale(tile, c_.block_panels), panels_before)};
-    prefetches_.clear();
+    Registers aims;
     for (const int k : {0, 1}) {
       if (c_.prefetch_bytes[k] == 0) continue;
-      prefetches_.push_back(
-          element_address(m_, ElementType::U8, address(c_.factors[k].source, next[k]),
-                          scale(tiles_before[k], steps() * c_.prefetch_bytes[k])));
+      aims.push_back(element_address(m_, ElementType::U8, address(c_.factors[k].source, next[k]),
+                                     scale(tiles_before[k], steps() * c_.prefetch_bytes[k])));
     }
+    return aims;
+  }
+
+  /// The tiles of a group each fetch a stretch of every row of their panel.
+  Registers aim_at_next_part(const Part& part, LLVMValueRef tiles_above) {
+    if (c_.prefetch_bytes[1] == 0) return {};
+    const int source = c_.factors[1].source;
+    LLVMValueRef across = scale(tiles_above, blocks_of(tile_.columns, c_.group_tiles));
+    LLVMValueRef ahead = add(moved(part.offsets, 0, part.end)[1], across);
+    return {
+        element_address(m_, e_.array(source).element, address(source, position(1, 0, 0)), ahead)};
   }
 
   void prefetch(LLVMValueRef at) {
@@ -153,7 +197,7 @@ class TileEmitter {
     if (!c_.is_needed) return constant(m_, {ElementType::I1, 1}).value;
     Lanes any = constant(m_, {ElementType::I1, 0});
     for (int row = 0; row < tile_.rows; ++row) {
-      for_vectors(m_.i64(row),
+      for_vectors(m_.i64(row), tile_.width,
                   [&](int) { any = apply(m_, ScalarOp::Or, {any, e_.value(c_.is_needed)}); });
     }
     return reduce_lanes(m_, ScalarOp::Or, any).value;
@@ -204,22 +248,19 @@ class TileEmitter {
     return element_address(m_, type_, waiting_, scale(add(vectors, m_.i64(vector)), tile_.width));
   }
 
-  /// Sums from `begin` to `end` of the outermost summed loop, and stores results if that is all.
-  void emit_tile(LLVMValueRef begin, LLVMValueRef end, LLVMValueRef slot) {
+  /// Adds one part to the sums, and stores the results after the last.
+  void emit_tile(const Part& part, LLVMValueRef slot) {
     const Addresses addresses{tile_addresses(0), tile_addresses(1)};
     const auto each_vector = [&](const auto& visit) {
       for (int k = 0; k < tile_.rows * tile_.vectors(); ++k) {
         visit(k, waiting_address(slot, m_.i64(k / tile_.vectors()), k % tile_.vectors()));
       }
     };
-    const auto is = [&](LLVMValueRef a, int64_t value) {
-      return LLVMBuildICmp(m_.builder(), LLVMIntEQ, a, m_.i64(value), "");
-    };
 
     Registers sums(addresses[0].size(), constant(m_, {type_, 0}, lanes()).value);
-    if (c_.stream_depth != 0) {
+    if (c_.part_size != 0) {
       sums = emit_if(
-          m_, is(begin, 0), [&] { return sums; },
+          m_, part.is_first, [&] { return sums; },
           [&] {
             Registers resumed;
             each_vector([&](int, LLVMValueRef at) {
@@ -232,39 +273,48 @@ class TileEmitter {
     sums = ir::join(sums, prefetches_);
     sums = emit_if(
         m_, is_needed(),
-        [&] { return sum_from(0, begin, end, addresses, {m_.i64(0), m_.i64(0)}, sums); },
+        [&] {
+          return sum_from(c_.parted_loop, part.begin, part.end, addresses, part.offsets, sums);
+        },
         [&] { return sums; });
     if (is_dots()) sums = add_up_lanes(sums);
 
-    if (c_.unrolls_stores && c_.stream_depth == 0) {
+    if (c_.unrolls_stores && c_.part_size == 0) {
       for (int row = 0; row < tile_.rows; ++row) {
-        store_row(m_.i64(row),
+        store_row(m_.i64(row), tile_.width,
                   [&](int k) { return Lanes{sums[row * tile_.vectors() + k], type_}; });
       }
       return;
     }
     each_vector([&](int k, LLVMValueRef at) { store(m_, {sums[k], type_}, at); });
-    LLVMValueRef finished_rows = LLVMBuildSelect(m_.builder(), is(end, c_.summed[0].size),
-                                                 m_.i64(tile_.rows), m_.i64(0), "");
+    LLVMValueRef finished_rows =
+        LLVMBuildSelect(m_.builder(), part.is_last, m_.i64(tile_.rows), m_.i64(0), "");
+    // A whole row as one long vector interleaves the chains of a math function, and is less to
+    // emit.
+    const bool is_whole = tile_.columns % tile_.width == 0;
     emit_loop(m_, m_.i64(0), finished_rows, 1, [&](LLVMValueRef row) {
-      store_row(row,
-                [&](int k) { return load(m_, type_, waiting_address(slot, row, k), tile_.width); });
+      const int count = is_whole ? tile_.columns : tile_.width;
+      store_row(row, count, [&](int k) {
+        const Lanes sum = load(m_, type_, waiting_address(slot, row, k), count);
+        return slice_lanes(m_, sum, 0, static_cast<int>(std::bit_ceil<unsigned>(count)));
+      });
     });
   }
 
-  /// Runs `body` with the nest's dimensions at each vector of one row of the tile.
-  void for_vectors(LLVMValueRef row, const std::function<void(int vector)>& body) {
-    for (int k = 0; k < tile_.vectors(); ++k) {
+  /// Runs `body` with the nest's dimensions at each vector of `count` lanes in a row of the tile.
+  void for_vectors(LLVMValueRef row, int count, const std::function<void(int vector)>& body) {
+    for (int k = 0; k < blocks_of(tile_.columns, count); ++k) {
       const Emitter::Scope scope(e_);
       e_.bind(dim(Contraction::kRow), add(first_row_, row));
       e_.bind(dim(Contraction::kColumn), m_.i64(tile_.vector_start(k)));
-      e_.vectorize(dim(Contraction::kColumn), tile_.width, tile_.width);
+      e_.vectorize(dim(Contraction::kColumn), static_cast<int>(std::bit_ceil<unsigned>(count)),
+                   count);
       body(k);
     }
   }
 
-  void store_row(LLVMValueRef row, const std::function<Lanes(int vector)>& sum) {
-    for_vectors(row, [&](int k) {
+  void store_row(LLVMValueRef row, int count, const std::function<Lanes(int vector)>& sum) {
+    for_vectors(row, count, [&](int k) {
       e_.define(c_.sum, sum(k));
       e_.store(nest_.stores);
     });
@@ -281,28 +331,25 @@ class TileEmitter {
                      const Offsets& offsets, Registers sums) {
     constexpr int64_t kMaxUnrolled = 4;
     const Contraction::SummedLoop& loop = c_.summed[level];
-    const auto moved = [&](LLVMValueRef k) {
-      return Offsets{add(offsets[0], scale(k, loop.strides[0])),
-                     add(offsets[1], scale(k, loop.strides[1]))};
-    };
+    const auto at = [&](LLVMValueRef k) { return moved(offsets, level, k); };
     if (level + 1 < c_.summed.size()) {
       return emit_loop(m_, begin, end, 1, sums, [&](LLVMValueRef k, const Registers& carried) {
         const Emitter::Scope scope(e_);
         e_.bind(loop.dim, k);
-        return sum_from(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses,
-                        moved(k), carried);
+        return sum_from(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses, at(k),
+                        carried);
       });
     }
     const auto step = [&](LLVMValueRef k, const Registers& carried) {
-      return sum_step(addresses, moved(k), carried);
+      return sum_step(addresses, at(k), carried);
     };
     if (is_dots()) {
       const int64_t rest = loop.size % lanes();
       sums = emit_loop(m_, begin, m_.i64(loop.size - rest), lanes(), sums, step);
       if (rest == 0) return sums;
-      return sum_step(addresses, moved(m_.i64(loop.size - lanes())), sums, lanes() - rest);
+      return sum_step(addresses, at(m_.i64(loop.size - lanes())), sums, lanes() - rest);
     }
-    if (loop.size > kMaxUnrolled || c_.stream_depth != 0) {
+    if (loop.size > kMaxUnrolled || (c_.part_size != 0 && level == c_.parted_loop)) {
       return emit_loop(m_, begin, end, 1, sums, step);
     }
     for (int64_t k = 0; k < loop.size; ++k) sums = step(m_.i64(k), sums);

@@ -181,6 +181,21 @@ double epilogue_instructions(const Nest& nest, const Expr& sum) {
   return count + static_cast<double>(nest.stores.size());
 }
 
+/// The size, at most `most`, that cuts `count` into nearly equal blocks, a multiple of `shares`.
+int64_t evenly(int64_t count, int64_t most, int shares) {
+  const int64_t blocks = blocks_of(count, std::max<int64_t>(most, 1));
+  return blocks_of(count, blocks_of(blocks, shares) * shares);
+}
+
+/// Takes the sum in parts of about `steps` terms.
+void part_sum(Contraction& c, int64_t steps) {
+  c.parted_loop = static_cast<int>(c.summed.size()) - 1;
+  for (; c.parted_loop > 0 && c.summed[c.parted_loop].size <= steps; --c.parted_loop) {
+    steps /= c.summed[c.parted_loop].size;
+  }
+  c.part_size = evenly(c.summed[c.parted_loop].size, steps, 1);
+}
+
 /// Decides how b passes through the caches.
 void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
                    const ir::Target& target) {
@@ -194,38 +209,52 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
   const int shares = kernel.grid.empty() ? target.threads : 1;
   const bool rows_share_b =
       !c.factors[1].position.uses_dim(static_cast<int>(kernel.grid.size()) + Contraction::kRow);
-  const auto evenly = [&](int64_t count, int64_t most) {
-    const int64_t parts = blocks_of(count, std::max<int64_t>(most, 1));
-    return blocks_of(count, parts == 1 ? 1 : blocks_of(parts, shares) * shares);
-  };
 
-  const bool is_far =
-      c.form == Form::Outer && step * bytes > 4 * kCacheLine && step > c.tile.columns;
-  const bool streams = is_far && c.summed.size() == 1 && c.guard.empty() &&
-                       panel_bytes > target.l1_bytes / 4 &&
-                       (!rows_share_b || rows <= kMaxStreamedRows);
-  if (streams) {
-    constexpr int64_t kWaitingBytes = 32 << 10;  // They are on the stack.
-    const int64_t room = kWaitingBytes / (c.tile.rows * c.tile.vectors() * target.vector_bytes);
-    c.stream_depth = rows_share_b ? 16 : 8;
-    c.group_tiles = rows_share_b ? tiles : evenly(tiles, std::min(room, blocks_of(tiles, shares)));
-    c.block_panels = evenly(panels, std::min(room / c.group_tiles, blocks_of(panels, shares)));
+  // What a tile's walk takes of the cache. A stride leaves out some of its sets, up to a point.
+  const auto footprint = [&](int factor, int64_t least) {
+    const int64_t stride = std::abs(c.summed.back().strides[factor]) * bytes;
+    return depth_of(c) * std::max(least * bytes, std::min(stride, kCloseBytes));
+  };
+  const bool may_part = c.form == Form::Outer && c.guard.empty();
+  const bool is_far = step * bytes > kCloseBytes && step > c.tile.columns;
+  if (may_part && is_far && panel_bytes > target.l1_bytes / 4 &&
+      (!rows_share_b || rows <= kMaxStreamedRows)) {
+    part_sum(c, rows_share_b ? 16 : 8);  // So that b is read along its rows.
+  } else if (may_part && rows_share_b && tiles * panels > 1 &&
+             footprint(0, c.tile.rows) + footprint(1, c.tile.columns) > target.l2_bytes) {
+    part_sum(c, target.l2_bytes / 4 / kCloseBytes);
+  }
+  if (c.part_size == 0) {
+    // The second level holds this block and the next, and what passes through meanwhile.
+    const int64_t most = is_far ? 1 : target.l2_bytes / 4 / panel_bytes;
+    c.block_panels = evenly(panels, most, most < panels ? shares : 1);
     return;
   }
-  // The second level holds this block and the next, and what passes through meanwhile.
-  c.block_panels = is_far ? 1 : evenly(panels, target.l2_bytes / 4 / panel_bytes);
+  constexpr int64_t kWaitingBytes = 32 << 10;  // They are on the stack.
+  constexpr int64_t kMostGroupRows = 96;
+  const int64_t room = kWaitingBytes / (c.tile.rows * c.tile.vectors() * target.vector_bytes);
+  // Threads divide the panels if there are enough, so that each reads its own part of b.
+  const bool shares_panels = panels >= 2 * shares;
+  c.group_tiles = evenly(tiles, rows_share_b ? std::min(room, kMostGroupRows / c.tile.rows) : room,
+                         shares_panels ? 1 : shares);
+  c.block_panels = evenly(panels, room / c.group_tiles, shares_panels ? shares : 1);
 }
 
 /// Decides what is fetched ahead of its use, from among the arrays too large for the second level.
 void choose_prefetches(Contraction& c, const Nest& nest, const Kernel& kernel,
                        const ir::Target& target) {
-  if (c.form != Form::Outer || c.stream_depth != 0) return;
+  if (c.form != Form::Outer) return;
   const int row_dim = static_cast<int>(kernel.grid.size()) + Contraction::kRow;
   const auto bytes = [&](int source) { return ir::byte_size(kernel.parameters[source].element); };
   const auto is_large = [&](int source) {
     return kernel.parameters[source].count * bytes(source) > target.l2_bytes / 2;
   };
   const auto& [a, b] = c.factors;
+  if (c.part_size != 0) {
+    if (is_large(b.source) && !b.position.uses_dim(row_dim) && c.summed.size() == 1)
+      c.prefetch_bytes[1] = c.summed[0].strides[1] * bytes(b.source);
+    return;
+  }
   const int64_t tiles = blocks_of(nest.shape[Contraction::kRow], c.tile.rows);
   const int64_t depth = depth_of(c);
   if (is_large(a.source) && c.summed.size() == 1 && c.summed[0].strides[0] == 1 &&
@@ -290,7 +319,7 @@ bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) 
     c.tile.slots /= period_of(constraint).value_or(1);
   choose_blocks(c, nest.shape, kernel, target);
   choose_prefetches(c, nest, kernel, target);
-  if (depth_of(c) >= 32 && c.stream_depth == 0) c.is_needed = condition_for_use(nest, c.sum);
+  if (depth_of(c) >= 32 && c.part_size == 0) c.is_needed = condition_for_use(nest, c.sum);
   // Beside a long sum, a loop over the stores costs nothing, and is quicker to compile.
   c.unrolls_stores = depth_of(c) <= 128 && epilogue_instructions(nest, c.sum) <= 8;
   nest.contraction = std::make_shared<Contraction>(std::move(c));
@@ -301,7 +330,7 @@ Work count_contraction(const Nest& nest, const Kernel& /*kernel*/, const ir::Tar
   const Contraction& c = *nest.contraction;
   const double vectors = 1.0 * ir::product(nest.shape) / c.tile.columns * c.tile.vectors();
   return {.operations = vectors * epilogue_instructions(nest, c.sum),
-          .fmas = c.tile.slots * (c.stream_depth == 0 ? 1 : 1.15)};
+          .fmas = c.tile.slots * (c.part_size == 0 ? 1 : 1.15)};
 }
 
 }  // namespace isoform::codegen

@@ -46,12 +46,15 @@ struct Contraction {
   Tile tile;
   /// All rows pass over this many panels, which so stay in the cache, before any go on to the next.
   int64_t block_panels = 1;
-  /// If not zero, b is streamed: this many steps of the one summed loop are taken by every tile of
-  /// a group, with the sums waiting in memory, so that b is read along its rows.
-  int64_t stream_depth = 0;
+  /// If `part_size` is not zero, the sum is taken in parts of that many steps of the summed loop
+  /// `parted_loop`. Every tile of a group takes one part before any takes the next, and meanwhile
+  /// the sums wait in memory.
+  int parted_loop = 0;
+  int64_t part_size = 0;
   /// The tiles, one under the other, that a thread takes at a time across a block.
   int64_t group_tiles = 1;
-  /// How many bytes each step of a tile prefetches: of a's next rows, and of b's next block.
+  /// How many bytes each step of a tile prefetches: of a's next rows, and of b's next block or
+  /// part.
   std::array<int64_t, 2> prefetch_bytes{};
   /// What the stores will touch, if it is worth prefetching while a tile is summed.
   std::vector<Access> prefetched;

@@ -18,7 +18,8 @@ using ir::Expr;
 struct CopyAxis {
   int64_t dim;
   int64_t size;
-  Affine index;  ///< Where the contraction reads along it.
+  Affine index;  ///< Where the contraction reads along it, times `period`.
+  int64_t period = 1;
 };
 
 /// A factor as a function of the axes of its copy.
@@ -111,6 +112,46 @@ ir::Guard dilation_guard(const Product& product, int factor) {
   return product.summed(~dims_of(found)).empty() ? ir::Guard{} : found;
 }
 
+/// Leaves out of a copy the zeros that will be skipped, along each axis where the position in the
+/// copy can stay linear: there it is right wherever `on_element` holds, and in range elsewhere.
+CopyLayout without_gaps(CopyLayout layout, const ir::Guard& on_element, int rank) {
+  int64_t stride = 1;
+  for (auto it = layout.axes.rbegin(); it != layout.axes.rend(); ++it) {
+    CopyAxis& axis = *it;
+    for (const ir::Constraint& constraint : on_element) {
+      const int64_t period = *period_of(constraint);
+      const Affine& phase = constraint.value.terms()[0].atom->lhs;
+      const Affine shift = ir::simplify(ir::mod(phase - axis.index, period));
+      const ir::Constraint plain{ir::mod(phase, period), true};
+      if (!shift.is_constant() || stride % period != 0 || constraint != plain) continue;
+      ir::Affines dims = ir::dims(rank);
+      dims[axis.dim] = dims[axis.dim] * period - shift;
+      const ir::Guard within{ir::at_least(dims[axis.dim], 0), ir::below(dims[axis.dim], axis.size)};
+      layout.element = Expr::if_else(within, ir::substitute(layout.element, dims, rank),
+                                     Expr::constant({layout.element->type, 0}));
+      axis = {axis.dim, blocks_of(axis.size - 1 + shift.constant(), period) + 1, axis.index + shift,
+              period};
+      break;
+    }
+    stride *= axis.size;
+  }
+  return layout;
+}
+
+/// Makes a nest [..., panel, depth, column] that packs a wide matrix take a few whole rows at a
+/// time, since memory is slow to serve one cache line from each of many pages.
+void read_in_bands(Nest& nest) {
+  constexpr int64_t kBand = 16;
+  const int depth = static_cast<int>(nest.shape.size()) - 2;
+  const Expr& element = nest.stores[0].value;
+  if (depth < 1 || pace(element, depth + 1) != 1 || pace(element, depth) < 256 ||
+      nest.shape[depth] % kBand != 0)
+    return;
+  ir::Ints order = ir::range(0, depth + 3);
+  std::swap(order[depth - 1], order[depth]);
+  nest = reorder(split(nest, {}, depth, kBand), {}, order);
+}
+
 class OperandPlanner {
  public:
   OperandPlanner(Nest& nest, Product product, std::vector<Buffer>& buffers,
@@ -120,10 +161,7 @@ class OperandPlanner {
   std::vector<Stage> plan() {
     if (const auto dim = plain_vector_dim(product_, {is_constant(0), is_constant(1)}, target_)) {
       for (const int factor : {0, 1}) {
-        if (pace(product_.factors[factor], *dim) == 1) continue;
-        const DimSet others = product_.dims(factor) & ~dim_bit(*dim);
-        const ir::Ints order = ir::join(product_.among(others, 0, product_.rank()), {*dim});
-        copy(factor, layout_along(product_, factor, order));
+        if (pace(product_.factors[factor], *dim) != 1) copy_along(factor, *dim);
       }
       return std::move(stages_);
     }
@@ -131,12 +169,17 @@ class OperandPlanner {
       if (product_.even_read(factor) || is_constant(factor)) continue;
       if (const CopyLayout layout = plain_layout(product_, factor); layout.has_windows) {
         const ir::Guard on_element = dilation_guard(product_, factor);
-        copy(factor, layout);
+        copy(factor, without_gaps(layout, on_element, product_.rank()));
         if (!on_element.empty()) skip_zeros(factor, on_element);
       }
     }
     const Option option = cheapest_option();
-    if (option.is_dots) return std::move(stages_);
+    if (option.dots_dim) {
+      for (const int factor : {0, 1}) {
+        if (product_.stride(factor, *option.dots_dim) != 1) copy_along(factor, *option.dots_dim);
+      }
+      return std::move(stages_);
+    }
 
     const int vector_factor = option.orientation.vector_factor;
     if (option.copies_scalars) copy(1 - vector_factor, plain_layout(product_, 1 - vector_factor));
@@ -148,7 +191,7 @@ class OperandPlanner {
   struct Option {
     double slots = 0;
     Orientation orientation;
-    bool is_dots = false;
+    std::optional<int> dots_dim;  ///< The summed dimension that vectors lie along, if any.
     bool copies_scalars = false;
     bool packs_vectors = false;
     int panel_columns = 0;
@@ -184,7 +227,7 @@ class OperandPlanner {
     return elements(factor) * bytes <= target_.l1_bytes ||
            std::ranges::any_of(product_.summed(), is_within(kCacheLine)) ||
            (std::ranges::any_of(row_dims, is_within(kCacheLine)) &&
-            std::ranges::any_of(product_.summed(), is_within(8 * kCacheLine)));
+            std::ranges::any_of(product_.summed(), is_within(kCloseBytes + 1)));
   }
 
   Option price(Orientation orientation) const {
@@ -212,12 +255,14 @@ class OperandPlanner {
     }
 
     // Read in place, vectors that lie far apart are streamed, or else miss the cache.
-    const bool lies_close =
-        depth * columns * bytes <= target_.l1_bytes ||
-        std::ranges::any_of(product_.summed(), [&](int64_t dim) {
-          return std::abs(product_.stride(vectors, dim).value_or(0)) * bytes <= 2 * kCacheLine;
-        });
-    const double in_place = option.slots * (lies_close ? 0 : rows <= kMaxStreamedRows ? 0.15 : 0.5);
+    const bool is_small = depth * columns * bytes <= target_.l1_bytes;
+    const bool lies_close = std::ranges::any_of(product_.summed(), [&](int64_t dim) {
+      return std::abs(product_.stride(vectors, dim).value_or(0)) * bytes <= kCloseBytes;
+    });
+    const double in_place = option.slots * (is_small                   ? 0
+                                            : lies_close               ? 0.04
+                                            : rows <= kMaxStreamedRows ? 0.15
+                                                                       : 0.5);
     const double packing = copy_slots(vectors, column_dim);
     option.packs_vectors = product_.stride(vectors, column_dim) != 1 || packing <= in_place;
 
@@ -237,10 +282,15 @@ class OperandPlanner {
     for (const Orientation orientation : orientations(product_)) {
       options.push_back(price(orientation));
     }
-    if (contiguous_summed_dim(product_, target_)) {
-      const double lanes = 1.0 * target_.vector_bytes / ir::byte_size(product_.type());
-      const double each = 1.3 * product_.points(product_.summed()) / lanes + 6;
-      options.push_back({.slots = each * ir::product(nest_.shape), .is_dots = true});
+    const int64_t lanes = target_.vector_bytes / ir::byte_size(product_.type());
+    for (const int64_t dim : product_.summed(~dims_of(product_.guard))) {
+      const int64_t length = product_.sizes[dim];
+      if (length < 2 * lanes) continue;
+      const int64_t steps = product_.points(product_.summed()) / length * blocks_of(length, lanes);
+      double slots = (1.3 * steps + 6) * ir::product(nest_.shape);
+      for (const int factor : {0, 1})
+        slots += product_.stride(factor, dim) == 1 ? 0 : copy_slots(factor, dim);
+      options.push_back({.slots = slots, .dots_dim = dim});
     }
     return *std::ranges::min_element(options, {}, &Option::slots);
   }
@@ -296,6 +346,13 @@ class OperandPlanner {
     replace_sum(Expr::apply(ir::ScalarOp::Add, {taken, add_stage(layout, product_.first_summed)}));
   }
 
+  /// Makes the nest read a copy of the factor that is contiguous along `dim`.
+  void copy_along(int factor, int dim) {
+    const DimSet others = FreeDims()(product_.factors[factor]) & ~dim_bit(dim);
+    const ir::Ints order = ir::join(product_.among(others, 0, product_.rank()), {dim});
+    copy(factor, layout_along(product_, factor, order));
+  }
+
   /// Makes the nest read a copy of the factor.
   void copy(int factor, CopyLayout layout) {
     const bool is_read_once = elements(factor) == ir::product(product_.sizes);
@@ -310,12 +367,16 @@ class OperandPlanner {
   /// Stores an element that has `depth` dimensions in scope, and returns the Read of it.
   Expr add_stage(const CopyLayout& layout, int depth) {
     ir::Ints shape;
-    ir::Affines index;
+    Affine position;
+    int64_t stride = 1;
+    for (auto axis = layout.axes.rbegin(); axis != layout.axes.rend(); ++axis) {
+      position = position + axis->index * (stride / axis->period);
+      stride *= axis->size;
+    }
     ir::Affines renamed(depth, 0);
     for (const CopyAxis& axis : layout.axes) {
       renamed[axis.dim] = Affine::dim(static_cast<int>(shape.size()));
       shape.push_back(axis.size);
-      index.push_back(axis.index);
     }
     const int rank = static_cast<int>(shape.size());
     const int buffer = static_cast<int>(buffers_.size());
@@ -326,7 +387,7 @@ class OperandPlanner {
         ir::simplify(ir::substitute(layout.element, renamed, rank), ir::bounds_of(shape))};
     stages_.push_back({.nest = {.shape = shape, .stores = {store}}, .ops = {"pack"}});
 
-    return Expr::read(buffer, type, {ir::linearize(index, ir::to_affines(shape))});
+    return Expr::read(buffer, type, {position});
   }
 
   /// Splits the columns into panels, and stores each as the tile will walk it.
@@ -344,6 +405,7 @@ class OperandPlanner {
     order = ir::join(order, summing_order(product_, 1 - vectors));
     order.push_back(new_dim);
     copy(vectors, layout_along(product_, vectors, order));
+    read_in_bands(stages_.back().nest);
   }
 
   Nest& nest_;

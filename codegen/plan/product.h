@@ -97,6 +97,8 @@ std::optional<int64_t> period_of(const ir::Constraint& constraint);
 ir::Affine block_start(const ir::Affine& index, int64_t size, int64_t extent);
 
 constexpr int64_t kCacheLine = 64;
+/// The longest stride at which the caches and their prefetchers still serve a tile well.
+constexpr int64_t kCloseBytes = 8 * kCacheLine;
 /// With more rows than this, a factor is worth packing, and too often read to be streamed.
 constexpr int64_t kMaxStreamedRows = 32;
 

@@ -148,6 +148,8 @@ TEST(Compile, Dots) {
       {{7, 70}, {70, 203}, {0, -1}, {-1, 1}},
       {{45, 83}, {83}, {0, -1}, {-1}},
       {{5, 83}, {19, 83}, {0, -1}, {1, -1}},
+      {{300, 20}, {300, 33}, {-1, 0}, {-1, 1}},
+      {{5, 9, 70}, {9, 5, 300}, {-1, -2, 0}, {-2, -1, 1}},
       {{50, 9}, {9, 3}, {0, -1}, {-1, 1}},
       {{3, 14, 20}, {3, 20, 34}, {0, 1, -1}, {0, -1, 2}},
       {{5, 20}, {5, 20, 16}, {0, -1}, {0, -1, 1}},
@@ -179,6 +181,8 @@ TEST(Compile, Convolutions) {
       {{1, 8, 8, 20}, {3, 3, 1, 20}, {.low = {1, 1}, .high = {1, 1}}, 20},
       {{2, 4, 4, 16}, {3, 3, 16, 16}, {.low = {2, 2}, .high = {1, 1}, .x_dilation = {2, 2}}},
       {{1, 4, 5, 16}, {4, 2, 16, 8}, {.low = {2, 0}, .high = {2, 1}, .x_dilation = {3, 2}}},
+      {{1, 9, 9, 16}, {3, 3, 16, 3}, {.low = {1, 1}, .high = {1, 1}}},
+      {{1, 5, 5, 6}, {1, 1, 6, 16}, {.high = {1, 1}, .x_dilation = {2, 2}}},
       {{6, 8, 8, 2}, {4, 4, 2, 16}, {.high = {1, 1}, .window_dilation = {2, 2}}},
   };
   for (const auto& c : cases) {
@@ -192,6 +196,28 @@ TEST(Compile, Convolutions) {
                                       {.low = {1, 1}, .high = {1, 1}}, 1, F32);
         return b.transpose(y, {0, 3, 1, 2});
       });
+}
+
+TEST(Compile, SkippedZerosStillMeetAnInfiniteWeight) {
+  const ir::Type image{F32, {1, 4, 4, 8}}, filter{F32, {3, 3, 8, 16}};
+  ir::Builder b;
+  const Value x = b.argument(image), w = b.argument(filter);
+  const Value y =
+      b.convolution(x, w, {.low = {1, 1}, .high = {2, 2}, .x_dilation = {2, 2}}, 1, F32);
+  Tensors arguments{whole_numbers(image, 1), whole_numbers(filter, 2)};
+  arguments[1].set(5, Scalar::highest(F32));
+  expect_interpreted(b.finish({y}), arguments, {host_target()});
+}
+
+TEST(Compile, MaskedDots) {
+  for (const bool keeps_lower : {true, false}) {
+    check_contraction({F32, {45, 32}}, {F32, {32, 50}}, [&](ir::Builder& b, Value x, Value w) {
+      const Value y = b.dot(x, w, {0, -1}, {-1, 1}, F32), fill = b.splat_like(y, -9);
+      const Value lower =
+          b.apply(ScalarOp::Ge, {b.iota({I32, b.shape(y)}, 0), b.iota({I32, b.shape(y)}, 1)});
+      return b.apply(ScalarOp::Select, {lower, keeps_lower ? y : fill, keeps_lower ? fill : y});
+    });
+  }
 }
 
 TEST(Compile, WinogradEqualsTheConvolution) {
