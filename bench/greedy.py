@@ -6,7 +6,6 @@ worse on any workload, or, when all are run, clearly better on fewer than three.
 """
 
 import argparse
-import importlib
 import json
 import statistics
 import sys
@@ -14,16 +13,19 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+import jax_workloads  # noqa: F401 - registers its workloads.
 import numpy as np
+import onnx_workloads  # noqa: F401
 from measure import add_command_flag, measure
+from workload import REGISTRY, JaxProgram, OnnxProgram
 
 CLEARLY_BETTER = 1.1
 ROUNDING = 1e-9  # The kernels of two equal plans may be summed in two orders.
 
 
-def write_workload(program: Any, folder: Path) -> list[str]:
+def write_workload(program: JaxProgram | OnnxProgram, folder: Path) -> list[str]:
     """The arguments that name the program and bind its weights or shapes."""
-    if hasattr(program, "path"):
+    if isinstance(program, OnnxProgram):
         shapes = (f"{name}={'x'.join(map(str, x.shape))}" for name, x in program.inputs.items())
         return [str(program.path), *(f"--shape={shape}" for shape in shapes)]
     import jax
@@ -47,22 +49,17 @@ def compile_report(isoform: str, arguments: list[str], folder: Path) -> dict[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="workloads or groups (default: all)")
-    parser.add_argument("--workloads", type=Path, default=Path(__file__).parent / "workloads")
     parser.add_argument("--time-limit", type=float, default=600, help="for each greedy search")
     add_command_flag(parser)
     args = parser.parse_args()
-    sys.path.insert(0, str(args.workloads))
-    for module in ("jax_workloads", "onnx_workloads"):
-        importlib.import_module(module)
-    registry = importlib.import_module("workload").REGISTRY
     wanted = set(args.names)
-    if unknown := wanted - set(registry) - {group for group, _ in registry.values()}:
+    if unknown := wanted - set(REGISTRY) - {group for group, _ in REGISTRY.values()}:
         parser.error(f"no such workload or group: {', '.join(sorted(unknown))}")
 
     print("| Workload | Input µs | Greedy µs | Saturation µs | Greedy / saturation |")
     print("| --- | ---: | ---: | ---: | ---: |")
     gains = []
-    for name, (group, build) in registry.items():
+    for name, (group, build) in REGISTRY.items():
         if wanted and not wanted & {name, group}:
             continue
         with tempfile.TemporaryDirectory() as temporary:

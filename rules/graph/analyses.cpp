@@ -27,6 +27,44 @@ bool improve(KnownConstant& known, const KnownConstant& other) {
   return true;
 }
 
+/// The positions that constant indices pick, clamped to [0, highest] as the ops clamp them.
+std::optional<ir::Ints> known_positions(Match& match, Term indices, int64_t highest) {
+  const std::optional<ir::Tensor> value = match.constant_value(indices);
+  if (!value) return std::nullopt;
+  ir::Ints positions = value->to_ints();
+  for (int64_t& position : positions) {
+    const bool has_wrapped = position < 0 && ir::is_unsigned(value->type().element);
+    position = has_wrapped ? highest : std::clamp<int64_t>(position, 0, highest);
+  }
+  return positions;
+}
+
+/// The slice that a dynamic slice or a gather reads, if its indices are known and evenly spaced.
+std::optional<std::vector<ir::Attribute>> known_slice(Match& match, Term term) {
+  const Terms operands = match.operands(term);
+  const ir::Ints &from = match.type(operands[0]).shape, &to = match.type(term).shape;
+  ir::Ints start(from.size(), 0), limit = from, stride(from.size(), 1);
+  if (match.op(term) == &ir::kDynamicSlice) {
+    for (size_t k = 0; k < from.size(); ++k) {
+      const std::optional<ir::Ints> at = known_positions(match, operands[k + 1], from[k] - to[k]);
+      if (!at) return std::nullopt;
+      start[k] = at->front();
+      limit[k] = start[k] + to[k];
+    }
+    return {{start, limit, stride}};
+  }
+  const int64_t axis = std::get<int64_t>(match.attrs(term)[0]);
+  const std::optional<ir::Ints> at = known_positions(match, operands[1], from[axis] - 1);
+  if (!at) return std::nullopt;
+  const int64_t gap = at->size() > 1 ? (*at)[1] - (*at)[0] : 1;
+  const auto is_uneven = [&](int64_t a, int64_t b) { return b - a != gap; };
+  if (gap < 1 || std::ranges::adjacent_find(*at, is_uneven) != at->end()) return std::nullopt;
+  start[axis] = at->front();
+  limit[axis] = at->back() + 1;
+  stride[axis] = gap;
+  return {{start, limit, stride}};
+}
+
 }  // namespace
 
 bool TensorGraph::absorb(Id root, Id other) {
@@ -53,6 +91,7 @@ bool TensorGraph::update(Id node) {
   }
   changed |= update_range(node);
   if (label(node).op->has(ir::kMovesData)) changed |= update_views(node);
+  if (label(node).is(ir::kDynamicSlice) || label(node).is(ir::kGather)) resolve_indices(node);
   return changed;
 }
 
@@ -233,6 +272,23 @@ bool TensorGraph::offer(Id node, const View& view) {
     });
   }
   return true;
+}
+
+/// Indices that are constant make indexing plain data movement.
+void TensorGraph::resolve_indices(Id node) {
+  const Id source = nodes.operands(node)[0];
+  if (type(node).count() == 0 || type(source).count() == 0 || is_banned(kIndexMapRule)) return;
+  Match match = draft_.begin(kIndexMapCause);
+  const Term term = draft_.existing(node);
+  std::optional<std::vector<ir::Attribute>> bounds = known_slice(match, term);
+  if (!bounds) return;
+  const Term whole = match.operands(term)[0];
+  Term part = match.add(ir::kSlice, {&whole, 1}, std::move(*bounds)).value();
+  if (match.type(part) == type(source)) part = whole;
+  if (match.type(part) != type(node)) {
+    part = match.add(ir::kReshape, {&part, 1}, {type(node).shape}).value();
+  }
+  match.equate(term, part);
 }
 
 Term TensorGraph::chain_term(PoolIndex chain) {

@@ -189,6 +189,7 @@ class TensorGraph final : private egraph::Analysis {
   bool update_views(Id node);
   std::optional<View> view_through(Id node, const View* of_first_operand);
   bool offer(Id node, const View& view);
+  void resolve_indices(Id node);
   Term chain_term(PoolIndex chain);
 
   PoolIndex record(Match::State& draft, Term t, std::vector<PoolIndex>& recorded);

@@ -98,6 +98,19 @@ TEST(IndexMaps, ChainsBecomeOneOpOrNone) {
          return b.reshape(b.broadcast(x, {2, 5, 4, 6}, {2, 3}), {10, 4, 6});
        },
        "broadcast_in_dim"},
+      {[](Builder& b, Value x) {
+         const Value past_the_end = b.scalar(Scalar::of_int(ElementType::I32, 9));
+         return b.add(ir::kDynamicSlice, {x, past_the_end, past_the_end}, {ir::Ints{2, 3}});
+       },
+       "slice"},
+      {[](Builder& b, Value x) {
+         return b.gather(x, b.constant(ir::Tensor::of_ints(ElementType::I32, {1, 3, 70})), 1);
+       },
+       "slice"},
+      {[](Builder& b, Value x) {
+         return b.gather(x, b.constant(ir::Tensor::of_ints(ElementType::I32, {1, 3, 4})), 1);
+       },
+       "constant gather"},
       // The shape comes back, but the elements do not.
       {[](Builder& b, Value x) { return b.reshape(b.transpose(x, {1, 0}), {4, 6}); },
        "transpose reshape"},
@@ -105,7 +118,10 @@ TEST(IndexMaps, ChainsBecomeOneOpOrNone) {
   for (const auto& [chain, expected] : cases) {
     Builder b;
     const Program program = b.finish({chain(b, b.argument({kF32, {4, 6}}))});
-    EXPECT_EQ(op_names(simplify(program).output), expected) << program.str();
+    const Program output = simplify(program).output;
+    EXPECT_EQ(op_names(output), expected) << program.str();
+    const ir::Tensor x = ir::Tensor::of_ints(kF32, ir::range(0, 24)).reshaped({4, 6});
+    EXPECT_TRUE(ir::interpret(output, {&x, 1}) == ir::interpret(program, {&x, 1}));
   }
 }
 
