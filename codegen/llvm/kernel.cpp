@@ -129,12 +129,15 @@ class KernelEmitter {
       if (lanes > 1 && active == lanes) prefetch(nest);
       emit_loops(nest, loop + 1);
     };
-    const auto whole_step = [&](LLVMValueRef index) { body(index, lanes); };
-    const int64_t steps = nest.shape[loop] / lanes;
+    const bool overlaps = lanes > 1 && nest.overlaps;
+    const auto whole_step = [&](LLVMValueRef index) {
+      body(overlaps ? at_most(index, nest.shape[loop] - lanes) : index, lanes);
+    };
+    const int64_t steps = (nest.shape[loop] + (overlaps ? lanes - 1 : 0)) / lanes;
     const auto last_step = [&] {
       body(m_.i64(steps * lanes), static_cast<int>(nest.shape[loop] % lanes));
     };
-    const bool has_rest = nest.shape[loop] % lanes != 0;
+    const bool has_rest = steps * lanes < nest.shape[loop];
     if (loop == nest.parallel_loop) {
       divide(steps, whole_step, lanes);
       if (has_rest) in_first_share(last_step);

@@ -18,7 +18,7 @@ using ir::Expr;
 /// How many subexpressions cuts may add to a nest, beyond a multiple of its own.
 constexpr int64_t kSpareSize = 400;
 /// A piece with a smaller part of the nest's points keeps its guards rather than grow.
-constexpr int64_t kSliver = 24;
+constexpr int64_t kSliver = 12;
 /// A nest that does less is over before peeling would pay.
 constexpr int64_t kLittleWork = 256;
 constexpr int64_t kLargestUnrolled = 600;
@@ -239,6 +239,7 @@ class Cutter {
     nest = straighten(std::move(nest), grid_);
     const int first = static_cast<int>(grid_.size());
     const int64_t size = code_size(nest);
+    if (keep_contraction_ && !has_contraction(nest)) return pieces_.push_back(std::move(nest));
     const CutFinder finder(nest, grid_, keep_contraction_);
     for (int loop = 0; !keep_contraction_ && loop < std::ssize(nest.shape); ++loop) {
       if ((finder.irregular() & dim_bit(first + loop)) == 0 || nest.shape[loop] > kFewTerms)

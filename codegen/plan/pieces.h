@@ -18,7 +18,7 @@ Nest straighten(Nest nest, const ir::Bounds& grid);
 
 /// Nests that make the same stores between them. Guards and divisions stay where removing them
 /// would take more code than it is worth. With `keep_contraction`, nothing is unrolled, and guards
-/// that depend on a reduction's index are left alone.
+/// that depend on a reduction's index, or are in a piece with no contraction, are left alone.
 std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool keep_contraction);
 
 /// Joins neighbouring loops that every index walks as one, in reductions too.

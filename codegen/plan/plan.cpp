@@ -51,18 +51,18 @@ struct Outline {
   }
 };
 
-/// The first few ops that compute something, or else those that move data.
-std::string kernel_name(const std::vector<std::string_view>& ops) {
+/// The first few of its ops that tell most about it.
+std::string kernel_name(std::vector<std::string_view> ops) {
   constexpr size_t kMostNames = 5;
+  const auto rank = [](std::string_view op) {
+    if (op == "dot" || op == "convolution" || op.starts_with("reduce")) return 0;
+    return op == "broadcast_in_dim" || op == "reshape" ? 2 : 1;
+  };
+  std::ranges::stable_sort(ops, {}, rank);
   std::vector<std::string_view> named;
-  for (const bool with_views : {false, true}) {
-    for (const std::string_view op : ops) {
-      const bool is_view = op == "broadcast_in_dim" || op == "reshape";
-      if (named.size() < kMostNames && is_view == with_views && !std::ranges::count(named, op)) {
-        named.push_back(op);
-      }
-    }
-    if (!named.empty()) break;
+  for (const std::string_view op : ops) {
+    const bool tells = named.empty() || rank(op) < 2;
+    if (named.size() < kMostNames && tells && !std::ranges::count(named, op)) named.push_back(op);
   }
   std::string name;
   for (const std::string_view op : named) name.append(name.empty() ? "" : "_").append(op);
@@ -129,13 +129,18 @@ class Planner {
       std::vector<Nest> pieces{straighten(stage.nest, {})};
       if (has_contraction(stage.nest)) pieces = cut_into_pieces(pieces.front(), {}, true);
       for (Nest& piece : pieces) {
+        std::vector<std::string_view> ops = stage.ops;
+        if (pieces.size() > 1 && !has_contraction(piece)) {
+          std::erase_if(ops,
+                        [](std::string_view op) { return op == "dot" || op == "convolution"; });
+        }
         if (has_contraction(piece)) {
           lay_out_operands(piece, prepared, setup);
         } else if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target)) {
           prepared.push_back(add_stage(std::move(*blocks)));
         }
         prepared.push_back(
-            add_stage({.nest = std::move(piece), .ops = stage.ops, .values = stage.values}));
+            add_stage({.nest = std::move(piece), .ops = ops, .values = stage.values}));
       }
     }
     return prepared;

@@ -60,7 +60,9 @@ struct Contraction;
 struct Nest {
   ir::Ints shape;
   std::vector<Store> stores;
-  int lanes = 1;           ///< How many points of the last loop are computed at once.
+  int lanes = 1;  ///< How many points of the last loop are computed at once.
+  /// Whether the last vector is pulled back over the one before, rather than emitted again shorter.
+  bool overlaps = false;
   int parallel_loop = -1;  ///< The loop that is divided among the kernel's shares, if any.
   /// If set, it takes the place of `lanes` and `parallel_loop`.
   std::shared_ptr<const Contraction> contraction;

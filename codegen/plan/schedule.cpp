@@ -17,7 +17,10 @@ using ir::Affine;
 using ir::Expr;
 
 /// In subexpressions: unrolling stops short of this.
-constexpr int64_t kLargestBody = 700;
+constexpr int64_t kLargestBody = 500;
+/// Copies of a body this small cost next to nothing to compile. Larger ones must be run this often.
+constexpr int64_t kSmallBody = 16;
+constexpr double kOftenRun = 200;
 /// The side of a block that is transposed in registers, or unrolled to share work.
 constexpr int64_t kBlock = 4;
 constexpr double kWorthSharing = 0.3;
@@ -115,8 +118,12 @@ Expr with_vector_loop_last(const Expr& e, const ir::Target& target) {
 /// What scheduling needs to know of one nest.
 class Survey {
  public:
-  Survey(const Nest& nest, int first, const ir::Target& target)
-      : nest_(nest), first_(first), target_(target), parts_(occurrences(exprs_of(nest.stores))) {
+  Survey(const Nest& nest, const ir::Bounds& grid, const ir::Target& target)
+      : nest_(nest),
+        first_(static_cast<int>(grid.size())),
+        target_(target),
+        parts_(occurrences(exprs_of(nest.stores))) {
+    for (const ir::Interval& range : grid) repeats_ *= range.high + 1;
     for (const Store& store : nest.stores) {
       if (store.shift) scattered_ |= free_dims_(store.shift);
       accesses_.push_back({store.target, store.position, 1, true});
@@ -178,7 +185,8 @@ class Survey {
       const double saved = shared_work(loop, *partner) * (1 - 1 / copies);
       // Blocks of a long loop multiply the streams through memory, which a small saving won't
       // repay.
-      if (nest_.shape[*partner] <= kFewTerms || saved >= kWorthSharing * cost) cost -= saved;
+      const bool pays = nest_.shape[*partner] <= kFewTerms || saved >= kWorthSharing * cost;
+      if (pays && runs_often(lanes * copies)) cost -= saved;
     }
     const double vectors = rounded_up(extent, lanes) + (extent % lanes == 0 ? 0 : 0.5);
     return (cost * vectors + 2) / extent;
@@ -193,6 +201,22 @@ class Survey {
                                                  : vector_cost(part.e, 63, 1);
     }
     return cost;
+  }
+
+  /// Whether a body that does this many points would run often enough to be worth compiling.
+  bool runs_often(double points) const {
+    double instructions = 0;
+    for (const Occurrence& part : parts_) instructions += part.times;
+    return size() <= kSmallBody ||
+           instructions * repeats_ * ir::product(nest_.shape) / points >= kOftenRun * size();
+  }
+
+  /// Whether some access along `loop` has gaps that `partner` would fill.
+  bool transposes(int loop, int partner) const {
+    return std::ranges::any_of(accesses_, [&](const Access& access) {
+      return std::abs(access.position.stride(first_ + loop).value_or(0)) > 1 &&
+             run_length(access, partner) > run_length(access, std::nullopt);
+    });
   }
 
   /// Whether every access along the loop is contiguous, or stays in one place.
@@ -238,7 +262,7 @@ class Survey {
     const double together =
         run >= std::abs(*stride) ? kInterleaveCost : kTransposeCost * kBlock / run;
     // Stores are the scarcer, and they must skip their gaps.
-    return access.writes ? 1.2 * together : std::min(alone, together);
+    return access.writes ? (run == 1 ? 3.0 * lanes : 1.2 * together) : std::min(alone, together);
   }
 
   const Nest& nest_;
@@ -248,17 +272,17 @@ class Survey {
   std::vector<Access> accesses_;
   std::set<std::tuple<int, bool, uint64_t>> places_;
   DimSet scattered_ = 0;
+  double repeats_ = 1;
   FreeDims free_dims_;
 };
 
 class Scheduler {
  public:
-  Scheduler(const ir::Bounds& grid, const ir::Target& target)
-      : grid_(grid), first_(static_cast<int>(grid.size())), target_(target) {}
+  Scheduler(const ir::Bounds& grid, const ir::Target& target) : grid_(grid), target_(target) {}
 
   void add(Nest nest) {
     nest = merge_loops(std::move(nest), grid_);
-    Survey survey(nest, first_, target_);
+    Survey survey(nest, grid_, target_);
     const Choice choice = choose(nest, survey);
     if (choice.loop < 0) {
       rewrite(nest, [&](const Expr& e) { return with_vector_loop_last(e, target_); });
@@ -298,7 +322,7 @@ class Scheduler {
 
   void unroll_partner(const Nest& nest, int loop, int partner, Survey& survey) {
     const int64_t extent = nest.shape[partner];
-    const bool transposes = !survey.is_contiguous(loop);
+    const bool transposes = survey.transposes(loop, partner);
     int64_t block = transposes ? std::clamp<int64_t>(survey.width(loop), kBlock, 16) : kBlock;
     while (block > kFewTerms && survey.size() * block > kLargestBody) block /= 2;
     if (extent <= kFewTerms) return add(unroll(nest, grid_, partner));
@@ -318,7 +342,7 @@ class Scheduler {
     ir::Ints order = ir::join(ir::other_axes(loops, {loop}), {loop});
     const bool has_neighbour = transposes ? loops > 1 : loop + 1 < loops;
     if (has_neighbour && extent > 4 * kStripRows &&
-        !Survey(nest, first_, target_).is_contiguous(loop)) {
+        !Survey(nest, grid_, target_).is_contiguous(loop)) {
       const int64_t whole = extent / kStripRows * kStripRows;
       if (whole < extent) vectorize(cut(nest, grid_, loop, whole, extent), loop, transposes);
       nest = split(cut(nest, grid_, loop, 0, whole), grid_, loop, kStripRows);
@@ -328,13 +352,13 @@ class Scheduler {
     }
     nest = reorder(nest, grid_, order);
 
-    nest.lanes = lanes_for(nest);
+    choose_lanes(nest);
     nests_.push_back(std::move(nest));
   }
 
   /// Several registers at a time hide the latency of a sum, or of a long chain of arithmetic.
-  int lanes_for(const Nest& nest) const {
-    Survey survey(nest, first_, target_);
+  void choose_lanes(Nest& nest) const {
+    Survey survey(nest, grid_, target_);
     const int last = survey.loops() - 1;
     const int64_t extent = nest.shape[last];
     const int width = survey.width(last);
@@ -343,17 +367,24 @@ class Scheduler {
       registers =
           survey.is_contiguous(last) ? whole_vector(rounded_up(2 * kSumsInFlight, sums)) : 1;
       if (survey.size() > 16) registers = std::max(registers / 4, 1);
-    } else if (survey.is_contiguous(last) && survey.size() <= 100) {
+    } else if (survey.is_contiguous(last) && survey.size() <= 100 && survey.runs_often(2 * width)) {
       registers = 2;
     }
     while (registers > 1 && extent % (width * registers) != 0 && extent < 4 * width * registers) {
       registers /= 2;
     }
-    return std::min(width * registers, whole_vector(extent));
+    nest.lanes = std::min(width * registers, whole_vector(extent));
+
+    const std::vector<int> sources = sources_of(nest);
+    const auto is_read = [&](const Store& store) {
+      return std::ranges::count(sources, store.target) > 0;
+    };
+    const int64_t repeated = rounded_up(extent, nest.lanes) * nest.lanes - extent;
+    nest.overlaps = repeated > 0 && repeated < width && extent > nest.lanes &&
+                    survey.size() > kSmallBody && std::ranges::none_of(nest.stores, is_read);
   }
 
   const ir::Bounds& grid_;
-  int first_;
   const ir::Target& target_;
 
   std::vector<Nest> nests_;
@@ -370,8 +401,17 @@ double access_instructions(std::optional<int64_t> stride, int width) {
 std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
                                  const ir::Target& target) {
   Scheduler scheduler(grid, target);
-  for (Nest& piece : cut_into_pieces(unroll_windows(nest, grid, target.has_fma), grid, false)) {
-    scheduler.add(std::move(piece));
+  const auto is_guarded = [](const Expr& e) { return e->kind == Expr::Kind::If; };
+  for (const Nest& part : cut_into_pieces(nest, grid, false)) {
+    // On a border, a window stays a loop: slower, but a fraction of the code.
+    const bool is_border = 4 * ir::product(part.shape) < ir::product(nest.shape) &&
+                           std::ranges::any_of(subexprs(part), is_guarded);
+    const Nest unrolled = is_border ? part : unroll_windows(part, grid, target.has_fma);
+    if (unrolled.stores == part.stores) {
+      scheduler.add(part);
+      continue;
+    }
+    for (Nest& piece : cut_into_pieces(unrolled, grid, false)) scheduler.add(std::move(piece));
   }
   return std::move(scheduler).nests();
 }

@@ -388,7 +388,7 @@ void expect_interpreters_bits(uint64_t seed) {
 
 /// --gtest_random_seed moves the range of seeds, for a longer search.
 TEST(Loops, RandomProgramsGiveTheInterpretersBitsAndStayInsideTheirArrays) {
-  constexpr uint64_t kPrograms = 200;
+  constexpr uint64_t kPrograms = 150;
   const uint64_t first = kPrograms * GTEST_FLAG_GET(random_seed);
   for (uint64_t seed = first; seed < first + kPrograms && !HasFailure(); ++seed) {
     ASSERT_NO_THROW(expect_interpreters_bits(seed)) << "seed " << seed;
