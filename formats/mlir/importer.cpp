@@ -275,6 +275,10 @@ void Importer::run_op(const Op& op) {
       fail("{} has {} results here, not {}", op.name, results.size(), stated);
     }
     for (size_t i = 0; i < declared.size(); ++i) {
+      // A tensor that differed from lane to lane could not be told from the lanes themselves.
+      if (lanes_ && declared[i].kind == TypeSyntax::Kind::Tensor && op.name != "arith.constant") {
+        fail("a region over scalars may read tensors, but not compute them");
+      }
       check_type(declared[i], results[i], fmt::format("the result of {}", op.name));
     }
     auto next = results.begin();

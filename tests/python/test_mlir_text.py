@@ -145,6 +145,14 @@ REFUSALS = [
         main("%r = linalg.pack %a inner_dims_pos = [0] inner_tiles = [3] into %a : $a -> $a"),
         "needs a padding_value",
     ),
+    (
+        main("""%r = tensor.generate { ^bb0(%i: index):
+          %t = arith.negf %a : $a
+          %v = tensor.extract %t[%i] : $a
+          tensor.yield %v : f32
+        } : $a"""),
+        "may read tensors, but not compute them",
+    ),
     (calls(101, 1), "call depth is past the limit of 100"),
     (calls(60, 2), "inlined, the program is past the limit of 1000000 ops"),
     ("%0 = a.b\n" * 1_000_001, ":1000001:4: error: the program is past the limit"),

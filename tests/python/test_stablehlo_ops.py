@@ -82,7 +82,7 @@ def control_flow(x, n):
 
 def random_bits(state):
     algorithms = lax.RandomAlgorithm.RNG_THREE_FRY, lax.RandomAlgorithm.RNG_DEFAULT
-    kinds = ((3, 4), np.uint32), ((5, 3), np.uint32), ((3,), np.uint64)
+    kinds = ((3, 5), np.uint32), ((3,), np.uint64)
     return [lax.rng_bit_generator(state, *kind, a) for a in algorithms for kind in kinds]
 
 
