@@ -318,8 +318,10 @@ class Resolver {
 
   NodeId splat(const Syntax& syntax) {
     if (syntax.args.size() != 1) source_.fail(syntax.offset, "'splat' takes one constant");
-    return add_tensor(
-        {.kind = NodeKind::Splat, .args = {detail(syntax.args[0], Sort::Scalar, true)}}, syntax);
+    return add_tensor({.kind = NodeKind::Splat,
+                       .repeats = is_pattern_ && is_in_repeat_,
+                       .args = {detail(syntax.args[0], Sort::Scalar, true)}},
+                      syntax);
   }
 
   NodeId op_call(const ir::OpDef& op, const Syntax& syntax) {
@@ -377,11 +379,11 @@ class Resolver {
   }
 
   NodeId repeat(NodeId body, const Syntax& syntax) {
-    if (!rule_[body].repeats) {
+    std::vector<NodeId> args = repeating_variables(body);
+    if (args.empty()) {
       source_.fail(syntax.offset, "nothing repeats before this '...'",
                    "it needs a variable that the left side binds under a '...'");
     }
-    std::vector<NodeId> args = repeating_variables(body);
     args.insert(args.begin(), body);
     return add({.kind = NodeKind::Repeat, .sort = rule_[body].sort, .args = std::move(args)},
                syntax);
@@ -401,8 +403,7 @@ class Resolver {
 
   NodeId single(NodeId node, const Syntax& syntax) const {
     if (!rule_[node].repeats) return node;
-    const std::string_view list = rule_[repeating_variables(node)[0]].name;
-    source_.fail(syntax.offset, fmt::format("'{}' stands for several operands", list),
+    source_.fail(syntax.offset, "this stands for several operands",
                  "put '...' after the operand that uses it");
   }
 
