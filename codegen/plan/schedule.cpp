@@ -34,7 +34,10 @@ constexpr int kSumsInFlight = 4;
 constexpr int64_t kStripRows = 64;
 
 int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
-int whole_vector(int64_t lanes) { return static_cast<int>(std::bit_ceil<uint64_t>(lanes)); }
+int whole_vector(int64_t lanes) {
+  constexpr uint64_t kMoreThanAnyVector = 1 << 16;
+  return static_cast<int>(std::bit_ceil(std::min<uint64_t>(lanes, kMoreThanAnyVector)));
+}
 
 bool is_arithmetic(const Expr& e) { return e->kind == Expr::Kind::Apply; }
 

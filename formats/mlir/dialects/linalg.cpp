@@ -229,7 +229,7 @@ std::string_view short_form_op(const Site& s) {
   return found->key;
 }
 
-Results read_map(Site& s) {
+Results read_linalg_map(Site& s) {
   LoopNest nest(s);
   nest.require(s, nest.inputs.size(), 1);
   const int rank = s.b.rank(nest.outputs[0]);
@@ -249,7 +249,7 @@ Results read_map(Site& s) {
   return apply_arith(name, operands);
 }
 
-Results read_reduce(Site& s) {
+Results read_linalg_reduce(Site& s) {
   LoopNest nest(s);
   nest.require(s, nest.outputs.size(), nest.outputs.size());
   const int rank = s.b.rank(nest.inputs[0]);
@@ -403,8 +403,8 @@ void add_linalg_readers(OpReaders& readers) {
   readers.insert(readers.end(), {
                                     {"linalg.generic", read_generic},
                                     {"linalg.index", read_index},
-                                    {"linalg.map", read_map},
-                                    {"linalg.reduce", read_reduce},
+                                    {"linalg.map", read_linalg_map},
+                                    {"linalg.reduce", read_linalg_reduce},
                                 });
 }
 

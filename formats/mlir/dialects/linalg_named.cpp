@@ -45,12 +45,12 @@ Results read_copy(Site& s) {
   return in_place_of(s, output, cast_input(s, x, output));
 }
 
-Results read_transpose(Site& s) {
+Results read_linalg_transpose(Site& s) {
   const auto [x, output] = unary_operands(s);
   return in_place_of(s, output, s.b.add(ir::kTranspose, {x}, {s.ints({"permutation"})}));
 }
 
-Results read_broadcast(Site& s) {
+Results read_linalg_broadcast(Site& s) {
   const auto [x, output] = unary_operands(s);
   const Ints added = s.ints({"dimensions"});
   s.check_axes(added, s.b.rank(output), "dimensions");
@@ -234,7 +234,7 @@ std::array<Lettered, 3> lettered_operands(const Site& s, const NamedLayout& layo
   return operands;
 }
 
-Results read_convolution(Site& s) {
+Results read_linalg_convolution(Site& s) {
   ir::Builder& b = s.b;
   const auto [x, w, output] = lettered_operands(s, kConvolutions[s.reader.variant]);
   const auto space = [&](const Lettered& operand) {
@@ -300,7 +300,7 @@ void add_linalg_named_readers(OpReaders& readers) {
   for (int i = 0; i < std::ssize(kContractions); ++i)
     readers.push_back({std::string(kContractions[i].name), read_contraction, i});
   for (int i = 0; i < std::ssize(kConvolutions); ++i)
-    readers.push_back({std::string(kConvolutions[i].name), read_convolution, i});
+    readers.push_back({std::string(kConvolutions[i].name), read_linalg_convolution, i});
   for (int i = 0; i < std::ssize(kPoolings); ++i) {
     for (const std::string_view combiner : {"sum", "max", "min"}) {
       const bool exists = combiner != "min" || kPoolings[i].x.ends_with('c');
@@ -309,7 +309,7 @@ void add_linalg_named_readers(OpReaders& readers) {
     }
   }
   readers.insert(readers.end(), {
-                                    {"linalg.broadcast", read_broadcast},
+                                    {"linalg.broadcast", read_linalg_broadcast},
                                     {"linalg.contract", read_contraction, -1},
                                     {"linalg.copy", read_copy},
                                     {"linalg.elementwise", read_pointwise, -1},
@@ -317,7 +317,7 @@ void add_linalg_named_readers(OpReaders& readers) {
                                     {"linalg.elemwise_unary", read_pointwise, -1},
                                     {"linalg.fill", read_fill},
                                     {"linalg.softmax", read_softmax},
-                                    {"linalg.transpose", read_transpose},
+                                    {"linalg.transpose", read_linalg_transpose},
                                 });
 }
 

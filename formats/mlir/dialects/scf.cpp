@@ -137,7 +137,7 @@ bool forwards_its_arguments(const Region& before) {
 }
 
 /// The first region yields a condition and what the second takes, or else what the loop returns.
-Results read_while(Site& s) {
+Results read_scf_while(Site& s) {
   Importer& in = s.in;
   if (in.lanes()) fail("scf.while is not supported inside a scalar region");
   const auto run = [&](size_t region, const Values& arguments) {
@@ -166,7 +166,7 @@ void add_scf_readers(OpReaders& readers) {
                                     {"scf.for", read_for},
                                     {"scf.if", read_if},
                                     {"scf.index_switch", read_index_switch},
-                                    {"scf.while", read_while},
+                                    {"scf.while", read_scf_while},
                                 });
 }
 

@@ -93,7 +93,7 @@ Results read_generate(Site& s) {
   return s.b.broadcast_to(generated(s, shape), shape);
 }
 
-Results read_pad(Site& s) {
+Results read_tensor_pad(Site& s) {
   const Value x = leading_operand(s, 0);
   const Ints low = s.sizes(s.mixed_list(s.attr({"low", "static_low"}), 1));
   const Ints high = s.sizes(s.mixed_list(s.attr({"high", "static_high"}), 2));
@@ -278,7 +278,7 @@ Results read_expand_shape(Site& s) {
   return expanded;
 }
 
-Results read_reshape(Site& s) {
+Results read_tensor_reshape(Site& s) {
   const auto [x, shape] = s.operands<2>();
   return s.b.reshape(x, s.b.evaluate(shape) ? s.known_ints(shape) : s.result_type().shape);
 }
@@ -345,9 +345,9 @@ void add_tensor_readers(OpReaders& readers) {
                                     {"tensor.insert", read_insert},
                                     {"tensor.insert_slice", read_insert_slice},
                                     {"tensor.pack", read_pack},
-                                    {"tensor.pad", read_pad},
+                                    {"tensor.pad", read_tensor_pad},
                                     {"tensor.rank", read_rank, 0, true},
-                                    {"tensor.reshape", read_reshape},
+                                    {"tensor.reshape", read_tensor_reshape},
                                     {"tensor.splat", read_splat},
                                     {"tensor.unpack", read_unpack},
                                 });
