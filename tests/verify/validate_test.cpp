@@ -141,6 +141,17 @@ TEST(Validate, AScaleEntersAPaddedConvolutionOnlyIfItIsFinite) {
   }
 }
 
+TEST(Validate, ASmallKernelJoinsALargeOneAtItsCentre) {
+  Claim c;
+  const Value x = c.input({1, 5, 5, 2}), w = c.input({3, 3, 2, 2}), u = c.input({1, 1, 2, 2});
+  const Value apart = c.apply(Add, {c.conv(x, w, 1), c.conv(x, u, 0)});
+  const auto joined = [&](const Ints& low, const Ints& high) {
+    return c.conv(x, c.apply(Add, {w, c.pad(u, c.number(0), low, high)}), 1);
+  };
+  EXPECT_VERDICT(Proved, apart, joined({1, 1, 0, 0}, {1, 1, 0, 0}), Relaxed);
+  EXPECT_VERDICT(Refuted, apart, joined({0, 1, 0, 0}, {2, 1, 0, 0}), Relaxed);
+}
+
 TEST(Validate, WinogradIsAPolynomialIdentity) {
   for (const auto& [size, features] : {std::pair(56, 64), std::pair(7, 512), std::pair(13, 3)}) {
     Claim c;

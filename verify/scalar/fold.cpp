@@ -1,6 +1,7 @@
 #include "verify/scalar/fold.h"
 
 #include <algorithm>
+#include <cmath>
 #include <unordered_map>
 
 #include "ir/scalar/evaluate.h"
@@ -34,6 +35,35 @@ Expr fold_conversion(ir::ExprNode node) {
   }
   node.args = {origin};
   return fold_conversion(std::move(node));
+}
+
+Expr exact_reciprocal(const Expr& e) {
+  if (e->kind != Expr::Kind::Constant || !ir::is_float(e->type)) return {};
+  int exponent = 0;
+  const double value = e->value.to_float();
+  const ir::Scalar inverse = ir::Scalar::of_float(e->type, 1 / value);
+  const bool is_exact =
+      std::abs(std::frexp(value, &exponent)) == 0.5 && inverse.to_float() * value == 1;
+  return is_exact ? Expr::constant(inverse) : Expr();
+}
+
+Expr normalized(const Expr& e, std::vector<Expr> args) {
+  const auto make = [](ScalarOp op, const std::vector<Expr>& operands) {
+    return normalized(Expr::apply(op, operands), operands);
+  };
+  if (is_unknown_function(e)) return fold(e, std::move(args));
+  if (e->op == ScalarOp::Negate && applies(args[0], e->op)) return args[0]->args[0];
+  if (e->op == ScalarOp::Subtract)
+    return make(ScalarOp::Add, {args[0], make(ScalarOp::Negate, {args[1]})});
+  if (const Expr inverse = e->op == ScalarOp::Divide ? exact_reciprocal(args[1]) : Expr()) {
+    return make(ScalarOp::Multiply, {args[0], inverse});
+  }
+  if (ir::is_combiner(e->op)) {
+    const Expr neutral = Expr::constant(ir::identity(e->op, e->type));
+    if (args[0] == neutral || args[1] == neutral) return args[args[0] == neutral ? 1 : 0];
+    std::ranges::sort(args, {}, [](const Expr& arg) { return arg->hash; });
+  }
+  return fold(e, std::move(args));
 }
 
 }  // namespace
@@ -109,6 +139,18 @@ Expr fold_all(const Expr& e, const std::function<Expr(const Expr&)>& replace) {
     return done[part] = result;
   };
   return visit(visit, e);
+}
+
+Expr normalize_arithmetic(const Expr& root) {
+  std::unordered_map<Expr, Expr> done;
+  const auto visit = [&](const auto& self, const Expr& e) -> Expr {
+    if (e->kind != Expr::Kind::Apply) return e;
+    if (const auto it = done.find(e); it != done.end()) return it->second;
+    std::vector<Expr> args;
+    for (const Expr& arg : e->args) args.push_back(self(self, arg));
+    return done[e] = normalized(e, std::move(args));
+  };
+  return visit(visit, root);
 }
 
 }  // namespace isoform::verify

@@ -26,4 +26,8 @@ ir::Expr fold(const ir::Expr& e, std::vector<ir::Expr> args);
 /// of the subexpression and is not looked into.
 ir::Expr fold_all(const ir::Expr& e, const std::function<ir::Expr(const ir::Expr&)>& replace = {});
 
+/// `e` in a form that shows the commonest exact identities without a solver: no neutral operand, no
+/// subtraction, no double negation, no division by a power of two, and sorted operands.
+ir::Expr normalize_arithmetic(const ir::Expr& e);
+
 }  // namespace isoform::verify

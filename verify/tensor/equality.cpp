@@ -135,6 +135,10 @@ class Equality::Abstraction {
   bool is_trivial() const { return lemma_.left == lemma_.right; }
 
   bool prove() {
+    if (normalize_arithmetic(lemma_.left) == normalize_arithmetic(lemma_.right)) {
+      if (ir::is_float(lemma_.left->type)) equality_.trust(kRounding);
+      return true;
+    }
     const auto is_float = [](ElementType type) { return ir::is_float(type); };
     if (!is_float(lemma_.left->type) && std::ranges::none_of(lemma_.variables, is_float)) {
       lemma_.numerics = Numerics::Strict;

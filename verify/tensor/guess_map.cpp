@@ -45,6 +45,15 @@ Affine divide_evenly(const Affine& a, const Affine& b) {
   return floordiv(a, b);
 }
 
+/// Where one of a summand's dimensions starts, if its `where` says so in terms of no other.
+Affine least_value(const Summand& s, int dim) {
+  for (const ir::Constraint& c : conjuncts(s.where)) {
+    Affine start = Affine::dim(dim) - c.value;
+    if (!uses_any_dim(start, s.depth, s.inner_depth())) return max(start, 0);
+  }
+  return 0;
+}
+
 /// Equations whose unknowns are the dimensions from `first` on.
 class Equations {
  public:
@@ -203,6 +212,7 @@ Affines guess_map(const Summand& from, const Summand& to) {
           std::ranges::none_of(matched, uses_dim))
         partner = Affine::dim(dim);
     }
+    if (partner == 0 && unknown < count) partner = least_value(to, to.depth + unknown);
     matched.push_back(partner);
     equations.set(unknown, partner);
   }
