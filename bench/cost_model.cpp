@@ -121,15 +121,17 @@ void add_benchmark(const std::string& name, ir::Program program, const extract::
   // Compiled once for all repetitions, and dropped when the next benchmark starts.
   static std::string current;
   static std::optional<TimedProgram> timed;
+  constexpr double kRepetitionSeconds = 1e-3;
+  const double predicted = extract::predict(program, pricing);
   const auto run = [=, program = std::move(program)](benchmark::State& state) {
     if (std::exchange(current, name) != name) timed.emplace(program, pricing.target);
     timed->call();
     for (auto _ : state) timed->call();
-    state.counters["predicted"] = extract::predict(program, pricing);
+    state.counters["predicted"] = predicted;
   };
   benchmark::RegisterBenchmark(name.c_str(), run)
-      ->MinTime(0.002)
-      ->Repetitions(7)
+      ->Iterations(1 + static_cast<int64_t>(kRepetitionSeconds / predicted))
+      ->Repetitions(15)
       ->ComputeStatistics("least", [](const std::vector<double>& v) { return std::ranges::min(v); })
       ->ReportAggregatesOnly();
 }

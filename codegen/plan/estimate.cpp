@@ -16,6 +16,10 @@ using ir::ScalarOp;
 
 /// Of the instructions for each vector that is loaded or stored in a run and then transposed.
 constexpr double kTransposedAccess = 3;
+/// A line that is written is fetched first and written back later.
+constexpr double kWrittenByte = 1.5;
+/// To step the outer loops and find the next row.
+constexpr double kRowInstructions = 4;
 
 /// Counts the instructions of a nest of plain loops.
 class NestCounter {
@@ -25,6 +29,7 @@ class NestCounter {
     const double row = nest.shape.empty() ? 1 : nest.shape.back();
     const int dim = first + static_cast<int>(nest.shape.size()) - 1;
     const Loop loop{dim, nest.lanes, row};
+    work_.operations += kRowInstructions * points / std::max(row, 1.0);
     for (const Occurrence& part : occurrences(exprs_of(nest.stores))) {
       const bool varies = !nest.shape.empty() && (free_dims_(part.e) & dim_bit(dim)) != 0;
       if (!part.reduction) {
@@ -116,6 +121,74 @@ class NestCounter {
   Work work_;
 };
 
+double grid_points(const Kernel& kernel) {
+  double points = 1;
+  for (const GridLoop& loop : kernel.grid) points *= loop.trips();
+  return points;
+}
+
+Work count_instructions(const Kernel& kernel, const ir::Target& target) {
+  const double tiles = grid_points(kernel);
+  Work work;
+  for (const Nest& nest : kernel.nests) {
+    const Work part = nest.contraction
+                          ? count_contraction(nest, kernel, target)
+                          : NestCounter(nest, static_cast<int>(kernel.grid.size()), target).work();
+    work.operations += tiles * part.operations;
+    work.fmas += tiles * part.fmas;
+    work.accesses += tiles * part.accesses;
+  }
+  if (kernel.sort) {
+    // Each step of a merge waits for the one before it.
+    constexpr double kStepInstructions = 40;
+    work.operations +=
+        tiles * kernel.sort->length * std::log2(kernel.sort->length + 1) * kStepInstructions;
+  }
+  return work;
+}
+
+/// In bytes.
+struct Traffic {
+  double constant = 0;
+  double variable = 0;
+};
+
+Traffic count_traffic(const Kernel& kernel) {
+  std::vector<double> touched(kernel.parameters.size());
+  std::vector<double> weights(kernel.parameters.size(), 1);
+  for (const Nest& nest : kernel.nests) {
+    const double points = grid_points(kernel) * ir::product(nest.shape);
+    for (const Store& store : nest.stores) {
+      touched[store.target] += points;
+      weights[store.target] = kWrittenByte;
+    }
+    for (const Occurrence& read : occurrences(exprs_of(nest.stores))) {
+      if (read.e->kind == Expr::Kind::Read) touched[read.e->source] += points * read.times;
+    }
+  }
+  Traffic traffic;
+  for (size_t k = 0; k < touched.size(); ++k) {
+    const Parameter& parameter = kernel.parameters[k];
+    if (parameter.is_private) continue;
+    (parameter.is_constant ? traffic.constant : traffic.variable) +=
+        weights[k] * std::min<double>(touched[k], parameter.count) *
+        ir::byte_size(parameter.element);
+  }
+  return traffic;
+}
+
+/// A cache starts to miss before it is full, and still hits for a while after. The last level is
+/// shared, so it starts sooner.
+double seconds_a_byte(double working_set, const ir::Target& target, const Rates& rates) {
+  const auto misses = [&](int64_t capacity, double from, double to) {
+    return std::clamp((working_set / static_cast<double>(capacity) - from) / (to - from), 0.0, 1.0);
+  };
+  const double beyond_l2 =
+      std::lerp(1 / rates.l3_bytes, 1 / rates.memory_bytes, misses(target.l3_bytes, 0.25, 1.25));
+  return misses(target.l1_bytes, 0.75, 1.5) *
+         std::lerp(1 / rates.l2_bytes, beyond_l2, misses(target.l2_bytes, 0.6, 2));
+}
+
 void add_runs(const Steps& steps, double times, std::vector<double>& runs) {
   for (const Step& step : steps) {
     if (step.kind == Step::Kind::Run) runs[step.kernel] += times;
@@ -134,7 +207,8 @@ Rates default_rates(const ir::Target& target) {
 
 double instructions(ScalarOp op, ElementType type) {
   using enum ScalarOp;
-  const double conversions = ir::accumulator_type(type) == type ? 0 : 4;
+  // bf16 is rounded with integer instructions.
+  const double conversions = type == ElementType::BF16 ? 10 : type == ElementType::F16 ? 4 : 0;
   const double precision = type == ElementType::F64 ? 2 : 1;
   switch (op) {
     case Divide:
@@ -178,46 +252,23 @@ double instructions(ScalarOp op, ElementType type) {
 }
 
 Work count_work(const Kernel& kernel, const ir::Target& target) {
-  double tiles = 1;
-  for (const GridLoop& loop : kernel.grid) tiles *= loop.trips();
-  Work work;
-  std::vector<double> touched(kernel.parameters.size());
-  for (const Nest& nest : kernel.nests) {
-    const Work part = nest.contraction
-                          ? count_contraction(nest, kernel, target)
-                          : NestCounter(nest, static_cast<int>(kernel.grid.size()), target).work();
-    work.operations += tiles * part.operations;
-    work.fmas += tiles * part.fmas;
-    work.accesses += tiles * part.accesses;
-    const double points = tiles * ir::product(nest.shape);
-    for (const Store& store : nest.stores) touched[store.target] += points;
-    for (const Occurrence& read : occurrences(exprs_of(nest.stores))) {
-      if (read.e->kind == Expr::Kind::Read) touched[read.e->source] += points * read.times;
-    }
-  }
-  if (kernel.sort) {
-    // Each step of a merge waits for the one before it.
-    constexpr double kStepInstructions = 40;
-    work.operations +=
-        tiles * kernel.sort->length * std::log2(kernel.sort->length + 1) * kStepInstructions;
-  }
-  for (size_t k = 0; k < touched.size(); ++k) {
-    const Parameter& parameter = kernel.parameters[k];
-    if (parameter.is_private) continue;
-    work.bytes += std::min<double>(touched[k], parameter.count) * ir::byte_size(parameter.element);
-  }
+  Work work = count_instructions(kernel, target);
+  const Traffic traffic = count_traffic(kernel);
+  work.bytes = traffic.constant + traffic.variable;
   return work;
 }
 
 double estimate(const Kernel& kernel, const ir::Target& target, const Rates& rates,
                 double working_set) {
-  const Work work = count_work(kernel, target);
+  const Work work = count_instructions(kernel, target);
+  const auto [constant_bytes, variable_bytes] = count_traffic(kernel);
   const double compute = work.fmas / rates.fmas + std::max(work.operations / rates.operations,
                                                            work.accesses / rates.accesses);
-  const double bandwidth = working_set <= target.l2_bytes   ? rates.l2_bytes
-                           : working_set <= target.l3_bytes ? rates.l3_bytes
-                                                            : rates.memory_bytes;
-  const double traffic = working_set <= target.l1_bytes ? 0 : work.bytes / bandwidth;
+  // Between two reads of a constant the whole program runs, but the rest was written just before.
+  constexpr double kNeighbours = 4;
+  const double recent = std::min(working_set, kNeighbours * (constant_bytes + variable_bytes));
+  const double traffic = constant_bytes * seconds_a_byte(working_set, target, rates) +
+                         variable_bytes * seconds_a_byte(recent, target, rates);
   // Arithmetic and traffic overlap, but never fully.
   return rates.kernel_seconds + std::hypot(compute, traffic) / kernel.shares +
          (kernel.shares > 1 ? rates.fork_seconds : 0);

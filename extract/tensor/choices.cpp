@@ -16,6 +16,9 @@ using ir::Node;
 /// Of two nodes that cost the same, the input's wins: it needs no proof.
 constexpr double kChangeSurcharge = 1 + 1e-6;
 
+/// The choices in a tensor program are local, and settle sooner than those in a general e-graph.
+constexpr double kTensorEffort = 0.3;
+
 /// A graph whose first classes are those of the alternatives. Later ones are their twins.
 class PricedGraph {
  public:
@@ -173,6 +176,7 @@ std::vector<ir::Choice> promising_choices(const Alternatives& alternatives, cons
 
   const Graph plain = unpriced(alternatives);
   Options each = options;
+  each.effort *= kTensorEffort;
   each.time_limit /= static_cast<double>(views.size());
   std::vector<ir::Choice> choices;
   for (const PricedGraph& view : views) {

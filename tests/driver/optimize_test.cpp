@@ -24,12 +24,12 @@ Value matmul(ir::Builder& b, Value x, Value y) {
   return b.dot(x, y, {0, -1}, {-1, 1}, b.element(x));
 }
 
-/// (A B) v, over integers so that every order gives the same bits.
+/// (A B) v. On small whole numbers, every order gives the same bits.
 ir::Program matrix_chain() {
   ir::Builder b;
-  const Value x = b.argument({kI32, {24, 20}});
-  const Value y = b.argument({kI32, {28, 20}});
-  const Value v = b.argument({kI32, {28, 1}});
+  const Value x = b.argument({kF32, {24, 20}});
+  const Value y = b.argument({kF32, {28, 20}});
+  const Value v = b.argument({kF32, {28, 1}});
   return b.finish({matmul(b, matmul(b, x, b.transpose(y, {1, 0})), v)});
 }
 
