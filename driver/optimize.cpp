@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "extract/tensor/blend.h"
 #include "extract/tensor/choices.h"
 #include "ir/builder.h"
 #include "rules/dsl/rewrites.h"
@@ -15,6 +16,8 @@ namespace {
 
 /// After this many tries that needed an unproved step, the step's whole rule is left out.
 constexpr int kTriesWithoutSteps = 2;
+/// Each trial plans the whole program, so a larger one gets fewer.
+constexpr int kOpsPlannedInBlending = 2000;
 
 bool has(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
@@ -150,19 +153,30 @@ class Optimizer {
     const extract::Options search{.method = options_.method,
                                   .time_limit = options_.exact_seconds,
                                   .interrupted = options_.limits.interrupted};
-    std::optional<ir::Choice> best;
-    for (ir::Choice& choice :
-         promising_choices(saturation.alternatives(), options_.pricing, search)) {
+    bool has_improved = false;
+    const auto is_better = [&](const ir::Choice& choice) {
       const ir::Program candidate = saturation.program(choice);
-      if (candidate == input) continue;
+      if (candidate == input) return false;
       const double seconds = extract::predict(candidate, options_.pricing);
-      const bool is_shorter = !best && candidate.size() < input.size();
-      if (seconds < least || (seconds == least && is_shorter)) {
-        least = seconds;
-        best = std::move(choice);
-      }
+      const bool is_shorter = !has_improved && candidate.size() < input.size();
+      if (!(seconds < least || (seconds == least && is_shorter))) return false;
+      least = seconds;
+      return has_improved = true;
+    };
+
+    const ir::Alternatives& alternatives = saturation.alternatives();
+    std::vector<ir::Choice> choices = promising_choices(alternatives, options_.pricing, search);
+    ir::Choice best = extract::input_choice(alternatives);
+    const ir::Choice unchanged = best;
+    for (const ir::Choice& choice : choices) {
+      if (is_better(choice)) best = choice;
     }
-    return best;
+    if (options_.pricing.audience == extract::Audience::OwnKernels) {
+      choices.push_back(unchanged);
+      const int trials = kOpsPlannedInBlending / std::max(input.size(), 1);
+      best = extract::blend(alternatives, std::move(best), choices, trials, is_better);
+    }
+    return has_improved ? std::optional(std::move(best)) : std::nullopt;
   }
 
   /// Says whether all the steps hold, and bans those that could not be proved.

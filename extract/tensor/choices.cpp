@@ -129,16 +129,6 @@ PricedGraph with_twins(const Alternatives& alternatives, Prices& prices) {
   return priced;
 }
 
-/// Node k of a class is the graph's k-th member of it.
-Graph unpriced(const Alternatives& alternatives) {
-  Graph graph(static_cast<ClassId>(alternatives.classes.size()));
-  for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
-    for (const Node& node : alternatives.classes[c].nodes) graph.add_node(c, 0, node.operands);
-  }
-  for (const ir::Value result : alternatives.results) graph.add_root(result);
-  return graph;
-}
-
 ir::Choice positions(const Graph& plain, const Selection& selection) {
   ir::Choice choice = trimmed(plain, selection);
   for (ClassId c = 0; c < choice.size(); ++c) {
@@ -186,6 +176,19 @@ std::vector<ir::Choice> promising_choices(const Alternatives& alternatives, cons
     if (std::ranges::find(choices, choice) == choices.end()) choices.push_back(std::move(choice));
   }
   return choices;
+}
+
+Graph unpriced(const Alternatives& alternatives) {
+  Graph graph(static_cast<ClassId>(alternatives.classes.size()));
+  for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
+    for (const Node& node : alternatives.classes[c].nodes) graph.add_node(c, 0, node.operands);
+  }
+  for (const ir::Value result : alternatives.results) graph.add_root(result);
+  return graph;
+}
+
+ir::Choice input_choice(const Alternatives& alternatives) {
+  return without_cycles(unpriced(alternatives), ir::Choice(alternatives.classes.size(), 0));
 }
 
 ir::Choice random_choice(const Alternatives& alternatives, uint64_t seed) {

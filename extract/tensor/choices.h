@@ -13,6 +13,12 @@ namespace isoform::extract {
 std::vector<ir::Choice> promising_choices(const ir::Alternatives& alternatives,
                                           const Pricing& pricing, const Options& options = {});
 
+/// Without costs. Node k of a class is the graph's k-th member of it.
+Graph unpriced(const ir::Alternatives& alternatives);
+
+/// The input, with its equal values shared.
+ir::Choice input_choice(const ir::Alternatives& alternatives);
+
 /// Any choice may come out, whatever it costs.
 ir::Choice random_choice(const ir::Alternatives& alternatives, uint64_t seed);
 
