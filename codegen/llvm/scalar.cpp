@@ -194,22 +194,22 @@ Lanes call_library(Module& m, ScalarOp op, const std::vector<Lanes>& arguments) 
   return result;
 }
 
-Lanes float_power(Module& m, Lanes base, Lanes exponent) {
+/// A power with a small constant exponent, as a product.
+std::optional<Lanes> multiplied_out(Module& m, Lanes base, Lanes exponent) {
   const std::optional<double> known = float_constant(m, exponent);
   const bool relaxed = m.numerics() == Numerics::Relaxed;
   if (known == 1) return base;
-  // The square of an f32 is exact in the f64 that the library works in.
   if (known == 2 && (base.type == F32 || relaxed)) return binary(m, LLVMFMul, base, base);
   if (known == 3 && relaxed) return binary(m, LLVMFMul, binary(m, LLVMFMul, base, base), base);
-  return call_library(m, Power, {base, exponent});
+  return std::nullopt;
 }
 
-Lanes expand(Module& m, const ir::Expr& definition, Lanes x) {
+Lanes expand(Module& m, const ir::Expr& definition, const std::vector<Lanes>& inputs) {
   std::unordered_map<ir::Expr, Lanes> values;
   ir::for_each(definition, [&](const ir::Expr& e) {
     std::vector<Lanes> arguments;
     for (const ir::Expr& arg : e->args) arguments.push_back(values.at(arg));
-    values[e] = e->kind == ir::Expr::Kind::Read       ? x
+    values[e] = e->kind == ir::Expr::Kind::Read       ? inputs[e->source]
                 : e->kind == ir::Expr::Kind::Constant ? constant(m, e->value)
                 : e->op == Convert                    ? convert(m, arguments[0], e->type)
                 : e->op == Bitcast                    ? bitcast(m, arguments[0], e->type)
@@ -235,7 +235,7 @@ LLVMValueRef limited_function(Module& m, ScalarOp op, const ir::MathFunction& ma
 
   LLVMPositionBuilderAtEnd(builder, entry);
   const Lanes x{LLVMGetParam(function, 0), like.type};
-  const Lanes within = expand(m, math.definition, x);
+  const Lanes within = expand(m, math.definition, {x});
   const Lanes beyond = compare(m, Gt, apply(m, Abs, {x}), float_like(m, x, math.limit));
   LLVMBuildCondBr(builder, reduce_lanes(m, Or, beyond).value, rare, common);
   LLVMPositionBuilderAtEnd(builder, common);
@@ -249,8 +249,9 @@ LLVMValueRef limited_function(Module& m, ScalarOp op, const ir::MathFunction& ma
 Lanes apply_to_floats(Module& m, ScalarOp op, const std::vector<Lanes>& arguments) {
   Lanes a = arguments.front();
   const Lanes b = arguments.back();
+  if (const auto product = op == Power ? multiplied_out(m, a, b) : std::nullopt) return *product;
   if (const ir::MathFunction* math = ir::math_function(op, a.type)) {
-    if (std::isinf(math->limit)) return expand(m, math->definition, a);
+    if (std::isinf(math->limit)) return expand(m, math->definition, arguments);
     LLVMValueRef function = limited_function(m, op, *math, a);
     LLVMTypeRef signature = LLVMGlobalGetValueType(function);
     return {LLVMBuildCall2(m.builder(), signature, function, &a.value, 1, ""), a.type};
@@ -261,7 +262,6 @@ Lanes apply_to_floats(Module& m, ScalarOp op, const std::vector<Lanes>& argument
     case Subtract: return binary(m, LLVMFSub, a, b);
     case Multiply: return binary(m, LLVMFMul, a, b);
     case Divide: return binary(m, LLVMFDiv, a, b);
-    case Power: return float_power(m, a, b);
     case Fma:
       return {m.intrinsic("llvm.fma", {LLVMTypeOf(a.value)}, {a.value, arguments[1].value, b.value}),
               a.type};

@@ -315,8 +315,9 @@ bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) 
   c.summed = summed_loops(*product, order, b, c.sum->first_dim);
   if (c.sum->args[1]->kind == Expr::Kind::If) c.guard = c.sum->args[1]->guard;
   c.guarded_loops = static_cast<int>(product->summed(dims_of(product->guard)).size());
-  for (const ir::Constraint& constraint : c.guard)
+  for (const ir::Constraint& constraint : product->guard) {
     c.tile.slots /= period_of(constraint).value_or(1);
+  }
   choose_blocks(c, nest.shape, kernel, target);
   choose_prefetches(c, nest, kernel, target);
   if (depth_of(c) >= 32 && c.part_size == 0) c.is_needed = condition_for_use(nest, c.sum);

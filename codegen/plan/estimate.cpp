@@ -238,7 +238,7 @@ double instructions(ScalarOp op, ElementType type) {
     case Atan2:
       return conversions + 50 * precision;
     case Power:
-      return 120;
+      return 120 * precision;
     case Sign:
     case RoundNearestAfz:
     case Popcnt:

@@ -191,11 +191,13 @@ Bits float_lane(ScalarOp op, T a, T b, T c) {
   }
 }
 
-void evaluate_math(ScalarOp op, const MathFunction& function, Lanes x, size_t count, Bits* out) {
+void evaluate_math(ScalarOp op, const MathFunction& function, std::span<const Lanes> inputs,
+                   size_t count, Bits* out) {
+  const Lanes& x = inputs[0];
   std::unordered_map<Expr, std::vector<Bits>> values;
   for_each(function.definition, [&](const Expr& e) {
     std::vector<Bits> value(count, e->value.bits);
-    if (e->kind == Expr::Kind::Read) std::copy_n(x.bits, count, value.begin());
+    if (e->kind == Expr::Kind::Read) std::copy_n(inputs[e->source].bits, count, value.begin());
     if (e->kind == Expr::Kind::Apply) {
       std::vector<Lanes> arguments;
       for (const Expr& arg : e->args) arguments.push_back({arg->type, values.at(arg).data()});
@@ -257,7 +259,7 @@ void evaluate(ScalarOp op, ElementType result, std::span<const Lanes> arguments,
     const Bits mask = low_bits(bit_width(result));
     fill([&](size_t i) { return integer_lane(op, type, a[i], b[i]) & mask; });
   } else if (const MathFunction* function = math_function(op, type)) {
-    evaluate_math(op, *function, arguments[0], count, out);
+    evaluate_math(op, *function, arguments, count, out);
   } else if (type == ElementType::F32) {
     fill_floats(float{});
   } else if (type == ElementType::F64) {

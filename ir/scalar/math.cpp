@@ -58,7 +58,8 @@ Term with_sign_of(const Term& x, const Term& y) {
 }
 
 /// c[0] + c[1] x + ...
-Term polynomial(const Term& x, std::initializer_list<float> c) {
+template <class Float>
+Term polynomial(const Term& x, std::initializer_list<Float> c) {
   Term sum = *std::rbegin(c);
   for (auto it = std::rbegin(c) + 1; it != std::rend(c); ++it) sum = fused(sum, x, *it);
   return sum;
@@ -189,6 +190,53 @@ Term cos_of(const Term& x) {
   return reduced_sine(magnitude(x), turns - kRounder - 0.5f, bits(turns) << 31);
 }
 
+/// The logarithm of a positive f32 in f64, to 12 digits.
+Term wide_log(const Term& x) {
+  const auto number = [](uint64_t value) { return Term(Expr::constant({I64, value})); };
+  const Term all = Expr::bitcast(I64, Expr::convert(F64, x.expr));
+  // x = 2^k m, with m from 1 / sqrt 2 to sqrt 2, and log m = 2 atanh s.
+  const Term biased =
+      call(ShiftRightLogical,
+           {all + number(std::bit_cast<uint64_t>(1.0) - std::bit_cast<uint64_t>(M_SQRT1_2)),
+            number(52)});
+  const Term k = Term(Expr::bitcast(F64, (biased ^ number(std::bit_cast<uint64_t>(0x1p52))).expr)) -
+                 (0x1p52 + 1023);
+  const Term m = Expr::bitcast(F64, (all - ((biased - number(1023)) << number(52))).expr);
+  const Term s = (m - 1.0) / (m + 1.0);
+  return fused(
+      k, M_LN2,
+      s * polynomial(s * s, {2.0, 2.0 / 3, 2.0 / 5, 2.0 / 7, 2.0 / 9, 2.0 / 11, 2.0 / 13}));
+}
+
+/// The exponential of an f64, rounded to f32.
+Term narrow_exp(const Term& wide) {
+  constexpr double kBiasedRounder = 0x1.8p52 + 1023;
+  const Term x = no_more(no_less(wide, -110.0), 110.0);
+  const Term biased = fused(x, M_LOG2E, kBiasedRounder);
+  const Term scale = Term(Expr::bitcast(I64, biased.expr)) << Expr::constant({I64, 52});
+  const Term series = polynomial(fused(biased - kBiasedRounder, -M_LN2, x),
+                                 {1.0, 1.0, 1.0 / 2, 1.0 / 6, 1.0 / 24, 1.0 / 120, 1.0 / 720,
+                                  1.0 / 5040, 1.0 / 40320, 1.0 / 362880});
+  return Expr::convert(F32, (series * Expr::bitcast(F64, scale.expr)).expr);
+}
+
+Term power_of(const Term& x, const Term& y) {
+  const auto equals = [](const Term& a, const Term& b) { return call(Eq, {a, b}); };
+  const auto is_whole = [&](const Term& a) { return equals(call(Floor, {a}), a); };
+  const auto wide = [](const Term& a) { return Term(Expr::convert(F64, a.expr)); };
+  const Term a = magnitude(x);
+  const Term is_ordinary = (0.0f < a) & (a < kInfinity);
+  const Term logarithm =
+      choose(is_ordinary, wide_log(a), wide(choose(equals(a, 0.0f), -kInfinity, a)));
+  const Term is_one = call(Or, {equals(y, 0.0f), equals(a, 1.0f)});
+  const Term size = choose(is_one, 1.0f, narrow_exp(wide(y) * logarithm));
+  const Term for_whole = choose(is_whole(y * 0.5f), size, with_sign_of(x, size));
+  const Term for_fraction =
+      choose(is_ordinary & (x < 0.0f), std::numeric_limits<float>::quiet_NaN(), size);
+  // A square can lie halfway between two floats, and must round as a product does.
+  return choose(equals(y, 2.0f), x * x, choose(is_whole(y), for_whole, for_fraction));
+}
+
 Term logistic_of(const Term& x, const Term& zero, const Term& one) {
   const Term e = call(Exponential, {-magnitude(x)});
   return choose(x < zero, e, one) / (one + e);
@@ -198,6 +246,7 @@ auto define_functions() {
   const Term x = Expr::read(0, F32, {});
   const Term wide = Expr::read(0, F64, {});
   return std::map<std::pair<ScalarOp, ElementType>, MathFunction>{
+      {{Power, F32}, {power_of(x, Expr::read(1, F32, {})).expr}},
       {{Exponential, F32}, {exp_of(x).expr}},
       {{ExponentialMinusOne, F32}, {expm1_of(x).expr}},
       {{Log, F32}, {log_of(x).expr}},
@@ -218,7 +267,7 @@ auto define_functions() {
 }  // namespace math
 
 const MathFunction* math_function(ScalarOp op, ElementType type) {
-  if (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc) return nullptr;
+  if (op != ScalarOp::Power && (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc)) return nullptr;
   static const auto kFunctions = math::define_functions();
   const auto found = kFunctions.find({op, type});
   return found == kFunctions.end() ? nullptr : &found->second;

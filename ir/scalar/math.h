@@ -6,10 +6,10 @@
 
 namespace isoform::ir {
 
-/// A function of one float in terms of primitive ops, which every CPU rounds alike. The interpreter
+/// A function of floats in terms of primitive ops, which every CPU rounds alike. The interpreter
 /// and the kernels both follow it, so they agree on every bit.
 struct MathFunction {
-  /// Has no branch. The argument is a rank-0 Read of source 0.
+  /// Has no branch. Argument k is a rank-0 Read of source k.
   Expr definition;
   /// For arguments of greater magnitude the C library's function is used instead.
   double limit = std::numeric_limits<double>::infinity();

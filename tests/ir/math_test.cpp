@@ -84,6 +84,25 @@ TEST(Math, StaysWithinItsUlpBounds) {
   }
 }
 
+TEST(Math, PowerIsAllButCorrectlyRounded) {
+  std::vector<float> values{0,      1,      2,     3,        0.5, 0.75,     1.0000001f, 0.99999994f,
+                            1e-40f, 1e-45f, 3e38f, 16777215, 4e8, INFINITY, NAN};
+  for (float x = 1e-3f; x < 200; x *= 1.17f) values.push_back(x);
+  for (const float x : std::vector(values)) values.push_back(-x);
+  std::vector<uint64_t> exponents, powers(values.size());
+  for (const float y : values) exponents.push_back(std::bit_cast<uint32_t>(y));
+  for (const float x : values) {
+    const std::vector<uint64_t> bases(values.size(), std::bit_cast<uint32_t>(x));
+    const Lanes arguments[] = {{F32, bases.data()}, {F32, exponents.data()}};
+    evaluate(Power, F32, arguments, values.size(), powers.data());
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto got = std::bit_cast<float>(static_cast<uint32_t>(powers[i]));
+      EXPECT_LE(ulps_from(got, std::pow(double{x}, double{values[i]})), 0.51)
+          << x << " ^ " << values[i];
+    }
+  }
+}
+
 Scalar integer(ElementType type, int64_t value) { return Scalar::of_int(type, value); }
 Scalar real(ElementType type, double value) { return Scalar::of_float(type, value); }
 
