@@ -21,6 +21,8 @@ constexpr int64_t kLargestBody = 500;
 /// Copies of a body this small cost next to nothing to compile. Larger ones must be run this often.
 constexpr int64_t kSmallBody = 16;
 constexpr double kOftenRun = 200;
+/// In scalar instructions.
+constexpr double kBriefRun = 400;
 /// The side of a block that is transposed in registers, or unrolled to share work.
 constexpr int64_t kBlock = 4;
 constexpr double kWorthSharing = 0.3;
@@ -139,6 +141,7 @@ class Survey {
   }
 
   int64_t size() const { return std::ssize(parts_) + std::ssize(nest_.stores); }
+  double points() const { return repeats_ * ir::product(nest_.shape); }
   int loops() const { return static_cast<int>(nest_.shape.size()); }
 
   int reductions() const {
@@ -210,8 +213,7 @@ class Survey {
   bool runs_often(double points) const {
     double instructions = 0;
     for (const Occurrence& part : parts_) instructions += part.times;
-    return size() <= kSmallBody ||
-           instructions * repeats_ * ir::product(nest_.shape) / points >= kOftenRun * size();
+    return size() <= kSmallBody || instructions * this->points() / points >= kOftenRun * size();
   }
 
   /// Whether some access along `loop` has gaps that `partner` would fill.
@@ -308,7 +310,10 @@ class Scheduler {
   Choice choose(const Nest& nest, Survey& survey) const {
     Choice best;
     double least = survey.scalar_cost();
+    const bool is_brief = least * survey.points() <= kBriefRun;
     const auto consider = [&](int loop, std::optional<int> partner) {
+      // Shuffles are slow to compile, and would save next to nothing.
+      if (is_brief && !survey.is_contiguous(loop)) return;
       // An inner loop is tried first, and unrolling must earn its code.
       const double cost = survey.cost(loop, partner) * (partner ? 1.1 : 1);
       if (cost < least) std::tie(least, best) = std::pair(cost, Choice{loop, partner});

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <random>
 
@@ -354,17 +355,14 @@ ir::Target target_of(uint64_t seed) {
   return target;
 }
 
-void expect_interpreters_bits(uint64_t seed) {
-  RandomProgram random(seed);
-  const ir::Program program = random.make();
-  const ir::Target target = target_of(seed);
-  SCOPED_TRACE("seed " + std::to_string(seed) + "\n" + program.str());
-
+void expect_interpreters_bits(const ir::Program& program, const ir::Target& target,
+                              RandomProgram& random, bool fence_after) {
+  SCOPED_TRACE(program.str());
   std::vector<ir::Tensor> arguments;
   std::vector<std::unique_ptr<FencedArray>> memory;
   std::vector<void*> addresses;
   const auto reserve = [&](const ir::Type& type) {
-    memory.push_back(std::make_unique<FencedArray>(type.bytes(), seed % 7 < 5));
+    memory.push_back(std::make_unique<FencedArray>(type.bytes(), fence_after));
     return addresses.emplace_back(memory.back()->data());
   };
   for (const ir::Type& type : program.argument_types()) {
@@ -391,7 +389,88 @@ TEST(Loops, RandomProgramsGiveTheInterpretersBitsAndStayInsideTheirArrays) {
   constexpr uint64_t kPrograms = 150;
   const uint64_t first = kPrograms * GTEST_FLAG_GET(random_seed);
   for (uint64_t seed = first; seed < first + kPrograms && !HasFailure(); ++seed) {
-    ASSERT_NO_THROW(expect_interpreters_bits(seed)) << "seed " << seed;
+    SCOPED_TRACE("seed " + std::to_string(seed));
+    RandomProgram random(seed);
+    expect_interpreters_bits(random.make(), target_of(seed), random, seed % 7 < 5);
+  }
+}
+
+using Function = std::function<Value(ir::Builder&, Value)>;
+
+ir::Program program_of(const Ints& shape, const Function& f) {
+  ir::Builder b;
+  return b.finish({f(b, b.argument({F32, shape}))});
+}
+
+Value minus_row(ir::Builder& b, Value x, ScalarOp combiner) {
+  return b.apply(ScalarOp::Subtract, {x, b.broadcast(b.reduce(x, {1}, combiner), b.shape(x), {0})});
+}
+
+Value normalized(ir::Builder& b, Value x) {
+  return minus_row(b, minus_row(b, x, ScalarOp::Maximum), ScalarOp::Add);
+}
+
+TEST(Loops, ThreadsDivideLargeKernelsOfOddSizes) {
+  const Function functions[] = {
+      normalized,
+      [](ir::Builder& b, Value x) { return b.reduce(x, {0}, ScalarOp::Add); },
+      [](ir::Builder& b, Value x) { return b.reduce(x, {0, 1}, ScalarOp::Add); },
+      [](ir::Builder& b, Value x) { return b.transpose(x, {1, 0}); },
+      [](ir::Builder& b, Value x) { return b.reshape(b.reverse(x, {0, 1}), {b.type(x).count()}); },
+      [](ir::Builder& b, Value x) {
+        const Value zero = b.scalar({F32, 0});
+        return b.reduce_window(x, zero, {3, 3}, {{2, 1}, {1, 1}, {1, 1}}, ScalarOp::Add);
+      }};
+  ir::Target target = host_target();
+  target.threads = 3;
+  RandomProgram random(0);
+  for (const Function& f : functions) {
+    const ir::Program program = program_of({701, 1003}, f);
+    EXPECT_GT(make_plan(program, target, Numerics::Strict).kernels[0].shares, 1) << program.str();
+    expect_interpreters_bits(program, target, random, true);
+  }
+}
+
+TEST(Loops, RowWiseStagesShareOneKernelAndKeepOnlyATile) {
+  const Plan plan = make_plan(program_of({4096, 1000}, normalized), {}, Numerics::Strict);
+  EXPECT_EQ(plan.call.steps.size(), 1) << plan.str();
+  EXPECT_LE(plan.call.workspace_bytes, plan.target.l1_bytes);
+}
+
+TEST(Loops, RepeatedLayersShareTheirCodeAndTheirWorkspace) {
+  const auto plan_of = [](int layers) {
+    const Function f = [&](ir::Builder& b, Value x) {
+      for (int k = 0; k < layers; ++k) x = b.dot(x, x, {0, -1}, {-1, 1}, F32);
+      return x;
+    };
+    return make_plan(program_of({64, 64}, f), {}, Numerics::Strict);
+  };
+  const Plan few = plan_of(4), many = plan_of(40);
+  EXPECT_EQ(many.kernels.size(), few.kernels.size());
+  EXPECT_EQ(many.call.workspace_bytes, few.call.workspace_bytes);
+}
+
+TEST(Loops, RelaxedDivisionOfARowHoldsAtTheEndsOfTheRange) {
+  constexpr int64_t kRow = 128;
+  ir::Builder b;
+  const Value x = b.argument({F32, {kRow}}), y = b.argument({F32, {}});
+  const Value quotient = b.apply(ScalarOp::Divide, {x, b.broadcast(y, {kRow}, {})});
+  const Executable executable(compile(b.finish({quotient}), host_target()));
+  const std::vector<float> notable{0, 1e-45f, -1e-40f, 2e-38f, 3, -1e37f, 3e38f, INFINITY, NAN};
+  std::vector<float> dividends = notable, quotients(kRow);
+  dividends.resize(kRow);
+  for (const float divisor : notable) {
+    const void* arguments[] = {dividends.data(), &divisor};
+    void* results[] = {quotients.data()};
+    executable.run(arguments, results);
+    for (size_t k = 0; k < notable.size(); ++k) {
+      const float exact = dividends[k] / divisor;
+      if (std::isnan(exact)) {
+        EXPECT_TRUE(std::isnan(quotients[k])) << dividends[k] << " / " << divisor;
+      } else {
+        EXPECT_FLOAT_EQ(quotients[k], exact) << dividends[k] << " / " << divisor;
+      }
+    }
   }
 }
 
