@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-
 #include <set>
 
 #include "codegen/plan/estimate.h"
@@ -35,7 +34,7 @@ constexpr int kSumsInFlight = 4;
 /// A transposition walks this many rows before it returns to the cache lines that it left.
 constexpr int64_t kStripRows = 64;
 
-int64_t rounded_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
+int64_t units_in(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 int whole_vector(int64_t lanes) {
   constexpr uint64_t kMoreThanAnyVector = 1 << 16;
   return static_cast<int>(std::bit_ceil(std::min<uint64_t>(lanes, kMoreThanAnyVector)));
@@ -94,7 +93,7 @@ ReductionPlan plan_reduction(const Expr& reduction, int loop, const ir::Target& 
     vector += part.times * vector_cost(part.e, dim, width);
   }
   const double terms = ir::product(sizes);
-  vector = vector * terms / sizes[loop] * rounded_up(sizes[loop], width) + kFoldCost;
+  vector = vector * terms / sizes[loop] * units_in(sizes[loop], width) + kFoldCost;
   if (vector < scalar * terms) return {loop, width, vector};
   return {loop, 1, scalar * terms};
 }
@@ -194,7 +193,7 @@ class Survey {
       const bool pays = nest_.shape[*partner] <= kFewTerms || saved >= kWorthSharing * cost;
       if (pays && runs_often(lanes * copies)) cost -= saved;
     }
-    const double vectors = rounded_up(extent, lanes) + (extent % lanes == 0 ? 0 : 0.5);
+    const double vectors = units_in(extent, lanes) + (extent % lanes == 0 ? 0 : 0.5);
     return (cost * vectors + 2) / extent;
   }
 
@@ -372,8 +371,7 @@ class Scheduler {
     const int width = survey.width(last);
     int registers = 1;
     if (const int sums = survey.reductions(); sums > 0) {
-      registers =
-          survey.is_contiguous(last) ? whole_vector(rounded_up(2 * kSumsInFlight, sums)) : 1;
+      registers = survey.is_contiguous(last) ? whole_vector(units_in(2 * kSumsInFlight, sums)) : 1;
       if (survey.size() > 16) registers = std::max(registers / 4, 1);
     } else if (survey.is_contiguous(last) && survey.size() <= 100 && survey.runs_often(2 * width)) {
       registers = 2;
@@ -387,7 +385,7 @@ class Scheduler {
     const auto is_read = [&](const Store& store) {
       return std::ranges::count(sources, store.target) > 0;
     };
-    const int64_t repeated = rounded_up(extent, nest.lanes) * nest.lanes - extent;
+    const int64_t repeated = units_in(extent, nest.lanes) * nest.lanes - extent;
     nest.overlaps = repeated > 0 && repeated < width && extent > nest.lanes &&
                     survey.size() > kSmallBody && std::ranges::none_of(nest.stores, is_read);
   }
@@ -429,7 +427,7 @@ int choose_parallel_loop(const Nest& nest, int shares) {
   double best_balance = 0;
   for (int loop = 0; loop < std::ssize(nest.shape); ++loop) {
     const int64_t trips = nest.shape[loop] / (loop + 1 == std::ssize(nest.shape) ? nest.lanes : 1);
-    const double balance = trips == 0 ? 0 : 1.0 * trips / (rounded_up(trips, shares) * shares);
+    const double balance = trips == 0 ? 0 : 1.0 * trips / (units_in(trips, shares) * shares);
     if (balance > best_balance + 0.1) std::tie(best, best_balance) = std::pair(loop, balance);
   }
   return best;
