@@ -167,7 +167,7 @@ Term einsum(const Call& call) {
   for (size_t k = 1; k < operands.size(); ++k) {
     Ints wanted = output;
     for (size_t later = k + 1; later < operands.size(); ++later) {
-      wanted = ir::join(wanted, operands[later].labels);
+      wanted = ir::join(std::move(wanted), operands[later].labels);
     }
     result = contract(result, operands[k], wanted);
   }

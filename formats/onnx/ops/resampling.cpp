@@ -86,7 +86,8 @@ std::vector<double> source_coordinates(const ResizedAxis& r, std::string_view tr
     if (transformation == "half_pixel") {
       c = centered;
     } else if (transformation == "half_pixel_symmetric") {
-      c = centered + r.from / 2.0 * (1 - r.to / r.length);
+      // From the middle, with one division, so that a whole coordinate comes out exactly.
+      c = last / 2 + (i - (r.to - 1) / 2.0) * r.from / r.length;
     } else if (transformation == "pytorch_half_pixel") {
       c = r.to > 1 ? centered : 0;
     } else if (transformation == "tf_half_pixel_for_nn") {
@@ -109,14 +110,17 @@ int64_t nearest_inside(double position, int64_t size) {
   return static_cast<int64_t>(std::clamp<double>(position, 0, size - 1));
 }
 
-Term resize_nearest(const Call& call, Term x, const ResizedAxis& r,
+Term resize_nearest(const Call& call, Term x, const ResizedAxis& r, std::string_view transformation,
                     const std::vector<double>& coordinates) {
   std::string_view rounding =
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   if (call.opset < 11) rounding = r.length < r.from ? "ceil" : "floor";
+  // A scale is an f32, so the quotient by it is rounded to one too: 1.5 / 0.6f is 2.5.
+  const bool is_exact = r.length == r.to && transformation != "tf_crop_and_resize";
+  const double shift = transformation.ends_with("half_pixel") ? 0.5 : 0;
   Ints positions;
-  for (const double exact : coordinates) {
-    const double c = static_cast<float>(exact);  // A tie at scale 0.7 is still one at 0.7f.
+  for (const double coordinate : coordinates) {
+    const double c = is_exact ? coordinate : static_cast<float>(coordinate + shift) - shift;
     const double rounded = rounding == "floor"               ? std::floor(c)
                            : rounding == "ceil"              ? std::ceil(c)
                            : rounding == "round_prefer_ceil" ? std::floor(c + 0.5)
@@ -199,7 +203,7 @@ Term resize(const Call& call) {
     if (r->length == r->from && r->crop_start == 0 && r->crop_end == 1) continue;
     const std::vector<double> coordinates = source_coordinates(*r, transformation);
     x = mode == "nearest" || r->to == 0
-            ? resize_nearest(call, x, *r, coordinates)
+            ? resize_nearest(call, x, *r, transformation, coordinates)
             : resize_filtered(call, x, *r, coordinates, mode == "cubic");
     if (!crops) continue;
     Ints& flags = inside.emplace_back(r->axis, Ints{}).second;

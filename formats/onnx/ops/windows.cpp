@@ -40,10 +40,9 @@ struct Sliding {
   int64_t span(int k) const { return (kernel[k] - 1) * dilations[k] + 1; }
   bool keeps_size() const { return auto_pad.starts_with("SAME"); }
 
-  /// A shortfall, which is a negative total, goes to the end.
   void share_padding(int k, int64_t total) {
-    const int64_t shared = std::max<int64_t>(total, 0);
-    low[k] = auto_pad == "SAME_UPPER" ? shared / 2 : shared - shared / 2;
+    const int64_t half = total >> 1;  // Rounded down, also if the total is negative.
+    low[k] = auto_pad == "SAME_UPPER" ? half : total - half;
     high[k] = total - low[k];
   }
 
@@ -101,8 +100,12 @@ Term transposed_convolution(const Call& call) {
   ir::Window window{.x_dilation = s.strides, .window_dilation = s.dilations};
   for (int k = 0; k < s.rank(); ++k) {
     const int64_t full = s.strides[k] * (s.input[k] - 1) + extra[k] + s.span(k);
-    if (!wanted.empty() || s.keeps_size()) {
-      s.share_padding(k, full - (wanted.empty() ? s.input[k] * s.strides[k] : wanted[k]));
+    if (!wanted.empty()) {
+      // What output_shape asks for beyond the full result goes to the end, as output_padding does.
+      s.share_padding(k, std::max<int64_t>(full - wanted[k], 0));
+      s.high[k] = full - wanted[k] - s.low[k];
+    } else if (s.keeps_size()) {
+      s.share_padding(k, full - s.input[k] * s.strides[k]);
     }
     window.low.push_back(s.span(k) - 1 - s.low[k]);
     window.high.push_back(s.span(k) - 1 - s.high[k] + extra[k]);
@@ -135,6 +138,7 @@ struct Pool {
     overhang.resize(sizes.size());
     for (int k = 0; k < s.rank() && call.flag("ceil_mode"); ++k) {
       const int64_t room = s.input[k] + s.low[k] + s.high[k] - s.span(k);
+      if (room <= -s.strides[k]) continue;  // Even rounded up, there is no window.
       int64_t last_start = (room + s.strides[k] - 1) / s.strides[k] * s.strides[k];
       // No window may start in the padding at the end.
       if (last_start >= s.input[k] + s.low[k]) last_start -= s.strides[k];
