@@ -10,6 +10,7 @@
 #include "extract/integer_program.h"
 #include "extract/prune.h"
 #include "extract/serialized.h"
+#include "extract/tensor/blend.h"
 
 namespace isoform::extract {
 namespace {
@@ -174,6 +175,27 @@ TEST(SerializedGraph, NamesWhatIsWrong) {
   for (const auto& [json, cause] : cases) {
     EXPECT_NE(refusal(json).find(cause), std::string::npos) << refusal(json);
   }
+}
+
+TEST(Blend, TakesTheGoodPartOfAChoiceAndLeavesTheBad) {
+  // Two results, each read from class 2 directly or through a class of its own.
+  const auto reading = [](ir::Values operands) { return ir::Node{nullptr, std::move(operands)}; };
+  const ir::Alternatives alternatives{{{.nodes = {reading({2}), reading({3})}},
+                                       {.nodes = {reading({2}), reading({4})}},
+                                       {.nodes = {reading({})}},
+                                       {.nodes = {reading({2})}},
+                                       {.nodes = {reading({2})}}},
+                                      {0, 1}};
+  const ir::Choice direct = {0, 0, 0, kNone, kNone}, indirect = {1, 1, 0, 0, 0};
+  int trials = 0;
+  const auto is_better = [&](const ir::Choice& choice) {
+    ++trials;
+    return choice[0] == 0;
+  };
+  EXPECT_EQ(blend(alternatives, direct, {&indirect, 1}, 10, is_better),
+            (ir::Choice{0, 1, 0, 0, 0}));
+  EXPECT_EQ(trials, 2);
+  EXPECT_EQ(blend(alternatives, direct, {&indirect, 1}, 1, is_better), direct);
 }
 
 }  // namespace

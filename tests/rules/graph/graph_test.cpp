@@ -21,7 +21,7 @@ using ir::Value;
 using Head = GraphPattern::Head;
 constexpr ElementType kF32 = ElementType::F32;
 
-/// Fewest ops as a tree, where a constant is free.
+/// Fewest ops as a tree, where a leaf is nearly free.
 ir::Choice smallest(const ir::Alternatives& alternatives) {
   ir::Choice choice(alternatives.classes.size());
   std::vector<double> costs(choice.size(), INFINITY);
@@ -29,7 +29,7 @@ ir::Choice smallest(const ir::Alternatives& alternatives) {
     for (size_t cls = choice.size(); cls-- > 0;) {
       const std::vector<ir::Node>& nodes = alternatives.classes[cls].nodes;
       for (size_t k = 0; k < nodes.size(); ++k) {
-        double cost = nodes[k].operands.empty() ? 0 : 1;
+        double cost = nodes[k].operands.empty() ? 0.01 : 1;
         for (const Value operand : nodes[k].operands) cost += costs[operand];
         if (cost >= costs[cls]) continue;
         costs[cls] = cost;
