@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import isoform
 import jax
 import numpy as np
 from workload import JaxProgram, OnnxProgram
-
-import isoform
 
 Call = Callable[[], Any]
 

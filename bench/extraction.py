@@ -47,15 +47,11 @@ def main() -> int:
 
     ratios, times, proved = [], [], 0
     print(f"{'graph':48} {'cost':>12} {'/ best':>7} {'seconds':>8}")
-    for name, known in json.loads(
-        (args.folder / "best_known.json").read_text()
-    ).items():
+    for name, known in json.loads((args.folder / "best_known.json").read_text()).items():
         path = args.folder / name
         flags = ["--method", args.method, "--time-limit", args.time_limit]
         start = time.perf_counter()
-        answer = json.loads(
-            subprocess.check_output([args.isoform, "extract", path, *flags])
-        )
+        answer = json.loads(subprocess.check_output([args.isoform, "extract", path, *flags]))
         times.append(time.perf_counter() - start)
 
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:

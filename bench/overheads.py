@@ -10,13 +10,12 @@ import timeit
 from collections.abc import Callable
 from pathlib import Path
 
+import isoform
 import numpy as np
 import onnx
 import onnx.parser
 import onnxruntime
 from onnx_workloads import zoo_model
-
-import isoform
 
 TRIVIAL = """<ir_version: 8, opset_import: ["" : 17]>
 trivial (float[4] a, float[4] b) => (float[4] y) { p = Mul(a, b)  y = Add(p, a) }"""

@@ -16,9 +16,7 @@ def normal(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     return np.asarray(_random.standard_normal(shape), dtype)
 
 
-def uniform(
-    low: float, high: float, *shape: int, dtype: Any = np.float32
-) -> np.ndarray:
+def uniform(low: float, high: float, *shape: int, dtype: Any = np.float32) -> np.ndarray:
     return np.asarray(_random.uniform(low, high, shape), dtype)
 
 
@@ -43,17 +41,11 @@ def fixed(values: Any, dtype: Any = np.int64) -> Weight:
 
 def declare(name: str, array: np.ndarray, shape: Any = None) -> onnx.ValueInfoProto:
     element = helper.np_dtype_to_tensor_dtype(array.dtype)
-    return helper.make_tensor_value_info(
-        name, element, array.shape if shape is None else shape
-    )
+    return helper.make_tensor_value_info(name, element, array.shape if shape is None else shape)
 
 
-def graph(
-    nodes: Any, inputs: Any, outputs: Any, weights: Any = None
-) -> onnx.GraphProto:
-    stored = [
-        numpy_helper.from_array(value, name) for name, value in (weights or {}).items()
-    ]
+def graph(nodes: Any, inputs: Any, outputs: Any, weights: Any = None) -> onnx.GraphProto:
+    stored = [numpy_helper.from_array(value, name) for name, value in (weights or {}).items()]
     results = [helper.make_empty_tensor_value_info(name) for name in outputs]
     return helper.make_graph(nodes, "graph", inputs, results, stored)
 

@@ -7,6 +7,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import isoform
 import jax
 import jax.numpy as jnp
 import ml_dtypes
@@ -15,8 +16,6 @@ import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from programs import AFFINE, ROOT, B, W, X, Y, counting, lowered, unary
-
-import isoform
 
 OPEN_BATCH = """<ir_version: 8, opset_import: ["" : 17]>
 g (float[batch, 3] x) => (float[batch, 3] y) { y = Neg(x) }"""

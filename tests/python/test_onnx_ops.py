@@ -60,9 +60,7 @@ ELEMENTWISE = [
         "Abs Neg Ceil Floor Round Exp Tanh Sigmoid Relu IsNaN IsInf Identity Atan",
         SPECIAL,
     ),
-    *ops(
-        "Sin Cos Tan Erf Sign Softplus Softsign Mish HardSwish Gelu Selu", normal(3, 5)
-    ),
+    *ops("Sin Cos Tan Erf Sign Softplus Softsign Mish HardSwish Gelu Selu", normal(3, 5)),
     *ops("Sqrt Log Reciprocal", uniform(0.1, 9, 7), opset=7),
     *ops("Asin Acos", F32([-1, -0.9999, -0.3, 0, 0.5, 1])),
     *ops("Elu Celu LeakyRelu HardSigmoid Swish", normal(9) * 3, alpha=0.7),
@@ -133,15 +131,9 @@ SHAPES = [
     Op("Slice", CUBE, fixed([2]), fixed([1])),
     Op("Pad", CUBE, pads=[1, 0, 2, 0, 1, 0], value=2.5, opset=7),
     Op("Pad", CUBE, fixed([1, -2, -1, 3]), normal(), fixed([-1, 1])),
-    *(
-        Op("Pad", CUBE, fixed([2, 0, 3, 1, 3, 2]), mode=m)
-        for m in ("edge", "reflect", "wrap")
-    ),
+    *(Op("Pad", CUBE, fixed([2, 0, 3, 1, 3, 2]), mode=m) for m in ("edge", "reflect", "wrap")),
     Op("Pad", CUBE, fixed([0, -1, 1, 0, 2, -1]), mode="edge"),
-    *(
-        Op("DepthToSpace", normal(1, 8, 2, 3), blocksize=2, mode=m)
-        for m in ("DCR", "CRD")
-    ),
+    *(Op("DepthToSpace", normal(1, 8, 2, 3), blocksize=2, mode=m) for m in ("DCR", "CRD")),
     Op("SpaceToDepth", normal(1, 2, 4, 6), blocksize=2),
     Op("EyeLike", normal(3, 4), k=-1, dtype=TensorProto.INT32),
     Op("Trilu", CUBE),
@@ -307,9 +299,7 @@ WINDOWS = [
     Op("ConvTranspose", CUBE, normal(4, 2, 3), strides=[2], auto_pad="SAME_UPPER"),
     Op("ConvTranspose", CUBE, normal(4, 2, 3), dilations=[2]),
     *ops("MaxPool AveragePool", IMAGE, kernel_shape=[3, 2], pads=[1, 0, 1, 1], opset=7),
-    *ops(
-        "MaxPool AveragePool", IMAGE, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1
-    ),
+    *ops("MaxPool AveragePool", IMAGE, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1),
     *ops(
         "MaxPool AveragePool",
         IMAGE,
@@ -440,16 +430,7 @@ CONTROL = [
     recurrent("GRU", 5, 2, lengths=[1, 5, 3], state=True, linear_before_reset=1),
 ]
 
-CASES = (
-    ELEMENTWISE
-    + SHAPES
-    + INDEXING
-    + REDUCTIONS
-    + CONTRACTIONS
-    + WINDOWS
-    + RESAMPLING
-    + CONTROL
-)
+CASES = ELEMENTWISE + SHAPES + INDEXING + REDUCTIONS + CONTRACTIONS + WINDOWS + RESAMPLING + CONTROL
 # ONNX Runtime has no kernel for these at the newest opset.
 ONLY_IN_REFERENCE = {"Swish"}
 
@@ -466,9 +447,7 @@ def expected(case):
 
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_op_gives_what_onnx_runtime_gives(case):
-    results = isoform.compile(case.model, threads=1, cache=False)(
-        *case.arguments.values()
-    )
+    results = isoform.compile(case.model, threads=1, cache=False)(*case.arguments.values())
     results = results if isinstance(results, tuple) else (results,)
     for got, want in zip(results, expected(case), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import isoform
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,8 +13,6 @@ import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from programs import AFFINE, ROOT, B, W, X, Y, lowered, unary
-
-import isoform
 
 C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I."]
 
@@ -30,7 +29,8 @@ int main(void) {
   const void* in[K_ARGUMENT_COUNT];
   void* out[K_RESULT_COUNT];
   char* memory = malloc(K_WORKSPACE_BYTES + ISOFORM_WORKSPACE_ALIGNMENT);
-  isoform_context context = {memory + -(uintptr_t)memory % ISOFORM_WORKSPACE_ALIGNMENT, backwards, 0};
+  size_t misalignment = -(uintptr_t)memory % ISOFORM_WORKSPACE_ALIGNMENT;
+  isoform_context context = {memory + misalignment, backwards, NULL};
   for (int i = 0; i < K_ARGUMENT_COUNT; ++i) {
     void* array = malloc(k_arguments[i].bytes);
     if (fread(array, k_arguments[i].bytes, 1, stdin) != 1) return 100;
@@ -138,7 +138,8 @@ def test_two_kernels_link_into_one_program(cli, folder):
 def test_names_stay_text_in_the_header(cli, folder):
     names = ['*/ "\n#error no??/\\ é', "int"]
     model = onnx.parser.parse_model(
-        '<ir_version: 8, opset_import: ["" : 17]> g (float a, float b) => (float y) { y = Sub(a, b) }'
+        '<ir_version: 8, opset_import: ["" : 17]>'
+        "g (float a, float b) => (float y) { y = Sub(a, b) }"
     )
     for k, name in enumerate(names):
         model.graph.input[k].name = model.graph.node[0].input[k] = name

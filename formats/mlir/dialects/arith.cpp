@@ -81,6 +81,7 @@ constexpr Formula kFormulas[] = {
     {"math.exp2", 1, [](const Terms& x) { return x[0].like(2.0).apply(ScalarOp::Power, x[0]); }},
     {"math.fma", 3,
      [](const Terms& x) {
+       if (x[0].element() == ElementType::F64) fail("math.fma on f64 is not supported");
        return in_f64(x[0], [&](Term a) { return a * x[1].to(a.element()) + x[2].to(a.element()); });
      }},
     {"math.isinf", 1, [](const Terms& x) { return abs(x[0]) == INFINITY; }},
