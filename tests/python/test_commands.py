@@ -51,7 +51,8 @@ def test_run_tells_what_it_did(cli, folder):
 
 
 def test_run_takes_open_shapes_from_its_arrays(cli):
-    text = '<ir_version: 8, opset_import: ["" : 17]> g (float[n, 3] x) => (float[n, 3] y) { y = Neg(x) }'
+    text = '<ir_version: 8, opset_import: ["" : 17]>'
+    text += "g (float[n, 3] x) => (float[n, 3] y) { y = Neg(x) }"
     onnx.save(onnx.parser.parse_model(text), "m.onnx")
     cli("run", "m.onnx", "x.npy", "-o", "y.npy")
     assert_array_equal(np.load("y.npy"), -X)
@@ -112,7 +113,9 @@ def test_a_full_disk_keeps_the_old_file(cli, folder, command):
 
 def test_too_large_an_allocation_is_an_error(cli):
     wide = "tensor<8000000000xf32>"
-    result = f"func.func @main() -> {wide} {{\n %0 = stablehlo.iota dim = 0 : {wide}\n return %0 : {wide} }}"
+    result = f"""func.func @main() -> {wide} {{
+      %0 = stablehlo.iota dim = 0 : {wide}
+      return %0 : {wide} }}"""
     for text in (unary("negate", "8000000000xf32"), result):
         done = cli("run", "-", "--random", input=text, status=1, limit=f"as={4 << 30}")
         assert "out of memory" in done.stderr
