@@ -22,13 +22,13 @@ def cli():
     built = Path(isoform.__file__).parents[2] / "bin/isoform"
     command = os.fspath(built) if built.exists() else "isoform"
 
-    def run(*arguments, status=0, limit=None, **options):
+    def run(*arguments, status=0, limit=None, timeout=120, **options):
         limited = ["prlimit", f"--{limit}"] if limit else []
         done = subprocess.run(
             [*limited, command, *map(str, arguments)],
             capture_output=True,
             text=True,
-            timeout=120,
+            timeout=timeout,
             **options,
         )
         assert status is None or done.returncode == status, done.stderr

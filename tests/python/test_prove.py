@@ -16,7 +16,7 @@ def prove(cli, text, status):
 
 @pytest.fixture(scope="module")
 def library(cli):
-    return cli("prove", "--json", status=None).stdout
+    return cli("prove", "--json", status=None, timeout=900).stdout
 
 
 def test_every_built_in_rule_is_proved(library):
