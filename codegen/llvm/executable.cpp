@@ -21,16 +21,13 @@ void check_loading(LLVMErrorRef error) {
   fail("cannot load the compiled code: {}", message.get());
 }
 
-struct DisposeJit {
-  void operator()(LLVMOrcLLJITRef jit) const { LLVMConsumeError(LLVMOrcDisposeLLJIT(jit)); }
-};
-using Jit = std::unique_ptr<LLVMOrcOpaqueLLJIT, DisposeJit>;
+using Jit = std::unique_ptr<LLVMOrcOpaqueLLJIT, void (*)(LLVMOrcLLJITRef)>;
 
 Jit link_object(const std::string& object) {
   initialize_llvm();
   LLVMOrcLLJITRef created = nullptr;
   check_loading(LLVMOrcCreateLLJIT(&created, nullptr));
-  Jit jit(created);
+  Jit jit(created, [](LLVMOrcLLJITRef done) { LLVMConsumeError(LLVMOrcDisposeLLJIT(done)); });
   LLVMOrcJITDylibRef library = LLVMOrcLLJITGetMainJITDylib(created);
   // Named, because a Python extension's libraries are not in the process's global scope.
   LLVMOrcDefinitionGeneratorRef libm = nullptr;

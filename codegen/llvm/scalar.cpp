@@ -263,8 +263,8 @@ Lanes apply_to_floats(Module& m, ScalarOp op, const std::vector<Lanes>& argument
     case Multiply: return binary(m, LLVMFMul, a, b);
     case Divide: return binary(m, LLVMFDiv, a, b);
     case Fma:
-      return {m.intrinsic("llvm.fma", {LLVMTypeOf(a.value)}, {a.value, arguments[1].value, b.value}),
-              a.type};
+      return {m.intrinsic("llvm.fma", {LLVMTypeOf(a.value)},
+                          {a.value, arguments[1].value, b.value}), a.type};
     case Maximum:
     case Minimum: return float_extreme(m, op, a, b);
     case Negate: return {LLVMBuildFNeg(m.builder(), a.value, ""), a.type};
