@@ -10,8 +10,8 @@ from typing import Any
 HEADER = """\
 # The built-in rules
 
-{count} identities, from the files in `rules/library/`. [proofs.md](proofs.md) explains the scopes and
-the trusted facts; every proof covers all sizes. This page is generated:
+{count} identities, from the files in `rules/library/`. [proofs.md](proofs.md) explains the scopes
+and the trusted facts; every proof covers all sizes. This page is generated:
 
     isoform prove --json | scripts/list_rules.py > docs/rule-list.md
 """

@@ -53,15 +53,17 @@ class Search {
  public:
   Search(const ir::Program& claim, const std::vector<ir::ValueRange>& assumed, Numerics numerics)
       : claim_(claim), assumed_(assumed), numerics_(numerics), sides_(inlined_results(claim)) {
+    bool divides = false;
     for (const Expr& side : sides_) {
       // The order of a float sum is free in both modes, so its terms must add up exactly.
       ir::for_each(side, [&](const Expr& e) {
+        divides |= e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::Divide;
         has_float_sum_ |= e->kind == Expr::Kind::Reduce && ir::is_float(e->type) &&
                           (e->op == ir::ScalarOp::Add || e->op == ir::ScalarOp::Multiply);
       });
     }
-    is_tame_ = has_float_sum_ ||
-               (numerics == Numerics::Relaxed && std::ranges::none_of(sides_, must_keep_range));
+    is_tame_ = has_float_sum_ || (numerics == Numerics::Relaxed && !divides &&
+                                  std::ranges::none_of(sides_, must_keep_range));
     for (const ir::Node& node : claim.nodes()) elements_ += node.type.count();
   }
 

@@ -232,7 +232,9 @@ bool agree(Scalar a, Scalar b, Numerics numerics) {
   if (numerics == Numerics::Strict) return std::isnan(x) && std::isnan(y);
   if (!std::isfinite(x) || !std::isfinite(y))
     return std::isnan(x) == std::isnan(y) && std::isinf(x) == std::isinf(y);
-  const double tolerance = ir::bit_width(a.type) == 16 ? 0.2 : 1e-3;
+  const double tolerance = a.type == ElementType::F64   ? 1e-10
+                           : a.type == ElementType::F32 ? 1e-3
+                                                        : 0.2;
   return std::abs(x - y) <= tolerance * std::max({1.0, std::abs(x), std::abs(y)});
 }
 
