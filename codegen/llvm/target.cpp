@@ -6,6 +6,8 @@
 #include <llvm/TargetParser/Host.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include <set>
 
 #include "codegen/llvm/machine.h"
@@ -52,6 +54,8 @@ ir::Target host_target() {
   ask(target.l1_bytes, _SC_LEVEL1_DCACHE_SIZE);
   ask(target.l2_bytes, _SC_LEVEL2_CACHE_SIZE);
   ask(target.l3_bytes, _SC_LEVEL3_CACHE_SIZE);
+  // A server reports the sum over its chiplets or slices, of which one core has the use of a few.
+  target.l3_bytes = std::min(target.l3_bytes, int64_t{32} << 20);
   return target;
 }
 
