@@ -326,7 +326,7 @@ Selection improve(const Graph& graph, Selection start, double effort,
   constexpr int kCoolingSweeps = 12;
   constexpr int kColdSweeps = 3;
   const double choices = graph.node_count() - graph.class_count();
-  const double budget = effort * std::min(3000 * choices, 1e7 + 500 * choices);
+  const double budget = effort * std::min(3000 * choices, 6e6 + 400 * choices);
 
   Selection best = std::move(start);
   Annealer annealer(graph);

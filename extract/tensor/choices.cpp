@@ -17,7 +17,7 @@ using ir::Node;
 constexpr double kChangeSurcharge = 1 + 1e-6;
 
 /// The choices in a tensor program are local, and settle sooner than those in a general e-graph.
-constexpr double kTensorEffort = 0.3;
+constexpr double kTensorEffort = 0.45;
 
 /// A graph whose first classes are those of the alternatives. Later ones are their twins.
 class PricedGraph {
