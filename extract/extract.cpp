@@ -48,7 +48,7 @@ Extraction extract(const Graph& graph, const Options& options, std::span<const S
     best = improve(core, std::move(best), kExactEffort * options.effort,
                    [&] { return out_of_time(0.4); });
     // The solver takes a moment to stop.
-    optimal = solve_integer_program(core, best, [&] { return out_of_time(0.92); });
+    optimal = solve_integer_program(core, best, [&] { return out_of_time(0.85); });
   }
   Selection selection = trimmed(graph, pruned.widen(best));
   const double cost = dag_cost(graph, selection);
