@@ -292,7 +292,8 @@ class OperandPlanner {
         slots += product_.stride(factor, dim) == 1 ? 0 : copy_slots(factor, dim);
       options.push_back({.slots = slots, .dots_dim = dim});
     }
-    return *std::ranges::min_element(options, {}, &Option::slots);
+    // Phases can use up every loop that a factor had to itself. Then nothing is laid out.
+    return options.empty() ? Option{} : *std::ranges::min_element(options, {}, &Option::slots);
   }
 
   void replace_sum(const Expr& replacement) {

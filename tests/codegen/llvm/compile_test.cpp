@@ -183,6 +183,7 @@ TEST(Compile, Convolutions) {
       {{1, 4, 5, 16}, {4, 2, 16, 8}, {.low = {2, 0}, .high = {2, 1}, .x_dilation = {3, 2}}},
       {{1, 9, 9, 16}, {3, 3, 16, 3}, {.low = {1, 1}, .high = {1, 1}}},
       {{1, 5, 5, 6}, {1, 1, 6, 16}, {.high = {1, 1}, .x_dilation = {2, 2}}},
+      {{1, 4, 16}, {5, 8, 2}, {.stride = {3}, .low = {1}, .x_dilation = {2}}, 2},
       {{6, 8, 8, 2}, {4, 4, 2, 16}, {.high = {1, 1}, .window_dilation = {2, 2}}},
   };
   for (const auto& c : cases) {
