@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 import numpy as np
@@ -31,7 +31,7 @@ class JitFunction:
         )
         if self._numbers or self._names:
             self._match_names_and_positions()
-        self._compiled: dict[Hashable, tuple[Kernel, Any]] = {}
+        self._compiled: dict[Any, tuple[Kernel, Any]] = {}
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         kernel, structure, arrays = self._prepare(arguments, named)
