@@ -51,7 +51,8 @@ rules::SaturationLimits saturation_limits(const Options& options) {
   limits.matches = options.limits.matches.value_or(limits.matches);
   limits.iterations = options.limits.iterations.value_or(limits.iterations);
   limits.seconds = options.limits.seconds.value_or(limits.seconds);
-  if (limits.nodes.value_or(1) <= 0 || limits.matches <= 0 || limits.iterations <= 0 || !(limits.seconds > 0)) {
+  if (limits.nodes.value_or(1) <= 0 || limits.matches <= 0 || limits.iterations <= 0 ||
+      !(limits.seconds > 0)) {
     fail("a saturation limit must be positive");
   }
   return limits;
