@@ -175,7 +175,8 @@ class Features {
     return {b_, b_.reduce(x.value(), axes, ir::ScalarOp::Add)};
   }
   Term mean(Term x) const {
-    return sum(x) / static_cast<double>(ir::product(shape_) / std::max<int64_t>(shape_[axis_], 1));
+    const int64_t terms = ir::product(shape_) / std::max<int64_t>(shape_[axis_], 1);
+    return sum(x) / static_cast<double>(terms);
   }
   Term deviation(Term variance) const { return spread(sqrt(variance + epsilon_)); }
   Term normalize(Term x, Term mean, Term variance) const {

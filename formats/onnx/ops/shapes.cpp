@@ -54,7 +54,8 @@ Term range(const Call& call) {
   if (!ir::is_float(start.type)) {  // A double cannot tell large integers apart.
     const __int128_t span = __int128_t{limit.to_int()} - start.to_int(), step = delta.to_int();
     if (step == 0) fail("delta is zero");
-    count = static_cast<double>((span + step - (step > 0 ? 1 : -1)) / step);
+    const __int128_t steps = (span + step - (step > 0 ? 1 : -1)) / step;
+    count = static_cast<double>(steps);
   }
   if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
   const Term first = call.input(0).reshape({}).widened();

@@ -119,8 +119,8 @@ TEST(RuleConditions, ComputeAsTheGuideSays) {
            "all(find([4, 9], shape(x)) == [2, -1]) and 3 in shape(x)",
            "all(put(range(3), [0], [7]) == [7, 1, 2]) and all(others([1], 3) == [0, 2])",
            "all(inverse([1, 2, 0]) == [2, 0, 1]) and all(sort([2, 0, 1]) == range(rank(x)))",
-           "all(where(shape(x) > 2, 1, 0) == [0, 1, 1]) and sum(shape(x)) + product(shape(x)) == "
-           "33",
+           "all(where(shape(x) > 2, 1, 0) == [0, 1, 1])",
+           "sum(shape(x)) + product(shape(x)) == 33",
            "element(x) == f32 and bits(x) == 32 and lanes(x) == 8 and accumulator(bf16) == f32",
            "upper(x) == inf and may_be_nan(x) and not is_weight(x) and not is_normal(lower(x))",
            "identity(add, x) == 0 and not same(identity(add, x), 0) and same(convert(2.5, i8), 2)",
