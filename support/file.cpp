@@ -1,5 +1,6 @@
 #include "support/file.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -31,6 +32,14 @@ void write_in_place(const fs::path& path, std::string_view bytes, const fs::path
   }
 }
 
+/// Faulting in small pages is most of the time that a large model takes to read.
+void reserve_huge_pages(std::string& bytes, size_t size) {
+  constexpr size_t kHugePage = 2 << 20;
+  bytes.reserve(size);
+  void* start = bytes.data();
+  if (std::align(kHugePage, kHugePage, start, size)) madvise(start, size, MADV_HUGEPAGE);
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path) {
@@ -38,7 +47,7 @@ std::string read_file(const fs::path& path) {
   if (!file) fail_with_errno("read", path);
   std::string bytes;
   std::error_code no_size;  // Pipes have none.
-  if (const auto size = fs::file_size(path, no_size); !no_size) bytes.reserve(size);
+  if (const auto size = fs::file_size(path, no_size); !no_size) reserve_huge_pages(bytes, size);
   char block[1 << 16];
   while (const size_t count = std::fread(block, 1, sizeof block, file.get())) {
     bytes.append(block, count);
