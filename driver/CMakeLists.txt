@@ -27,5 +27,6 @@ set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Slow 
 if(ISOFORM_TESTS)
   add_executable(example_backend ${PROJECT_SOURCE_DIR}/examples/backend/backend.cpp)
   target_link_libraries(example_backend PRIVATE isoform_driver)
+  add_dependencies(test_programs example_backend)
   add_test(NAME example_backend COMMAND example_backend)
 endif()

@@ -3,12 +3,8 @@
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cmath>
-#include <cstring>
-#include <list>
 
 #include "driver/pipeline.h"
 #include "extract/tensor/choices.h"
@@ -17,59 +13,13 @@
 #include "ir/interpreter.h"
 #include "rules/dsl/rewrites.h"
 #include "support/error.h"
+#include "tests/codegen/fenced.h"
 #include "tests/driver/properties/random_program.h"
 
 namespace isoform::properties {
 namespace {
 
 using Tensors = std::vector<ir::Tensor>;
-
-/// An array with a page that cannot be touched just before it, or just after it. The second puts
-/// it at any alignment that its size allows.
-class FencedArray {
- public:
-  FencedArray(int64_t bytes, bool fence_after)
-      : page_(sysconf(_SC_PAGESIZE)), size_((bytes / page_ + 3) * page_) {
-    map_ = static_cast<std::byte*>(
-        mmap(nullptr, size_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-    allow(PROT_READ | PROT_WRITE);
-    data_ = fence_after ? map_ + size_ - page_ - bytes : map_ + page_;
-    std::memset(data_, 0x5A, bytes);
-  }
-  FencedArray(const FencedArray&) = delete;
-  ~FencedArray() { munmap(map_, size_); }
-
-  std::byte* data() const { return data_; }
-  void allow(int access) { mprotect(map_ + page_, size_ - 2 * page_, access); }
-
- private:
-  int64_t page_, size_;
-  std::byte *map_, *data_;
-};
-
-/// The arguments are read-only, so that a kernel which changes one faults.
-Tensors run_fenced(const ir::Program& program, const Tensors& arguments, const ir::Target& target,
-                   Numerics numerics, bool fence_after) {
-  std::list<FencedArray> memory;
-  std::vector<void*> addresses;
-  for (const ir::Tensor& argument : arguments) {
-    FencedArray& array = memory.emplace_back(argument.type().bytes(), fence_after);
-    std::ranges::copy(argument.bytes(), array.data());
-    array.allow(PROT_READ);
-    addresses.push_back(array.data());
-  }
-  for (const ir::Type& type : program.result_types()) {
-    addresses.push_back(memory.emplace_back(type.bytes(), fence_after).data());
-  }
-  void* const* outputs = addresses.data() + arguments.size();
-  codegen::Executable(codegen::compile(program, target, {.numerics = numerics}))
-      .run(addresses.data(), outputs);
-  Tensors results;
-  for (const ir::Type& type : program.result_types()) {
-    std::memcpy(results.emplace_back(type).data(), *outputs++, type.bytes());
-  }
-  return results;
-}
 
 /// Another machine whose code this one can run. Small caches make small programs tile.
 ir::Target other_target(uint32_t seed) {
@@ -104,8 +54,8 @@ void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
   const auto check_compiled = [&](const ir::Program& form, const ir::Target& target) {
     require_same(fmt::format("{}\nkernel for {}, vectors of {}, {} threads", form.str(), target.cpu,
                              target.vector_bytes, target.threads),
-                 run_fenced(form, sample.arguments, target, numerics, seed % 11 < 8), expected,
-                 numerics);
+                 codegen::run_fenced(form, sample.arguments, target, numerics, seed % 11 < 8),
+                 expected, numerics);
   };
 
   const Options options{.numerics = numerics, .threads = 1};
@@ -129,7 +79,7 @@ void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
 }
 
 void check_random_programs(Numerics numerics) {
-  setenv("RC_PARAMS", "seed=1 max_success=60", /*overwrite=*/0);
+  setenv("RC_PARAMS", "seed=1 max_success=100", /*overwrite=*/0);
   EXPECT_TRUE(rc::check([numerics] {
     const auto any_seed = rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<uint32_t>()));
     const uint32_t start = *any_seed;

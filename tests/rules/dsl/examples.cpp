@@ -187,7 +187,7 @@ class RandomChooser : public Chooser {
     Ints results = some_axes(rank_a + rank_b - shared - summed);
     if (chance(0.5)) std::ranges::sort(results);
     const Ints sums = ir::range(-summed, 0);
-    labels_[0] = ir::join(Ints(results.begin(), results.begin() + rank_a - summed), sums);
+    labels_[0] = ir::join(Ints(results.begin(), results.begin() + (rank_a - summed)), sums);
     labels_[1] = ir::join(sums, Ints(results.end() - (rank_b - summed), results.end()));
     if (chance(0.7)) {
       for (Ints& labels : labels_) shuffle(labels);
