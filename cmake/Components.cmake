@@ -26,6 +26,7 @@ function(isoform_component name)
     target_compile_options(test_${name} PRIVATE -O0) # Tests take longer to optimize than to run.
     add_dependencies(test_programs test_${name})
     add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT RC_PARAMS=seed=1)
   endif()
 endfunction()
 

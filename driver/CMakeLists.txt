@@ -25,6 +25,10 @@ isoform_compile_options(isoform)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0) # Slow to optimize.
 
 if(ISOFORM_TESTS)
+  set(ISOFORM_RANDOM_PROGRAMS 100 CACHE STRING "How many ctest checks in each mode")
+  set_tests_properties(driver PROPERTIES
+    ENVIRONMENT "RC_PARAMS=seed=1 max_success=${ISOFORM_RANDOM_PROGRAMS}")
+
   add_executable(example_backend ${PROJECT_SOURCE_DIR}/examples/backend/backend.cpp)
   target_link_libraries(example_backend PRIVATE isoform_driver)
   add_dependencies(test_programs example_backend)
