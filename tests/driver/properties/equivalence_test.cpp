@@ -66,15 +66,18 @@ void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
   check_compiled(optimized, host);
 
   // Without validation, which would hide a wrong rule by refusing it.
-  const auto rewrites = rules::make_rewrites(rules::library(), {.numerics = numerics}, host);
+  const bool with_layout = seed % 17 < 9;
+  const auto rewrites = rules::make_rewrites(rules::library(), {numerics, with_layout}, host);
   const rules::Saturation saturation = rules::saturate(program, rewrites, {.nodes = 500});
   const ir::Program any =
       saturation.program(extract::random_choice(saturation.alternatives(), seed));
   check_interpreted("a random extraction", any);
   check_compiled(seed % 13 < 7 ? any : program, other_target(seed));
 
+  // Layout rules make ops that only our own kernels have.
+  const ir::Program& portable = with_layout ? program : any;
   const std::string text =
-      seed % 4 == 0 ? formats::print_linalg(any) : formats::print_stablehlo(any);
+      seed % 4 == 0 ? formats::print_linalg(portable) : formats::print_stablehlo(portable);
   check_interpreted("printed and read back", formats::read_mlir(Source("printed", text)));
 }
 
