@@ -6,6 +6,13 @@
 
 namespace isoform::formats::onnx {
 
+void check_table_size(int64_t entries) {
+  constexpr int64_t kMaxTableSize = 1 << 24;
+  if (entries > kMaxTableSize) {
+    fail("it needs a table of {} entries; the limit is {}", entries, kMaxTableSize);
+  }
+}
+
 Term Call::input(size_t k) const {
   if (!has_input(k)) fail("input {} is missing", k);
   return *given[k];

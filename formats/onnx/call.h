@@ -7,11 +7,14 @@
 #include <variant>
 
 #include "formats/onnx/model.h"
-#include "formats/onnx/term.h"
+#include "formats/term.h"
 
 namespace isoform::formats::onnx {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// Refuses a table of positions or weights that would take too long to work out while importing.
+void check_table_size(int64_t entries);
 
 /// One node with its inputs, as an op's translation sees it. What is missing or of the wrong kind
 /// is an Error, to which the importer adds the node's name.

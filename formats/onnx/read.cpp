@@ -150,7 +150,7 @@ ir::Program OnnxModel::build(const OnnxBindings& bindings) const {
     const onnx::Graph& graph = state_->model.graph;
     const ShapeSolver solver(inputs(), bindings);
     ir::Builder builder;
-    std::map<std::string, onnx::Term> values;
+    std::map<std::string, Term> values;
     for (const OnnxInput& input : inputs()) {
       if (bindings.constants.contains(input.name)) continue;
       if (input.decides_shape) {
@@ -166,7 +166,7 @@ ir::Program OnnxModel::build(const OnnxBindings& bindings) const {
       }
       const ir::Type type{input.element, *shape};
       ir::check_limits(type);
-      values.emplace(input.name, onnx::Term(builder, builder.argument(type, input.name)));
+      values.emplace(input.name, Term(builder, builder.argument(type, input.name)));
     }
     for (const auto& [name, tensor] : bindings.constants) {
       const auto info = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
@@ -174,12 +174,12 @@ ir::Program OnnxModel::build(const OnnxBindings& bindings) const {
       if (const OnnxInput input = describe_input(*info); input.element != tensor.type().element) {
         fail("input '{}' is {}, not {}", name, input.type_str(), tensor.type().str());
       }
-      values.emplace(name, onnx::Term(builder, builder.constant(tensor)));
+      values.emplace(name, Term(builder, builder.constant(tensor)));
     }
-    const onnx::Terms results = onnx::import_model(state_->model, values, builder);
+    const Terms results = onnx::import_model(state_->model, values, builder);
     std::vector<std::string> names;
     for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);
-    return builder.finish(onnx::values_of(results), names);
+    return builder.finish(values_of(results), names);
   });
 }
 

@@ -236,7 +236,7 @@ Terms attention(const Call& call) {
   const Term masked = mask_scores(call, scores);
   // A hidden key stays hidden: capped to -cap, it would get a share of the weight.
   const Term capped =
-      cap > 0 ? select(equal(masked, -kInfinity), masked, tanh(masked / cap) * cap) : masked;
+      cap > 0 ? select(masked == -kInfinity, masked, tanh(masked / cap) * cap) : masked;
   const ElementType precision =
       std::max(capped.element(), element_type(call.integer("softmax_precision", 1)));
   const Term weights = softmax(capped.to(precision), {3}).to(capped.element());

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/onnx/call.h"
+#include "formats/onnx/closed_body.h"
 #include "support/error.h"
 
 namespace isoform::formats::onnx {

@@ -12,19 +12,19 @@ namespace {
 
 template <ScalarOp op>
 Term unary(const Call& call) {
-  return apply(op, {call.input(0)});
+  return call.input(0).apply(op);
 }
 
 template <ScalarOp op>
 Term binary(const Call& call) {
-  return apply(op, {call.input(0), call.input(1)});
+  return call.input(0).apply(op, call.input(1));
 }
 
 template <ScalarOp op>
 Term variadic(const Call& call) {
   const Terms inputs = call.inputs();
   Term result = inputs[0];
-  for (size_t k = 1; k < inputs.size(); ++k) result = apply(op, {result, inputs[k]});
+  for (size_t k = 1; k < inputs.size(); ++k) result = result.apply(op, inputs[k]);
   return result;
 }
 
@@ -34,11 +34,9 @@ Term formula(const Call& call) {
   return function(call, call.input(0).widened()).to(call.input(0).element());
 }
 
-Term softplus(Term x) { return maximum(x, 0) + apply(ScalarOp::LogPlusOne, {exp(-abs(x))}); }
+Term softplus(Term x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
 Term hard_sigmoid(Term x, double alpha, double beta) { return clamp(0, x * alpha + beta, 1); }
-Term elu(Term x, double alpha) {
-  return select(x < 0, apply(ScalarOp::ExponentialMinusOne, {x}) * alpha, x);
-}
+Term elu(Term x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }
 
 Term named_activation(const Call& call, Term x) {
   std::vector<double> alphas, betas;
@@ -49,7 +47,7 @@ Term named_activation(const Call& call, Term x) {
 
 Term celu(const Call& call, Term x) {
   const double alpha = call.real("alpha", 1);
-  return maximum(x, 0) + minimum(apply(ScalarOp::ExponentialMinusOne, {x / alpha}) * alpha, 0);
+  return maximum(x, 0) + minimum(expm1(x / alpha) * alpha, 0);
 }
 
 Term selu(const Call& call, Term x) {
@@ -59,7 +57,7 @@ Term selu(const Call& call, Term x) {
 Term gelu(const Call& call, Term x) {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   const Term s = call.choice("approximate", {"none", "tanh"}) == "none"
-                     ? apply(ScalarOp::Erf, {x * (1 / sqrt2)})
+                     ? (x * (1 / sqrt2)).apply(ScalarOp::Erf)
                      : tanh((x + square(x) * x * 0.044715) * (sqrt2 * inv_sqrtpi));
   return x * 0.5 * (s + 1);
 }
@@ -68,20 +66,15 @@ Term hard_swish(const Call&, Term x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5);
 Term mish(const Call&, Term x) { return x * tanh(softplus(x)); }
 Term swish(const Call& call, Term x) { return x * logistic(x * call.real("alpha", 1)); }
 
-/// The factored form of sqrt(1 - x * x) keeps its digits near 1.
-Term other_leg(Term x) { return square_root((1 - x) * (1 + x)); }
-Term arc_sine(const Call&, Term x) { return apply(ScalarOp::Atan2, {x, other_leg(x)}); }
-Term arc_cosine(const Call&, Term x) { return apply(ScalarOp::Atan2, {other_leg(x), x}); }
-
 Term error_function(const Call& call) {
   const Term x = call.input(0);
-  if (ir::is_float(x.element())) return apply(ScalarOp::Erf, {x});
-  return apply(ScalarOp::Erf, {x.to(ElementType::F64)}).to(x.element());
+  if (ir::is_float(x.element())) return x.apply(ScalarOp::Erf);
+  return x.to(ElementType::F64).apply(ScalarOp::Erf).to(x.element());
 }
 
 Term sign(const Call& call) {
   const Term x = call.input(0);
-  return ir::is_unsigned(x.element()) ? minimum(x, 1) : apply(ScalarOp::Sign, {x});
+  return ir::is_unsigned(x.element()) ? minimum(x, 1) : x.apply(ScalarOp::Sign);
 }
 
 /// x to a constant power, where plain arithmetic is as accurate as the power function.
@@ -96,7 +89,7 @@ std::optional<Term> constant_power(Term x, double exponent) {
   }
   if (!ir::is_float(x.element())) return std::nullopt;
   if (exponent == -1) return 1 / x;
-  if (exponent == 0.5) return select(equal(x, -kInfinity), kInfinity, abs(square_root(x)));
+  if (exponent == 0.5) return select(x == -kInfinity, kInfinity, abs(sqrt(x)));
   return std::nullopt;
 }
 
@@ -112,13 +105,13 @@ Term power(const Call& call) {
     common =
         ir::is_float(common) || ir::is_float(y.element()) ? ElementType::F64 : ElementType::I64;
   }
-  return apply(ScalarOp::Power, {x.to(common), y.to(common)}).to(x.element());
+  return x.to(common).apply(ScalarOp::Power, y.to(common)).to(x.element());
 }
 
 Term modulo(const Call& call) {
   const Term divisor = call.input(1), rest = call.input(0) % divisor;
   if (call.flag("fmod") || ir::is_unsigned(rest.element())) return rest;
-  return select(unequal(rest, 0) & unequal(rest < 0, divisor < 0), rest + divisor, rest);
+  return select((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest);
 }
 
 Term bit_shift(const Call& call) {
@@ -139,8 +132,8 @@ Term is_infinite(const Call& call) {
   const Term x = call.input(0);
   const bool negative = call.flag("detect_negative", true);
   const bool positive = call.flag("detect_positive", true);
-  if (negative && positive) return equal(abs(x), kInfinity);
-  if (negative || positive) return equal(x, positive ? kInfinity : -kInfinity);
+  if (negative && positive) return abs(x) == kInfinity;
+  if (negative || positive) return x == (positive ? kInfinity : -kInfinity);
   return x.sibling(call.builder.splat({ElementType::I1, 0}, x.shape()));
 }
 
@@ -193,11 +186,11 @@ OpTable elementwise_ops() {
   using enum ScalarOp;
   return {
       {"Abs", [](const Call& c) { return abs(c.input(0)); }},
-      {"Acos", formula<arc_cosine>},
+      {"Acos", [](const Call& c) { return acos(c.input(0).widened()).to(c.input(0).element()); }},
       {"Add", binary<Add>},
       {"And", binary<And>},
-      {"Asin", formula<arc_sine>},
-      {"Atan", [](const Call& c) { return apply(Atan2, {c.input(0), 1}); }},
+      {"Asin", [](const Call& c) { return asin(c.input(0).widened()).to(c.input(0).element()); }},
+      {"Atan", [](const Call& c) { return atan(c.input(0)); }},
       {"BitShift", bit_shift},
       {"BitwiseAnd", binary<And>},
       {"BitwiseNot", unary<Not>},

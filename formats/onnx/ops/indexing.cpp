@@ -33,7 +33,7 @@ class FlatIndex {
 
   void append_index(Term index, int64_t size) {
     const Term wanted = from_start(index, size), clamped = clamp(0, wanted, size - 1);
-    const Term in_range = equal(wanted, clamped);
+    const Term in_range = wanted == clamped;
     in_range_ = in_range_ ? *in_range_ & in_range : in_range;
     append(clamped, size);
   }
@@ -139,7 +139,7 @@ Term one_hot(const Call& call) {
   shape.insert(shape.begin() + axis, depth);
   const Term classes = indices.iota(shape, axis);
   indices = select(indices < 0, indices + depth, indices);
-  return select(equal(indices.spread(classes, {axis}), classes), values.at(0, 1), values.at(0, 0));
+  return select(indices.spread(classes, {axis}) == classes, values.at(0, 1), values.at(0, 0));
 }
 
 /// NaN counts as the largest value, and equal values keep their order.

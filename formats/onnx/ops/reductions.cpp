@@ -30,12 +30,12 @@ Term mean(Term x, const Ints& axes) {
 Term product(Term x, const Ints& axes) { return x.widened().reduce(axes, ScalarOp::Multiply); }
 Term sum_of_squares(Term x, const Ints& axes) { return sum(square(x.widened()), axes); }
 Term l1_norm(Term x, const Ints& axes) { return sum(abs(x), axes); }
-Term l2_norm(Term x, const Ints& axes) { return square_root(sum_of_squares(as_real(x), axes)); }
+Term l2_norm(Term x, const Ints& axes) { return sqrt(sum_of_squares(as_real(x), axes)); }
 
 Term log_sum_exp(Term x, const Ints& axes) {
   x = as_real(x);
   const Term largest = x.reduce(axes, ScalarOp::Maximum);
-  const Term shift = select(apply(ScalarOp::IsFinite, {largest}), largest, 0);
+  const Term shift = select(largest.apply(ScalarOp::IsFinite), largest, 0);
   return log(sum(exp(x - shift.spread(x, axes)), axes)) + shift;
 }
 
@@ -62,7 +62,7 @@ Term arg_extreme(const Call& call) {
   const Ints axes{x.axis(call.integer("axis", 0))};
   const int64_t size = x.size(axes[0]);
   if (size == 0) fail("axis {} is empty", axes[0]);
-  Term found = equal(x, x.reduce(axes, combiner).spread(x, axes));
+  Term found = x == x.reduce(axes, combiner).spread(x, axes);
   if (ir::is_float(x.element())) found = found | is_nan(x);
   const Term positions = x.iota(x.shape(), axes[0]);
   const Term y = call.flag("select_last_index")
@@ -122,7 +122,7 @@ Term lp_normalization(const Call& call) {
   const int64_t p = call.integer("p", 2);
   if (p != 1 && p != 2) fail("p is {}, but must be 1 or 2", p);
   const Term norm = (p == 1 ? l1_norm : l2_norm)(x, axes).spread(x, axes);
-  return select(equal(norm, 0), 0, x / norm).to(call.input(0).element());
+  return select(norm == 0, 0, x / norm).to(call.input(0).element());
 }
 
 /// The input in the type that its statistics are kept in, which is at least f32.
@@ -133,7 +133,7 @@ Term stashed(const Call& call) {
 }
 
 Term inverse_root_mean_square(const Call& call, Term x, const Ints& axes) {
-  return 1 / square_root(mean(square(x), axes) + call.real("epsilon", 1e-5f));
+  return 1 / sqrt(mean(square(x), axes) + call.real("epsilon", 1e-5f));
 }
 
 struct Standardized {
@@ -161,7 +161,7 @@ Term batch_normalization(const Call& call) {
   const Term given = call.input(0);
   const Term x = (given.rank() == 1 ? given.reshape({given.count(), 1}) : given).widened();
   const Term factor = call.input(1).to(x.element()) /
-                      square_root(call.input(4).to(x.element()) + call.real("epsilon", 1e-5f));
+                      sqrt(call.input(4).to(x.element()) + call.real("epsilon", 1e-5f));
   const Term y =
       (x - per_channel(call.input(3), x)) * per_channel(factor, x) + per_channel(call.input(2), x);
   return y.to(given.element()).reshape(given.shape());

@@ -213,7 +213,7 @@ Term resize(const Call& call) {
     x = select(x.indices(flags).to(ElementType::I1).broadcast(x.shape(), {axis}), x,
                call.real("extrapolation_value", 0));
   }
-  if (x.element() != element && !ir::is_float(element)) x = apply(ScalarOp::RoundNearestEven, {x});
+  if (x.element() != element && !ir::is_float(element)) x = x.apply(ScalarOp::RoundNearestEven);
   return x.to(element);
 }
 
@@ -252,8 +252,8 @@ class GridSampler {
   std::vector<GridTap> taps_around(Term normalized, int64_t size) const {
     const Term c =
         align_corners_ ? (normalized + 1) / 2 * (size - 1) : ((normalized + 1) * size - 1) / 2;
-    if (mode_ == "nearest") return {tap(apply(ScalarOp::RoundNearestEven, {c}), size, {})};
-    const Term below = apply(ScalarOp::Floor, {c}), t = c - below;
+    if (mode_ == "nearest") return {tap(c.apply(ScalarOp::RoundNearestEven), size, {})};
+    const Term below = c.apply(ScalarOp::Floor), t = c - below;
     if (mode_.ends_with("linear")) return {tap(below, size, 1 - t), tap(below + 1, size, t)};
     constexpr double a = -0.75;
     return {tap(below - 1, size, cubic_far(t + 1, a)), tap(below, size, cubic_near(t, a)),
@@ -268,7 +268,7 @@ class GridSampler {
       p = minimum(p, (align_corners_ ? period : period - 1) - p);
     }
     const Term clamped = clamp(0, p, size - 1);
-    return {clamped, equal(p, clamped), weight};
+    return {clamped, p == clamped, weight};
   }
 
   /// Interpolates along `axis` and those after it. `row` indexes the axes before.

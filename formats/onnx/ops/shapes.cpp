@@ -276,7 +276,7 @@ Term diagonal_numbers(Term x) {
 
 Term eye_like(const Call& call) {
   const Term x = call.input(0, 2);
-  return equal(diagonal_numbers(x), x.indices({call.integer("k", 0)}))
+  return (diagonal_numbers(x) == x.indices({call.integer("k", 0)}))
       .to(call.has("dtype") ? element_type(call.integer("dtype")) : x.element());
 }
 

@@ -192,7 +192,7 @@ Terms max_pool(const Call& call) {
   };
   const Term positions = x.iota({x.count()}, 0), candidates = windows(x, 0);
   const Ints within = ir::range(x.rank(), 2 * x.rank());
-  const Term found = equal(candidates, y.spread(candidates, within)) | is_nan(candidates);
+  const Term found = (candidates == y.spread(candidates, within)) | is_nan(candidates);
   const Term first = select(found, windows(positions.reshape(x.shape()), x.count()), x.count())
                          .reduce(within, ScalarOp::Minimum);
   if (!call.flag("storage_order")) return {y, first};
@@ -213,7 +213,7 @@ Term local_response_normalization(const Call& call) {
   const Term energy = x.sibling(call.builder.reduce_window(
       square(x).value(), x.scalar(0).value(), sizes, {.low = low, .high = high}, ScalarOp::Add));
   const Term base = energy * (call.real("alpha", 1e-4f) / size) + call.real("bias", 1);
-  return (x / apply(ScalarOp::Power, {base, call.real("beta", 0.75f)})).to(call.input(0).element());
+  return (x / base.apply(ScalarOp::Power, call.real("beta", 0.75f))).to(call.input(0).element());
 }
 
 }  // namespace

@@ -1,14 +1,12 @@
-#include "formats/onnx/term.h"
+#include "formats/term.h"
 
 #include <algorithm>
-#include <set>
 
 #include "support/error.h"
 
-namespace isoform::formats::onnx {
+namespace isoform::formats {
 namespace {
 
-constexpr int64_t kMaxTableSize = 1 << 24;
 constexpr int64_t kMaxLiteralSplat = 1 << 12;
 
 /// Whether positions[k] is positions[0] + k / repeats * step.
@@ -18,6 +16,9 @@ bool is_progression(const Ints& positions, int64_t repeats, int64_t step) {
   }
   return positions.size() % repeats == 0;
 }
+
+/// The factored form of sqrt(1 - x * x) keeps its digits near 1.
+Term cosine_from_sine(Term x) { return sqrt((1 - x) * (1 + x)); }
 
 }  // namespace
 
@@ -32,16 +33,11 @@ Ints broadcast_shapes(const Ints& a, const Ints& b) {
   for (size_t k = 0; k < b.size(); ++k) {
     int64_t& size = shape[a.size() - b.size() + k];
     if (size == 1) size = b[k];
-    if (b[k] != 1 && b[k] != size)
+    if (b[k] != 1 && b[k] != size) {
       fail("shapes {} and {} do not broadcast", ir::str(a), ir::str(b));
+    }
   }
   return shape;
-}
-
-void check_table_size(int64_t entries) {
-  if (entries > kMaxTableSize) {
-    fail("it needs a table of {} entries; the limit is {}", entries, kMaxTableSize);
-  }
 }
 
 int64_t Term::axis(int64_t axis) const { return normalize_axis(axis, rank()); }
@@ -79,6 +75,14 @@ Term Term::indices(const Ints& values) const {
 Term Term::iota(Ints shape, int64_t axis) const {
   return sibling(builder_->iota({ElementType::I64, std::move(shape)}, axis));
 }
+
+Term Term::like(ir::Scalar number) const { return sibling(builder_->splat(number, shape())); }
+
+Term Term::apply(ScalarOp op) const { return sibling(builder_->apply(op, {value_})); }
+
+Term Term::apply(ScalarOp op, Operand y) const { return elementwise(op, {*this, y}); }
+
+Term Term::as(ElementType type) const { return sibling(builder_->bitcast(value_, type)); }
 
 Term Term::to(ElementType type) const { return sibling(builder_->convert(value_, type)); }
 
@@ -179,7 +183,7 @@ Terms terms_of(ir::Builder& builder, const ir::Values& values) {
   return terms;
 }
 
-Term apply(ScalarOp op, const std::vector<Operand>& operands) {
+Term elementwise(ScalarOp op, std::initializer_list<Operand> operands) {
   Ints shape;
   std::optional<Term> last;  // The last, because a select's first operand is its predicate.
   for (const Operand& operand : operands) {
@@ -187,6 +191,7 @@ Term apply(ScalarOp op, const std::vector<Operand>& operands) {
     last = operand.term;
     shape = broadcast_shapes(shape, last->shape());
   }
+  expect(last.has_value(), "an operand is a Term");
   ir::Values values;
   for (const Operand& operand : operands) {
     const Term term = operand.term ? *operand.term : last->scalar(operand.number);
@@ -217,34 +222,11 @@ Term softmax(Term x, const Ints& axes) {
   return weights / weights.reduce(axes, ScalarOp::Add).spread(x, axes);
 }
 
-ClosedBody::ClosedBody(ir::Builder& outer, ir::Value first_inside) : outer_(outer) {
-  std::vector<bool> constant;
-  for (ir::Value v = 0; v < outer.size(); ++v) {
-    constant.push_back(!outer[v].is(ir::kArgument) &&
-                       std::ranges::all_of(outer[v].operands, [&](auto x) { return constant[x]; }));
-    copied_.push_back(constant[v] || v >= first_inside);
-  }
-}
+Term asin(Term x) { return x.apply(ScalarOp::Atan2, cosine_from_sine(x)); }
+Term acos(Term x) { return cosine_from_sine(x).apply(ScalarOp::Atan2, x); }
+Term atan(Term x) { return x.apply(ScalarOp::Atan2, 1); }
 
-Term ClosedBody::bring(Term outer) {
-  std::set<ir::Value> needed;
-  for (ir::Values pending{outer.value()}; !pending.empty();) {
-    const ir::Value v = pending.back();
-    pending.pop_back();
-    if (brought_.contains(v) || !needed.insert(v).second || !copied_.at(v)) continue;
-    pending.insert(pending.end(), outer_[v].operands.begin(), outer_[v].operands.end());
-  }
-  for (const ir::Value v : needed) {
-    if (copied_[v]) {
-      ir::Values operands = outer_[v].operands;
-      for (ir::Value& operand : operands) operand = brought_.at(operand);
-      brought_[v] = inner_.copy(outer_[v], operands);
-    } else {
-      captured_.push_back(v);
-      brought_[v] = captures_.emplace_back(inner_.argument(outer_.type(v)));
-    }
-  }
-  return {inner_, brought_.at(outer.value())};
-}
+Term signed_bits(Term x) { return x.as(ir::integer_type(ir::bit_width(x.element()), true)); }
+Term unsigned_bits(Term x) { return x.as(ir::integer_type(ir::bit_width(x.element()), false)); }
 
-}  // namespace isoform::formats::onnx
+}  // namespace isoform::formats
