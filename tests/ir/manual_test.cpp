@@ -1,41 +1,27 @@
-#include <gtest/gtest.h>
-
-#include <cstdlib>
+#include "tests/manual.h"
 
 #include "ir/ops/op.h"
-#include "support/file.h"
+#include "support/text.h"
 
 namespace isoform::ir {
 namespace {
 
 std::string op_table() {
-  std::vector<std::pair<std::string, std::string>> rows;
+  std::vector<std::pair<std::vector<std::string>, std::string>> rows;  // Names, and a signature.
   for (const OpDef* op : all_ops()) {
-    std::string signature;
-    for (const std::string_view operand : op->operands) signature.append(", ").append(operand);
-    if (op->has(kVariadic)) signature += "...";
-    signature = signature.empty() ? " | " : signature.substr(2) + " | ";
-    for (const AttrSpec& attr : op->attrs) {
-      signature.append(&attr == op->attrs.data() ? "" : ", ").append(attr.name);
-    }
-    if (rows.empty() || rows.back().second != signature) rows.emplace_back("", signature);
-    std::string& names = rows.back().first;
-    names.append(names.empty() ? "`" : ", `").append(op->name).append("`");
+    const std::string signature = joined(op->operands) + (op->has(kVariadic) ? "... | " : " | ") +
+                                  joined(op->attrs, ", ", &AttrSpec::name);
+    if (rows.empty() || rows.back().second != signature) rows.push_back({{}, signature});
+    rows.back().first.push_back("`" + std::string(op->name) + "`");
   }
   std::string table = "\n| Ops | Operands | Attributes |\n| --- | --- | --- |\n";
-  for (const auto& [names, signature] : rows) table += "| " + names + " | " + signature + " |\n";
+  for (const auto& [names, signature] : rows) {
+    table += "| " + joined(names) + " | " + signature + " |\n";
+  }
   return table;
 }
 
-TEST(Manual, ListsEveryOp) {
-  constexpr std::string_view kMark = "<!-- ops -->\n";
-  const std::string manual = read_file("docs/ops.md");
-  const size_t begin = manual.find(kMark) + kMark.size(), end = manual.rfind(kMark) - 1;
-  if (std::getenv("ISOFORM_UPDATE_DOCS")) {
-    return write_file("docs/ops.md", manual.substr(0, begin) + op_table() + manual.substr(end));
-  }
-  EXPECT_EQ(manual.substr(begin, end - begin), op_table());
-}
+TEST(Manual, ListsEveryOp) { expect_manual_table("docs/ops.md", op_table()); }
 
 }  // namespace
 }  // namespace isoform::ir
