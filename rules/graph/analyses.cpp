@@ -16,7 +16,7 @@ using ConstantForm = KnownConstant::Form;
 constexpr int kMaxNarrowings = 4;
 /// A fold may make this many elements out of nothing; past that, a broadcast or iota stays one.
 constexpr int64_t kMaxExpandedElements = 256;
-constexpr int64_t kMaxFoldedProducts = 1 << 18;
+constexpr double kMaxFoldedProducts = 1 << 18;
 constexpr size_t kMaxViews = 4;
 constexpr size_t kMaxViewSources = 8;
 constexpr int kMaxChainLength = 8;
@@ -72,6 +72,7 @@ bool TensorGraph::absorb(Id root, Id other) {
   bool changed = lost.depends_only_on_weights && !kept.depends_only_on_weights;
   kept.depends_only_on_weights |= lost.depends_only_on_weights;
   if (other < root) kept.region = lost.region;
+  has_clashing_constants |= constants_differ(kept.constant, lost.constant);
   changed |= improve(kept.constant, lost.constant);
   if (lost.range != kAbsent && narrow(kept, ranges[lost.range].range)) {
     kept.range = lost.range;
@@ -117,7 +118,7 @@ bool TensorGraph::update_range(Id node) {
   Few<RangedOperand> operands;
   Witness witness{node};
   for (const Id operand : nodes.operands(node)) {
-    operands.push_back({&type(operand), range(operand)});
+    operands.push_back({&type(operand), range(operand, facts(operand).range)});
     witness.operands.push_back(facts(operand).range);
   }
   const ir::ValueRange found = result_range(*label(node).op, label(node).attrs, type(node),
@@ -150,6 +151,12 @@ bool TensorGraph::update_constant(Id node) {
   return false;
 }
 
+bool TensorGraph::constants_differ(const KnownConstant& a, const KnownConstant& b) const {
+  if (!a.is_stored() || !b.is_stored() || type(a.node).count() == 0) return false;
+  if (a.form == ConstantForm::Literal) return a.literal != b.literal;
+  return label(a.literal).splat != label(b.literal).splat;
+}
+
 void TensorGraph::fold(Id node) {
   int64_t stored = 0;
   for (const Id operand : nodes.operands(node)) {
@@ -165,13 +172,15 @@ void TensorGraph::fold(Id node) {
 
   const int64_t count = type(node).count();
   if (count > std::max(stored, kMaxExpandedElements)) return;
-  if (label(node).is(ir::kConvolution) || label(node).is(ir::kReduceWindow)) {
-    const ir::Attribute& window = label(node).attrs[0];
-    const int64_t terms = label(node).is(ir::kConvolution)
-                              ? type(nodes.operands(node)[1]).count()
-                              : ir::product(std::get<ir::Ints>(window));
-    if (terms > kMaxFoldedProducts / std::max<int64_t>(count, 1)) return;
+  // Padding lets these two do work that the sizes of their operands and result do not bound.
+  auto products = static_cast<double>(count);
+  if (label(node).is(ir::kConvolution)) {
+    products *= static_cast<double>(type(nodes.operands(node)[1]).count());
+  } else if (label(node).is(ir::kReduceWindow)) {
+    const ir::Attribute& window = label(node).attrs[ir::kReduceWindow.attr_index("window")];
+    for (const int64_t size : std::get<ir::Ints>(window)) products *= static_cast<double>(size);
   }
+  if (products > kMaxFoldedProducts) return;
   if (const std::optional<ir::Tensor> value = match.constant_value(term)) {
     match.equate(term, match.constant(*value));
   }

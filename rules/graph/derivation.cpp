@@ -75,8 +75,9 @@ class Closure {
       terms_.push_back(entry->first);
       leaders_.push_back(entry->second);
       users_.emplace_back();
-      for (const ir::Value operand : entry->first.operands)
+      for (const ir::Value operand : entry->first.operands) {
         users_[operand].push_back(entry->second);
+      }
     }
     return entry->second;
   }

@@ -86,9 +86,8 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
   return node;
 }
 
-ir::ValueRange TensorGraph::range(Id id) const {
-  const PoolIndex witness = facts(id).range;
-  return witness == kAbsent ? ir::ValueRange::any(type(id).element) : ranges[witness].range;
+ir::ValueRange TensorGraph::range(Id node, PoolIndex witness) const {
+  return witness == kAbsent ? ir::ValueRange::any(type(node).element) : ranges[witness].range;
 }
 
 ir::Node TensorGraph::node(Id id) const {
@@ -101,11 +100,15 @@ void TensorGraph::merge(Match::State& draft, Term left, Term right) {
   const Id a = draft[left].node, b = draft[right].node;
   if (nodes.find(a) == nodes.find(b)) return;
 
-  // Floats may be folded in two orders, and so round differently.
+  const Cause& cause = causes[draft.cause];
   const KnownConstant &one = facts(a).constant, &other = facts(b).constant;
-  if (one.form == KnownConstant::Form::Splat && other.form == one.form && type(a).count() > 0 &&
-      !ir::is_float(type(a).element) && label(one.literal).splat != label(other.literal).splat) {
-    throw CheckFailed(fmt::format("rule '{}' makes {} equal to {}", causes[draft.cause].name,
+  if (ir::is_float(type(a).element)) {
+    // A rule may round otherwise, or lose the sign of a zero. Equal constants are one node, so
+    // letting 41 * (1 / 41) join 41 / 41 would change the constant 1 for all of its users.
+    if (cause.reason == ir::Step::Reason::Rule && one.is_stored()) return;
+  } else if (constants_differ(one, other) && one.form == KnownConstant::Form::Splat &&
+             other.form == one.form) {
+    throw CheckFailed(fmt::format("rule '{}' makes {} equal to {}", cause.name,
                                   label(one.literal).splat->str(),
                                   label(other.literal).splat->str()));
   }
@@ -140,10 +143,9 @@ PoolIndex TensorGraph::record(Match::State& draft, Term t, std::vector<PoolIndex
     part.is_swapped =
         nodes.op(term.node).commutative &&
         nodes.find(nodes.operands(term.node)[0]) != nodes.find(journal.parts[operands[0]].node);
-  } else if (term.assumed) {
+  } else if (term.range != kAbsent) {
     part.node = ranges[term.range].node;
-    part.detail = static_cast<PoolIndex>(journal.assumptions.size());
-    journal.assumptions.push_back({*term.assumed, term.range});
+    part.detail = term.range;
   }
   journal.parts.push_back(part);
   return index = static_cast<PoolIndex>(journal.parts.size()) - 1;
@@ -162,8 +164,7 @@ ir::Step TensorGraph::step(egraph::Reason reason) const {
     const Journal::Part& part = journal.parts[k];
     if (part.is_argument) {
       values.push_back(claim.argument(type(part.node)));
-      step.assumed.push_back(part.detail == kAbsent ? ir::ValueRange::any(type(part.node).element)
-                                                    : journal.assumptions[part.detail].range);
+      step.assumed.push_back(range(part.node, part.detail));
       continue;
     }
     const ir::Node like = node(part.node);

@@ -48,6 +48,8 @@ struct KnownConstant {
   Form form = Form::Unknown;
   Id node = kNoId;     ///< A constant, an iota, or a broadcast of `literal`.
   Id literal = kNoId;  ///< The constant under it, if any.
+
+  bool is_stored() const { return form >= Form::Literal; }
 };
 
 /// Kept for each id. Those of a class are at its root.
@@ -81,8 +83,7 @@ struct DraftTerm {
 
   // What was asked about a variable.
   std::optional<Term> spelling;  ///< The constant that it turned out to be.
-  PoolIndex range = kAbsent;
-  std::optional<ir::ValueRange> assumed;
+  PoolIndex range = kAbsent;     ///< The witness of the range that it was told to have.
 
   bool is_variable() const { return label == kVariable; }
 };
@@ -93,13 +94,9 @@ struct Journal {
     Id node;
     bool is_argument;
     bool is_swapped;  ///< Its operands are the node's in the other order.
-    /// For an argument, its entry in `assumptions` or kAbsent. Otherwise, where its operands start
-    /// in `operands`.
+    /// For an argument, the witness of its assumed range, or kAbsent. Otherwise, where its operands
+    /// start in `operands`.
     PoolIndex detail;
-  };
-  struct Assumption {
-    ir::ValueRange range;
-    PoolIndex witness;
   };
   struct Entry {
     uint32_t cause;
@@ -112,7 +109,6 @@ struct Journal {
   std::vector<Entry> entries;  ///< By egraph::Reason.
   std::vector<Part> parts;
   std::vector<PoolIndex> operands;
-  std::vector<Assumption> assumptions;
 };
 
 struct Match::State {
@@ -138,7 +134,6 @@ struct Match::State {
   std::optional<Term> build(LabelId label, std::span<const Term> operands);
   /// The variable's constant as a term, which stands for it in the claim from now on.
   std::optional<Term> spell(Term variable);
-  PoolIndex range_witness(Term variable);
   void insert(Term t, ir::Value origin);
 };
 
@@ -160,7 +155,8 @@ class TensorGraph final : private egraph::Analysis {
   const ir::Type& type(Id node) const { return vocabulary.type(facts_[node].type); }
   const Facts& facts(Id id) const { return facts_[nodes.find(id)]; }
   ir::Value origin(Id node) const { return facts_[node].origin; }
-  ir::ValueRange range(Id id) const;
+  /// The range that a witness shows, or for kAbsent any value of the node's type.
+  ir::ValueRange range(Id node, PoolIndex witness) const;
   /// With the operands as the last rebuild left them.
   ir::Node node(Id id) const;
   ir::Step step(egraph::Reason reason) const;
@@ -174,6 +170,8 @@ class TensorGraph final : private egraph::Analysis {
   std::vector<RangeWitness> ranges;
   /// If not, merges are only journaled, as proposals for the greedy search to pick from.
   bool makes_merges = true;
+  /// Two different constants have become one class, so the graph must not be used.
+  bool has_clashing_constants = false;
 
  private:
   static constexpr uint32_t kFoldCause = 0, kIndexMapCause = 1;
@@ -185,6 +183,7 @@ class TensorGraph final : private egraph::Analysis {
   bool update_range(Id node);
   bool narrow(Facts& facts, const ir::ValueRange& range);
   bool update_constant(Id node);
+  bool constants_differ(const KnownConstant& a, const KnownConstant& b) const;
   void fold(Id node);
   bool update_views(Id node);
   std::optional<View> view_through(Id node, const View* of_first_operand);

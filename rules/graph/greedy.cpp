@@ -1,11 +1,11 @@
 #include "rules/graph/greedy.h"
 
 #include <algorithm>
-#include <chrono>
 #include <map>
 
 #include "isoform/error.h"
 #include "rules/graph/steps.h"
+#include "support/stopwatch.h"
 
 namespace isoform::rules {
 namespace {
@@ -93,17 +93,16 @@ class Pass {
 GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrite> rewrites,
                               const std::function<double(const ir::Program&)>& cost,
                               const SaturationLimits& limits, const Bans& bans) {
-  using Clock = std::chrono::steady_clock;
-  const Clock::time_point start = Clock::now();
+  const Stopwatch stopwatch;
   GreedyResult result{{.output = program}};
   Derivation& whole = result.derivation;
   egraph::Statistics& statistics = result.statistics;
   const auto has_time = [&] {
     if (limits.interrupted && limits.interrupted()) throw Interrupted();
-    statistics.seconds = std::chrono::duration<double>(Clock::now() - start).count();
-    if (statistics.seconds >= limits.seconds)
-      statistics.stop_reason = egraph::StopReason::TimeLimit;
-    return statistics.seconds < limits.seconds;
+    statistics.seconds = stopwatch.seconds();
+    if (statistics.seconds < limits.seconds) return true;
+    statistics.stop_reason = egraph::StopReason::TimeLimit;
+    return false;
   };
 
   ir::Builder places = builder_for(program);

@@ -82,13 +82,6 @@ std::optional<Term> Match::State::spell(Term t) {
   return (*this)[t].spelling = spelling;
 }
 
-/// Answers stay the same for the length of a match, even if a merge improves the facts.
-PoolIndex Match::State::range_witness(Term t) {
-  DraftTerm& term = (*this)[t];
-  if (term.range == kAbsent) term.range = graph.facts(term.cls).range;
-  return term.range;
-}
-
 void Match::State::insert(Term t, ir::Value origin) {
   DraftTerm& term = (*this)[t];
   if (term.node != kNoId) return;
@@ -184,24 +177,14 @@ std::optional<ir::Tensor> Match::constant_value(Term t) {
 
 ir::ValueRange Match::range(Term t) {
   if (state_[t].is_variable()) {
-    const PoolIndex witness = state_.range_witness(t);
-    if (witness == kAbsent) return ir::ValueRange::any(type(t).element);
-    return *(state_[t].assumed = state_.graph.ranges[witness].range);
+    // The claim assumes one range, so the first answer stands even if a merge improves the facts.
+    DraftTerm& term = state_[t];
+    if (term.range == kAbsent) term.range = state_.graph.facts(term.cls).range;
+    return state_.graph.range(term.cls, term.range);
   }
   std::vector<RangedOperand> ranged;
   for (const Term operand : operands(t)) ranged.push_back({&type(operand), range(operand)});
   return result_range(*op(t), attrs(t), type(t), ranged);
-}
-
-bool Match::is_within(Term t, const ir::ValueRange& bounds) {
-  DraftTerm& term = state_[t];
-  if (term.assumed && range_contains(bounds, *term.assumed)) return true;
-  if (!term.is_variable() || term.assumed || state_.range_witness(t) == kAbsent) {
-    return range_contains(bounds, range(t));
-  }
-  if (!range_contains(bounds, state_.graph.ranges[term.range].range)) return false;
-  term.assumed = bounds;
-  return true;
 }
 
 Terms Match::forms(Term t, const ir::OpDef* wanted) {
@@ -213,22 +196,6 @@ Terms Match::forms(Term t, const ir::OpDef* wanted) {
       found.push_back(state_.existing(member.node));
     }
   }
-  return found;
-}
-
-Terms Match::users(Term t, const ir::OpDef& wanted) {
-  const TensorGraph& graph = state_.graph;
-  if (!graph.nodes.is_indexed(state_[t].cls)) return {};
-  std::vector<Id> nodes;
-  for (const egraph::EGraph::Entry& use :
-       std::ranges::equal_range(graph.nodes.uses(state_[t].cls), graph.vocabulary.kind(wanted), {},
-                                &egraph::EGraph::Entry::kind)) {
-    nodes.push_back(use.node);
-  }
-  std::ranges::sort(nodes);
-  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-  Terms found;
-  for (const Id node : nodes) found.push_back(state_.existing(node));
   return found;
 }
 

@@ -16,11 +16,15 @@ using ir::ScalarOp;
 using ir::ValueRange;
 using Wide = __int128;
 
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+uint64_t sign_bit(ElementType type) { return uint64_t{1} << (ir::bit_width(type) - 1); }
+
 /// An integer's value; for a float, a number that orders it, with -0 below +0.
 Wide ordinal(Scalar x) {
   if (ir::is_signed(x.type)) return x.to_int();
   if (!ir::is_float(x.type)) return x.bits;
-  const uint64_t sign = uint64_t{1} << (ir::bit_width(x.type) - 1);
+  const uint64_t sign = sign_bit(x.type);
   return x.bits & sign ? -Wide{x.bits ^ sign} - 1 : Wide{x.bits};
 }
 
@@ -49,7 +53,27 @@ double magnitude(const ValueRange& x) {
 
 bool holds_zero(const ValueRange& x) { return x.low.to_float() <= 0 && x.high.to_float() >= 0; }
 
-/// Weights run to millions of elements, so this compares their bits as unsigned keys.
+/// Moves both ends out by a few units in the last place. Neither changes its sign or leaves zero.
+///
+/// Relaxed numerics, and other compilers, round products and quotients in their own ways: not at
+/// all inside an FMA, twice through a reciprocal, once for several constant factors. An exact range
+/// would remove the minimum from sqrt(1 - minimum(pixel / 255, 1)), and the result would be NaN.
+ValueRange with_rounding_slack(const ValueRange& x) {
+  constexpr int64_t kSlack = 16;
+  const ElementType type = x.low.type;
+  const auto moved = [&](Scalar end, int64_t units) -> Scalar {
+    const uint64_t sign = end.bits & sign_bit(type);
+    const Wide size = end.bits ^ sign;
+    if (size == 0) return end;
+    const Wide infinity = Scalar::highest(type).bits;
+    const Wide new_size = std::clamp<Wide>(sign ? size - units : size + units, 0, infinity);
+    return {type, sign | static_cast<uint64_t>(new_size)};
+  };
+  return {moved(x.low, -kSlack), moved(x.high, kSlack), x.may_be_nan};
+}
+
+/// Weights run to millions of elements, so this compares them as unsigned keys: the bits with the
+/// sign inverted, and the rest too in a negative float. NaNs then lie beyond the infinities.
 template <class Bits>
 ValueRange scan_elements(const ir::Tensor& tensor) {
   const ElementType type = tensor.type().element;
@@ -65,10 +89,10 @@ ValueRange scan_elements(const ir::Tensor& tensor) {
     low = std::min(low, key);
     high = std::max(high, key);
   }
-  const auto scalar = [&](Bits key) {
+  const auto of_key = [&](Bits key) {
     return Scalar{type, static_cast<Bits>(key ^ sign ^ (key & sign ? 0 : flipped))};
   };
-  const ValueRange range{scalar(low), scalar(high)};
+  const ValueRange range{of_key(low), of_key(high)};
   const bool is_known = low <= high && !is_nan_scalar(range.low) && !is_nan_scalar(range.high);
   return is_known ? range : ValueRange::any(type);
 }
@@ -101,7 +125,6 @@ ValueRange over_corners(ScalarOp op, ElementType type, std::span<const ValueRang
 }
 
 ValueRange float_op_range(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const bool may_be_nan = x[0].may_be_nan;
   switch (op) {
     case ScalarOp::Add:
@@ -117,10 +140,11 @@ ValueRange float_op_range(ScalarOp op, ElementType type, std::span<const ValueRa
       ValueRange result = over_corners(op, type, x);
       result.may_be_nan |= (holds_zero(x[0]) && magnitude(x[1]) == kInfinity) ||
                            (holds_zero(x[1]) && magnitude(x[0]) == kInfinity);
-      return result;
+      return with_rounding_slack(result);
     }
     case ScalarOp::Divide:
-      return holds_zero(x[1]) ? ValueRange::any(type) : over_corners(op, type, x);
+      if (holds_zero(x[1])) return ValueRange::any(type);
+      return with_rounding_slack(over_corners(op, type, x));
     case ScalarOp::Abs: {
       const ValueRange ends = over_corners(op, type, x);
       return holds_zero(x[0]) ? hull(ends, float_range(type, 0, 0, false)) : ends;
@@ -142,31 +166,38 @@ ValueRange float_op_range(ScalarOp op, ElementType type, std::span<const ValueRa
 }
 
 ValueRange integer_op_range(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
-  const Wide a = ordinal(x[0].low), b = ordinal(x[0].high);
-  const Wide c = ordinal(x.back().low), d = ordinal(x.back().high);
+  struct Ends {
+    Wide low, high;
+  };
+  const Ends a{ordinal(x.front().low), ordinal(x.front().high)};
+  const Ends b{ordinal(x.back().low), ordinal(x.back().high)};
   const ValueRange any = ValueRange::any(type);
   switch (op) {
     case ScalarOp::Add:
-      return integer_range(type, a + c, b + d);
+      return integer_range(type, a.low + b.low, a.high + b.high);
     case ScalarOp::Subtract:
-      return integer_range(type, a - d, b - c);
+      return integer_range(type, a.low - b.high, a.high - b.low);
     case ScalarOp::Negate:
-      return integer_range(type, -b, -a);
+      return integer_range(type, -a.high, -a.low);
     case ScalarOp::Abs:
-      return integer_range(type, std::max({a, -b, Wide{0}}), std::max(-a, b));
+      return integer_range(type, std::max({a.low, -a.high, Wide{0}}), std::max(-a.low, a.high));
     case ScalarOp::Multiply: {
-      if (std::max(b, d) > std::numeric_limits<int64_t>::max()) return any;
-      const auto [low, high] = std::minmax({a * c, a * d, b * c, b * d});
+      const bool fits_wide = std::max(a.high, b.high) <= std::numeric_limits<int64_t>::max();
+      if (!fits_wide) return any;
+      const auto [low, high] =
+          std::minmax({a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high});
       return integer_range(type, low, high);
     }
     case ScalarOp::Divide:
-      return c > 0 ? over_corners(op, type, x) : any;
+      return b.low > 0 ? over_corners(op, type, x) : any;
     case ScalarOp::Remainder:
-      if (c <= 0) return any;
-      return integer_range(type, std::clamp<Wide>(a, 1 - d, 0), std::clamp<Wide>(b, 0, d - 1));
-    case ScalarOp::And:
-      if (a < 0 && c < 0) return any;
-      return integer_range(type, 0, a < 0 ? d : c < 0 ? b : std::min(b, d));
+      if (b.low <= 0) return any;
+      return integer_range(type, std::clamp<Wide>(a.low, 1 - b.high, 0),
+                           std::clamp<Wide>(a.high, 0, b.high - 1));
+    case ScalarOp::And:  // At most any operand that is not negative.
+      if (a.low >= 0 && b.low >= 0) return integer_range(type, 0, std::min(a.high, b.high));
+      if (a.low >= 0) return integer_range(type, 0, a.high);
+      return b.low >= 0 ? integer_range(type, 0, b.high) : any;
     default:
       return any;
   }
@@ -191,12 +222,13 @@ ValueRange scalar_op_range(ScalarOp op, ElementType type, std::span<const ValueR
 /// order cannot double the sum of their magnitudes.
 ValueRange contraction_range(ElementType type, const RangedOperand& a, const RangedOperand& b) {
   constexpr int64_t kMaxTerms = 1 << 22;
+  constexpr double kSurelyFinite = 1e38;
   const int64_t terms = b.type->count();
   const bool applies = (type == ElementType::F32 || type == ElementType::F64) &&
                        terms <= kMaxTerms && !a.range.may_be_nan && !b.range.may_be_nan;
   if (!applies) return ValueRange::any(type);
   const double bound = 2.0 * terms * (magnitude(a.range) + 1) * (magnitude(b.range) + 1) + 1;
-  return bound < 1e38 ? float_range(type, -bound, bound, false) : ValueRange::any(type);
+  return bound < kSurelyFinite ? float_range(type, -bound, bound, false) : ValueRange::any(type);
 }
 
 ValueRange hull_of(std::span<const RangedOperand> operands) {

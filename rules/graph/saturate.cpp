@@ -15,9 +15,10 @@ int64_t default_node_limit(int64_t ops) { return std::clamp<int64_t>(64 * ops, 4
 egraph::Limits engine_limits(const TensorGraph& graph, const SaturationLimits& limits) {
   constexpr int64_t kRulesPerShare = 2;
   constexpr int64_t kMatchesPerNode = 24;
+  constexpr int64_t kSiblingsPerShare = 4;
   // However large the program, the rules that shrink have room to finish.
   constexpr int64_t kShrinkingReserve = 32;
-  constexpr int64_t kLargestShare = int64_t{1} << 32;
+  constexpr int64_t kLargestShare = int64_t{1} << 32;  // Keeps the products below in range.
 
   const int64_t ops = std::max<int64_t>(graph.input.size(), 1);
   const int64_t nodes = limits.nodes.value_or(default_node_limit(ops));
@@ -30,7 +31,7 @@ egraph::Limits engine_limits(const TensorGraph& graph, const SaturationLimits& l
           .region_of = [&graph](Id cls) { return graph.facts(cls).region; },
           .growing = {share, (share - 1) / kRulesPerShare + 1, matches},
           .shrinking = {.nodes = share + kShrinkingReserve, .matches = matches},
-          .steps_per_sibling = matches / 4};
+          .steps_per_sibling = matches / kSiblingsPerShare};
 }
 
 /// The classes that a choice needs, operands first.
@@ -124,6 +125,12 @@ Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrite
   auto graph = std::make_shared<TensorGraph>(program, bans);
   egraph::Statistics statistics =
       egraph::run(graph->nodes, graph->compile(rewrites), engine_limits(*graph, limits));
+  // Rules had joined two roundings of a value before it turned out to be constant, and a fold of
+  // one of them was in the graph already.
+  if (graph->has_clashing_constants && std::ranges::count(bans.rules, kFoldRule) == 0) {
+    return saturate(program, rewrites, limits,
+                    {bans.steps, ir::join(bans.rules, {std::string(kFoldRule)})});
+  }
   return Saturation(std::move(graph), std::move(statistics));
 }
 

@@ -25,9 +25,7 @@ class StepCollector {
       derivation.steps.push_back(graph_.step(reason));
       for (const Journal::Part& part : parts(reason)) {
         if (!part.is_argument) continue;
-        places.push_back(part.detail == kAbsent
-                             ? terms[part.node]
-                             : witnesses[journal_.assumptions[part.detail].witness]);
+        places.push_back(part.detail == kAbsent ? terms[part.node] : witnesses[part.detail]);
       }
     }
     derivation.places = builder.finish(places);
@@ -51,7 +49,7 @@ class StepCollector {
       } else if (part.detail == kAbsent) {
         needs_term_[part.node] = true;
       } else {
-        visit_witness(journal_.assumptions[part.detail].witness, premises);
+        visit_witness(part.detail, premises);
       }
     }
   }
@@ -84,8 +82,9 @@ class StepCollector {
     for (Id id = 0; id < terms.size(); ++id) {
       if (!needs_term_[id]) continue;
       ir::Values operands;
-      for (const Id operand : graph_.nodes.original_operands(id))
+      for (const Id operand : graph_.nodes.original_operands(id)) {
         operands.push_back(terms[operand]);
+      }
       terms[id] = copy_into(builder, graph_.node(id), std::move(operands));
     }
     return terms;

@@ -70,14 +70,10 @@ class Match {
   /// The value of a small constant. Ask for the range of a large one.
   std::optional<ir::Tensor> constant_value(Term t);
   ir::ValueRange range(Term t);
-  /// Prefer this to range(): it assumes no more than it asks, so that steps share proofs.
-  bool is_within(Term t, const ir::ValueRange& bounds);
 
   // Looking past the pattern. A change out there does not make the pattern match again.
   /// The nodes in the class of `t` with this op (any, if null), each over variables.
   Terms forms(Term t, const ir::OpDef* op);
-  /// The nodes with this op that use the class of `t`, each over variables, oldest first.
-  Terms users(Term t, const ir::OpDef& op);
   /// Makes one of the forms() of an operand part of the left side.
   void refine(Term parent, int operand, Term form);
 

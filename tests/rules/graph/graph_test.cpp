@@ -63,7 +63,9 @@ Rewrite needless_maximum() {
           GraphPattern{{{}, {}, {Head::Op, &ir::elementwise(ScalarOp::Maximum), {0, 1}}}},
           [](Match& m) {
             const std::optional<Scalar> c = m.splat_value(m[1]);
-            if (c && m.is_within(m[0], {*c, Scalar::highest(c->type), true})) m.equate(m[2], m[0]);
+            if (c && range_contains({*c, Scalar::highest(c->type), true}, m.range(m[0]))) {
+              m.equate(m[2], m[0]);
+            }
           }};
 }
 
@@ -148,7 +150,7 @@ Program rectified_twice() {
   return b.finish({b.apply(ScalarOp::Maximum, {b.splat_like(x, 0), scaled})});
 }
 
-TEST(Steps, AClaimHoldsItsConstantsAndAssumesOnlyWhatWasAsked) {
+TEST(Steps, AClaimHoldsItsConstantsAndAssumesTheRangeThatWasRead) {
   const Derivation derivation = simplify(rectified_twice(), {needless_maximum()});
   const ir::Step& step = derivation.steps.back();
   EXPECT_EQ(op_names(step.claim), "constant broadcast_in_dim maximum");
