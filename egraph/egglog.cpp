@@ -1,86 +1,25 @@
 #include "egraph/egglog.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <map>
 #include <utility>
 
+#include "egraph/forms.h"
 #include "support/error.h"
 
 namespace isoform::egraph {
 namespace {
 
-constexpr int kMaxDepth = 1000;
 constexpr size_t kMaxPatternNodes = 1000;
-
-/// An S-expression: a word, or a list.
-struct Form {
-  size_t offset = 0;
-  std::string_view word;
-  std::vector<Form> items;
-
-  bool is_list() const { return word.empty(); }
-  bool is_string() const { return word.starts_with('"'); }
-  bool is_number() const {
-    const size_t sign = word.starts_with('-');
-    return word.size() > sign && std::isdigit(static_cast<unsigned char>(word[sign]));
-  }
-};
-
-class FormReader {
- public:
-  explicit FormReader(const Source& source) : source_(source), text_(source.text()) {}
-
-  bool at_end() {
-    while (at_ < text_.size() && (text_[at_] == ';' || is_space(text_[at_]))) {
-      at_ = text_[at_] == ';' ? std::min(text_.find('\n', at_), text_.size()) : at_ + 1;
-    }
-    return at_ == text_.size();
-  }
-
-  Form read(int depth = 0) {
-    Form form{.offset = at_};
-    if (text_[at_] == ')') source_.fail(at_, "this ')' closes nothing");
-    if (text_[at_] != '(') {
-      text_[at_] == '"' ? skip_string() : skip_word();
-      form.word = text_.substr(form.offset, at_ - form.offset);
-      return form;
-    }
-    if (depth == kMaxDepth) {
-      source_.fail(at_, fmt::format("terms nest more than {} deep", kMaxDepth),
-                   "name the parts with let");
-    }
-    for (++at_; !at_end() && text_[at_] != ')';) form.items.push_back(read(depth + 1));
-    if (at_++ == text_.size()) source_.fail(form.offset, "this '(' is never closed");
-    return form;
-  }
-
- private:
-  static bool is_space(char c) { return std::isspace(static_cast<unsigned char>(c)); }
-
-  void skip_word() { at_ = std::min(text_.find_first_of(" \t\r\n();\"", at_ + 1), text_.size()); }
-
-  void skip_string() {
-    const size_t start = at_++;
-    while (at_ < text_.size() && text_[at_] != '"') at_ += text_[at_] == '\\' ? 2 : 1;
-    if (at_++ >= text_.size()) source_.fail(start, "this string is never closed");
-  }
-
-  const Source& source_;
-  std::string_view text_;
-  size_t at_ = 0;
-};
 
 /// A right side, flattened. Its values follow those of the pattern's nodes.
 class Applier {
  public:
   Applier(EGraph& graph, size_t pattern_size) : graph_(graph), values_(pattern_size) {}
 
-  int add_value(Id cls) {
-    values_.push_back(cls);
-    return static_cast<int>(values_.size()) - 1;
-  }
+  /// A literal, or what a let defined.
+  int add_fixed(Id cls) { return fixed_.emplace_back(add_value(cls)); }
   int add_node(Operator op, std::vector<int> operands) {
     key_.resize(std::max(key_.size(), operands.size()));
     nodes_.push_back({op, std::move(operands), add_value(kNoId)});
@@ -90,13 +29,15 @@ class Applier {
 
   void operator()(std::span<const Binding> match) {
     for (size_t k = 0; k < match.size(); ++k) values_[k] = graph_.find(match[k].cls);
+    for (const int value : fixed_) values_[value] = graph_.find(values_[value]);
     for (const Node& node : nodes_) {
       size_t arity = 0;
       for (const int operand : node.operands) key_[arity++] = values_[operand];
       values_[node.value] = graph_.find(graph_.class_of(graph_.add(node.op, {key_.data(), arity})));
     }
-    if (values_[result_] != values_[match.size() - 1])
+    if (values_[result_] != values_[match.size() - 1]) {
       graph_.merge(values_[result_], match.back().cls);
+    }
   }
 
  private:
@@ -106,8 +47,14 @@ class Applier {
     int value;
   };
 
+  int add_value(Id cls) {
+    values_.push_back(cls);
+    return static_cast<int>(values_.size()) - 1;
+  }
+
   EGraph& graph_;
   std::vector<Node> nodes_;
+  std::vector<int> fixed_;
   std::vector<Id> values_, key_;
   int result_ = 0;
 };
@@ -138,11 +85,15 @@ class Interpreter {
   };
   using Variables = std::map<std::string_view, Variable>;
 
+  static bool is_primitive(Sort sort) { return sort == "i64" || sort == "String"; }
+
   void execute(const Form& command) {
     const std::string_view head = head_of(command);
     const auto arguments = [&](size_t count) {
-      if (command.items.size() != count + 1)
-        refuse(command, "'{}' has arity {} in this subset", head, count);
+      if (command.items.size() != count + 1) {
+        refuse(command, "'{}' takes {} in this subset, and no options", head,
+               count == 1 ? "one argument" : "two arguments");
+      }
       return std::span(command.items).subspan(1);
     };
     if (head == "datatype") {
@@ -153,12 +104,9 @@ class Interpreter {
       if (head == "birewrite") add_rule(command, sides[1], sides[0]);
     } else if (head == "let") {
       const auto parts = arguments(2);
-      const Id value = evaluate(parts[1], sort_, /*may_add=*/true);
-      if (parts[0].is_list() || !globals_.emplace(parts[0].word, value).second) {
-        refuse(parts[0], "expected a new name");
-      }
+      define(parts[0], parts[1]);
     } else if (head == "run") {
-      saturate(number(arguments(1)[0]));
+      saturate(arguments(1)[0]);
     } else if (head == "check") {
       check(arguments(1)[0]);
     } else {
@@ -168,8 +116,9 @@ class Interpreter {
 
   void declare(const Form& command) {
     if (!sort_.empty()) refuse(command, "only one datatype is supported");
-    if (command.items.size() < 2 || command.items[1].is_list()) refuse(command, "expected a name");
+    if (command.items.size() < 2 || !command.items[1].is_name()) refuse(command, "expected a name");
     sort_ = command.items[1].word;
+    if (is_primitive(sort_)) refuse(command.items[1], "'{}' is a built-in sort", sort_);
     for (const Form& variant : std::span(command.items).subspan(2)) {
       const std::string_view name = head_of(variant);
       if (constructors_.size() == std::numeric_limits<Kind>::max()) {
@@ -177,7 +126,7 @@ class Interpreter {
       }
       Constructor constructor{{.kind = static_cast<Kind>(constructors_.size() + 1)}};
       for (const Form& sort : std::span(variant.items).subspan(1)) {
-        if (sort.word != sort_ && sort.word != "i64" && sort.word != "String") {
+        if (sort.word != sort_ && !is_primitive(sort.word)) {
           refuse(sort, "expected {}, i64 or String", sort_);
         }
         constructor.arguments.push_back(sort.word);
@@ -185,6 +134,21 @@ class Interpreter {
       if (!constructors_.emplace(name, std::move(constructor)).second) {
         refuse(variant, "'{}' is declared twice", name);
       }
+    }
+  }
+
+  void define(const Form& name, const Form& term) {
+    const Id value = evaluate(term, sort_, /*may_add=*/true);
+    if (!name.is_name() || !globals_.emplace(name.word, value).second) {
+      refuse(name, "expected a new name");
+    }
+    note_unfinished_work();
+  }
+
+  /// Until the next run, the rules may have something to add.
+  void note_unfinished_work() {
+    if (!rules_.empty() && statistics_.stop_reason == StopReason::Saturated) {
+      statistics_.stop_reason = StopReason::IterationLimit;
     }
   }
 
@@ -197,6 +161,7 @@ class Interpreter {
     applier.set_result(compile_right(right, sort_, applier, variables));
     rule.apply = std::move(applier);
     rules_.push_back(std::move(rule));
+    note_unfinished_work();
   }
 
   int compile_left(const Form& form, Sort sort, Pattern& pattern, Variables& variables) {
@@ -209,11 +174,14 @@ class Interpreter {
         node.operands.push_back(
             compile_left(form.items[k], constructor.arguments[k - 1], pattern, variables));
       }
-    } else if (form.is_string() || form.is_number()) {
+    } else if (form.is_literal()) {
       node.fixed = literal(form, sort);
     } else if (globals_.contains(form.word)) {
       refuse(form, "a left side cannot use a name that let defined");
-    } else {
+    } else if (const auto found = constructors_.find(form.word);
+               found != constructors_.end() && found->second.arguments.empty()) {
+      refuse(form, "'{0}' would be a variable here; for the constructor, write ({0})", form.word);
+    } else if (form.word != "_") {
       const Variable fresh{static_cast<int>(pattern.nodes.size()), sort};
       if (!variables.emplace(form.word, fresh).second) return variable(form, sort, variables);
     }
@@ -225,8 +193,8 @@ class Interpreter {
   }
 
   int compile_right(const Form& form, Sort sort, Applier& applier, const Variables& variables) {
-    if (form.is_string() || form.is_number() || globals_.contains(form.word)) {
-      return applier.add_value(evaluate(form, sort, /*may_add=*/true));
+    if (form.is_literal() || globals_.contains(form.word)) {
+      return applier.add_fixed(evaluate(form, sort, /*may_add=*/true));
     }
     if (!form.is_list()) return variable(form, sort, variables);
     const Constructor& constructor = constructor_of(form, sort);
@@ -238,8 +206,9 @@ class Interpreter {
     return applier.add_node(constructor.op, std::move(operands));
   }
 
-  void saturate(int64_t iterations) {
-    limits_.iterations = iterations;
+  void saturate(const Form& iterations) {
+    limits_.iterations = number(iterations);
+    if (limits_.iterations < 0) refuse(iterations, "the number of iterations cannot be negative");
     Statistics latest = egraph::run(graph_, rules_, limits_);
     for (Growth& growth : latest.iterations) {
       growth = {growth.nodes - std::ssize(literals_), growth.classes - std::ssize(literals_)};
@@ -270,7 +239,7 @@ class Interpreter {
 
   /// The class of a term, or kNoId.
   Id evaluate(const Form& form, Sort sort, bool may_add) {
-    if (form.is_string() || form.is_number()) return literal(form, sort);
+    if (form.is_literal()) return literal(form, sort);
     if (!form.is_list()) {
       const auto global = globals_.find(form.word);
       if (global == globals_.end()) refuse(form, "'{}' is not defined", form.word);
@@ -327,6 +296,7 @@ class Interpreter {
   }
 
   void require_sort(const Form& form, Sort actual, Sort wanted) const {
+    if (wanted.empty()) refuse(form, "a datatype must be declared first");
     if (actual != wanted) refuse(form, "expected {}, but this is {}", wanted, actual);
   }
 

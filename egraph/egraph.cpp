@@ -30,8 +30,9 @@ inline bool same_operands(Operator op, std::span<const Id> a, std::span<const Id
 
 /// A long index usually gains a few entries at its end.
 void sort_entries(std::vector<EGraph::Entry>& entries) {
+  constexpr int kWorthMerging = 16;
   const auto tail = std::is_sorted_until(entries.begin(), entries.end());
-  if (tail - entries.begin() < 16) return std::sort(entries.begin(), entries.end());
+  if (tail - entries.begin() < kWorthMerging) return std::sort(entries.begin(), entries.end());
   std::sort(tail, entries.end());
   std::inplace_merge(entries.begin(), tail, entries.end());
 }

@@ -38,6 +38,26 @@ inline Entries narrow(Entries entries, Kind first_kind, Kind last_kind, uint32_t
   return {first, lower_bound(first, end - first, sort_key(first_kind, key + 1))};
 }
 
+/// How tightly what is bound pins a node down. A variable may be shared by any number of nodes, so
+/// it counts for less than a neighbour in the pattern, and a literal for less again.
+int selectivity_of(const Pattern& pattern, int node, const std::vector<bool>& bound) {
+  constexpr int kLiteral = 1, kVariable = 3, kNeighbour = 8, kOneProbe = 64;
+  const Pattern::Node& wanted = pattern.nodes[node];
+  int score = bound[node] ? kNeighbour : 0;
+  bool knows_all = wanted.rule == Pattern::Operands::Exactly && !wanted.operands.empty();
+  for (const int operand : wanted.operands) {
+    const Pattern::Node& below = pattern.nodes[operand];
+    if (!bound[operand]) {
+      knows_all = false;
+    } else if (below.fixed != kNoId) {
+      score += kLiteral;
+    } else {
+      score += below.rule == Pattern::Operands::None ? kVariable : kNeighbour;
+    }
+  }
+  return score + (knows_all ? kOneProbe : 0);
+}
+
 }  // namespace
 
 /// One run of a Matcher's plans. Every function returns false to unwind the search.
@@ -218,25 +238,7 @@ Matcher::Plan Matcher::plan_from(int start) const {
   std::vector<bool> bound;
   for (const Pattern::Node& node : pattern_.nodes) bound.push_back(node.fixed != kNoId);
 
-  // How tightly what is bound pins a node down. A variable may be shared by any number of nodes,
-  // so it counts for less than a neighbour in the pattern.
-  const auto selectivity = [&](int node) {
-    const Pattern::Node& wanted = pattern_.nodes[node];
-    int score = bound[node] ? 8 : 0;
-    bool knows_all = wanted.rule == Pattern::Operands::Exactly && !wanted.operands.empty();
-    for (const int operand : wanted.operands) {
-      const Pattern::Node& below = pattern_.nodes[operand];
-      if (!bound[operand]) {
-        knows_all = false;
-      } else if (below.fixed != kNoId) {
-        score += 1;
-      } else {
-        score += below.rule == Pattern::Operands::None ? 3 : 8;
-      }
-    }
-    return score + (knows_all ? 64 : 0);
-  };
-
+  const auto selectivity = [&](int node) { return selectivity_of(pattern_, node, bound); };
   Plan plan{make_step(start, start, bound)};
   std::vector<int> left = ops_;
   std::erase(left, start);
@@ -271,7 +273,10 @@ bool Matcher::search(const EGraph& graph, const Visitor& visitor) {
   Search search(graph, *this, visitor);
   for (const int start : ops_) {
     if (last_change(graph, start) <= seen_) continue;
-    if (plans_[start].empty()) plans_[start] = plan_from(start);
+    if (plans_[start].empty()) {
+      plans_[start] = plan_from(start);
+      if (!visitor.on_progress()) return false;  // All the plans of a pattern take cubic time.
+    }
     if (!search.run(plans_[start])) return false;
     if (seen_ == 0) break;  // The other plans need an old node, and there is none.
   }

@@ -1,20 +1,14 @@
 #include "egraph/runner.h"
 
 #include <boost/unordered/unordered_flat_map.hpp>
-#include <chrono>
 #include <optional>
 #include <utility>
 
 #include "isoform/error.h"
+#include "support/stopwatch.h"
 
 namespace isoform::egraph {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// What each region has spent of its Share.
 class Ledger {
@@ -74,7 +68,7 @@ class Runner {
         stop_.value_or(has_skipped_ ? StopReason::GrowthLimit : StopReason::Saturated);
     statistics_.nodes = graph_.node_count();
     statistics_.classes = graph_.class_count();
-    statistics_.seconds = seconds_since(start_);
+    statistics_.seconds = stopwatch_.seconds();
     return std::move(statistics_);
   }
 
@@ -104,12 +98,12 @@ class Runner {
   }
 
   bool search(ActiveRule& rule, Ledger& ledger) {
-    const Clock::time_point start = Clock::now();
+    const Stopwatch searching;
     const bool finished = rule.matcher.search(
         graph_,
         {.on_match = [&](std::span<const Binding> match) { return apply(rule, ledger, match); },
          .on_progress = [this] { return poll(); }});
-    statistics_.rules[rule.line].seconds += seconds_since(start);
+    statistics_.rules[rule.line].seconds += searching.seconds();
     has_skipped_ |= rule.matcher.has_skipped();
     return finished;
   }
@@ -141,7 +135,7 @@ class Runner {
   /// Says whether to go on.
   bool poll() {
     if (limits_.interrupted && limits_.interrupted()) throw Interrupted();
-    return seconds_since(start_) < limits_.seconds || stop(StopReason::TimeLimit);
+    return stopwatch_.seconds() < limits_.seconds || stop(StopReason::TimeLimit);
   }
 
   bool stop(StopReason reason) {
@@ -154,7 +148,7 @@ class Runner {
   EGraph& graph_;
   const Limits& limits_;
   Group growing_, shrinking_;
-  const Clock::time_point start_ = Clock::now();
+  const Stopwatch stopwatch_;
   Statistics statistics_;
   int64_t matches_ = 0;
   bool has_skipped_ = false;
