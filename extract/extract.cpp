@@ -1,7 +1,5 @@
 #include "extract/extract.h"
 
-#include <algorithm>
-#include <chrono>
 #include <cmath>
 
 #include "extract/greedy.h"
@@ -9,12 +7,19 @@
 #include "extract/local_search.h"
 #include "extract/prune.h"
 #include "support/error.h"
+#include "support/stopwatch.h"
 
 namespace isoform::extract {
 namespace {
 
 /// Exact gives local search more work first: the better its start, the more the solver cuts off.
 constexpr double kExactEffort = 6;
+/// The shares of the time limit after which they are stopped. The solver takes a moment to obey.
+constexpr double kLocalSearchShare = 0.4, kSolverShare = 0.85;
+
+void poll_interruption(const Options& options) {
+  if (options.interrupted && options.interrupted()) throw Interrupted();
+}
 
 Selection search(const Graph& graph, std::vector<Selection> starts, const Options& options) {
   starts.push_back(greedy_dag(graph));
@@ -22,7 +27,7 @@ Selection search(const Graph& graph, std::vector<Selection> starts, const Option
   Selection best = starts.front();
   for (const Selection& start : starts) best = recombine(graph, best, start);
   return improve(graph, std::move(best), options.effort, [&] {
-    if (options.interrupted && options.interrupted()) throw Interrupted();
+    poll_interruption(options);
     return false;
   });
 }
@@ -30,11 +35,10 @@ Selection search(const Graph& graph, std::vector<Selection> starts, const Option
 }  // namespace
 
 Extraction extract(const Graph& graph, const Options& options, std::span<const Selection> starts) {
-  const auto began = std::chrono::steady_clock::now();
+  const Stopwatch stopwatch;
   const auto out_of_time = [&](double share) {
-    if (options.interrupted && options.interrupted()) throw Interrupted();
-    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
-    return spent.count() >= share * options.time_limit;
+    poll_interruption(options);
+    return stopwatch.seconds() >= share * options.time_limit;
   };
 
   const Pruned pruned(graph);
@@ -46,9 +50,8 @@ Extraction extract(const Graph& graph, const Options& options, std::span<const S
   bool optimal = core.node_count() == core.class_count();
   if (!optimal && options.method == Method::Exact) {
     best = improve(core, std::move(best), kExactEffort * options.effort,
-                   [&] { return out_of_time(0.4); });
-    // The solver takes a moment to stop.
-    optimal = solve_integer_program(core, best, [&] { return out_of_time(0.85); });
+                   [&] { return out_of_time(kLocalSearchShare); });
+    optimal = solve_integer_program(core, best, [&] { return out_of_time(kSolverShare); });
   }
   Selection selection = trimmed(graph, pruned.widen(best));
   const double cost = dag_cost(graph, selection);

@@ -170,19 +170,23 @@ class IntegerProgram {
   /// A chosen node's children are used. Saying so also of a class that several nodes reach by
   /// different ways keeps the relaxation from paying a fraction of it for each way.
   void require_needs(ClassId c, const std::vector<ClassSet>& known) {
-    std::map<ClassId, std::vector<NodeId>> needed_by;
+    struct Need {
+      std::vector<NodeId> nodes;
+      bool is_child = false;  ///< Of one of them.
+    };
+    std::map<ClassId, Need> needs;
     for (const NodeId n : graph_.members(c)) {
-      for (const ClassId d : needs_of(graph_, n, known)) needed_by[d].push_back(n);
+      for (const ClassId d : needs_of(graph_, n, known)) needs[d].nodes.push_back(n);
+      for (const ClassId child : graph_.children(n)) needs[child].is_child = true;
     }
-    for (const auto& [d, nodes] : needed_by) {
-      const auto implies = [&, d = d, count = nodes.size()](ClassId child) {
-        return child != d && needed_by.at(child).size() == count &&
-               std::ranges::binary_search(known[child], d);
+    for (const auto& [d, need] : needs) {
+      const auto implies_it = [&, d = d, count = need.nodes.size()](ClassId child) {
+        return needs.at(child).nodes.size() == count && std::ranges::binary_search(known[child], d);
       };
-      const auto children = graph_.children(nodes.front());
-      const bool is_child = std::ranges::any_of(
-          nodes, [&, d = d](NodeId n) { return std::ranges::count(graph_.children(n), d) > 0; });
-      if (is_child || std::ranges::none_of(children, implies)) add_row(nodes, d, -COIN_DBL_MAX, 0);
+      // Where the same nodes have a child that needs it, the child's own rows say as much.
+      if (need.is_child || std::ranges::none_of(graph_.children(need.nodes.front()), implies_it)) {
+        add_row(need.nodes, d, -COIN_DBL_MAX, 0);
+      }
     }
   }
 

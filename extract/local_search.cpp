@@ -53,9 +53,11 @@ class Annealer {
   /// Offers each class in use some of its other nodes. A change that replaces cost r by a is taken
   /// with probability exp((1 - a / r) / temperature): only ratios count, since the costs in one
   /// graph can differ by many orders of magnitude.
-  void sweep(double temperature) {
+  ///
+  /// Pricing one offer can walk the whole graph, so a sweep is cut short at `work_limit`.
+  void sweep(double temperature, double work_limit) {
     work_ += graph_.class_count() / 4 + 1;
-    for (ClassId c = 0; c < graph_.class_count(); ++c) {
+    for (ClassId c = 0; c < graph_.class_count() && work_ < work_limit; ++c) {
       if (classes_[c].uses == 0) continue;
       const std::vector<NodeId>& members = graph_.members(c);
       const size_t first = random() % members.size();
@@ -322,11 +324,17 @@ Selection recombine(const Graph& graph, const Selection& a, const Selection& b) 
 
 Selection improve(const Graph& graph, Selection start, double effort,
                   const std::function<bool()>& stop) {
+  // Each round heats to the next of these temperatures, and cools.
   constexpr double kPeaks[] = {0, 0.1, 0.3, 0.05, 1, 0.2, 0.5};
   constexpr int kCoolingSweeps = 12;
   constexpr int kColdSweeps = 3;
+  // In steps of the annealer. A small graph can afford more for each choice.
+  constexpr double kWorkPerChoice = 400, kSmallGraphWorkPerChoice = 3000, kSmallGraphWork = 6e6;
+  constexpr double kLastRoundWorkPerNode = 400;
   const double choices = graph.node_count() - graph.class_count();
-  const double budget = effort * std::min(3000 * choices, 6e6 + 400 * choices);
+  const double budget = effort * std::min(kSmallGraphWorkPerChoice * choices,
+                                          kSmallGraphWork + kWorkPerChoice * choices);
+  const double work_limit = 2 * budget + kLastRoundWorkPerNode * graph.node_count();
 
   Selection best = std::move(start);
   Annealer annealer(graph);
@@ -336,7 +344,7 @@ Selection improve(const Graph& graph, Selection start, double effort,
     for (int sweep = peak > 0 ? kCoolingSweeps : 0; sweep > -kColdSweeps; --sweep) {
       if (stop()) return best;
       const double heat = std::max(sweep, 0) / double{kCoolingSweeps};
-      annealer.sweep(peak * heat * heat);
+      annealer.sweep(peak * heat * heat, work_limit);
     }
     best = recombine(graph, annealer.selection(), best);
   }

@@ -4,7 +4,6 @@
 #include <zlib.h>
 
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -111,6 +110,10 @@ class GraphReader {
         children.push_back(found->second);
       }
     }
+    // egglog keeps a subsumed node for congruence, and forbids extracting it.
+    if (const auto subsumed = node.find("subsumed"); subsumed != node.end() && *subsumed == true) {
+      return;
+    }
     named_.graph.add_node(owners_.at(name), cost, children);
     named_.node_names.push_back(name);
     const auto op = node.find("op");
@@ -196,10 +199,11 @@ std::string to_graphviz(const NamedGraph& named, const Selection& chosen) {
   }
   for (NodeId n = 0; n < graph.node_count(); ++n) {
     for (const ClassId child : graph.children(n)) {
+      if (graph.members(child).empty()) continue;
       // Graphviz cannot end an edge at the box that it starts in.
       const std::string end =
           child == graph.owner(n) ? "" : fmt::format(" [lhead=cluster_{}]", child);
-      text += fmt::format("  n{} -> n{}{}\n", n, graph.members(child).at(0), end);
+      text += fmt::format("  n{} -> n{}{}\n", n, graph.members(child).front(), end);
     }
   }
   return text + "}\n";

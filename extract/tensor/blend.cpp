@@ -57,12 +57,11 @@ ir::Choice blend(const ir::Alternatives& alternatives, ir::Choice best,
   for (const Difference& difference : differences) {
     ir::Choice trial = best;
     for (const ir::Value c : difference.classes) trial[c] = kNone;
-    Selection selection(trial.size(), kNone);
     for (ir::Value c = 0; c < trial.size(); ++c) {
       if (trial[c] == kNone) trial[c] = (*difference.source)[c];
-      if (trial[c] != kNone) selection[c] = plain.members(c).front() + trial[c];
     }
-    if (needed_classes(plain, selection) && is_better(trial)) best = std::move(trial);
+    const bool is_valid = needed_classes(plain, as_selection(plain, trial)).has_value();
+    if (is_valid && is_better(trial)) best = std::move(trial);
   }
   return best;
 }

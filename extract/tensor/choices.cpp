@@ -1,11 +1,12 @@
 #include "extract/tensor/choices.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "extract/greedy.h"
 #include "extract/tensor/prices.h"
 #include "ir/ops/ops.h"
-#include "support/error.h"
 
 namespace isoform::extract {
 namespace {
@@ -129,7 +130,7 @@ PricedGraph with_twins(const Alternatives& alternatives, Prices& prices) {
   return priced;
 }
 
-ir::Choice positions(const Graph& plain, const Selection& selection) {
+ir::Choice as_choice(const Graph& plain, const Selection& selection) {
   ir::Choice choice = trimmed(plain, selection);
   for (ClassId c = 0; c < choice.size(); ++c) {
     if (choice[c] != kNone) choice[c] -= plain.members(c).front();
@@ -139,10 +140,8 @@ ir::Choice positions(const Graph& plain, const Selection& selection) {
 
 /// Merging twins can close a cycle.
 ir::Choice without_cycles(const Graph& plain, ir::Choice choice) {
-  for (ClassId c = 0; c < choice.size(); ++c) {
-    if (choice[c] != kNone) choice[c] += plain.members(c).front();
-  }
-  return positions(plain, needed_classes(plain, choice) ? choice : repaired(plain, choice));
+  const Selection wanted = as_selection(plain, std::move(choice));
+  return as_choice(plain, needed_classes(plain, wanted) ? wanted : repaired(plain, wanted));
 }
 
 std::string label(const Node& node) {
@@ -187,13 +186,20 @@ Graph unpriced(const Alternatives& alternatives) {
   return graph;
 }
 
+Selection as_selection(const Graph& plain, ir::Choice choice) {
+  for (ClassId c = 0; c < choice.size(); ++c) {
+    if (choice[c] != kNone) choice[c] += plain.members(c).front();
+  }
+  return choice;
+}
+
 ir::Choice input_choice(const Alternatives& alternatives) {
   return without_cycles(unpriced(alternatives), ir::Choice(alternatives.classes.size(), 0));
 }
 
 ir::Choice random_choice(const Alternatives& alternatives, uint64_t seed) {
   const Graph plain = unpriced(alternatives);
-  return positions(plain, random_selection(plain, seed));
+  return as_choice(plain, random_selection(plain, seed));
 }
 
 NamedGraph describe(const Alternatives& alternatives, const Pricing& pricing) {

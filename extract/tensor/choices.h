@@ -16,6 +16,9 @@ std::vector<ir::Choice> promising_choices(const ir::Alternatives& alternatives,
 /// Without costs. Node k of a class is the graph's k-th member of it.
 Graph unpriced(const ir::Alternatives& alternatives);
 
+/// A choice as a selection of the graph that unpriced() made.
+Selection as_selection(const Graph& plain, ir::Choice choice);
+
 /// The input, with its equal values shared.
 ir::Choice input_choice(const ir::Alternatives& alternatives);
 

@@ -1,7 +1,6 @@
 #include "extract/tensor/prices.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/builder.h"
 #include "support/hash.h"
@@ -45,6 +44,7 @@ bool has_plain_layout(const Node& dot) {
 double printed_ops(const Node& node) {
   if (node.is(ir::kPack) || node.is(ir::kUnpack)) return 3;
   if (node.is(ir::kReindex)) return 6;
+  // A dot and a transpose, and a little more so that those two, spelled out, win the tie.
   return node.is(ir::kDot) && !has_plain_layout(node) ? 2.01 : 1;
 }
 
@@ -186,8 +186,9 @@ double Prices::addressing(const Node& node) const {
 
 double Prices::planned(const Node& node) {
   uint64_t key = hash_mix(std::hash<std::string_view>()(node.op->name), node.attrs.hash());
-  for (const ir::Value c : node.operands)
+  for (const ir::Value c : node.operands) {
     key = hash_mix(hash_mix(key, type(c).hash()), is_weight(c));
+  }
   const auto [known, is_new] = planned_.try_emplace(key);
   if (!is_new) return known->second;
 
