@@ -8,6 +8,7 @@
 
 #include "support/error.h"
 #include "support/file.h"
+#include "support/text.h"
 
 namespace isoform::formats {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
+/// After the magic come two bytes of version, and then the length of the header.
+constexpr size_t kNpyLengthOffset = kNpyMagic.size() + 2;
 constexpr size_t kNpyAlignment = 64;
 /// In the order of ElementType.
 constexpr std::string_view kDtypeCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
@@ -77,8 +80,9 @@ class NpyHeaderParser {
   }
 
   std::string_view quoted() {
-    const char quote = accept("'") ? '\'' : (require(accept("\"")), '"');
-    const size_t end = rest_.find(quote);
+    const bool is_single = accept("'");
+    require(is_single || accept("\""));
+    const size_t end = rest_.find(is_single ? '\'' : '"');
     require(end != std::string_view::npos);
     const std::string_view text = rest_.substr(0, end);
     rest_.remove_prefix(end + 1);
@@ -101,8 +105,8 @@ class NpyHeaderParser {
   std::string_view rest_;
 };
 
-ir::Tensor from_column_major(const ir::Type& type, const char* data) {
-  ir::Tensor tensor(type);
+void copy_column_major(const char* data, ir::Tensor& tensor) {
+  const ir::Type& type = tensor.type();
   const int width = ir::byte_size(type.element);
   const ir::Ints strides = ir::strides(type.shape);
   ir::Ints index(type.rank());
@@ -116,48 +120,54 @@ ir::Tensor from_column_major(const ir::Type& type, const char* data) {
       index[axis] = 0;
     }
   }
-  return tensor;
 }
 
-ir::Tensor decode_npy(std::string bytes) {
+/// Takes the magic, the version and the header off the front of `bytes`.
+NpyHeader take_npy_header(std::string_view& bytes) {
   if (bytes.starts_with("PK")) fail("this is an npz archive, where one npy array is expected");
-  if (!bytes.starts_with(kNpyMagic) || bytes.size() < 12) fail("not an npy file");
-  const int version = bytes[kNpyMagic.size()];
+  if (!bytes.starts_with(kNpyMagic)) fail("not an npy file");
+  const auto take = [&](size_t count) {
+    if (count > bytes.size()) fail("the file ends within the npy header");
+    const std::string_view front = bytes.substr(0, count);
+    bytes.remove_prefix(count);
+    return front;
+  };
+  const auto version = static_cast<uint8_t>(take(kNpyLengthOffset)[kNpyMagic.size()]);
   if (version < 1 || version > 3) fail("npy version {} is not supported", version);
-  const size_t length_width = version == 1 ? 2 : 4;
+  const std::string_view length_bytes = take(version == 1 ? sizeof(uint16_t) : sizeof(uint32_t));
   uint32_t length = 0;
-  std::memcpy(&length, &bytes[kNpyMagic.size() + 2], length_width);
-  const size_t header_start = kNpyMagic.size() + 2 + length_width;
-  const size_t data_start = header_start + length;
-  if (data_start > bytes.size()) fail("the file ends within the npy header");
+  std::memcpy(&length, length_bytes.data(), length_bytes.size());
+  return NpyHeaderParser(take(length)).parse();
+}
 
-  const auto [type, big_endian, fortran_order] =
-      NpyHeaderParser(std::string_view(bytes).substr(header_start, length)).parse();
+ir::Tensor decode_npy(std::string_view bytes) {
+  const auto [type, big_endian, fortran_order] = take_npy_header(bytes);
   ir::check_limits(type);
-  if (bytes.size() - data_start < type.bytes()) {
-    fail("{} takes {} bytes, but the file holds {}", type.str(), type.bytes(),
-         bytes.size() - data_start);
+  if (bytes.size() < type.bytes()) {
+    fail("{} takes {} bytes, but the file holds {}", type.str(), type.bytes(), bytes.size());
   }
-  const auto owner = std::make_shared<std::string>(std::move(bytes));
-  const std::span data(owner->data() + data_start, type.bytes());
-  const int width = ir::byte_size(type.element);
+  ir::Tensor tensor(type);  // A copy, because kernels want aligned arguments.
+  const std::span data(tensor.data(), type.bytes());
+  if (fortran_order) {
+    copy_column_major(bytes.data(), tensor);
+  } else {
+    std::ranges::copy(std::as_bytes(std::span(bytes)).first(data.size()), data.begin());
+  }
   if (big_endian) {
+    const int width = ir::byte_size(type.element);
     for (auto at = data.begin(); at != data.end(); at += width) std::reverse(at, at + width);
   }
   if (type.element == ElementType::I1) {
-    for (char& byte : data) byte = byte != 0;
+    for (std::byte& byte : data) byte = std::byte{byte != std::byte{0}};
   }
-  if (fortran_order) return from_column_major(type, data.data());
-  ir::Tensor tensor(type);  // Kernels want aligned arguments, which a string does not promise.
-  std::ranges::copy(std::as_bytes(data), tensor.data());
   return tensor;
 }
 
 }  // namespace
 
-ir::Tensor parse_npy(std::string bytes, const std::string& name) {
+ir::Tensor parse_npy(std::string_view bytes, const std::string& name) {
   try {
-    return decode_npy(std::move(bytes));
+    return decode_npy(bytes);
   } catch (const Error& error) {
     fail("cannot read '{}': {}", name, error.what());
   }
@@ -165,14 +175,12 @@ ir::Tensor parse_npy(std::string bytes, const std::string& name) {
 
 std::string print_npy(const ir::Tensor& tensor) {
   const ir::Type& type = tensor.type();
-  std::string shape;
-  for (const int64_t size : type.shape)
-    shape += fmt::format("{}{}", shape.empty() ? "" : ", ", size);
+  const std::string shape = joined(type.shape, ", ", [](int64_t n) { return std::to_string(n); });
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
                   ir::byte_size(type.element) == 1 ? '|' : '<',
                   kDtypeCodes[static_cast<int>(type.element)], shape, type.rank() == 1 ? "," : "");
-  const size_t unpadded = kNpyMagic.size() + 4 + header.size() + 1;
+  const size_t unpadded = kNpyLengthOffset + sizeof(uint16_t) + header.size() + 1;
   header.append(-unpadded % kNpyAlignment, ' ').push_back('\n');
 
   std::string bytes(kNpyMagic);

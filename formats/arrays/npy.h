@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/tensor.h"
@@ -15,7 +16,7 @@ struct zip;
 namespace isoform::formats {
 
 /// Takes either byte order and either axis order. `name` is for messages.
-ir::Tensor parse_npy(std::string bytes, const std::string& name);
+ir::Tensor parse_npy(std::string_view bytes, const std::string& name);
 std::string print_npy(const ir::Tensor& tensor);
 
 ir::Tensor read_npy(const std::filesystem::path& path);
@@ -26,15 +27,13 @@ class NpzReader {
  public:
   explicit NpzReader(const std::filesystem::path& path);
 
-  /// In the archive's order, without ".npy".
-  const std::vector<std::string>& names() const { return names_; }
   bool contains(const std::string& name) const;
   ir::Tensor read(const std::string& name) const;
 
  private:
   std::string path_;
   std::shared_ptr<zip> archive_;
-  std::vector<std::string> names_;
+  std::vector<std::string> names_;  ///< In the archive's order, without ".npy".
 };
 
 struct NamedTensor {

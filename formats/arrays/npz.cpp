@@ -10,8 +10,8 @@ namespace isoform::formats {
 namespace {
 
 constexpr std::string_view kMemberSuffix = ".npy";
-/// 2 January 1980: a fixed date that the zip format can hold in every time zone.
-constexpr time_t kMemberTime = 315'619'200;
+/// 1 January 1980, the first date of the zip format. A time_t would depend on the time zone.
+constexpr uint16_t kMemberDate = 1 << 5 | 1;
 
 std::string describe_zip_error(int code) {
   zip_error_t error;
@@ -49,7 +49,7 @@ std::string print_npz(std::span<const NamedTensor> arrays) {
       fail("cannot add '{}' to the npz archive: {}", name, zip_strerror(archive.get()));
     }
     require(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
-            zip_file_set_mtime(archive.get(), index, kMemberTime, 0) == 0);
+            zip_file_set_dostime(archive.get(), index, 0, kMemberDate, 0) == 0);
   }
   require(zip_close(archive.get()) == 0);
   std::ignore = archive.release();
@@ -67,6 +67,8 @@ std::string print_npz(std::span<const NamedTensor> arrays) {
 NpzReader::NpzReader(const std::filesystem::path& path) : path_(path.string()) {
   int code = 0;
   zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code);
+  if (code == ZIP_ER_NOZIP)
+    fail("cannot read '{}': it is not an npz archive, or is truncated", path_);
   if (!archive) fail("cannot read '{}': {}", path_, describe_zip_error(code));
   archive_.reset(archive, zip_discard);
   for (zip_int64_t k = 0; k < zip_get_num_entries(archive, 0); ++k) {
@@ -95,7 +97,7 @@ ir::Tensor NpzReader::read(const std::string& name) const {
     if (count < 0) fail("cannot read '{}': {}", shown, zip_file_strerror(member.get()));
     bytes.append(block, count);
   }
-  return parse_npy(std::move(bytes), shown);
+  return parse_npy(bytes, shown);
 }
 
 void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {

@@ -60,6 +60,7 @@ def test_each_npy_version_is_read_and_the_first_is_written(cli, tmp_path, versio
     [
         (lambda data: data[:-1], "takes 192 bytes, but the file holds 191"),
         (lambda data: data[:40], "ends within the npy header"),
+        (lambda data: data[:9], "ends within the npy header"),
         (lambda data: data.replace(b"<i8", b"<c8"), "dtype '<c8' is not supported"),
         (lambda data: data.replace(b"(2, 3", b"(2, x"), "header is malformed"),
         (lambda data: b"1, 2, 3\n4, 5, 6\n", "not an npy file"),
@@ -70,3 +71,20 @@ def test_a_bad_npy_is_refused_with_its_cause(cli, tmp_path, damage, message):
     np.save(path, CUBE)
     path.write_bytes(damage(path.read_bytes()))
     assert message in cli("run", identity_program(tmp_path, [CUBE]), path, status=1).stderr
+
+
+def test_a_truncated_npz_is_refused_with_its_cause(cli, tmp_path):
+    path = tmp_path / "in.npz"
+    np.savez(path, x0=CUBE)
+    path.write_bytes(path.read_bytes()[:200])
+    assert "is truncated" in cli("run", identity_program(tmp_path, [CUBE]), path, status=1).stderr
+
+
+def test_an_npz_has_the_same_bytes_in_every_time_zone(cli, tmp_path, monkeypatch):
+    program, archives = identity_program(tmp_path, [CUBE]), set()
+    np.save(tmp_path / "in.npy", CUBE)
+    for zone in ("WEST+11", "EAST-12"):
+        monkeypatch.setenv("TZ", zone)
+        cli("run", program, tmp_path / "in.npy", "-o", tmp_path / "out.npz")
+        archives.add((tmp_path / "out.npz").read_bytes())
+    assert len(archives) == 1
