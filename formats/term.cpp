@@ -141,6 +141,9 @@ Term Term::pad(int64_t axis, int64_t low, int64_t high, Term fill) const {
 }
 
 Term Term::gather(Term indices, int64_t axis) const {
+  if (size(axis) == 0 && indices.count() == 0) {  // The op wants an element to clamp to.
+    return reshape(ir::join(ir::join(sizes(0, axis), indices.shape()), sizes(axis + 1, rank())));
+  }
   return sibling(builder_->gather(value_, indices.value(), axis));
 }
 

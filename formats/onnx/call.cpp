@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::formats::onnx {
 
@@ -32,6 +33,14 @@ Terms Call::inputs() const {
   return terms;
 }
 
+void Call::check_same_element_type() const {
+  for (const std::optional<Term>& term : given) {
+    if (term && term->element() != input(0).element()) {
+      fail("{} and {} have different element types", input(0).type().str(), term->type().str());
+    }
+  }
+}
+
 ir::Tensor Call::constant(size_t k) const {
   check_table_size(input(k).count());
   if (auto value = builder.evaluate(input(k).value())) return *value;
@@ -56,7 +65,7 @@ std::vector<double> Call::constant_reals(size_t k) const {
 
 std::optional<Ints> Call::list(std::string_view name, size_t k) const {
   if (has_input(k)) return constant(k).to_ints();
-  if (has(name)) return attribute(name).integers;
+  if (has(name)) return integers(name, {});
   return std::nullopt;
 }
 
@@ -65,10 +74,13 @@ Ints Call::required_list(std::string_view name, size_t k) const {
   fail("'{}' is missing", name);
 }
 
+void Call::require(std::string_view name) const {
+  if (!has(name)) fail("attribute '{}' is missing", name);
+}
+
 const NodeAttribute& Call::attribute(std::string_view name) const {
-  const auto found = node.attributes.find(name);
-  if (found == node.attributes.end()) fail("attribute '{}' is missing", name);
-  return found->second;
+  require(name);
+  return node.attributes.find(name)->second;
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {
@@ -92,17 +104,27 @@ Ints Call::integers(std::string_view name, Ints fallback) const {
   return given.integers.empty() ? fallback : given.integers;
 }
 
+std::vector<double> Call::reals(std::string_view name) const {
+  if (!has(name)) return {};
+  const NodeAttribute& given = attribute(name);
+  if (!given.integers.empty() || !given.texts.empty())
+    fail("attribute '{}' must hold floats", name);
+  return given.reals;
+}
+
+std::vector<std::string> Call::texts(std::string_view name) const {
+  return has(name) ? attribute(name).texts : std::vector<std::string>();
+}
+
 std::string_view Call::choice(std::string_view name,
                               std::initializer_list<std::string_view> options) const {
   if (!has(name)) return *options.begin();
-  const std::vector<std::string>& texts = attribute(name).texts;
-  if (texts.size() != 1) fail("attribute '{}' must be a string", name);
-  if (texts[0].empty()) return *options.begin();
-  if (const auto* found = std::ranges::find(options, texts[0]); found != options.end())
-    return *found;
-  std::string known;
-  for (const std::string_view option : options) (known += known.empty() ? "" : ", ") += option;
-  fail("{} '{}' is not one of {}", name, texts[0], known);
+  const std::vector<std::string> given = texts(name);
+  if (given.size() != 1) fail("attribute '{}' must be a string", name);
+  if (given[0].empty()) return *options.begin();
+  const auto* found = std::ranges::find(options, given[0]);
+  if (found == options.end()) fail("{} '{}' is not one of {}", name, given[0], joined(options));
+  return *found;
 }
 
 }  // namespace isoform::formats::onnx

@@ -21,10 +21,11 @@ void check_table_size(int64_t entries);
 struct Call {
   ir::Builder& builder;
   const GraphNode& node;
-  int64_t opset;
   std::vector<std::optional<Term>> given;
   /// Imports a graph that may use the values in scope, and returns its outputs.
   std::function<Terms(const Graph&)> import_graph;
+
+  int64_t opset() const { return node.opset; }
 
   bool has_input(size_t k) const { return k < given.size() && given[k]; }
   Term input(size_t k) const;
@@ -32,6 +33,8 @@ struct Call {
   Term input(size_t k, int rank) const;
   /// At least one.
   Terms inputs() const;
+  /// Refuses inputs of mixed types, where a translation that widens them would not notice.
+  void check_same_element_type() const;
   bool wants_output(size_t k) const { return k < node.outputs.size() && !node.outputs[k].empty(); }
 
   /// The value of an input that must be known at compile time.
@@ -44,11 +47,15 @@ struct Call {
   Ints required_list(std::string_view name, size_t k) const;
 
   bool has(std::string_view name) const { return node.attributes.contains(name); }
+  void require(std::string_view name) const;
   const NodeAttribute& attribute(std::string_view name) const;
   int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt) const;
   bool flag(std::string_view name, bool fallback = false) const { return integer(name, fallback); }
   double real(std::string_view name, float fallback) const;
   Ints integers(std::string_view name, Ints fallback) const;
+  /// Empty if the attribute is omitted.
+  std::vector<double> reals(std::string_view name) const;
+  std::vector<std::string> texts(std::string_view name) const;
   /// A string attribute's value, which must be one of `options`. The first is the default.
   std::string_view choice(std::string_view name,
                           std::initializer_list<std::string_view> options) const;
@@ -71,18 +78,16 @@ struct OpTranslation {
 using OpTable = std::vector<OpTranslation>;
 
 // One for each file in ops/.
+OpTable activation_ops();
+OpTable attention_ops();
+OpTable branch_ops();
 OpTable contraction_ops();
 OpTable elementwise_ops();
 OpTable indexing_ops();
+OpTable recurrent_ops();
 OpTable reduction_ops();
 OpTable resampling_ops();
-OpTable control_ops();
 OpTable shape_ops();
 OpTable window_ops();
-
-/// An activation function by its op's name, as recurrent layers also give it. It takes from the
-/// front of `alphas` and `betas` what it needs, and its op's defaults once they run out.
-std::function<Term(Term)> activation(std::string_view name, std::vector<double>& alphas,
-                                     std::vector<double>& betas);
 
 }  // namespace isoform::formats::onnx

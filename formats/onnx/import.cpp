@@ -24,12 +24,6 @@ void for_each_node(const Graph& graph, const std::function<void(const GraphNode&
   }
 }
 
-/// Exporters may leave nodes unnamed, but never their outputs.
-std::string place_of(const GraphNode& node) {
-  if (!node.name.empty() || node.outputs.empty()) return node.name;
-  return *std::ranges::max_element(node.outputs, {}, [](auto& name) { return !name.empty(); });
-}
-
 /// An Error that already names its node.
 struct NodeError : Error {
   using Error::Error;
@@ -37,7 +31,7 @@ struct NodeError : Error {
 
 class Importer {
  public:
-  Importer(ir::Builder& builder, int64_t opset) : builder_(builder), opset_(opset) {}
+  explicit Importer(ir::Builder& builder) : builder_(builder) {}
 
   Terms import_graph(const Graph& graph, const std::map<std::string, Term>& inputs = {}) {
     Scope& scope = scopes_.emplace_back();
@@ -50,7 +44,7 @@ class Importer {
         throw;
       } catch (const Error& error) {
         throw NodeError(
-            fmt::format("node '{}' ({}): {}", place_of(node), node.op_type, error.what()));
+            fmt::format("node '{}' ({}): {}", node.place(), node.op_type, error.what()));
       }
     }
     Terms outputs;
@@ -76,15 +70,14 @@ class Importer {
   }
 
   void import_node(const GraphNode& node) {
-    builder_.set_location(std::make_shared<Location>(Location{place_of(node)}));
-    Call call{builder_, node, opset_};
+    builder_.set_location(std::make_shared<Location>(Location{node.place()}));
+    Call call{builder_, node};
     call.import_graph = [this](const Graph& graph) { return import_graph(graph); };
     for (const std::string& name : node.inputs) {
       call.given.push_back(name.empty() ? std::nullopt : std::optional(look_up(name)));
     }
     const Terms results = std::visit([&](auto translate) { return Terms{translate(call)}; },
                                      op_translations().at(node.op_type).translate);
-    if (builder_.size() > ir::kMaxOps) fail("the program has more than {} ops", ir::kMaxOps);
     for (size_t k = 0; k < node.outputs.size(); ++k) {
       if (!call.wants_output(k)) continue;
       if (k >= results.size()) fail("output {} ('{}') is not supported", k, node.outputs[k]);
@@ -106,18 +99,47 @@ class Importer {
   }
 
   ir::Builder& builder_;
-  int64_t opset_;
   std::vector<Scope> scopes_;
   std::vector<bool> foldable_;
 };
+
+void check_ops(const Graph& graph) {
+  std::map<std::string, std::vector<const GraphNode*>> missing;
+  for_each_node(graph, [&](const GraphNode& node) {
+    if (!is_default_domain(node.domain)) {
+      missing[node.domain + "." + node.op_type].push_back(&node);
+    } else if (!op_translations().contains(node.op_type)) {
+      missing[node.op_type].push_back(&node);
+    }
+  });
+  if (missing.empty()) return;
+  std::string list;
+  for (const auto& [op, nodes] : missing) {
+    list += fmt::format("\n  {} (node '{}'{})", op, nodes[0]->place(),
+                        nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
+  }
+  fail("the model uses {} not supported:{}", missing.size() > 1 ? "ops that are" : "an op that is",
+       list);
+}
+
+void check_opset(const GraphNode& node) {
+  // A function of one tensor alone meant the same in the earliest opsets.
+  const bool is_timeless = node.inputs.size() == 1 && node.attributes.empty();
+  if (node.opset > kLastOpset || (node.opset < kFirstOpset && !is_timeless)) {
+    if (node.opset == 0) fail("the model imports no opset of the default domain");
+    fail("opset {} is not supported; use onnx.version_converter to get one from {} to {}",
+         node.opset, kFirstOpset, kLastOpset);
+  }
+}
 
 }  // namespace
 
 const std::map<std::string_view, OpTranslation>& op_translations() {
   static const auto translations = [] {
     std::map<std::string_view, OpTranslation> by_name;
-    for (const auto table : {contraction_ops, control_ops, elementwise_ops, indexing_ops,
-                             reduction_ops, resampling_ops, shape_ops, window_ops}) {
+    for (const auto table :
+         {activation_ops, attention_ops, branch_ops, contraction_ops, elementwise_ops, indexing_ops,
+          recurrent_ops, reduction_ops, resampling_ops, shape_ops, window_ops}) {
       for (const OpTranslation& op : table()) by_name.emplace(op.name, op);
     }
     return by_name;
@@ -125,31 +147,9 @@ const std::map<std::string_view, OpTranslation>& op_translations() {
   return translations;
 }
 
-void check_support(const Model& model) {
-  std::map<std::string, std::vector<const GraphNode*>> missing;
-  bool depends_on_opset = false;
-  for_each_node(model.graph, [&](const GraphNode& node) {
-    if (!is_default_domain(node.domain)) {
-      missing[node.domain + "." + node.op_type].push_back(&node);
-    } else if (!op_translations().contains(node.op_type)) {
-      missing[node.op_type].push_back(&node);
-    }
-    // A function of one tensor alone meant the same in the earliest opsets.
-    depends_on_opset |= node.inputs.size() != 1 || !node.attributes.empty();
-  });
-  if (!missing.empty()) {
-    std::string list;
-    for (const auto& [op, nodes] : missing) {
-      list += fmt::format("\n  {} (node '{}'{})", op, place_of(*nodes[0]),
-                          nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
-    }
-    fail("the model uses {} not supported:{}",
-         missing.size() > 1 ? "ops that are" : "an op that is", list);
-  }
-  if (model.opset > kLastOpset || (model.opset < kFirstOpset && depends_on_opset)) {
-    fail("opset {} is not supported; use onnx.version_converter to get one from {} to {}",
-         model.opset, kFirstOpset, kLastOpset);
-  }
+void check_support(const Graph& graph) {
+  check_ops(graph);
+  for_each_node(graph, check_opset);
 }
 
 std::set<std::string> compile_time_values(const Graph& graph) {
@@ -175,9 +175,9 @@ std::set<std::string> compile_time_values(const Graph& graph) {
   return needed;
 }
 
-Terms import_model(const Model& model, const std::map<std::string, Term>& inputs,
+Terms import_graph(const Graph& graph, const std::map<std::string, Term>& inputs,
                    ir::Builder& builder) {
-  return Importer(builder, model.opset).import_graph(model.graph, inputs);
+  return Importer(builder).import_graph(graph, inputs);
 }
 
 }  // namespace isoform::formats::onnx

@@ -12,13 +12,13 @@ namespace isoform::formats::onnx {
 const std::map<std::string_view, OpTranslation>& op_translations();
 
 /// Refuses an opset that is not supported, and a model with ops that are not, listing them all.
-void check_support(const Model& model);
+void check_support(const Graph& graph);
 
 /// The names of the values whose elements decide a shape or an axis.
 std::set<std::string> compile_time_values(const Graph& graph);
 
 /// The graph's outputs, given a value for each input. An input hides an initializer of its name.
-Terms import_model(const Model& model, const std::map<std::string, Term>& inputs,
+Terms import_graph(const Graph& graph, const std::map<std::string, Term>& inputs,
                    ir::Builder& builder);
 
 }  // namespace isoform::formats::onnx

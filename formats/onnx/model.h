@@ -24,7 +24,7 @@ struct StoredTensor {
   ir::Tensor data;
 
   const ir::Tensor& value() const {
-    element_type(data_type);
+    element_type(data_type);  // For its refusal.
     return data;
   }
 };
@@ -38,12 +38,19 @@ struct NodeAttribute {
   std::vector<std::string> texts;
   std::optional<StoredTensor> tensor;
   std::shared_ptr<const Graph> graph;
+  std::string reference;  ///< In a function: the attribute of the call that gives the value.
 };
 
+using NodeAttributes = std::map<std::string, NodeAttribute, std::less<>>;
+
 struct GraphNode {
-  std::string name, op_type, domain;
+  std::string name, op_type, domain, overload;
+  int64_t opset = 0;  ///< Of the default domain. inline_functions() fills it in.
   std::vector<std::string> inputs, outputs;  ///< An empty name is an omitted optional one.
-  std::map<std::string, NodeAttribute, std::less<>> attributes;
+  NodeAttributes attributes;
+
+  /// Its name, or else that of its first output: exporters may leave nodes unnamed.
+  std::string place() const;
 };
 
 struct ValueInfo {
@@ -58,9 +65,24 @@ struct Graph {
   std::vector<ValueInfo> inputs, outputs;
 };
 
+struct FunctionId {
+  std::string domain, name, overload;
+
+  friend auto operator<=>(const FunctionId&, const FunctionId&) = default;
+};
+
+/// An op that the model defines for itself.
+struct Function {
+  std::optional<int64_t> opset;
+  std::vector<std::string> inputs, outputs;
+  NodeAttributes defaults;
+  std::vector<GraphNode> nodes;
+};
+
 struct Model {
   int64_t opset = 0;
   Graph graph;
+  std::map<FunctionId, Function> functions;
 };
 
 inline bool is_default_domain(std::string_view domain) {

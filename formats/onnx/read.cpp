@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "formats/onnx/import.h"
+#include "formats/onnx/inline.h"
 #include "support/error.h"
-#include "support/file.h"
+#include "support/source.h"
+#include "support/text.h"
 
 namespace isoform::formats {
 namespace {
@@ -28,6 +30,19 @@ OnnxInput describe_input(const onnx::ValueInfo& info) {
   }
 }
 
+std::vector<OnnxInput> describe_inputs(const onnx::Graph& graph) {
+  const std::set<std::string> needed = onnx::compile_time_values(graph);
+  std::set<std::string> defined;
+  for (const onnx::StoredTensor& weight : graph.initializers) defined.insert(weight.name);
+  std::vector<OnnxInput> inputs;
+  for (const onnx::ValueInfo& info : graph.inputs) {
+    if (!defined.insert(info.name).second) continue;
+    inputs.push_back(describe_input(info));
+    inputs.back().decides_shape = needed.contains(info.name);
+  }
+  return inputs;
+}
+
 /// Works out each input's shape from those that the caller gave, which may share its symbols.
 class ShapeSolver {
  public:
@@ -38,12 +53,10 @@ class ShapeSolver {
         bind(*input, shape);
       } else if (std::ranges::any_of(inputs, [&](auto& in) { return has_symbol(in, name); })) {
         if (shape.size() != 1) fail("dimension '{}' takes one size, not {}", name, ir::str(shape));
-        symbols_[name] = {shape[0]};
+        given_symbols_[name] = shape[0];
       } else {
-        std::string known;
-        for (const OnnxInput& in : inputs)
-          known += fmt::format("\n  {}: {}", in.name, in.type_str());
-        fail("'{}' is neither an input nor a dimension. The inputs are:{}", name, known);
+        fail("'{}' is neither an input nor a dimension. The inputs are:\n  {}", name,
+             joined(inputs, "\n  ", [](auto& in) { return in.name + ": " + in.type_str(); }));
       }
     }
     for (const OnnxInput& input : inputs) {
@@ -56,10 +69,10 @@ class ShapeSolver {
     if (const auto given = shapes_.find(input.name); given != shapes_.end()) return given->second;
     if (!input.dimensions) return std::nullopt;
     ir::Ints shape;
-    for (const auto& [size, symbol] : *input.dimensions) {
-      const auto bound = symbols_.find(symbol);
-      if (!size && (bound == symbols_.end() || bound->second.size() != 1)) return std::nullopt;
-      shape.push_back(size ? *size : *bound->second.begin());
+    for (const OnnxDimension& dimension : *input.dimensions) {
+      const std::optional<int64_t> size = size_of(dimension);
+      if (!size) return std::nullopt;
+      shape.push_back(*size);
     }
     return shape;
   }
@@ -70,6 +83,16 @@ class ShapeSolver {
            std::ranges::count(*input.dimensions, symbol, &OnnxDimension::symbol) > 0;
   }
 
+  std::optional<int64_t> size_of(const OnnxDimension& dimension) const {
+    if (dimension.size) return dimension.size;
+    if (const auto given = given_symbols_.find(dimension.symbol); given != given_symbols_.end()) {
+      return given->second;
+    }
+    const auto seen = seen_symbols_.find(dimension.symbol);
+    if (seen == seen_symbols_.end() || seen->second.size() != 1) return std::nullopt;
+    return *seen->second.begin();
+  }
+
   void bind(const OnnxInput& input, const ir::Ints& shape) {
     shapes_[input.name] = shape;
     if (!input.dimensions) return;
@@ -77,7 +100,7 @@ class ShapeSolver {
     for (size_t k = 0; fits && k < shape.size(); ++k) {
       const auto& [size, symbol] = (*input.dimensions)[k];
       fits = !size || *size == shape[k];
-      if (!symbol.empty()) symbols_[symbol].insert(shape[k]);
+      if (!symbol.empty()) seen_symbols_[symbol].insert(shape[k]);
     }
     if (!fits) {
       fail("input '{}' is {}, which shape {} does not fit", input.name, input.type_str(),
@@ -86,50 +109,61 @@ class ShapeSolver {
   }
 
   std::map<std::string, ir::Ints> shapes_;
+  std::map<std::string, int64_t> given_symbols_;
   /// Exporters reuse one name for sizes that may differ, as ONNX Runtime lets them. A symbol with
   /// several sizes is no error, but settles nothing.
-  std::map<std::string, std::set<int64_t>> symbols_;
+  std::map<std::string, std::set<int64_t>> seen_symbols_;
 };
+
+ir::Type argument_type(const OnnxInput& input, const ShapeSolver& solver) {
+  if (input.decides_shape) {
+    fail(
+        "input '{0}' decides a shape or an axis, so it must be known at compile time; "
+        "give it with --constant {0}=FILE.npy",
+        input.name);
+  }
+  const std::optional<ir::Ints> shape = solver.shape(input);
+  if (!shape) {
+    fail("input '{0}' is {1}; give its sizes with --shape {0}=AxBx...", input.name,
+         input.type_str());
+  }
+  const ir::Type type{input.element, *shape};
+  ir::check_limits(type);
+  return type;
+}
+
+void check_constant(const onnx::Graph& graph, const std::string& name, const ir::Type& type) {
+  const auto info = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
+  if (info == graph.inputs.end()) fail("the model has no input named '{}'", name);
+  if (const OnnxInput input = describe_input(*info); input.element != type.element) {
+    fail("input '{}' is {}, not {}", name, input.type_str(), type.str());
+  }
+}
 
 }  // namespace
 
-std::optional<ir::Ints> OnnxInput::fixed_shape() const { return ShapeSolver({}, {}).shape(*this); }
-
 std::string OnnxInput::type_str() const {
   if (!dimensions) return fmt::format("{}[...]", ir::name(element));
-  std::string sizes;
-  for (const auto& [size, symbol] : *dimensions) {
-    sizes += sizes.empty() ? "" : ", ";
-    sizes += size ? std::to_string(*size) : symbol.empty() ? "?" : symbol;
-  }
+  const std::string sizes = joined(*dimensions, ", ", [](const OnnxDimension& dimension) {
+    if (dimension.size) return std::to_string(*dimension.size);
+    return dimension.symbol.empty() ? "?" : dimension.symbol;
+  });
   return fmt::format("{}[{}]", ir::name(element), sizes);
 }
 
 struct OnnxModel::State {
   std::string name;
-  onnx::Model model;
+  onnx::Graph graph;
   std::vector<OnnxInput> inputs;
 };
-
-OnnxModel OnnxModel::load(const std::filesystem::path& path) {
-  return parse(read_file(path), path.string(), path.has_parent_path() ? path.parent_path() : ".");
-}
 
 OnnxModel OnnxModel::parse(std::string bytes, std::string name,
                            const std::optional<std::filesystem::path>& folder) {
   const auto state = std::make_shared<State>(State{std::move(name)});
   naming_model(state->name, [&] {
-    state->model = onnx::decode_model(std::move(bytes), folder);
-    onnx::check_support(state->model);
-    const onnx::Graph& graph = state->model.graph;
-    const std::set<std::string> needed = onnx::compile_time_values(graph);
-    std::set<std::string> defined;
-    for (const onnx::StoredTensor& weight : graph.initializers) defined.insert(weight.name);
-    for (const onnx::ValueInfo& info : graph.inputs) {
-      if (!defined.insert(info.name).second) continue;
-      state->inputs.push_back(describe_input(info));
-      state->inputs.back().decides_shape = needed.contains(info.name);
-    }
+    state->graph = onnx::inline_functions(onnx::decode_model(std::move(bytes), folder));
+    onnx::check_support(state->graph);
+    state->inputs = describe_inputs(state->graph);
   });
   OnnxModel model;
   model.state_ = state;
@@ -147,36 +181,20 @@ bool OnnxModel::is_settled_by(const OnnxBindings& bindings) const {
 
 ir::Program OnnxModel::build(const OnnxBindings& bindings) const {
   return naming_model(state_->name, [&] {
-    const onnx::Graph& graph = state_->model.graph;
+    const onnx::Graph& graph = state_->graph;
     const ShapeSolver solver(inputs(), bindings);
     ir::Builder builder;
     std::map<std::string, Term> values;
     for (const OnnxInput& input : inputs()) {
       if (bindings.constants.contains(input.name)) continue;
-      if (input.decides_shape) {
-        fail(
-            "input '{0}' decides a shape or an axis, so it must be known at compile time; "
-            "give it with --constant {0}=FILE.npy",
-            input.name);
-      }
-      const std::optional<ir::Ints> shape = solver.shape(input);
-      if (!shape) {
-        fail("input '{0}' is {1}; give its sizes with --shape {0}=AxBx...", input.name,
-             input.type_str());
-      }
-      const ir::Type type{input.element, *shape};
-      ir::check_limits(type);
+      const ir::Type type = argument_type(input, solver);
       values.emplace(input.name, Term(builder, builder.argument(type, input.name)));
     }
     for (const auto& [name, tensor] : bindings.constants) {
-      const auto info = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
-      if (info == graph.inputs.end()) fail("the model has no input named '{}'", name);
-      if (const OnnxInput input = describe_input(*info); input.element != tensor.type().element) {
-        fail("input '{}' is {}, not {}", name, input.type_str(), tensor.type().str());
-      }
+      check_constant(graph, name, tensor.type());
       values.emplace(name, Term(builder, builder.constant(tensor)));
     }
-    const Terms results = onnx::import_model(state_->model, values, builder);
+    const Terms results = onnx::import_graph(graph, values, builder);
     std::vector<std::string> names;
     for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);
     return builder.finish(values_of(results), names);

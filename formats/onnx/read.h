@@ -25,8 +25,6 @@ struct OnnxInput {
   /// Its values decide a shape or an axis, so build() needs it among the constants.
   bool decides_shape = false;
 
-  /// The shape, if the model fixes all of it.
-  std::optional<ir::Ints> fixed_shape() const;
   /// "f32[batch, 3, ?]".
   std::string type_str() const;
 };
@@ -42,9 +40,8 @@ struct OnnxBindings {
 /// keep them alive. Cheap to copy, and safe to use from several threads.
 class OnnxModel {
  public:
-  /// Reads external data too. Refuses a malformed model, and one with ops that isoform lacks.
-  static OnnxModel load(const std::filesystem::path& path);
-  /// `name` is for messages. External data is refused unless there is a `folder` to find it in.
+  /// Refuses a malformed model, and one with ops that isoform lacks. `name` is for messages.
+  /// External data is read now, and is refused unless there is a `folder` to find it in.
   static OnnxModel parse(std::string bytes, std::string name,
                          const std::optional<std::filesystem::path>& folder = std::nullopt);
 

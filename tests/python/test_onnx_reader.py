@@ -67,6 +67,13 @@ def test_shapes_that_do_not_settle_the_model_are_explained(shapes, message):
         isoform.optimize(product_model(["batch", 6]), shapes=shapes)
 
 
+@pytest.mark.parametrize("symbol", ["a_size", "z_size"])
+def test_a_size_given_for_a_dimension_outranks_one_seen_in_another_input(symbol):
+    inputs = [declare(name, X, [symbol, 6]) for name in "xy"]
+    proto = model([make_node("Concat", ["x", "y"], ["z"], axis=0)], inputs, ["z"])
+    assert "5x6" in isoform.optimize(proto, shapes={"x": (2, 6), symbol: (3,)}).text
+
+
 def test_an_input_that_decides_a_shape_is_fixed_by_a_constant_or_by_each_call():
     proto = Op("Reshape", X, np.array([3, 4])).model
     kernel = isoform.compile(proto)
@@ -181,6 +188,10 @@ def test_all_missing_ops_are_listed_at_once():
         (Op("Pad", X, fixed([0, 0, 0, 0]), mode="mirror"), "'mirror' is not one of constant"),
         (Op("Dropout", X, fixed(0.5, np.float32), fixed(True, bool)), "training"),
         (Op("Einsum", X, equation="ij->k"), "no input has"),
+        (Op("Split", X, outputs=2, num_outputs=3), "num_outputs is 3, but the node has 2"),
+        (Op("Squeeze", X[:1], axes=[0.0], opset=11), "'axes' must hold integers"),
+        (Op("Sum", X, np.float16(X)), "different element types"),
+        (Op("DepthToSpace", normal(1, 5, 1, 1), blocksize=2), "do not form blocks of 2 by 2"),
     ],
     ids=str,
 )

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from onnx_models import Op, fixed, normal
 
-F32 = np.float32
+F16, F32 = np.float16, np.float32
 INT_MAX, INT_MIN = 2**63 - 1, -(2**63)
 ROW = F32([[[1, 5, 2, 4, 3]]])
 
@@ -55,11 +55,42 @@ def run(case):
         (nearest(4, 0.6, "half_pixel", "floor"), [0, 2]),
         (nearest(3, 1.3, "asymmetric", "floor"), [0, 0, 1]),
         (Op("Pow", F32([2]), fixed([], F32)), []),
+        (Op("Gemm", F16([[256, 256]]), F16([[256], [256]]), alpha=0.125), [2**14]),
+        (Op("Gemm", F16([[128]]), F16([[128]]), alpha=2.0**-27), [2**-13]),
+        (Op("Gemm", F16([[256]]), F16([[256]]), F16([-(2**15)])), [2**15]),
+        (Op("Conv", F16([[[256]]]), F16([[[256]]]), F16([-(2**15)])), [2**15]),
+        (Op("Einsum", F16([256]), F16([256]), F16([2**-8]), equation="i,i,i->i"), [256]),
+        (Op("Mean", F16([60000]), F16([60000])), [60000]),
+        (Op("Sum", F16([60000]), F16([60000]), F16([-60000])), [60000]),
+        (Op("Gemm", np.int64([[3]]), np.int64([[3]]), np.int64([1]), alpha=0.5, beta=0.5), [5]),
+        (Op("Gemm", np.uint32([[3]]), np.uint32([[3]]), np.uint32([1]), beta=-1.0), [8]),
+        (Op("Gemm", np.int64([[2**60 + 1]]), np.int64([[1]]), alpha=-2.0), [-(2**61) - 2]),
+        (Op("ReduceMean", np.uint32([4e9, 4e9])), [4e9]),
+        (Op("ReduceMean", np.int32([])), [0]),
+        (Op("Clip", F32([5, -5]), min=0.0, max=1.0), [1, 0]),
+        (Op("Upsample", F32([1, 2]), fixed([2], F32), opset=11), [1, 1, 2, 2]),
     ],
     ids=str,
 )
 def test_op_gives_what_the_standard_says(case, want):
     assert run(case).ravel().tolist() == want
+
+
+@pytest.mark.parametrize(
+    ("case", "shape"),
+    [
+        (Op("Reshape", normal(0, 3, 4), fixed([0, -1])), (0, 12)),
+        (Op("Reshape", normal(2, 0, 4), fixed([-1, 0, 2])), (4, 0, 2)),
+        (Op("Reshape", normal(0, 3, 4), fixed([-1, 6])), (0, 6)),
+        (Op("Gather", normal(2, 0, 4), np.int64([[]]), axis=1), (2, 1, 0, 4)),
+        (Op("GatherElements", normal(0, 4), np.zeros((0, 2), int), axis=1), (0, 2)),
+        (Op("GatherND", normal(0, 4), np.zeros((0, 1), int)), (0, 4)),
+        (Op("GridSample", normal(0, 2, 3, 3), normal(0, 4, 5, 2)), (0, 2, 4, 5)),
+    ],
+    ids=str,
+)
+def test_an_empty_batch_leaves_the_other_sizes_alone(case, shape):
+    assert run(case).shape == shape
 
 
 def test_nearest_resize_to_given_sizes_is_exact_on_a_long_axis():

@@ -1,8 +1,6 @@
-// Arithmetic, comparisons, conversions and activation functions.
+// Arithmetic, comparisons and conversions.
 
 #include <cfloat>
-#include <cmath>
-#include <numbers>
 
 #include "formats/onnx/call.h"
 #include "support/error.h"
@@ -28,43 +26,20 @@ Term variadic(const Call& call) {
   return result;
 }
 
-/// A function of several steps, which 16-bit floats go through in f32.
-template <Term (*function)(const Call&, Term)>
-Term formula(const Call& call) {
-  return function(call, call.input(0).widened()).to(call.input(0).element());
+/// Of all the inputs. 16-bit floats are added in f32, where a partial sum does not overflow.
+Term wide_total(const Call& call) {
+  call.check_same_element_type();
+  const Terms inputs = call.inputs();
+  Term total = inputs[0].widened();
+  for (size_t k = 1; k < inputs.size(); ++k) total = total + inputs[k].widened();
+  return total;
 }
 
-Term softplus(Term x) { return maximum(x, 0) + log1p(exp(-abs(x))); }
-Term hard_sigmoid(Term x, double alpha, double beta) { return clamp(0, x * alpha + beta, 1); }
-Term elu(Term x, double alpha) { return select(x < 0, expm1(x) * alpha, x); }
+Term sum_of_inputs(const Call& call) { return wide_total(call).to(call.input(0).element()); }
 
-Term named_activation(const Call& call, Term x) {
-  std::vector<double> alphas, betas;
-  if (call.has("alpha")) alphas = {call.real("alpha", 0)};
-  if (call.has("beta")) betas = {call.real("beta", 0)};
-  return activation(call.node.op_type, alphas, betas)(x);
+Term mean_of_inputs(const Call& call) {
+  return (wide_total(call) / call.given.size()).to(call.input(0).element());
 }
-
-Term celu(const Call& call, Term x) {
-  const double alpha = call.real("alpha", 1);
-  return maximum(x, 0) + minimum(expm1(x / alpha) * alpha, 0);
-}
-
-Term selu(const Call& call, Term x) {
-  return elu(x, call.real("alpha", 1.67326319f)) * call.real("gamma", 1.05070102f);
-}
-
-Term gelu(const Call& call, Term x) {
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  const Term s = call.choice("approximate", {"none", "tanh"}) == "none"
-                     ? (x * (1 / sqrt2)).apply(ScalarOp::Erf)
-                     : tanh((x + square(x) * x * 0.044715) * (sqrt2 * inv_sqrtpi));
-  return x * 0.5 * (s + 1);
-}
-
-Term hard_swish(const Call&, Term x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
-Term mish(const Call&, Term x) { return x * tanh(softplus(x)); }
-Term swish(const Call& call, Term x) { return x * logistic(x * call.real("alpha", 1)); }
 
 Term error_function(const Call& call) {
   const Term x = call.input(0);
@@ -115,14 +90,16 @@ Term modulo(const Call& call) {
 }
 
 Term bit_shift(const Call& call) {
-  call.attribute("direction");
+  call.require("direction");
   const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
   return left ? binary<ScalarOp::ShiftLeft>(call) : binary<ScalarOp::ShiftRightLogical>(call);
 }
 
 Term clip(const Call& call) {
   Term x = call.input(0);
-  if (call.opset < 11) return clamp(call.real("min", -FLT_MAX), x, call.real("max", FLT_MAX));
+  if (call.opset() < 11 || call.has("min") || call.has("max")) {
+    x = clamp(call.real("min", -FLT_MAX), x, call.real("max", FLT_MAX));
+  }
   if (call.has_input(1)) x = maximum(x, call.input(1).reshape({}));
   if (call.has_input(2)) x = minimum(x, call.input(2).reshape({}));
   return x;
@@ -134,7 +111,7 @@ Term is_infinite(const Call& call) {
   const bool positive = call.flag("detect_positive", true);
   if (negative && positive) return abs(x) == kInfinity;
   if (negative || positive) return x == (positive ? kInfinity : -kInfinity);
-  return x.sibling(call.builder.splat({ElementType::I1, 0}, x.shape()));
+  return x.like(ir::Scalar::of_int(ElementType::I1, 0));
 }
 
 Terms dropout(const Call& call) {
@@ -143,44 +120,11 @@ Terms dropout(const Call& call) {
       (!call.has_input(1) || call.constant_scalar(1).to_float() != 0)) {
     fail("training mode is not supported");
   }
-  const ElementType mask = call.opset < 10 ? x.element() : ElementType::I1;
-  return {x, x.sibling(call.builder.splat(ir::Scalar::of_int(mask, 1), x.shape()))};
+  const ElementType mask = call.opset() < 10 ? x.element() : ElementType::I1;
+  return {x, x.like(ir::Scalar::of_int(mask, 1))};
 }
 
 }  // namespace
-
-std::function<Term(Term)> activation(std::string_view name, std::vector<double>& alphas,
-                                     std::vector<double>& betas) {
-  const auto next = [](std::vector<double>& values, float fallback) -> double {
-    if (values.empty()) return fallback;
-    const double value = values.front();
-    values.erase(values.begin());
-    return value;
-  };
-  if (name == "Sigmoid") return [](Term x) { return logistic(x); };
-  if (name == "Tanh") return [](Term x) { return tanh(x); };
-  if (name == "Relu") return [](Term x) { return maximum(x, 0); };
-  if (name == "Softplus") return softplus;
-  if (name == "Softsign") return [](Term x) { return x / (abs(x) + 1); };
-  if (name == "Elu") return [a = next(alphas, 1)](Term x) { return elu(x, a); };
-  if (name == "LeakyRelu") {
-    return [a = next(alphas, 0.01f)](Term x) { return select(x < 0, x * a, x); };
-  }
-  if (name == "ThresholdedRelu") {
-    return [a = next(alphas, 1)](Term x) { return select(x > a, x, 0); };
-  }
-  if (name == "HardSigmoid") {
-    return
-        [a = next(alphas, 0.2f), b = next(betas, 0.5f)](Term x) { return hard_sigmoid(x, a, b); };
-  }
-  if (name == "Affine") {
-    return [a = next(alphas, 1), b = next(betas, 0)](Term x) { return x * a + b; };
-  }
-  if (name == "ScaledTanh") {
-    return [a = next(alphas, 1), b = next(betas, 1)](Term x) { return tanh(x * b) * a; };
-  }
-  fail("activation '{}' is not supported", name);
-}
 
 OpTable elementwise_ops() {
   using enum ScalarOp;
@@ -199,55 +143,39 @@ OpTable elementwise_ops() {
       {"Cast", [](const Call& c) { return c.input(0).to(element_type(c.integer("to"))); }},
       {"CastLike", [](const Call& c) { return c.input(0).to(c.input(1).element()); }, {}, 1},
       {"Ceil", unary<Ceil>},
-      {"Celu", formula<celu>},
       {"Clip", clip},
       {"Cos", unary<Cosine>},
       {"Div", binary<Divide>},
       {"Dropout", dropout, {{2, "training_mode"}}},
-      {"Elu", formula<named_activation>},
       {"Equal", binary<Eq>},
       {"Erf", error_function},
       {"Exp", unary<Exponential>},
       {"Floor", unary<Floor>},
-      {"Gelu", formula<gelu>},
       {"Greater", binary<Gt>},
       {"GreaterOrEqual", binary<Ge>},
-      {"HardSigmoid", formula<named_activation>},
-      {"HardSwish", formula<hard_swish>},
       {"Identity", [](const Call& c) { return c.input(0); }},
       {"IsInf", is_infinite},
       {"IsNaN", [](const Call& c) { return is_nan(c.input(0)); }},
-      {"LeakyRelu", formula<named_activation>},
       {"Less", binary<Lt>},
       {"LessOrEqual", binary<Le>},
       {"Log", unary<Log>},
       {"Max", variadic<Maximum>},
-      {"Mean", [](const Call& c) { return variadic<Add>(c) / c.given.size(); }},
+      {"Mean", mean_of_inputs},
       {"Min", variadic<Minimum>},
-      {"Mish", formula<mish>},
       {"Mod", modulo},
       {"Mul", binary<Multiply>},
       {"Neg", unary<Negate>},
       {"Not", unary<Not>},
       {"Or", binary<Or>},
-      {"PRelu",
-       [](const Call& c) { return select(c.input(0) < 0, binary<Multiply>(c), c.input(0)); }},
       {"Pow", power},
       {"Reciprocal", [](const Call& c) { return 1 / c.input(0); }},
-      {"Relu", [](const Call& c) { return maximum(c.input(0), 0); }},
       {"Round", unary<RoundNearestEven>},
-      {"Selu", formula<selu>},
-      {"Sigmoid", unary<Logistic>},
       {"Sign", sign},
       {"Sin", unary<Sine>},
-      {"Softplus", formula<named_activation>},
-      {"Softsign", formula<named_activation>},
       {"Sqrt", unary<Sqrt>},
       {"Sub", binary<Subtract>},
-      {"Sum", variadic<Add>},
-      {"Swish", formula<swish>},
+      {"Sum", sum_of_inputs},
       {"Tan", unary<Tan>},
-      {"Tanh", unary<Tanh>},
       {"Where", [](const Call& c) { return select(c.input(0), c.input(1), c.input(2)); }},
       {"Xor", binary<Xor>},
   };

@@ -146,7 +146,7 @@ Term one_hot(const Call& call) {
 Terms top_k(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.integer("axis", -1));
-  const int64_t k = call.opset < 10 ? call.integer("k") : call.constant_scalar(1).to_int();
+  const int64_t k = call.opset() < 10 ? call.integer("k") : call.constant_scalar(1).to_int();
   if (k < 0 || k > x.size(axis)) fail("k is {}, but the axis has size {}", k, x.size(axis));
 
   ir::Builder body;

@@ -1,5 +1,7 @@
 // Reductions, and the softmaxes and normalizations that are made of them.
 
+#include <algorithm>
+
 #include "formats/onnx/call.h"
 #include "support/error.h"
 
@@ -24,8 +26,10 @@ Term combine(Term x, const Ints& axes) {
 
 Term sum(Term x, const Ints& axes) { return x.reduce(axes, ScalarOp::Add); }
 Term mean(Term x, const Ints& axes) {
-  const Term wide = ir::is_signed(x.element()) ? x.to(ElementType::I64) : x.widened();
-  return sum(wide, axes) / ir::product(ir::pick(x.shape(), axes));
+  const int64_t count = ir::product(ir::pick(x.shape(), axes));
+  if (ir::is_float(x.element())) return sum(x.widened(), axes) / count;
+  const Term wide = x.to(ir::integer_type(64, ir::is_signed(x.element())));
+  return sum(wide, axes) / std::max<int64_t>(count, 1);
 }
 Term product(Term x, const Ints& axes) { return x.widened().reduce(axes, ScalarOp::Multiply); }
 Term sum_of_squares(Term x, const Ints& axes) { return sum(square(x.widened()), axes); }
@@ -111,8 +115,8 @@ template <Term (*function)(Term, const Ints&)>
 Term along_classes(const Call& call) {
   const Term x = call.input(0);
   // Before opset 13 the input counts as a matrix, whose rows start at the axis.
-  const Ints axes = call.opset < 13 ? ir::range(x.axis(call.integer("axis", 1)), x.rank())
-                                    : Ints{x.axis(call.integer("axis", -1))};
+  const Ints axes = call.opset() < 13 ? ir::range(x.axis(call.integer("axis", 1)), x.rank())
+                                      : Ints{x.axis(call.integer("axis", -1))};
   return function(x.widened(), axes).to(x.element());
 }
 
@@ -182,7 +186,7 @@ Term group_normalization(const Call& call) {
       x.reshape(ir::join({x.size(0), groups, channels / groups}, x.sizes(2, x.rank())));
   const Term y = standardize(call, grouped, ir::range(2, grouped.rank())).values;
   // Before opset 21 the scale and bias have an entry for each group.
-  const bool by_group = call.opset < 21 && call.input(1).count() == groups;
+  const bool by_group = call.opset() < 21 && call.input(1).count() == groups;
   return scale_and_shift_channels(call, by_group ? y : y.reshape(x.shape()))
       .reshape(x.shape())
       .to(call.input(0).element());

@@ -30,6 +30,9 @@ Term as_samples(Term x) {
   return x.to(ir::byte_size(x.element()) <= 2 ? ElementType::F32 : ElementType::F64);
 }
 
+/// Until opset 11, Resize was Upsample under a new name: it had scales and a mode, and no more.
+bool is_upsample(const Call& call) { return call.opset() < 11 || call.node.op_type == "Upsample"; }
+
 struct ResizedAxis {
   int64_t axis, from, to;
   /// The scale is length / from. With `scales`, the length is not rounded down as `to` is.
@@ -40,9 +43,8 @@ struct ResizedAxis {
 std::vector<ResizedAxis> resized_axes(const Call& call) {
   const Term x = call.input(0);
   const Ints axes = x.axes(call.integers("axes", ir::range(0, x.rank())));
-  const std::vector<double> scales = call.has("scales")
-                                         ? call.attribute("scales").reals
-                                         : call.constant_reals(call.opset < 11 ? 1 : 2);
+  const std::vector<double> scales =
+      call.has("scales") ? call.reals("scales") : call.constant_reals(is_upsample(call) ? 1 : 2);
   const std::vector<double> sizes = call.constant_reals(3);
   if ((sizes.empty() ? scales : sizes).size() != axes.size() ||
       (!sizes.empty() && !scales.empty())) {
@@ -75,6 +77,15 @@ std::vector<ResizedAxis> resized_axes(const Call& call) {
   return resized;
 }
 
+void read_crops(const Call& call, std::vector<ResizedAxis>& axes) {
+  const std::vector<double> roi = call.constant_reals(1);
+  if (roi.size() != 2 * axes.size()) fail("roi must have {} entries", 2 * axes.size());
+  for (size_t k = 0; k < axes.size(); ++k) {
+    axes[k].crop_start = roi[k];
+    axes[k].crop_end = roi[axes.size() + k];
+  }
+}
+
 /// For each position of a resized axis, where it lies on the input's axis.
 std::vector<double> source_coordinates(const ResizedAxis& r, std::string_view transformation) {
   check_table_size(r.to);
@@ -96,7 +107,7 @@ std::vector<double> source_coordinates(const ResizedAxis& r, std::string_view tr
       c = static_cast<double>(i) * r.from / r.length;
     } else if (transformation == "align_corners") {
       c = r.to > 1 ? i * last / (r.length - 1) : 0;
-    } else if (r.to > 1) {
+    } else if (r.to > 1) {  // tf_crop_and_resize
       c = r.crop_start * last + i * (r.crop_end - r.crop_start) * last / (r.length - 1);
     } else {
       c = (r.crop_start + r.crop_end) / 2 * last;
@@ -114,7 +125,7 @@ Term resize_nearest(const Call& call, Term x, const ResizedAxis& r, std::string_
                     const std::vector<double>& coordinates) {
   std::string_view rounding =
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  if (call.opset < 11) rounding = r.length < r.from ? "ceil" : "floor";
+  if (is_upsample(call)) rounding = r.length < r.from ? "ceil" : "floor";
   // A scale is an f32, so the quotient by it is rounded to one too: 1.5 / 0.6f is 2.5.
   const bool is_exact = r.length == r.to && transformation != "tf_crop_and_resize";
   const double shift = transformation.ends_with("half_pixel") ? 0.5 : 0;
@@ -179,21 +190,14 @@ Term resize_filtered(const Call& call, Term x, const ResizedAxis& r,
 Term resize(const Call& call) {
   const std::string_view mode = call.choice("mode", {"nearest", "linear", "cubic", "bilinear"});
   const std::string_view transformation =
-      call.opset < 11 ? "asymmetric"
-                      : call.choice("coordinate_transformation_mode",
-                                    {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                     "align_corners", "asymmetric", "tf_half_pixel_for_nn",
-                                     "tf_crop_and_resize"});
+      is_upsample(call) ? "asymmetric"
+                        : call.choice("coordinate_transformation_mode",
+                                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                                       "align_corners", "asymmetric", "tf_half_pixel_for_nn",
+                                       "tf_crop_and_resize"});
   const bool crops = transformation == "tf_crop_and_resize";
   std::vector<ResizedAxis> axes = resized_axes(call);
-  if (crops) {
-    const std::vector<double> roi = call.constant_reals(1);
-    if (roi.size() != 2 * axes.size()) fail("roi must have {} entries", 2 * axes.size());
-    for (size_t k = 0; k < axes.size(); ++k) {
-      axes[k].crop_start = roi[k];
-      axes[k].crop_end = roi[axes.size() + k];
-    }
-  }
+  if (crops) read_crops(call, axes);
 
   const ElementType element = call.input(0).element();
   Term x = mode == "nearest" ? call.input(0) : as_samples(call.input(0));

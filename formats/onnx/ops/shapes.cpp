@@ -10,6 +10,9 @@
 namespace isoform::formats::onnx {
 namespace {
 
+/// Small enough that its square times a size does not overflow.
+constexpr int64_t kMaxBlockSize = 1 << 12;
+
 void check_amounts(const Ints& amounts, std::string_view what, int64_t lowest) {
   if (std::ranges::any_of(amounts, [&](int64_t n) { return n < lowest || n > ir::kMaxElements; })) {
     fail("{} {} is out of range", what, ir::str(amounts));
@@ -46,17 +49,22 @@ Term constant_of_shape(const Call& call) {
   return Term(call.builder, call.builder.scalar(fill)).broadcast_to(call.required_list("shape", 0));
 }
 
-Term range(const Call& call) {
-  const ir::Scalar start = call.constant_scalar(0), limit = call.constant_scalar(1),
-                   delta = call.constant_scalar(2);
-  if (delta.to_float() == 0) fail("delta is zero");
-  double count = std::ceil((limit.to_float() - start.to_float()) / delta.to_float());
-  if (!ir::is_float(start.type)) {  // A double cannot tell large integers apart.
-    const __int128_t span = __int128_t{limit.to_int()} - start.to_int(), step = delta.to_int();
-    if (step == 0) fail("delta is zero");
-    const __int128_t steps = (span + step - (step > 0 ? 1 : -1)) / step;
-    count = static_cast<double>(steps);
+/// The number of steps of `delta` from `start` that stay short of `limit`. It may be negative.
+double range_length(ir::Scalar start, ir::Scalar limit, ir::Scalar delta) {
+  if (ir::is_float(start.type)) {
+    return std::ceil((limit.to_float() - start.to_float()) / delta.to_float());
   }
+  // A double cannot tell large integers apart.
+  const __int128_t span = __int128_t{limit.to_int()} - start.to_int(), step = delta.to_int();
+  const __int128_t steps = (span + step - (step > 0 ? 1 : -1)) / step;
+  return static_cast<double>(steps);
+}
+
+Term range(const Call& call) {
+  call.check_same_element_type();
+  const ir::Scalar start = call.constant_scalar(0), delta = call.constant_scalar(2);
+  if (delta.to_float() == 0) fail("delta is zero");
+  const double count = range_length(start, call.constant_scalar(1), delta);
   if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
   const Term first = call.input(0).reshape({}).widened();
   Term steps = first.sibling(
@@ -74,6 +82,11 @@ Term shape_of(const Call& call) {
   return x.indices(x.sizes(start, std::max(start, position(call.integer("end", x.rank())))));
 }
 
+int64_t product_without_zeros(Ints sizes) {
+  std::erase(sizes, 0);
+  return ir::product(sizes);
+}
+
 Term reshape(const Call& call) {
   const Term x = call.input(0);
   const Ints wanted = call.required_list("shape", 1);
@@ -84,8 +97,12 @@ Term reshape(const Call& call) {
   const auto open = std::ranges::find(shape, -1);
   if (open != shape.end()) *open = 1;
   ir::check_limits({x.element(), shape});
-  const int64_t known = ir::product(shape);
-  if (open != shape.end() && known > 0) *open = x.count() / known;
+  if (open != shape.end()) {
+    // An empty batch leaves the other sizes as they would be with any batch.
+    const bool is_empty = ir::product(shape) == 0;
+    *open =
+        (is_empty ? product_without_zeros(x.shape()) : x.count()) / product_without_zeros(shape);
+  }
   if (ir::product(shape) != x.count()) {
     fail("cannot reshape {} to {}", x.type().str(), ir::str(wanted));
   }
@@ -182,6 +199,9 @@ Terms split(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.integer("axis", 0)), total = x.size(axis);
   const int64_t count = std::ssize(call.node.outputs);
+  if (call.integer("num_outputs", count) != count) {
+    fail("num_outputs is {}, but the node has {}", call.integer("num_outputs"), count);
+  }
   Ints sizes = call.list("split", 1).value_or(Ints{});
   if (sizes.empty() && count > 0) {
     const int64_t each = (total + count - 1) / count;
@@ -245,13 +265,16 @@ Term pad(const Call& call) {
 
 int64_t block_size(const Call& call) {
   const int64_t block = call.integer("blocksize");
-  if (block < 1 || block > 1 << 12) fail("blocksize {} is out of range", block);
+  if (block < 1 || block > kMaxBlockSize) fail("blocksize {} is out of range", block);
   return block;
 }
 
 Term depth_to_space(const Call& call) {
   const Term x = call.input(0, 4);
   const int64_t block = block_size(call), depth = x.size(1) / (block * block);
+  if (depth * block * block != x.size(1)) {
+    fail("the channels of {} do not form blocks of {} by {}", x.type().str(), block, block);
+  }
   const int64_t n = x.size(0), height = x.size(2), width = x.size(3);
   const Term spread =
       call.choice("mode", {"DCR", "CRD"}) == "DCR"
@@ -263,6 +286,9 @@ Term depth_to_space(const Call& call) {
 Term space_to_depth(const Call& call) {
   const Term x = call.input(0, 4);
   const int64_t block = block_size(call), height = x.size(2) / block, width = x.size(3) / block;
+  if (height * block != x.size(2) || width * block != x.size(3)) {
+    fail("the pixels of {} do not form blocks of {} by {}", x.type().str(), block, block);
+  }
   return x.reshape({x.size(0), x.size(1), height, block, width, block})
       .transpose({0, 3, 5, 1, 2, 4})
       .reshape({x.size(0), x.size(1) * block * block, height, width});

@@ -60,14 +60,12 @@ struct Sliding {
 /// Convolves channels-last, with `w` as [space..., in / groups, out]. Rules cancel the transposes
 /// between one layer and the next.
 Term convolve(const Call& call, Term w, const ir::Window& window) {
+  call.check_same_element_type();
   const Term x = call.input(0).move_axis(1, -1);
-  if (w.element() != x.element()) {
-    fail("{} and {} have different element types", x.type().str(), w.type().str());
-  }
-  Term y = x.sibling(call.builder.convolution(x.value(), w.value(), window,
-                                              call.integer("group", 1), x.element()));
-  if (call.has_input(2)) y = y + call.input(2, 1).broadcast_to(y.shape());
-  return y.move_axis(-1, 1);
+  Term y = x.sibling(call.builder.convolution(
+      x.value(), w.value(), window, call.integer("group", 1), ir::accumulator_type(x.element())));
+  if (call.has_input(2)) y = y + call.input(2, 1).widened().broadcast_to(y.shape());
+  return y.to(x.element()).move_axis(-1, 1);
 }
 
 Sliding sliding_of_weights(const Call& call) {
@@ -127,7 +125,7 @@ Term transposed_convolution(const Call& call) {
 /// A pool's window over all the axes of its input.
 struct Pool {
   explicit Pool(const Call& call) {
-    call.attribute("kernel_shape");
+    call.require("kernel_shape");
     Sliding s(call, Ints(call.input(0).sizes(2, call.input(0).rank()).size()));
     s.pad_automatically();
     sizes = ir::join({1, 1}, s.kernel);
@@ -204,7 +202,7 @@ Terms max_pool(const Call& call) {
 
 Term local_response_normalization(const Call& call) {
   const Term x = call.input(0).widened();
-  call.attribute("size");
+  call.require("size");
   const int64_t size = window_amounts(call, "size", {1}, 1)[0], channels = x.axis(1);
   Ints sizes(x.rank(), 1), low(x.rank()), high(x.rank());
   sizes[channels] = size;

@@ -1,9 +1,8 @@
-// Branches, and the recurrent layers, which are loops.
-
-#include <algorithm>
+// LSTM and GRU, as loops over time.
 
 #include "formats/onnx/call.h"
 #include "formats/onnx/closed_body.h"
+#include "formats/onnx/ops/activations.h"
 #include "support/error.h"
 
 namespace isoform::formats::onnx {
@@ -12,35 +11,16 @@ namespace {
 /// Up to this many time steps are written out, where the optimizer sees across them.
 constexpr int64_t kMaxUnrolledSteps = 2;
 
-Terms branch(const Call& call) {
-  const auto import = [&](std::string_view name) {
-    const auto& graph = call.attribute(name).graph;
-    if (!graph) fail("attribute '{}' must be a graph", name);
-    return call.import_graph(*graph);
-  };
-  const Term condition = call.input(0).reshape({}).to(ElementType::I1);
-  if (const auto known = call.builder.evaluate(condition.value())) {
-    return import(known->at(0).bits ? "then_branch" : "else_branch");
-  }
-
-  // Both branches are imported in place, where they see the enclosing scopes, and then moved out.
-  const ir::Value first_inside = call.builder.size();
-  Terms sides[] = {import("else_branch"), import("then_branch")};
-  if (!std::ranges::equal(sides[0], sides[1], {}, &Term::type, &Term::type)) {
-    fail("its branches give different shapes or types, so '{}' must be known at compile time",
-         call.node.inputs[0]);
-  }
-  ClosedBody body(call.builder, first_inside);
-  for (Terms& side : sides) {
-    for (Term& result : side) result = body.bring(result);
-  }
-  ir::Bodies branches;
-  for (const Terms& side : sides) {
-    branches.push_back(ir::make_body(body.builder().finish(values_of(side))));
-  }
-  const ir::Values operands = ir::join({condition.to(ElementType::I32).value()}, body.captured());
-  return terms_of(call.builder, call.builder.add_opaque(ir::kCase, operands, {branches}));
-}
+/// The positions of the inputs. Only an LSTM has a second state, and peepholes.
+enum RecurrentInput {
+  kSequence,
+  kWeights,
+  kRecurrence,
+  kBiases,
+  kLengths,
+  kStates,
+  kPeepholes = 7
+};
 
 /// Gives a step's own form of a value from outside the loop.
 using Bring = std::function<Term(Term)>;
@@ -74,7 +54,7 @@ Terms repeat(int64_t count, Terms state, const LoopStep& step) {
 struct Cell {
   const Call& call;
   int64_t direction, hidden;
-  std::vector<std::function<Term(Term)>> activations;
+  std::vector<Activation> activations;
   Term recurrence;  ///< [gates * hidden, hidden]
   Term bias;        ///< That of the recurrence.
 
@@ -106,8 +86,8 @@ Terms lstm_step(const Cell& cell, Term from_input, const Terms& states, const Br
   const Term gates = from_input + cell.recur(states[0], kInput, kCandidate, bring);
   const auto open = [&](Gate gate, Term memory) {
     const Term x = cell.gate(gates, gate);
-    if (!cell.call.has_input(7)) return cell.activate(0, x);
-    const Term peepholes = bring(cell.call.input(7, 2)).widened().at(0, cell.direction);
+    if (!cell.call.has_input(kPeepholes)) return cell.activate(0, x);
+    const Term peepholes = bring(cell.call.input(kPeepholes, 2)).widened().at(0, cell.direction);
     return cell.activate(0, x + cell.gate(peepholes, gate) * memory);
   };
   const Term input = open(kInput, states[1]);
@@ -141,9 +121,10 @@ Terms run_direction(const RecurrentLayer& layer, const Cell& cell, Term projecte
     const Term time = backward ? (length - 1) - counter : counter;
     Terms after = layer.step(cell, bring(projected).gather(time, 0), before, bring);
     Term output = after[0];
-    if (cell.call.has_input(4)) {  // Past its own length, a sequence keeps its state and gives 0.
+    if (cell.call.has_input(
+            kLengths)) {  // Past its own length, a sequence keeps its state and gives 0.
       const Term running =
-          (time < bring(cell.call.input(4, 1)).to(ElementType::I64)).spread(output, {1});
+          (time < bring(cell.call.input(kLengths, 1)).to(ElementType::I64)).spread(output, {1});
       output = select(running, output, 0);
       for (size_t k = 0; k < after.size(); ++k) after[k] = select(running, after[k], before[k]);
     }
@@ -154,44 +135,49 @@ Terms run_direction(const RecurrentLayer& layer, const Cell& cell, Term projecte
   });
 }
 
+std::vector<std::vector<Activation>> activations_by_direction(const Call& call,
+                                                              const RecurrentLayer& layer,
+                                                              int64_t directions) {
+  std::vector<std::string> names = call.texts("activations");
+  if (names.empty()) names = ir::join(layer.activations, layer.activations);
+  const size_t each = layer.activations.size();
+  if (names.size() < directions * each) fail("it needs {} activations", directions * each);
+  ActivationParameters parameters{call.reals("activation_alpha"), call.reals("activation_beta")};
+  std::vector<std::vector<Activation>> activations(directions);
+  for (size_t k = 0; k < directions * each; ++k) {
+    activations[k / each].push_back(activation(names[k], parameters));
+  }
+  return activations;
+}
+
 Terms recurrent(const Call& call, const RecurrentLayer& layer) {
   const bool batch_first = call.flag("layout");
   const auto time_major = [&](Term t) { return batch_first ? t.move_axis(0, 1) : t; };
   const std::string_view direction =
       call.choice("direction", {"forward", "reverse", "bidirectional"});
   const int64_t directions = direction == "bidirectional" ? 2 : 1;
-  const Term x = time_major(call.input(0, 3)).widened();
-  const Term w = call.input(1, 3).widened(), r = call.input(2, 3).widened();
+  const Term x = time_major(call.input(kSequence, 3)).widened();
+  const Term w = call.input(kWeights, 3).widened(), r = call.input(kRecurrence, 3).widened();
   const int64_t batch = x.size(1), hidden = r.size(2), width = layer.gates * hidden;
   if (r.shape() != Ints{directions, width, hidden} ||
       w.shape() != Ints{directions, width, x.size(2)}) {
     fail("weights {} and {} do not fit the input {}", w.type().str(), r.type().str(),
          x.type().str());
   }
-  const Term biases = (call.has_input(3) ? call.input(3, 2).widened() : x.scalar(0))
+  const Term biases = (call.has_input(kBiases) ? call.input(kBiases, 2).widened() : x.scalar(0))
                           .broadcast_to({directions, 2 * width});
 
-  const auto optional = [&](auto name) {
-    return call.has(name) ? call.attribute(name) : NodeAttribute{};
-  };
-  std::vector<std::string> names = optional("activations").texts;
-  std::vector<double> alphas = optional("activation_alpha").reals;
-  std::vector<double> betas = optional("activation_beta").reals;
-  const size_t each = layer.activations.size();
-  if (names.empty()) names = ir::join(layer.activations, layer.activations);
-  if (names.size() < directions * each) fail("it needs {} activations", directions * each);
+  const auto activations = activations_by_direction(call, layer, directions);
 
   std::vector<Terms> parts(1 + layer.states);  // For each output, that of each direction.
   for (int64_t d = 0; d < directions; ++d) {
     const Term bias = biases.at(0, d);
-    Cell cell{call, d, hidden, {}, r.at(0, d), bias.slice(0, width, 2 * width)};
-    for (size_t k = 0; k < each; ++k) {
-      cell.activations.push_back(activation(names[d * each + k], alphas, betas));
-    }
+    const Cell cell{call, d, hidden, activations[d], r.at(0, d), bias.slice(0, width, 2 * width)};
     Terms states;
     for (int64_t k = 0; k < layer.states; ++k) {
-      const Term initial =
-          call.has_input(5 + k) ? time_major(call.input(5 + k, 3)).widened().at(0, d) : x.scalar(0);
+      const Term initial = call.has_input(kStates + k)
+                               ? time_major(call.input(kStates + k, 3)).widened().at(0, d)
+                               : x.scalar(0);
       states.push_back(initial.broadcast_to({batch, hidden}));
     }
     // The input's share does not depend on the state, so one large product covers every step.
@@ -203,7 +189,7 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
       parts[1 + k].push_back(last[k].reshape({1, batch, hidden}));
   }
 
-  const ElementType element = call.input(0).element();
+  const ElementType element = call.input(kSequence).element();
   const Term y = concatenate(parts[0], 1).to(element);
   Terms outputs{batch_first ? y.move_axis(2, 0) : y};
   for (size_t k = 1; k < parts.size(); ++k) {
@@ -219,6 +205,6 @@ Terms lstm(const Call& call) {
 
 }  // namespace
 
-OpTable control_ops() { return {{"GRU", gru}, {"If", branch}, {"LSTM", lstm}}; }
+OpTable recurrent_ops() { return {{"GRU", gru}, {"LSTM", lstm}}; }
 
 }  // namespace isoform::formats::onnx

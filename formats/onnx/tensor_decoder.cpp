@@ -1,0 +1,250 @@
+#include "formats/onnx/tensor_decoder.h"
+
+#include <algorithm>
+#include <charconv>
+
+#include "support/error.h"
+#include "support/file.h"
+
+namespace isoform::formats::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct DataType {
+  std::string_view name;
+  std::optional<ElementType> element;
+};
+
+/// In the order of TensorProto.DataType.
+constexpr DataType kDataTypes[] = {
+    // clang-format off
+    {"undefined"}, {"float", ElementType::F32}, {"uint8", ElementType::U8},
+    {"int8", ElementType::I8}, {"uint16", ElementType::U16}, {"int16", ElementType::I16},
+    {"int32", ElementType::I32}, {"int64", ElementType::I64}, {"string"},
+    {"bool", ElementType::I1}, {"float16", ElementType::F16}, {"double", ElementType::F64},
+    {"uint32", ElementType::U32}, {"uint64", ElementType::U64}, {"complex64"}, {"complex128"},
+    {"bfloat16", ElementType::BF16}, {"float8e4m3fn"}, {"float8e4m3fnuz"}, {"float8e5m2"},
+    {"float8e5m2fnuz"}, {"uint4"}, {"int4"}, {"float4e2m1"}, {"float8e8m0"}, {"uint2"}, {"int2"},
+    // clang-format on
+};
+
+bool is_supported(int64_t data_type) {
+  return data_type >= 0 && data_type < std::ssize(kDataTypes) && kDataTypes[data_type].element;
+}
+
+template <class T>
+void append_bytes(T value, std::string& bytes) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+ir::Tensor borrow(const ir::Type& type, std::string_view data, SharedBytes owner) {
+  if (data.size() != type.bytes()) {
+    fail("{} takes {} bytes, but {} are stored", type.str(), type.bytes(), data.size());
+  }
+  if (type.element != ElementType::I1) return {type, data.data(), std::move(owner)};
+  ir::Tensor flags(type);
+  std::ranges::transform(data, flags.data(), [](char byte) { return std::byte{byte != 0}; });
+  return flags;
+}
+
+ir::Tensor densify(const ir::Tensor& values, const ir::Tensor& indices, const ir::Ints& shape) {
+  const ir::Type type{values.type().element, shape};
+  ir::check_limits(type);
+  // An index is either a position in the flattened tensor or a row of coordinates.
+  const ir::Ints sizes = indices.type().rank() == 1 ? ir::Ints{type.count()} : shape;
+  const ir::Ints coordinates = indices.to_ints();
+  if (coordinates.size() != values.type().count() * sizes.size()) {
+    fail("it does not have one index for each value");
+  }
+  ir::Tensor tensor(type);
+  auto next = coordinates.begin();
+  for (int64_t k = 0; k < values.type().count(); ++k) {
+    int64_t position = 0;
+    for (const int64_t size : sizes) {
+      if (*next < 0 || *next >= size) fail("index {} is out of range", *next);
+      position = position * size + *next++;
+    }
+    tensor.set(position, values.at(k));
+  }
+  return tensor;
+}
+
+}  // namespace
+
+ElementType element_type(int64_t data_type) {
+  if (is_supported(data_type)) return *kDataTypes[data_type].element;
+  if (data_type < 0 || data_type >= std::ssize(kDataTypes)) {
+    fail("element type number {} is not supported", data_type);
+  }
+  fail("element type {} is not supported", kDataTypes[data_type].name);
+}
+
+/// Where a tensor's bytes are, if they are in another file.
+struct ExternalPlace {
+  std::string location;
+  uint64_t offset = 0;
+  std::optional<uint64_t> length;
+
+  void read_entry(Message entry) {
+    std::string_view key, value;
+    while (entry.next()) {
+      switch (entry.tag_and_type()) {
+        case sized(1):  // key
+          key = view_of(entry);
+          break;
+        case sized(2):  // value
+          value = view_of(entry);
+          break;
+        default:
+          entry.skip();
+      }
+    }
+    if (key == "location") location = value;
+    if (key != "offset" && key != "length") return;
+    const auto [end, error] =
+        std::from_chars(value.begin(), value.end(), key == "offset" ? offset : length.emplace());
+    if (error != std::errc() || end != value.end()) {
+      fail("the {} of external data is '{:.40}', which is not a byte count", key, value);
+    }
+  }
+
+  std::string_view bytes_in(std::string_view file, const ir::Type& type) const {
+    const uint64_t count = length.value_or(type.bytes());
+    if (offset > file.size() || count > file.size() - offset) {
+      fail("'{}' has {} bytes, too few for {} at offset {}", location, file.size(), count, offset);
+    }
+    return file.substr(offset, count);
+  }
+};
+
+/// The four ways in which a TensorProto holds its elements.
+struct TensorDecoder::Storage {
+  std::string floats;  ///< The bytes of floats and doubles.
+  ir::Ints integers;   ///< Every other type keeps an element's bits in an integer of its own.
+  std::optional<std::string_view> raw;
+  bool is_external = false;
+  ExternalPlace place;
+};
+
+StoredTensor TensorDecoder::dense(Message message) {
+  StoredTensor stored;
+  ir::Ints shape;
+  Storage storage;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case varint(1):  // dims
+      case sized(1):   // dims
+        append_integers(message, shape);
+        break;
+      case varint(2):  // data_type
+        stored.data_type = message.get_int64();
+        break;
+      case fixed32(4):  // float_data
+        append_bytes(message.get_fixed32(), storage.floats);
+        break;
+      case fixed64(10):  // double_data
+        append_bytes(message.get_fixed64(), storage.floats);
+        break;
+      case sized(4):   // float_data
+      case sized(10):  // double_data
+        storage.floats += view_of(message);
+        break;
+      case varint(5):   // int32_data
+      case varint(7):   // int64_data
+      case varint(11):  // uint64_data
+      case sized(5):    // int32_data
+      case sized(7):    // int64_data
+      case sized(11):   // uint64_data
+        append_integers(message, storage.integers);
+        break;
+      case sized(8):  // name
+        stored.name = message.get_string();
+        break;
+      case sized(9):  // raw_data
+        storage.raw = view_of(message);
+        break;
+      case sized(13):  // external_data
+        storage.place.read_entry(message.get_message());
+        break;
+      case varint(14):  // data_location
+        storage.is_external = message.get_int64() == 1;
+        break;
+      default:
+        message.skip();
+    }
+  }
+  if (!is_supported(stored.data_type)) return stored;
+  try {
+    stored.data = elements({element_type(stored.data_type), shape}, std::move(storage));
+  } catch (const Error& error) {
+    fail("tensor '{}': {}", stored.name, error.what());
+  }
+  return stored;
+}
+
+ir::Tensor TensorDecoder::elements(const ir::Type& type, Storage storage) {
+  ir::check_limits(type);
+  if (storage.is_external) {
+    const SharedBytes file = external_file(storage.place.location);
+    return borrow(type, storage.place.bytes_in(*file, type), file);
+  }
+  if (storage.raw) return borrow(type, *storage.raw, model_);
+  const auto packed = std::make_shared<std::string>(std::move(storage.floats));
+  for (const int64_t& bits : storage.integers) {
+    packed->append(reinterpret_cast<const char*>(&bits), ir::byte_size(type.element));
+  }
+  return borrow(type, *packed, packed);
+}
+
+StoredTensor TensorDecoder::sparse(Message message) {
+  StoredTensor stored, indices;
+  ir::Ints shape;
+  while (message.next()) {
+    switch (message.tag_and_type()) {
+      case sized(1):  // values
+        stored = dense(message.get_message());
+        break;
+      case sized(2):  // indices
+        indices = dense(message.get_message());
+        break;
+      case varint(3):  // dims
+      case sized(3):   // dims
+        append_integers(message, shape);
+        break;
+      default:
+        message.skip();
+    }
+  }
+  try {
+    stored.data = densify(stored.value(), indices.value(), shape);
+  } catch (const Error& error) {
+    fail("sparse tensor '{}': {}", stored.name, error.what());
+  }
+  return stored;
+}
+
+/// A model must not be able to read the user's other files into its results.
+SharedBytes TensorDecoder::external_file(const std::string& location) {
+  if (!folder_) {
+    fail("its data is in the file '{}'; pass the model's path rather than its bytes", location);
+  }
+  std::error_code error;
+  const fs::path folder = fs::canonical(*folder_, error);
+  const fs::path path = error ? folder : fs::weakly_canonical(folder / location, error);
+  if (error) fail("cannot read '{}': {}", location, error.message());
+  const fs::path relative = path.lexically_relative(folder);
+  if (fs::path(location).is_absolute() || location.find('\0') != std::string::npos ||
+      relative.empty() || *relative.begin() == "..") {
+    fail("the external data path '{}' leaves the model's folder", location);
+  }
+  // What is left unresolved of a path through a missing folder could still be a link.
+  if (!fs::is_regular_file(path, error) || fs::canonical(path, error) != path) {
+    fail("its external data '{}' is not a file in '{}'", location, folder.string());
+  }
+  SharedBytes& file = files_[path];
+  if (!file) file = std::make_shared<std::string>(read_file(path));
+  return file;
+}
+
+}  // namespace isoform::formats::onnx

@@ -1,0 +1,34 @@
+#pragma once
+
+// Reading protocol buffers field by field.
+
+#include <protozero/pbf_reader.hpp>
+#include <string_view>
+
+#include "ir/type.h"
+
+namespace isoform::formats::onnx {
+
+using Message = protozero::pbf_reader;
+using Wire = protozero::pbf_wire_type;
+
+// Field numbers go with a wire type, so that a field of another type is skipped as unknown.
+constexpr uint32_t varint(int field) { return protozero::tag_and_type(field, Wire::varint); }
+constexpr uint32_t fixed32(int field) { return protozero::tag_and_type(field, Wire::fixed32); }
+constexpr uint32_t fixed64(int field) { return protozero::tag_and_type(field, Wire::fixed64); }
+constexpr uint32_t sized(int field) {
+  return protozero::tag_and_type(field, Wire::length_delimited);
+}
+
+inline std::string_view view_of(Message& message) {
+  const protozero::data_view view = message.get_view();
+  return {view.data(), view.size()};
+}
+
+/// A repeated integer field, packed or not.
+inline void append_integers(Message& message, ir::Ints& values) {
+  if (message.wire_type() == Wire::varint) return values.push_back(message.get_int64());
+  for (const int64_t value : message.get_packed_int64()) values.push_back(value);
+}
+
+}  // namespace isoform::formats::onnx
