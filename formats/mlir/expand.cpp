@@ -8,7 +8,6 @@ namespace isoform::formats::mlir {
 namespace {
 
 using ir::Affine;
-using ir::Ints;
 using ir::Value;
 
 Term atom_value(ir::Builder& b, const ir::AffineAtom& atom, const Ints& shape,
@@ -26,7 +25,7 @@ Term atom_value(ir::Builder& b, const ir::AffineAtom& atom, const Ints& shape,
     case Mod:
       return select(x % y < 0, x % y + y, x % y);
     default:
-      return x.apply(atom.kind == Min ? Term::Op::Minimum : Term::Op::Maximum, y);
+      return x.apply(atom.kind == Min ? ScalarOp::Minimum : ScalarOp::Maximum, y);
   }
 }
 
@@ -102,7 +101,7 @@ Value insert_slice(ir::Builder& b, Value destination, Value part, const Ints& of
   for (size_t k = 0; k < shape.size(); ++k) {
     high.push_back(shape[k] - offsets[k] - (b.shape(part)[k] - 1) * strides[k] - 1);
     gaps.push_back(b.shape(part)[k] > 1 ? strides[k] - 1 : 0);
-    starts.push_back(b.scalar(ir::Scalar::of_int(ElementType::I64, offsets[k])));
+    starts.push_back(index_constant(b, offsets[k]));
   }
   const auto placed = [&](Value x, Value fill) { return b.pad(x, fill, offsets, high, gaps); };
   if (const auto fill = uniform_value(b, destination)) return placed(part, *fill);
@@ -110,7 +109,7 @@ Value insert_slice(ir::Builder& b, Value destination, Value part, const Ints& of
     return b.add(ir::kDynamicUpdateSlice, ir::join({destination, part}, starts));
   const Value mask =
       placed(b.splat({ElementType::I1, 1}, b.shape(part)), b.scalar({ElementType::I1, 0}));
-  return b.apply(ir::ScalarOp::Select,
+  return b.apply(ScalarOp::Select,
                  {mask, placed(part, b.scalar({b.element(part), 0})), destination});
 }
 

@@ -5,7 +5,7 @@
 #include <functional>
 #include <optional>
 
-#include "formats/mlir/term.h"
+#include "formats/term.h"
 
 namespace isoform::formats::mlir {
 
@@ -25,6 +25,13 @@ bool is_literal(const Nodes& nodes, ir::Value v) {
 
 /// Makes the literal `v` of `from` again in `to`.
 ir::Value copy_literal(const ir::Builder& from, ir::Value v, ir::Builder& to);
+
+inline ir::Value zeros(ir::Builder& b, const ir::Type& type) {
+  return b.splat({type.element, 0}, type.shape);
+}
+inline ir::Value index_constant(ir::Builder& b, int64_t value) {
+  return b.scalar(ir::Scalar::of_int(ElementType::I64, value));
+}
 
 /// Signed division that rounds down.
 Term floor_divide(Term x, Term y);

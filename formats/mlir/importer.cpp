@@ -24,7 +24,7 @@ OnExit(Undo) -> OnExit<Undo>;
 /// Without an arrow, an op's results have the last of its types.
 std::span<const TypeSyntax> declared_results(const Op& op, const OpReader& reader, size_t count) {
   if (op.has_arrow) return op.types.results;
-  if (reader.states_operand_types || op.types.inputs.size() < count) return {};
+  if (reader.stated_types == StatedTypes::OfOperands || op.types.inputs.size() < count) return {};
   return std::span(op.types.inputs).last(count);
 }
 
@@ -39,7 +39,8 @@ int64_t count_ops(const Region& region) {
 }  // namespace
 
 bool is_terminator(const Op& op) {
-  return op.name.ends_with(".return") || op.name.ends_with(".yield") || op.name == "scf.condition";
+  return op.name.ends_with(".return") || op.name.ends_with(".yield") ||
+         op.name == "scf.condition" || op.name == "scf.forall.in_parallel";
 }
 
 const Attr* callee_of(const Op& op) {
@@ -66,7 +67,7 @@ ir::Program Importer::import(const Op& entry,
     std::string name = unquote(argument.location.name);
     if (std::ranges::count(names, name) > 0) name.clear();
     names.push_back(name);
-    arguments.push_back(bind(builder().argument(static_type(argument.type), std::move(name))));
+    arguments.push_back(entry_argument(argument.type, std::move(name)));
   }
   try {
     const Bindings results = call(unquote(find(entry.attrs, {"sym_name"})->text), arguments);
@@ -75,6 +76,15 @@ ir::Program Importer::import(const Op& entry,
     source_.fail(size.at, "this size is not known at compile time",
                  "sizes may vary only with loops whose bounds are constants");
   }
+}
+
+// The members of a tuple are arguments of their own, without names.
+Binding Importer::entry_argument(const TypeSyntax& type, std::string name) {
+  if (type.kind != TypeSyntax::Kind::Tuple)
+    return bind(builder().argument(static_type(type), std::move(name)));
+  Binding tuple{.kind = Binding::Kind::Tuple};
+  for (const TypeSyntax& member : type.members) tuple.members.push_back(entry_argument(member, {}));
+  return tuple;
 }
 
 const Binding& Importer::lookup(std::string_view name, size_t at) const {
@@ -203,12 +213,15 @@ Bindings Importer::run(const Region& region, const Bindings& arguments) {
   if (region.ops.empty() || !is_terminator(region.ops.back())) {
     source_.fail(region.at, "this region does not end with a return or a yield");
   }
-  return run_part(region, arguments, {}, region.ops.back().operands);
+  return run_part(region, arguments, {}, [&] {
+    check_operands(region.ops.back());
+    return lookup_all(region.ops.back().operands);
+  });
 }
 
 Bindings Importer::run_part(const Region& region, const Bindings& arguments,
                             const std::vector<const Op*>& left_out,
-                            const std::vector<Token>& yielded) {
+                            const std::function<Bindings()>& finish) {
   if (std::ssize(scopes_) - call_depth_ > ir::kMaxNesting) {
     fail("with calls inlined, nesting is past the limit of {} levels", ir::kMaxNesting);
   }
@@ -226,8 +239,7 @@ Bindings Importer::run_part(const Region& region, const Bindings& arguments,
   for (const Op& op : std::span(region.ops).first(region.ops.size() - 1)) {
     if (std::ranges::count(left_out, &op) == 0) run_op(op);
   }
-  if (left_out.empty()) check_operands(region.ops.back());
-  return lookup_all(yielded);
+  return finish();
 }
 
 Bindings Importer::call(const std::string& name, const Bindings& arguments) {
@@ -263,24 +275,9 @@ void Importer::run_op(const Op& op) {
   try {
     for (const TypeSyntax& type : op.types.results) refuse_if_unsupported(type);
     check_operands(op);
-    Site site{*this, op, reader, builder()};
-    Bindings results = reader.read(site).bindings(*this);
-
-    int64_t named = 0;
-    for (const Op::Results& names : op.results) named += names.count;
-    const auto declared = declared_results(op, reader, results.size());
-    const int64_t stated =
-        op.has_arrow && (named == 0 || named == std::ssize(results)) ? std::ssize(declared) : named;
-    if (stated != std::ssize(results) && (stated > 0 || op.has_arrow)) {
-      fail("{} has {} results here, not {}", op.name, results.size(), stated);
-    }
-    for (size_t i = 0; i < declared.size(); ++i) {
-      // A tensor that differed from lane to lane could not be told from the lanes themselves.
-      if (lanes_ && declared[i].kind == TypeSyntax::Kind::Tensor && op.name != "arith.constant") {
-        fail("a region over scalars may read tensors, but not compute them");
-      }
-      check_type(declared[i], results[i], fmt::format("the result of {}", op.name));
-    }
+    Site site{*this, op, builder()};
+    const Bindings results = reader.read(site).bindings(*this);
+    check_results(op, reader, results);
     auto next = results.begin();
     for (const Op::Results& names : op.results) {
       define(names.name, Bindings(next, next + names.count));
@@ -290,6 +287,25 @@ void Importer::run_op(const Op& op) {
     throw;
   } catch (const Error& error) {
     source_.fail(op.at, error.what(), origin.empty() ? "" : "this op comes from " + origin);
+  }
+}
+
+void Importer::check_results(const Op& op, const OpReader& reader, const Bindings& results) const {
+  const auto require_count = [&](int64_t count) {
+    if (count != std::ssize(results))
+      fail("{} has {} results here, not {}", op.name, results.size(), count);
+  };
+  int64_t named = 0;
+  for (const Op::Results& names : op.results) named += names.count;
+  if (named > 0) require_count(named);
+  const auto declared = declared_results(op, reader, results.size());
+  if (op.has_arrow) require_count(std::ssize(declared));
+  for (size_t i = 0; i < declared.size(); ++i) {
+    // A tensor that differed from lane to lane could not be told from the lanes themselves.
+    if (lanes_ && declared[i].kind == TypeSyntax::Kind::Tensor && op.name != "arith.constant") {
+      fail("a region over scalars may read tensors, but not compute them");
+    }
+    check_type(declared[i], results[i], fmt::format("the result of {}", op.name));
   }
 }
 
@@ -357,9 +373,9 @@ Values Importer::add_while(const Values& state, const Emitter& condition, const 
 Values Importer::add_counted_loop(Value steps, const Values& state, const Emitter& body) {
   const Binding limit = bind(steps);
   const Values results = add_while(
-      ir::join({builder().scalar({ElementType::I64, 0})}, state),
+      ir::join({index_constant(builder(), 0)}, state),
       [&](const Values& all) {
-        return Values{builder().apply(ir::ScalarOp::Lt, {all[0], value(limit)})};
+        return Values{builder().apply(ScalarOp::Lt, {all[0], value(limit)})};
       },
       [&](const Values& all) {
         const Value next = (Term(builder(), all[0]) + 1).value();

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <unordered_set>
 
 #include "formats/mlir/syntax/tree.h"
 #include "ir/builder.h"
@@ -13,6 +14,8 @@ namespace isoform::formats::mlir {
 using ir::Ints;
 using ir::Value;
 using ir::Values;
+
+struct OpReader;
 
 /// What a name such as %3 stands for.
 struct Binding {
@@ -60,6 +63,7 @@ class Importer {
 
   // Names and values.
   const Binding& lookup(std::string_view name, size_t at) const;
+  Bindings lookup_all(const std::vector<Token>& names) const;
   Binding bind(Value v) const { return {.value = v, .frame = depth()}; }
   Bindings bind(const Values& values) const;
   /// The binding as a node of builder(), captured from an outer one if need be.
@@ -81,6 +85,10 @@ class Importer {
   // Regions.
   /// Runs a region's ops in place, and returns what it yields.
   Bindings run(const Region& region, const Bindings& arguments);
+  /// Runs all ops but `left_out` and the last, and then `finish` while their names are in scope.
+  Bindings run_part(const Region& region, const Bindings& arguments,
+                    const std::vector<const Op*>& left_out,
+                    const std::function<Bindings()>& finish);
   Bindings call(const std::string& name, const Bindings& arguments);
   Closure close(const std::vector<ir::Type>& arguments, const Emitter& emit);
   Values add_while(const Values& state, const Emitter& condition, const Emitter& body);
@@ -99,12 +107,9 @@ class Importer {
   Values in_lanes(const Ints& shape, const std::function<Values(Lanes&)>& emit);
   /// Gives a value of rank 0 all lanes.
   Value spread(Value v);
-  /// Like run(), but leaves out some ops, and yields the given names instead.
-  Bindings run_part(const Region& region, const Bindings& arguments,
-                    const std::vector<const Op*>& left_out, const std::vector<Token>& yielded);
 
   /// Loops whose tile sizes were found to vary.
-  std::vector<const Op*>& unrolled_loops() { return unrolled_loops_; }
+  std::unordered_set<const Op*>& unrolled_loops() { return unrolled_loops_; }
   /// Runs `body` with its ops counted `times` over against the limit on unrolling.
   void unrolling(int64_t times, const Region& region, const std::function<void()>& body);
 
@@ -127,8 +132,9 @@ class Importer {
 
   int depth() const { return static_cast<int>(frames_.size()) - 1; }
   void define(const Token& name, Bindings bindings);
-  Bindings lookup_all(const std::vector<Token>& names) const;
+  Binding entry_argument(const TypeSyntax& type, std::string name);
   void run_op(const Op& op);
+  void check_results(const Op& op, const OpReader& reader, const Bindings& results) const;
   void check_operands(const Op& op) const;
   void set_location(std::shared_ptr<const Location> location);
   std::shared_ptr<const Location> location_of(const Op& op);
@@ -150,7 +156,7 @@ class Importer {
   Bindings variables_;
   ir::Bounds variable_bounds_;
   std::optional<Lanes> lanes_;
-  std::vector<const Op*> unrolled_loops_;
+  std::unordered_set<const Op*> unrolled_loops_;
   int64_t unroll_factor_ = 1;
 
   std::shared_ptr<const Location> location_;

@@ -136,7 +136,8 @@ class CallChecker {
 
 bool may_have_own_syntax(std::string_view name) {
   constexpr std::string_view kParsedWithoutReader[] = {"builtin.module", "func.func", "sdy.mesh",
-                                                       "stablehlo.custom_call"};
+                                                       "stablehlo.custom_call",
+                                                       "tensor.parallel_insert_slice"};
   return name.find('.') != std::string_view::npos && !is_terminator({.name = name}) &&
          std::ranges::count(kParsedWithoutReader, name) == 0;
 }

@@ -1,12 +1,14 @@
 #include <gtest/gtest.h>
 
-#include <cstdlib>
 #include <map>
 
 #include "formats/mlir/print.h"
+#include "formats/mlir/print/lower.h"
 #include "formats/mlir/read.h"
 #include "ir/builder.h"
-#include "support/file.h"
+#include "ir/interpreter.h"
+#include "ir/ops/winograd.h"
+#include "tests/manual.h"
 
 namespace isoform::formats {
 namespace {
@@ -75,6 +77,45 @@ TEST(StablehloModules, CallTheirFunctionsInOrderAndKeepStringsAsText) {
   EXPECT_EQ(read_mlir(Source("module", text)).str(), b.finish({root, x}).str());
 }
 
+/// Small integers, so that every sum is exact in any order.
+ir::Value counting(ir::Builder& b, const ir::Type& type) {
+  ir::Tensor tensor(type);
+  for (int64_t i = 0; i < type.count(); ++i)
+    tensor.set(i, ir::Scalar::of_int(type.element, i * i % 13 - 3));
+  return b.constant(tensor);
+}
+
+TEST(MlirPrinters, PrintAnOpThatTheyDoNotKnowFromItsDefinition) {
+  ir::Builder b;
+  const auto floats = [&](Ints shape) { return counting(b, {ElementType::F32, shape}); };
+  const ir::Program program =
+      b.finish({b.add(ir::kWinogradInput, {floats({1, 4, 3, 2})}, {Ints{1, 0}, Ints{2, 1}}),
+                b.add(ir::kWinogradFilter, {floats({3, 3, 2, 1})}),
+                b.add(ir::kWinogradOutput, {floats({1, 2, 4, 4, 1, 2})}, {Ints{3, 2}})});
+  for (const std::string& text : {print_stablehlo(program), print_linalg(program)}) {
+    EXPECT_EQ(ir::interpret(read_mlir(Source("printed", text)), {}), ir::interpret(program, {}));
+  }
+}
+
+TEST(MlirPrinters, SpellDefinitionsWithReductionsAndIndicesFromData) {
+  ir::Builder b;
+  const ir::Value x = counting(b, {ElementType::F16, {2, 5, 4}});
+  const ir::Value w = counting(b, {ElementType::F16, {3, 2, 2}});
+  const ir::Value indices = counting(b, {ElementType::I8, {5}});
+  const ir::Value start = b.scalar({ElementType::U64, UINT64_MAX});
+  const ir::Program program = b.finish(
+      {b.convolution(x, w, {.low = {1}, .x_dilation = {2}}, 2, ElementType::F16),
+       b.reduce(x, b.scalar(ir::Scalar::of_int(ElementType::F16, 7)), {0}, ScalarOp::Maximum),
+       b.gather(x, indices, 1),
+       b.add(ir::kDynamicUpdateSlice, {x, b.slice_axis(w, 0, 0, 1), start, start, start}),
+       b.bitcast(x, ElementType::I16)});
+  const ir::Program spelled = mlir::lower(program, [](const mlir::Lowered& site) {
+    return site.node.op->define ? ir::Values{mlir::spell_definition(site)} : ir::Values{};
+  });
+  EXPECT_EQ(spelled.str().find("convolution"), std::string::npos);
+  EXPECT_EQ(ir::interpret(spelled, {}), ir::interpret(program, {}));
+}
+
 std::string mlir_op_table() {
   std::map<std::string, std::string> ops_by_dialect;
   for (const std::string& name : supported_mlir_ops()) {
@@ -88,15 +129,7 @@ std::string mlir_op_table() {
 }
 
 TEST(MlirManual, ListsTheOpsThatTheReaderSupports) {
-  constexpr std::string_view kMark = "<!-- ops -->\n";
-  const std::string manual = read_file("docs/mlir.md");
-  const size_t begin = manual.find(kMark) + kMark.size(), end = manual.rfind(kMark) - 1;
-  if (std::getenv("ISOFORM_UPDATE_DOCS")) {
-    return write_file("docs/mlir.md",
-                      manual.substr(0, begin) + mlir_op_table() + manual.substr(end));
-  }
-  EXPECT_EQ(manual.substr(begin, end - begin), mlir_op_table())
-      << "Run this test with ISOFORM_UPDATE_DOCS=1 to regenerate the table.";
+  expect_manual_table("docs/mlir.md", mlir_op_table());
 }
 
 }  // namespace

@@ -44,6 +44,11 @@ def function(body, inputs, outputs):
     )
 
 
+def numbered(lines, inputs, outputs):
+    """Like `function`, but line k defines %k, which is result k."""
+    return function("\n".join(lines), inputs, outputs).replace("%r#", "%")
+
+
 def as_list(values):
     return [np.asarray(v) for v in (values if isinstance(values, tuple | list) else [values])]
 

@@ -13,6 +13,7 @@ from mlir_programs import (
     function,
     integers,
     normal,
+    numbered,
     printed,
     tensor,
     through_mlir_opt,
@@ -156,9 +157,7 @@ SCALAR_OPS = {
 
 
 def check_together(lines, inputs, expected):
-    """Line k defines %k, which is result k."""
-    text = function("\n".join(lines), inputs, expected).replace("%r#", "%")
-    check_all_forms(text, inputs, expected)
+    check_all_forms(numbered(lines, inputs, expected), inputs, expected)
 
 
 @pytest.mark.parametrize("name", SCALAR_OPS)
@@ -223,6 +222,18 @@ CASES = {
         ),
         [MATRIX[0], MATRIX[:2, :3], MATRIX[:, :2]],
         [sliding_window_view(MATRIX[0], 3) @ MATRIX[:2, :3].T + MATRIX[:, :2]],
+    ),
+    "generic reduction that keeps its rank": (
+        "%r = "
+        + generic(
+            ["(i, j) -> (i, j)", "(i, j) -> (i, 0)"],
+            "pr",
+            "ins(%a : $a) outs(%b : $b)",
+            "%x: f32, %y: f32",
+            "%s = arith.addf %x, %y : f32 linalg.yield %s : f32",
+        ),
+        [MATRIX, MATRIX[:, :1]],
+        [MATRIX.sum(1, keepdims=True) + MATRIX[:, :1]],
     ),
     "generic argmax": (
         "%r:2 = "
@@ -346,6 +357,30 @@ CASES = {
         [MATRIX],
         [np.exp(MATRIX)],
     ),
+    "forall over tiles whose sizes vary": (
+        """%r = scf.forall (%i, %j) = (1, 0) to (4, 6) step (1, 4) shared_outs(%o = %a) -> ($a) {
+          %n = affine.min affine_map<(d0) -> (6 - d0, 4)>(%j)
+          %t = tensor.extract_slice %o[%i, %j] [1, %n] [1, 1] : $a to tensor<1x?xf32>
+          %u = arith.negf %t : tensor<1x?xf32>
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %u into %o[%i, %j] [1, %n] [1, 1] : tensor<1x?xf32> into $a
+          }
+        }""",
+        [MATRIX],
+        [np.where(ROWS > 0, -MATRIX, MATRIX)],
+    ),
+    "forall with a run-time bound and two outputs": (
+        """%k = tensor.extract %c[] : $c
+        %n = arith.index_cast %k : i32 to index
+        %r:2 = scf.forall (%i, %j) in (4, %n) shared_outs(%p = %a, %q = %b) -> ($a, $b) {
+          %t = tensor.extract_slice %a[%i, %j] [1, 1] [1, 1] : $a to tensor<f32>
+          scf.forall.in_parallel {
+            tensor.parallel_insert_slice %t into %q[%j, %i] [1, 1] [1, 1] : tensor<f32> into $b
+          }
+        }""",
+        [MATRIX, np.zeros((6, 4), F32), np.array(5, np.int32)],
+        [MATRIX, np.where(COLUMNS < 5, MATRIX, 0).T],
+    ),
     "loops and branches on data": (
         """%one = arith.constant 1 : i32
         %n = tensor.extract %b[] : $b
@@ -402,6 +437,37 @@ CASES = {
 def test_structured_ops(name):
     body, inputs, expected = CASES[name]
     check_all_forms(function(body, inputs, expected), inputs, expected)
+
+
+def test_fma_rounds_once_and_logarithms_of_powers_are_whole():
+    # The product is a tie of f32, which an addend too small for f64 must still break.
+    x, tiny = F32([1 + 2**-12] * 2), F32([2**-80, -(2**-80)])
+    tens, twos = np.array([1e3, 1e15, 1e-5]), np.array([2.0**29, 2.0**31, 2.0**-1074])
+    expected = [F32([1 + 2**-11 + 2**-23, 1 + 2**-11]), np.log10(tens), np.log2(twos)]
+    inputs = [x, tiny, tens, twos]
+    lines = ["%0 = math.fma %a, %a, %b : $a", "%1 = math.log10 %c : $c", "%2 = math.log2 %d : $d"]
+    got = isoform.compile(numbered(lines, inputs, expected))(*inputs)
+    assert [y.tolist() for y in got] == [y.tolist() for y in expected]
+
+
+def test_the_elementwise_ops_of_mlir_19_cast_their_inputs():
+    wide = np.zeros(8, F32)
+    ops = {
+        "unary {fun = #linalg.unary_fn<negf>} ins(%a : $a) outs(%c : $c) -> $c": -M.astype(F32),
+        "binary {fun = #linalg.binary_fn<sub>, cast = #linalg.type_fn<cast_unsigned>}"
+        " ins(%a, %b : $a, $b) outs(%c : $c) -> $c": M.view("u1") - N.astype(F32),
+    } | {
+        f"binary {{fun = #linalg.binary_fn<{name}>}} ins(%a, %b : $a, $b) outs(%a : $a) -> $a": y
+        for name, y in {
+            "max_signed": np.maximum(M, N),
+            "min_signed": np.minimum(M, N),
+            "max_unsigned": as_unsigned(np.maximum)(M, N),
+            "min_unsigned": as_unsigned(np.minimum)(M, N),
+            "div_unsigned": as_unsigned(np.floor_divide)(M, N),
+        }.items()
+    }
+    lines = [f"%{k} = linalg.elemwise_{op}" for k, op in enumerate(ops)]
+    check(numbered(lines, [M, N, wide], ops.values()), [M, N, wide], list(ops.values()))
 
 
 def test_named_elementwise_ops():
@@ -478,8 +544,8 @@ def windows_of(layout):
     strides, dilations = [2, 1, 3][: len(axes)], [1, 3, 2][: len(axes)]
     views = sliding_window_view(image, [d + 1 for d in dilations], axes)
     steps = [dict(zip(axes, strides, strict=True)).get(k, 1) for k in range(image.ndim)] + dilations
-    kind = f"tensor<{len(axes)}xi64>"
-    attributes = f"{{strides = dense<{strides}> : {kind}, dilations = dense<{dilations}> : {kind}}}"
+    attributes = f"""{{strides = dense<{strides}> : tensor<{len(axes)}xi64>,
+      dilations = dense<{dilations}> : vector<{len(axes)}xi64>}}"""
     return image, views[tuple(np.s_[::step] for step in steps)], attributes
 
 

@@ -29,6 +29,10 @@ SPELLINGS = {
     + "}",
     "composite": main('%r = stablehlo.composite "my.abs" %a {decomposition = @my.abs} : ($a) -> $a')
     + ABS.replace("@main", "private @my.abs"),
+    "a tuple as the argument": ABS.replace("%a: tensor<2xf32>", "%t: tuple<tensor<2xf32>>").replace(
+        "%r =",
+        "%a = stablehlo.get_tuple_element %t[0] : (tuple<tensor<2xf32>>) -> tensor<2xf32> %r =",
+    ),
     "an unused function with other types": ABS + "func.func private @f(tensor<complex<f32>>)",
 }
 
@@ -152,6 +156,27 @@ REFUSALS = [
           tensor.yield %v : f32
         } : $a"""),
         "may read tensors, but not compute them",
+    ),
+    (main("%r = arith.truncf %a toward_zero : $a to tensor<2xf16>"), "rounding mode is not"),
+    (
+        main('%r = "arith.truncf"(%a) <{roundingmode = 2 : i32}> : ($a) -> tensor<2xf16>'),
+        "this rounding mode",
+    ),
+    (
+        main("%r = linalg.map { arith.truncf {roundingmode = 1} } ins(%a : $a) outs(%a : $a)"),
+        "round to nearest even",
+    ),
+    (varying_loop(2).replace("scf.for", "scf.for unsigned"), "unsigned bounds"),
+    (
+        main("""%c = arith.constant dense<1.0> : tensor<1xf32>
+        %r = arith.addf %a, %c : $a"""),
+        "need one shape",
+    ),
+    (
+        main("""%r = scf.forall (%i) in (2) shared_outs(%o = %a) -> ($a) {
+          scf.forall.in_parallel { tensor.parallel_insert_slice %a into %a[0] [2] [1] : $a into $a }
+        }"""),
+        "into a shared output",
     ),
     (calls(101, 1), "call depth is past the limit of 100"),
     (calls(60, 2), "inlined, the program is past the limit of 1000000 ops"),

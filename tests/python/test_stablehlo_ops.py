@@ -15,7 +15,9 @@ from mlir_programs import (
     function,
     integers,
     normal,
+    numbered,
     printed,
+    tensor,
     through_mlir_opt,
 )
 from scipy import special
@@ -209,6 +211,38 @@ def test_special_functions_are_accurate_in_double_precision():
     expected = [special.gammaln(x), special.digamma(x), special.i1e(x), special.erfinv(p)]
     expected += [special.zeta(2.5, q), special.polygamma(2, q)]
     check(jax.jit(traced).lower(x, p, q).as_text(), [x, p, q], expected)
+
+
+def test_zeta_and_polygamma_reach_negative_arguments_and_infinity():
+    x = np.array([-1e-9, -0.5, -3.25, -9.5, -10.75, -41.3, -300.5, np.inf])
+
+    def traced(x):
+        return lax.zeta(4.0, x), lax.polygamma(1.0, x), lax.polygamma(2.0, x)
+
+    expected = [special.zeta(4, x), special.polygamma(1, x), special.polygamma(2, x)]
+    for values in expected:
+        values[-1] = 0
+    got = isoform.interpret(jax.jit(traced).lower(x).as_text(), x)
+    np.testing.assert_allclose(got, expected, rtol=1e-12, atol=1e-13)
+
+
+def test_implicit_broadcasts_agree_with_xla():
+    floats = "add subtract multiply divide remainder power maximum minimum atan2"
+    floats += " next_after zeta polygamma"
+    bits = "and or xor shift_left shift_right_arithmetic shift_right_logical"
+    inputs = [F32([[2], [3]]), F32([0.5, 1.25, 7]), np.int32([[-77], [12]]), np.int32([0, 3, 40])]
+    grid = np.zeros((2, 3), F32)
+    ops = [(name, "%a, %b : ($a, $b)", grid) for name in floats.split()]
+    ops += [(name, "%c, %d : ($c, $d)", grid.view("i4")) for name in bits.split()]
+    lines = [
+        f"%{k} = chlo.broadcast_{name} {operands} -> {tensor(result)}"
+        for k, (name, operands, result) in enumerate(ops)
+    ]
+    text = numbered(lines, inputs, [result for *_, result in ops])
+    a, b, c, d = (np.broadcast_to(x, grid.shape) for x in inputs)
+    names = "add sub mul div rem pow max min atan2 nextafter zeta polygamma"
+    bit_names = "bitwise_and bitwise_or bitwise_xor " + bits.split(" ", 3)[3]
+    check(text, inputs, jax.jit(lambda: each(names)(a, b) + each(bit_names)(c, d))())
 
 
 def test_next_after_gives_the_neighbouring_bits():

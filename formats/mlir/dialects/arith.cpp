@@ -4,16 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 
 #include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/expand.h"
 
 namespace isoform::formats::mlir {
 namespace {
-
-using ir::ScalarOp;
-using Terms = std::vector<Term>;
 
 void check_takes(std::string_view name, Takes takes, Term x) {
   if (ir::is_float(x.element()) != (takes == Takes::Floats)) {
@@ -41,12 +38,7 @@ Term with_sign_bit(Term x, Term sign) {
 }
 
 Term ignoring_nan(ScalarOp op, Term x, Term y) {
-  return select(x != x, y, select(y != y, x, x.apply(op, y)));
-}
-
-template <class Function>
-Term in_f64(Term x, Function function) {
-  return function(x.to(ElementType::F64)).to(x.element());
+  return select(is_nan(x), y, select(is_nan(y), x, x.apply(op, y)));
 }
 
 /// An op that is a formula over several of the IR's.
@@ -71,29 +63,16 @@ constexpr Formula kFormulas[] = {
      [](const Terms& x) { return ignoring_nan(ScalarOp::Maximum, x[0], x[1]); }},
     {"arith.minnumf", 2,
      [](const Terms& x) { return ignoring_nan(ScalarOp::Minimum, x[0], x[1]); }},
-    {"math.clampf", 3,
-     [](const Terms& x) {
-       return x[0].apply(ScalarOp::Maximum, x[1]).apply(ScalarOp::Minimum, x[2]);
-     }},
+    {"math.clampf", 3, [](const Terms& x) { return clamp(x[1], x[0], x[2]); }},
     {"math.copysign", 2, [](const Terms& x) { return with_sign_bit(x[0], x[1]); }},
     {"math.cttz", 1, [](const Terms& x) { return (~x[0] & (x[0] - 1)).apply(ScalarOp::Popcnt); },
      Takes::Signless},
     {"math.exp2", 1, [](const Terms& x) { return x[0].like(2.0).apply(ScalarOp::Power, x[0]); }},
-    {"math.fma", 3,
-     [](const Terms& x) {
-       if (x[0].element() == ElementType::F64) fail("math.fma on f64 is not supported");
-       return in_f64(x[0], [&](Term a) { return a * x[1].to(a.element()) + x[2].to(a.element()); });
-     }},
+    {"math.fma", 3, [](const Terms& x) { return fused_multiply_add(x[0], x[1], x[2]); }},
     {"math.isinf", 1, [](const Terms& x) { return abs(x[0]) == INFINITY; }},
-    {"math.isnan", 1, [](const Terms& x) { return x[0] != x[0]; }},
-    {"math.log10", 1,
-     [](const Terms& x) {
-       return in_f64(x[0], [](Term a) { return log(a) / std::numbers::ln10; });
-     }},
-    {"math.log2", 1,
-     [](const Terms& x) {
-       return in_f64(x[0], [](Term a) { return log(a) / std::numbers::ln2; });
-     }},
+    {"math.isnan", 1, [](const Terms& x) { return is_nan(x[0]); }},
+    {"math.log10", 1, [](const Terms& x) { return logarithm(x[0], 10); }},
+    {"math.log2", 1, [](const Terms& x) { return logarithm(x[0], 2); }},
     {"math.trunc", 1,
      [](const Terms& x) {
        return select(x[0] < 0, x[0].apply(ScalarOp::Ceil), x[0].apply(ScalarOp::Floor));
@@ -151,22 +130,23 @@ Results read_arith(Site& s) {
 
 Results read_select(Site& s) {
   s.require_operands(3);
-  const Terms x = s.lane_operands();
-  return scalar_result(s, select(x[0], x[1], x[2]));
+  return scalar_result(s, {s.b, s.b.apply(ScalarOp::Select, values_of(s.spread_operands()))});
 }
 
 Results read_fpowi(Site& s) {
   s.require_operands(2);
   const Terms x = s.lane_operands();
   check_takes(s.op.name, Takes::Floats, x[0]);
-  return in_f64(x[0],
-                [&](Term base) { return base.apply(ScalarOp::Power, x[1].to(base.element())); });
+  return x[0]
+      .to(ElementType::F64)
+      .apply(ScalarOp::Power, x[1].to(ElementType::F64))
+      .to(x[0].element());
 }
 
-Results read_extended_product(Site& s) {
+/// `view` says how the op takes its integers.
+Results read_extended_product(Term (*view)(Term), Site& s) {
   s.require_operands(2);
   const Terms x = s.lane_operands();
-  const auto view = s.reader.variant ? unsigned_bits : signed_bits;
   check_takes(s.op.name, Takes::Signless, x[0]);
   return Values{(x[0] * x[1]).value(),
                 multiply_high(view(x[0]), view(x[1])).as(x[0].element()).value()};
@@ -186,10 +166,11 @@ std::string_view predicate(Site& s, std::span<const std::string_view> names) {
 
 /// By the last two letters of a predicate.
 Term compare_by(std::string_view predicate, Term x, Term y) {
-  constexpr std::string_view kEndings[] = {"eq", "ne", "lt", "le", "gt", "ge"};
-  const auto offset =
-      std::ranges::find(kEndings, predicate.substr(predicate.size() - 2)) - kEndings;
-  return x.apply(static_cast<ScalarOp>(static_cast<int>(ScalarOp::Eq) + offset), y);
+  using Ending = std::pair<std::string_view, ScalarOp>;
+  constexpr Ending kEndings[] = {{"eq", ScalarOp::Eq}, {"ne", ScalarOp::Ne}, {"lt", ScalarOp::Lt},
+                                 {"le", ScalarOp::Le}, {"gt", ScalarOp::Gt}, {"ge", ScalarOp::Ge}};
+  const std::string_view ending = predicate.substr(predicate.size() - 2);
+  return x.apply(std::ranges::find(kEndings, ending, &Ending::first)->second, y);
 }
 
 Results read_cmpi(Site& s) {
@@ -210,7 +191,7 @@ Results read_cmpf(Site& s) {
   const Terms operands = s.lane_operands();
   const Term x = operands[0], y = operands[1];
   check_takes(s.op.name, Takes::Floats, x);
-  const Term unordered = (x != x) | (y != y);
+  const Term unordered = is_nan(x) | is_nan(y);
   if (name == "true" || name == "false") return unordered.like_integer(name == "true");
   if (name == "ord" || name == "uno") return name == "uno" ? unordered : ~unordered;
   if (name == "one") return (x < y) | (x > y);
@@ -219,6 +200,10 @@ Results read_cmpf(Site& s) {
 }
 
 Results read_cast(Site& s) {
+  if (s.op.name == "arith.truncf") {
+    const auto word = std::ranges::find(s.op.positional, Attr::Kind::Word, &Attr::kind);
+    require_nearest_even(s, word == s.op.positional.end() ? s.find({"roundingmode"}) : &*word);
+  }
   return scalar_result(
       s, cast_signless(s.only_operand(), s.result_element(), *cast_signedness(s.op.name)));
 }
@@ -230,8 +215,10 @@ Results read_bitcast(Site& s) {
   return x.as(s.result_element());
 }
 
-/// affine.apply, and by variant affine.min and affine.max.
-Results read_affine(Site& s) {
+using AffineChoice = ir::Affine (*)(const ir::Affine&, const ir::Affine&);
+
+/// `choose` picks among the map's results. It is null for affine.apply, whose map has one.
+Results read_affine(AffineChoice choose, Site& s) {
   const ir::AffineMap& map = s.map(s.positional(0, {"map"}));
   ir::Affines inputs;
   for (const Binding& operand : s.bindings()) inputs.push_back(s.in.index_of(operand));
@@ -240,7 +227,7 @@ Results read_affine(Site& s) {
     fail("the map takes {} dimensions and {} symbols, but is given {} values", map.dim_count,
          map.symbol_count, inputs.size());
   }
-  if (map.results.empty() || (s.reader.variant == 0 && map.results.size() > 1)) {
+  if (map.results.empty() || (!choose && map.results.size() > 1)) {
     fail("the map has {} results", map.results.size());
   }
   // Naming a large input keeps a chain of maps from growing exponentially.
@@ -253,46 +240,58 @@ Results read_affine(Site& s) {
   for (const ir::Affine& result : map.results) {
     const ir::Affine next = result.substitute(std::span(inputs).first(map.dim_count),
                                               std::span(inputs).subspan(map.dim_count));
-    value = !value ? next : s.reader.variant < 0 ? min(*value, next) : max(*value, next);
+    value = value ? choose(*value, next) : next;
     constexpr int kMaxAtoms = 10'000;
     if (value->size() > kMaxAtoms) fail("this expression is past the limit of {} terms", kMaxAtoms);
   }
   return Binding::of_index(s.in.simplified(*value));
 }
 
+/// The operands in types whose arithmetic is the one that the op asks for.
+Terms as_numbers(std::string_view name, Terms operands, size_t arity, Takes takes) {
+  if (operands.size() != arity) fail("{} takes {} operands, not {}", name, arity, operands.size());
+  const ElementType element = operands[0].element();
+  for (Term& x : operands) {
+    check_takes(name, takes, x);
+    if (x.element() != element) fail("the operands of {} need one type", name);
+    x = as_number(x, takes);
+  }
+  return operands;
+}
+
+Term apply_plain(const ArithOp& op, const Terms& operands) {
+  const Terms numbers = as_numbers(op.name, operands, ir::info(op.op).arity, op.takes);
+  const Terms& x = is_bitwise(op.op) ? operands : numbers;
+  return from_number(x[0].sibling(x[0].builder().apply(op.op, values_of(x))),
+                     operands[0].element());
+}
+
 }  // namespace
 
 Term apply_arith(std::string_view name, const Terms& operands) {
-  const auto numbers = [&](size_t arity, Takes takes) {
-    if (operands.size() != arity)
-      fail("{} takes {} operands, not {}", name, arity, operands.size());
-    Terms converted;
-    for (const Term x : operands) {
-      check_takes(name, takes, x);
-      if (x.element() != operands[0].element()) fail("the operands of {} need one type", name);
-      converted.push_back(as_number(x, takes));
-    }
-    return converted;
-  };
-  if (const auto plain = std::ranges::find(kArithOps, name, &ArithOp::name);
-      plain != std::end(kArithOps)) {
-    const Terms x = numbers(ir::info(plain->op).arity, plain->takes);
-    if (plain->op == ScalarOp::And || plain->op == ScalarOp::Or || plain->op == ScalarOp::Xor) {
-      return operands[0].apply(plain->op, operands[1]);
-    }
-    if (plain->op == ScalarOp::CountLeadingZeros && operands[0].element() == ElementType::I1)
-      return ~operands[0];
-    return from_number(x.size() == 1 ? x[0].apply(plain->op) : x[0].apply(plain->op, x[1]),
-                       operands[0].element());
-  }
-  if (const auto formula = std::ranges::find(kFormulas, name, &Formula::name);
-      formula != std::end(kFormulas)) {
-    const Term result = formula->compute(numbers(formula->arity, formula->takes));
-    if (name == "math.cttz" && operands[0].element() == ElementType::I1) return ~operands[0];
+  // In a wider type, the zeros of an i1 would be miscounted.
+  const bool counts_zeros = name == "math.ctlz" || name == "math.cttz";
+  if (counts_zeros && operands.size() == 1 && operands[0].element() == ElementType::I1)
+    return ~operands[0];
+
+  const auto plain = std::ranges::find(kArithOps, name, &ArithOp::name);
+  if (plain != std::end(kArithOps)) return apply_plain(*plain, operands);
+  const auto formula = std::ranges::find(kFormulas, name, &Formula::name);
+  if (formula != std::end(kFormulas)) {
+    const Term result =
+        formula->compute(as_numbers(name, operands, formula->arity, formula->takes));
     return from_number(result, operands[0].element());
   }
   if (std::ranges::count(kSpecialMath, name) == 0) fail("the op {} is not supported here", name);
-  return special_function(name.substr(name.find('.') + 1), numbers(1, Takes::Floats)[0]);
+  const SpecialFunction& special = *std::ranges::find(
+      special_functions(), name.substr(name.find('.') + 1), &SpecialFunction::name);
+  return special(as_numbers(name, operands, 1, Takes::Floats)[0]);
+}
+
+void require_nearest_even(const Site& s, const Attr* mode) {
+  if (!mode || mode->text == "to_nearest_even" || mode->text == "0") return;
+  s.in.source().fail(mode->at, "this rounding mode is not supported",
+                     "conversions round to nearest even");
 }
 
 std::optional<bool> cast_signedness(std::string_view name) {
@@ -311,30 +310,32 @@ Term cast_signless(Term x, ElementType to, bool is_unsigned) {
 }
 
 void add_arith_readers(OpReaders& readers) {
-  for (const ArithOp& op : kArithOps) {
-    readers.push_back({std::string(op.name), read_arith, 0, op.op == ScalarOp::IsFinite});
-  }
-  for (const Formula& op : kFormulas) {
-    readers.push_back({std::string(op.name), read_arith, 0, op.name.starts_with("math.is")});
-  }
-  for (const std::string_view name : kSpecialMath)
-    readers.push_back({std::string(name), read_arith});
+  const auto add = [&](std::string_view name) {
+    const bool is_test = name.starts_with("math.is");
+    readers.push_back({std::string(name), read_arith,
+                       is_test ? StatedTypes::OfOperands : StatedTypes::OfResults});
+  };
+  for (const ArithOp& op : kArithOps) add(op.name);
+  for (const Formula& op : kFormulas) add(op.name);
+  for (const std::string_view name : kSpecialMath) add(name);
   for (const std::string_view name : kCasts) readers.push_back({std::string(name), read_cast});
-  readers.insert(readers.end(), {
-                                    {"affine.apply", read_affine},
-                                    {"affine.max", read_affine, 1},
-                                    {"affine.min", read_affine, -1},
-                                    {"arith.bitcast", read_bitcast},
-                                    {"arith.cmpf", read_cmpf, 0, true},
-                                    {"arith.cmpi", read_cmpi, 0, true},
-                                    {"arith.constant", read_constant},
-                                    {"arith.mulsi_extended", read_extended_product},
-                                    {"arith.mului_extended", read_extended_product, 1},
-                                    {"arith.select", read_select},
-                                    {"builtin.unrealized_conversion_cast", read_bitcast},
-                                    {"math.fpowi", read_fpowi, 0, true},
-                                    {"tensor.bitcast", read_bitcast},
-                                });
+  readers.insert(
+      readers.end(),
+      {
+          {"affine.apply", std::bind_front(read_affine, nullptr)},
+          {"affine.max", std::bind_front(read_affine, ir::max)},
+          {"affine.min", std::bind_front(read_affine, ir::min)},
+          {"arith.bitcast", read_bitcast},
+          {"arith.cmpf", read_cmpf, StatedTypes::OfOperands},
+          {"arith.cmpi", read_cmpi, StatedTypes::OfOperands},
+          {"arith.constant", read_constant},
+          {"arith.mulsi_extended", std::bind_front(read_extended_product, signed_bits)},
+          {"arith.mului_extended", std::bind_front(read_extended_product, unsigned_bits)},
+          {"arith.select", read_select},
+          {"builtin.unrealized_conversion_cast", read_bitcast},
+          {"math.fpowi", read_fpowi, StatedTypes::OfOperands},
+          {"tensor.bitcast", read_bitcast},
+      });
 }
 
 }  // namespace isoform::formats::mlir

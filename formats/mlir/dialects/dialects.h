@@ -1,120 +1,32 @@
 #pragma once
 
-// What the readers of single ops are written against, and their tables.
+// The table of readers, to which each file in this folder adds its ops.
 
-#include <algorithm>
-#include <array>
+#include <functional>
 #include <string>
+#include <vector>
 
-#include "formats/mlir/importer.h"
-#include "formats/mlir/term.h"
-#include "support/error.h"
+#include "formats/mlir/dialects/site.h"
 
 namespace isoform::formats::mlir {
 
-inline constexpr std::string_view kSymbolicAdvice = "export the program with concrete shapes";
-
-/// What reading an op gives: nodes of the current builder, or bindings.
-class Results {
- public:
-  Results(Value v) : values_{v} {}
-  Results(Term term) : values_{term.value()} {}
-  Results(Values values) : values_(std::move(values)) {}
-  Results(Binding binding) : bindings_{std::move(binding)} {}
-  Results(Bindings bindings) : bindings_(std::move(bindings)) {}
-
-  Bindings bindings(const Importer& importer) && {
-    return values_.empty() ? std::move(bindings_) : importer.bind(values_);
-  }
-
- private:
-  Values values_;
-  Bindings bindings_;
-};
-
-struct Site;
+/// Whose types follow the colon, in a pretty form without an arrow.
+enum class StatedTypes : uint8_t { OfResults, OfOperands };
 
 struct OpReader {
   std::string name;
-  Results (*read)(Site&);
-  /// For a function that reads several ops, which one this is.
-  int variant = 0;
-  /// The types after the colon of the pretty form are not those of the results.
-  bool states_operand_types = false;
+  std::function<Results(Site&)> read;
+  StatedTypes stated_types = StatedTypes::OfResults;
 };
 
 using OpReaders = std::vector<OpReader>;
-using Keys = std::initializer_list<std::string_view>;
-
-/// One op as it is being read.
-struct Site {
-  Importer& in;
-  const Op& op;
-  const OpReader& reader;
-  ir::Builder& b;
-
-  // Operands.
-  Bindings bindings() const;
-  Values operands() const;
-  /// Refuses any other number.
-  template <size_t N>
-  std::array<Value, N> operands() const {
-    require_operands(N);
-    std::array<Value, N> values;
-    std::ranges::copy(operands(), values.begin());
-    return values;
-  }
-  Term only_operand() const { return {b, operands<1>()[0]}; }
-  void require_operands(size_t count) const;
-  /// The operands of a clause such as `ins(...)`, which are a segment of them in the generic form.
-  Bindings operand_group(std::string_view clause, size_t segment) const;
-  /// The elements of an operand that gives sizes.
-  Ints known_ints(Value operand) const;
-
-  /// The operands of a scalar op, all with lanes if any has them.
-  std::vector<Term> lane_operands() const;
-  /// A list in which numbers and index operands mix, as in `[%i, 0]`. The generic form keeps the
-  /// numbers in `numbers` and the operands in a segment.
-  ir::Affines mixed_list(const Attr& numbers, size_t segment) const;
-  /// Throws UnknownSize for one that varies.
-  Ints sizes(const ir::Affines& list) const;
-
-  // Declared types.
-  const TypeSyntax& result_syntax() const;
-  ir::Type result_type() const { return in.static_type(result_syntax()); }
-  ElementType result_element() const;
-
-  // Attributes.
-  const Attr* find(Keys keys) const { return mlir::find(op.attrs, keys); }
-  const Attr& attr(Keys keys) const;
-  /// The attribute that the pretty form gives without its key.
-  const Attr& positional(size_t position, Keys keys) const;
-  int64_t number(const Attr& attr) const;
-  int64_t number(Keys keys) const { return number(attr(keys)); }
-  int64_t number_or(Keys keys, int64_t otherwise) const;
-  /// Nested lists and dense arrays are flattened.
-  Ints ints(const Attr& attr) const;
-  Ints ints(Keys keys) const { return ints(attr(keys)); }
-  /// Empty if `attr` is null.
-  Ints optional_ints(const Attr* attr) const { return attr ? ints(*attr) : Ints{}; }
-  /// The case of an enumeration, however it is spelled: `GT`, `"GT"` or `#dialect<direction GT>`.
-  std::string word(const Attr& attr) const;
-  const ir::AffineMap& map(const Attr& attr) const;
-
-  // Regions.
-  const Region& region(size_t position) const;
-  /// A region over scalars that uses no outer value but constants.
-  ir::Body scalar_body(size_t position) const;
-
-  /// Refuses axes that repeat or are not below `rank`.
-  void check_axes(const Ints& axes, int rank, std::string_view what) const;
-};
 
 /// Refuses an op that has no reader, with the reason.
 const OpReader& reader_for(const Op& op, const Source& source);
 
 void add_stablehlo_readers(OpReaders& readers);
 void add_stablehlo_algebra_readers(OpReaders& readers);
+void add_stablehlo_triangular_readers(OpReaders& readers);
 void add_stablehlo_region_readers(OpReaders& readers);
 void add_stablehlo_random_readers(OpReaders& readers);
 void add_chlo_readers(OpReaders& readers);
@@ -124,20 +36,10 @@ void add_linalg_readers(OpReaders& readers);
 void add_linalg_named_readers(OpReaders& readers);
 void add_scf_readers(OpReaders& readers);
 
-// Shared between dialects.
+// Readers that several dialects use.
 Results read_constant(Site& s);
 Results read_identity(Site& s);
-/// Integers that order as IEEE 754's totalOrder orders the floats `x`.
-Term total_order_key(Term x);
-/// The upper half of the full product.
-Term multiply_high(Term x, Term y);
-/// An op of arith or math that keeps its operands' type, such as "arith.addf".
-Term apply_arith(std::string_view name, const std::vector<Term>& operands);
-/// Whether the cast of this name takes integers as unsigned. Nothing for any other op.
-std::optional<bool> cast_signedness(std::string_view name);
-/// Converts as arith's extensions and truncations do, which take an i1 as 0 or -1 when signed.
-Term cast_signless(Term x, ElementType to, bool is_unsigned);
-/// The function of chlo with this name, such as "asinh".
-Term special_function(std::string_view name, Term x);
+/// `whole` with the first operand written where an op like tensor.insert_slice says.
+Value with_slice_inserted(const Site& s, Value whole);
 
 }  // namespace isoform::formats::mlir

@@ -14,7 +14,6 @@ namespace {
 
 using ir::Affine;
 using ir::Affines;
-using ir::ScalarOp;
 
 /// Looks through the broadcasts and transposes that spread a value over the loops.
 Factor factor_of(ir::Builder& b, Value v) {
@@ -69,9 +68,8 @@ std::optional<Value> as_contraction(ir::Builder& b, ScalarOp combiner, Value ter
 const ArithOp* find_combiner(std::string_view name, ElementType element) {
   const auto found = std::ranges::find(kArithOps, name, &ArithOp::name);
   if (found == std::end(kArithOps) || !ir::is_combiner(found->op)) return nullptr;
-  const bool is_bitwise = found->op >= ScalarOp::And;
   const bool fits = ir::is_float(element) == (found->takes == Takes::Floats) &&
-                    (element != ElementType::I1 || is_bitwise);
+                    (element != ElementType::I1 || is_bitwise(found->op));
   return fits ? found : nullptr;
 }
 
@@ -163,7 +161,7 @@ Values reduce_in_order(Site& s, const LoopNest& nest) {
     const Value all = read_through(s.b, nest.inputs[k], ir::pick(nest.loops, order), map);
     rows.push_back(s.in.bind(s.b.reshape(all, ir::join({steps}, shape))));
   }
-  const Value limit = s.b.scalar(ir::Scalar::of_int(ElementType::I64, steps));
+  const Value limit = index_constant(s.b, steps);
   return s.in.add_counted_loop(limit, nest.outputs, [&](const Values& state) {
     const Affines position = ir::delinearize(s.in.index_variable(state[0], {0, steps - 1}),
                                              ir::to_affines(reduced_shape));
@@ -196,8 +194,9 @@ Values run_nest(Site& s, const LoopNest& nest) {
   const auto accumulation = find_accumulation(s.b, nest, s.region(0));
   if (!accumulation) return reduce_in_order(s, nest);
   return s.in.in_lanes(nest.loops, [&](Importer::Lanes&) {
-    Values results = s.in.flatten(s.in.run_part(s.region(0), s.in.bind(operands_at_points(s, nest)),
-                                                accumulation->combining_ops, accumulation->terms));
+    Values results = s.in.flatten(s.in.run_part(
+        s.region(0), s.in.bind(operands_at_points(s, nest)), accumulation->combining_ops,
+        [&] { return s.in.lookup_all(accumulation->terms); }));
     for (size_t k = 0; k < count; ++k) {
       const ArithOp& combiner = *accumulation->combiners[k];
       const Value term = s.in.spread(results[k]), output = nest.outputs[k];
@@ -211,13 +210,31 @@ Values run_nest(Site& s, const LoopNest& nest) {
   });
 }
 
+/// Drops the axes of size 1 that an output's map indexes with 0, as a reduction that keeps its rank
+/// does.
+void squeeze_outputs(ir::Builder& b, LoopNest& nest) {
+  for (size_t k = 0; k < nest.outputs.size(); ++k) {
+    Affines& map = nest.maps[nest.inputs.size() + k];
+    const Ints& shape = b.shape(nest.outputs[k]);
+    Ints kept = ir::range(0, std::ssize(shape));
+    std::erase_if(kept, [&](int64_t axis) { return shape[axis] == 1 && map[axis] == Affine(0); });
+    nest.outputs[k] = b.reshape(nest.outputs[k], ir::pick(shape, kept));
+    map = ir::pick(map, kept);
+  }
+}
+
 Results read_generic(Site& s) {
   LoopNest nest(s);
   nest.index_with(s, s.attr({"indexing_maps"}));
   if (s.attr({"iterator_types"}).items.size() != nest.loops.size()) {
     fail("iterator_types needs an entry for each of {} loops", nest.loops.size());
   }
-  return run_nest(s, nest);
+  const Values outputs = nest.outputs;
+  squeeze_outputs(s.b, nest);
+  Values results = run_nest(s, nest);
+  for (size_t k = 0; k < results.size(); ++k)
+    results[k] = s.b.reshape(results[k], s.b.shape(outputs[k]));
+  return results;
 }
 
 /// The op that stands for the whole region in `linalg.map { arith.addf }`.
@@ -226,6 +243,7 @@ std::string_view short_form_op(const Site& s) {
     return attr.key.starts_with("arith.") || attr.key.starts_with("math.");
   });
   if (found == s.op.attrs.end()) fail("{} lacks a region", s.op.name);
+  require_nearest_even(s, find(found->items, {"roundingmode"}));
   return found->key;
 }
 
@@ -236,8 +254,7 @@ Results read_linalg_map(Site& s) {
   nest.index_with(s.b, std::vector(nest.inputs.size() + 1, ir::dims(rank)), rank);
   if (!s.op.regions.empty()) return run_nest(s, nest);
 
-  std::vector<Term> operands;
-  for (const Value v : nest.inputs) operands.emplace_back(s.b, v);
+  const Terms operands = terms_of(s.b, nest.inputs);
   const std::string_view name = short_form_op(s);
   const ElementType element = s.b.element(nest.outputs[0]);
   if (name == "arith.select" && operands.size() == 3)
@@ -247,6 +264,24 @@ Results read_linalg_map(Site& s) {
     return cast_signless(operands[0], element, *is_unsigned);
   }
   return apply_arith(name, operands);
+}
+
+/// A short-form reduction whose op is no combiner visits the reduced axes in order.
+Values reduce_by_loop(Site& s, std::string_view name, Value input, Value output, const Ints& axes) {
+  ir::Builder body;
+  const Term carried(body, body.argument({s.b.element(output), {}}));
+  const Term next(body, body.argument({s.b.element(input), {}}));
+  const ir::Program step = body.finish({apply_arith(name, {carried, next}).value()});
+  const Ints& shape = s.b.shape(output);
+  const int64_t steps = ir::product(ir::pick(s.b.shape(input), axes));
+  if (steps == 0) return {output};
+  const Value reduced_first =
+      s.b.transpose(input, ir::join(axes, ir::other_axes(s.b.rank(input), axes)));
+  const Binding rows = s.in.bind(s.b.reshape(reduced_first, ir::join({steps}, shape)));
+  return s.in.add_counted_loop(index_constant(s.b, steps), {output}, [&](const Values& state) {
+    ir::Builder& b = s.in.builder();
+    return ir::map_body(b, step, {state[1], b.gather(s.in.value(rows), state[0], 0)}, shape);
+  });
 }
 
 Results read_linalg_reduce(Site& s) {
@@ -268,21 +303,7 @@ Results read_linalg_reduce(Site& s) {
   if (const ArithOp* combiner = find_combiner(name, s.b.element(nest.outputs[0]))) {
     return reduce_into(s.b, *combiner, nest.inputs[0], nest.outputs[0], kept);
   }
-  ir::Builder body;
-  const Term carried(body, body.argument({s.b.element(nest.outputs[0]), {}}));
-  const Term next(body, body.argument({s.b.element(nest.inputs[0]), {}}));
-  const ir::Program step = body.finish({apply_arith(name, {carried, next}).value()});
-  const Ints shape = s.b.shape(nest.outputs[0]);
-  const int64_t steps = ir::product(ir::pick(nest.loops, axes));
-  if (steps == 0) return nest.outputs;
-  const Binding rows = s.in.bind(
-      s.b.reshape(s.b.transpose(nest.inputs[0], ir::join(axes, kept)), ir::join({steps}, shape)));
-  return s.in.add_counted_loop(
-      s.b.scalar(ir::Scalar::of_int(ElementType::I64, steps)), nest.outputs,
-      [&](const Values& state) {
-        ir::Builder& b = s.in.builder();
-        return ir::map_body(b, step, {state[1], b.gather(s.in.value(rows), state[0], 0)}, shape);
-      });
+  return reduce_by_loop(s, name, nest.inputs[0], nest.outputs[0], axes);
 }
 
 Results read_index(Site& s) {

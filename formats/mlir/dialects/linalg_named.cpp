@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "formats/mlir/dialects/arith.h"
 #include "formats/mlir/dialects/linalg.h"
 #include "formats/mlir/expand.h"
 
@@ -12,7 +13,6 @@ namespace {
 
 using ir::Affine;
 using ir::Affines;
-using ir::ScalarOp;
 
 Value cast_input(const Site& s, Value input, Value output) {
   const Attr* cast = s.find({"cast"});
@@ -60,15 +60,10 @@ Results read_linalg_broadcast(Site& s) {
 }
 
 Results read_softmax(Site& s) {
-  const Attr& dimension = s.attr({"dimension"});
-  const Ints axis{s.number(dimension.items.empty() ? dimension : dimension.items[0])};
   const auto [x, output] = unary_operands(s);
-  const auto along_axis = [&](Term t, ScalarOp combiner) {
-    const Value reduced = s.b.reduce(t.value(), axis, combiner);
-    return Term(s.b, s.b.broadcast(reduced, t.shape(), ir::other_axes(s.b.rank(t.value()), axis)));
-  };
-  const Term e = exp(Term(s.b, x) - along_axis({s.b, x}, ScalarOp::Maximum));
-  return in_place_of(s, output, (e / along_axis(e, ScalarOp::Add)).value());
+  const Ints axis{s.bracketed_number(s.attr({"dimension"}))};
+  s.check_axes(axis, s.b.rank(x), "dimension");
+  return in_place_of(s, output, softmax({s.b, x}, axis).value());
 }
 
 /// An elementwise op, by the ops that its region holds for each type.
@@ -101,7 +96,7 @@ constexpr Pointwise kPointwise[] = {
     {"select"},
 };
 
-Term apply_pointwise(std::string_view kind, std::vector<Term> x) {
+Term apply_pointwise(std::string_view kind, Terms x) {
   if (kind == "select" && x.size() == 3) return select(x[0], x[1], x[2]);
   if (kind == "reciprocal" && x.size() == 1) x.insert(x.begin(), x[0].like(1.0));
   if (kind == "square" && x.size() == 1) x.push_back(x[0]);
@@ -120,7 +115,7 @@ Term apply_pointwise(std::string_view kind, std::vector<Term> x) {
   return apply_arith(name, x);
 }
 
-Results read_pointwise(Site& s) {
+Results read_pointwise(std::string_view kind, Site& s) {
   LoopNest nest(s);
   nest.require(s, nest.inputs.size(), 1);
   const Value output = nest.outputs[0];
@@ -133,34 +128,41 @@ Results read_pointwise(Site& s) {
     nest.index_with(s.b, maps_by_rank, s.b.rank(output));
   }
   const bool casts = s.op.name.starts_with("linalg.elemwise");
-  std::vector<Term> operands;
+  Terms operands;
   for (size_t k = 0; k < nest.inputs.size(); ++k) {
     const Value x = nest.input_at_points(s.b, k);
     operands.emplace_back(s.b, casts ? cast_input(s, x, output) : x);
   }
-  const std::string kind = s.reader.variant < 0 ? s.word(s.attr({"kind", "fun"}))
-                                                : std::string(kPointwise[s.reader.variant].name);
   return in_place_of(s, output,
                      s.b.transpose(apply_pointwise(kind, operands).value(), nest.output_loops(0)));
 }
 
-Results read_contraction(Site& s) {
+Results read_pointwise_of_any_kind(Site& s) {
+  return read_pointwise(s.word(s.attr({"kind", "fun"})), s);
+}
+
+/// Gives each letter of the layout a loop.
+void index_by_letters(const ir::Builder& b, const NamedLayout& layout, LoopNest& nest) {
+  std::string loops;
+  std::vector<Affines> maps;
+  for (const std::string_view letters : {layout.x, layout.y, layout.output}) {
+    Affines& map = maps.emplace_back();
+    for (const char letter : letters) {
+      if (loops.find(letter) == std::string::npos) loops += letter;
+      map.push_back(Affine::dim(static_cast<int>(loops.find(letter))));
+    }
+  }
+  nest.index_with(b, maps, static_cast<int>(loops.size()));
+}
+
+/// `layout` is the default for an op that gives no maps, and null for linalg.contract.
+Results read_contraction(const NamedLayout* layout, Site& s) {
   LoopNest nest(s);
   nest.require(s, 2, 1);
-  if (s.reader.variant < 0 || s.find({"indexing_maps"})) {
-    nest.index_with(s, s.attr({"indexing_maps"}));
+  if (layout && !s.find({"indexing_maps"})) {
+    index_by_letters(s.b, *layout, nest);
   } else {
-    const NamedLayout& layout = kContractions[s.reader.variant];
-    std::string loops;
-    std::vector<Affines> maps;
-    for (const std::string_view letters : {layout.x, layout.y, layout.output}) {
-      maps.emplace_back();
-      for (const char letter : letters) {
-        if (loops.find(letter) == std::string::npos) loops += letter;
-        maps.back().push_back(Affine::dim(static_cast<int>(loops.find(letter))));
-      }
-    }
-    nest.index_with(s.b, maps, static_cast<int>(loops.size()));
+    nest.index_with(s, s.attr({"indexing_maps"}));
   }
   const Value output = nest.outputs[0];
   const auto factor = [&](size_t k) {
@@ -234,9 +236,9 @@ std::array<Lettered, 3> lettered_operands(const Site& s, const NamedLayout& layo
   return operands;
 }
 
-Results read_linalg_convolution(Site& s) {
+Results read_linalg_convolution(const NamedLayout& layout, Site& s) {
   ir::Builder& b = s.b;
-  const auto [x, w, output] = lettered_operands(s, kConvolutions[s.reader.variant]);
+  const auto [x, w, output] = lettered_operands(s, layout);
   const auto space = [&](const Lettered& operand) {
     return ir::pick(b.shape(operand.value), operand.sorting(kSpace));
   };
@@ -266,12 +268,9 @@ constexpr NamedLayout kPoolings[] = {
 };
 
 /// The second input gives only the window's shape.
-Results read_pooling(Site& s) {
+Results read_pooling(const NamedLayout& layout, ScalarOp combiner, Site& s) {
   ir::Builder& b = s.b;
-  const auto [x, window, output] = lettered_operands(s, kPoolings[s.reader.variant]);
-  const ScalarOp combiner = s.op.name.ends_with("sum")   ? ScalarOp::Add
-                            : s.op.name.ends_with("max") ? ScalarOp::Maximum
-                                                         : ScalarOp::Minimum;
+  const auto [x, window, output] = lettered_operands(s, layout);
   const Ints axes = x.sorting(kSpace);
   const auto on_all_axes = [&](const Ints& spatial) {
     Ints amounts(x.letters.size(), 1);
@@ -294,27 +293,32 @@ Results read_pooling(Site& s) {
 }  // namespace
 
 void add_linalg_named_readers(OpReaders& readers) {
-  for (int i = 0; i < std::ssize(kPointwise); ++i) {
-    readers.push_back({fmt::format("linalg.{}", kPointwise[i].name), read_pointwise, i});
+  for (const Pointwise& op : kPointwise) {
+    readers.push_back(
+        {fmt::format("linalg.{}", op.name), std::bind_front(read_pointwise, op.name)});
   }
-  for (int i = 0; i < std::ssize(kContractions); ++i)
-    readers.push_back({std::string(kContractions[i].name), read_contraction, i});
-  for (int i = 0; i < std::ssize(kConvolutions); ++i)
-    readers.push_back({std::string(kConvolutions[i].name), read_linalg_convolution, i});
-  for (int i = 0; i < std::ssize(kPoolings); ++i) {
-    for (const std::string_view combiner : {"sum", "max", "min"}) {
-      const bool exists = combiner != "min" || kPoolings[i].x.ends_with('c');
-      if (exists)
-        readers.push_back({fmt::format("{}_{}", kPoolings[i].name, combiner), read_pooling, i});
-    }
+  for (const NamedLayout& op : kContractions) {
+    readers.push_back({std::string(op.name), std::bind_front(read_contraction, &op)});
+  }
+  for (const NamedLayout& op : kConvolutions) {
+    readers.push_back({std::string(op.name), std::bind_front(read_linalg_convolution, op)});
+  }
+  for (const NamedLayout& op : kPoolings) {
+    const auto add = [&](std::string_view suffix, ScalarOp combiner) {
+      readers.push_back(
+          {fmt::format("{}_{}", op.name, suffix), std::bind_front(read_pooling, op, combiner)});
+    };
+    add("sum", ScalarOp::Add);
+    add("max", ScalarOp::Maximum);
+    if (op.x.ends_with('c')) add("min", ScalarOp::Minimum);
   }
   readers.insert(readers.end(), {
                                     {"linalg.broadcast", read_linalg_broadcast},
-                                    {"linalg.contract", read_contraction, -1},
+                                    {"linalg.contract", std::bind_front(read_contraction, nullptr)},
                                     {"linalg.copy", read_copy},
-                                    {"linalg.elementwise", read_pointwise, -1},
-                                    {"linalg.elemwise_binary", read_pointwise, -1},
-                                    {"linalg.elemwise_unary", read_pointwise, -1},
+                                    {"linalg.elementwise", read_pointwise_of_any_kind},
+                                    {"linalg.elemwise_binary", read_pointwise_of_any_kind},
+                                    {"linalg.elemwise_unary", read_pointwise_of_any_kind},
                                     {"linalg.fill", read_fill},
                                     {"linalg.softmax", read_softmax},
                                     {"linalg.transpose", read_linalg_transpose},

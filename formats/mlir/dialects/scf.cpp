@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/mlir/dialects/dialects.h"
+#include "ir/limits.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -16,69 +17,118 @@ Values carried(const Site& s, const Bindings& bindings) {
   return values;
 }
 
-class ForLoop {
- public:
-  explicit ForLoop(Site& s) : s_(s), initial_(s.bindings()) {
-    if (initial_.size() < 3 || s.region(0).arguments.empty())
-      fail("scf.for needs two bounds and a step");
-    first_ = s.in.index_of(initial_[0]);
-    step_ = s.in.index_of(initial_[2]);
-    if (step_.is_constant() && step_.constant() < 1) fail("the step must be positive");
-    count_ = s.in.simplified(max(ceildiv(s.in.index_of(initial_[1]) - first_, step_), 0));
-    initial_.erase(initial_.begin(), initial_.begin() + 3);
-  }
+/// The new state of a loop, given the number of earlier steps and the old state.
+using Iteration = std::function<Bindings(const Affine& step, const Bindings& state)>;
 
-  /// Keeps the loop if it can, and unrolls it once a size is seen to vary.
-  Bindings read() {
-    auto& unrolled = s_.in.unrolled_loops();
-    if (!count_.is_constant()) return rolled();
-    if (count_.constant() > 1 && std::ranges::count(unrolled, &s_.op) == 0) {
-      try {
-        return rolled();
-      } catch (const UnknownSize&) {
-        unrolled.push_back(&s_.op);
-      }
+Bindings rolled(Site& s, const Affine& count, const Bindings& initial, const Iteration& iterate) {
+  Importer& in = s.in;
+  const Value limit = in.value(Binding::of_index(count));
+  if (s.b.rank(limit) > 0) fail("the bounds of this loop must be the same for every element");
+  const ir::Interval range{0, std::max<int64_t>(in.range_of(count).high, 1) - 1};
+  return in.bind(in.add_counted_loop(limit, carried(s, initial), [&](const Values& state) {
+    return carried(s, iterate(in.index_variable(state[0], range),
+                              in.bind(Values(state.begin() + 1, state.end()))));
+  }));
+}
+
+/// Keeps the loop if it can, and unrolls it once a size is seen to vary.
+Bindings run_loop(Site& s, const Affine& count, Bindings state, const Iteration& iterate) {
+  if (!count.is_constant()) return rolled(s, count, state, iterate);
+  if (count.constant() > 1 && !s.in.unrolled_loops().contains(&s.op)) {
+    try {
+      return rolled(s, count, state, iterate);
+    } catch (const UnknownSize&) {
+      s.in.unrolled_loops().insert(&s.op);
     }
-    Bindings state = initial_;
-    s_.in.unrolling(count_.constant(), s_.region(0), [&] {
-      for (int64_t k = 0; k < count_.constant(); ++k) state = iterate(k, state);
-    });
-    return state;
   }
+  s.in.unrolling(count.constant(), s.region(0), [&] {
+    for (int64_t k = 0; k < count.constant(); ++k) state = iterate(k, state);
+  });
+  return state;
+}
 
- private:
-  Bindings rolled() {
-    Importer& in = s_.in;
-    const Value count = in.value(Binding::of_index(count_));
-    if (s_.b.rank(count) > 0) fail("the bounds of this loop must be the same for every element");
-    const ir::Interval range{0, std::max<int64_t>(in.range_of(count_).high, 1) - 1};
-    return in.bind(in.add_counted_loop(count, carried(s_, initial_), [&](const Values& state) {
-      return carried(s_, iterate(in.index_variable(state[0], range),
-                                 in.bind(Values(state.begin() + 1, state.end()))));
-    }));
-  }
-
-  Bindings iterate(const Affine& k, const Bindings& state) {
-    Importer& in = s_.in;
-    Binding variable = Binding::of_index(first_ + step_ * k);
-    if (const TypeSyntax& type = s_.region(0).arguments[0].type;
-        !type.text.empty() && !type.is_index) {
-      variable = in.bind(in.builder().convert(in.value(variable), in.static_type(type).element));
-    }
-    Bindings next = in.run(s_.region(0), ir::join({variable}, state));
-    if (next.size() != state.size()) fail("the loop must yield {} values", state.size());
-    return next;
-  }
-
-  Site& s_;
-  Bindings initial_;
-  Affine first_, step_, count_;
-};
+Affine trip_count(const Site& s, const Affine& first, const Affine& limit, const Affine& stride) {
+  if (stride.is_constant() && stride.constant() < 1) fail("the step must be positive");
+  return s.in.simplified(max(ceildiv(limit - first, stride), 0));
+}
 
 /// Without results, an op of these dialects has no effect.
 bool is_idle(const Site& s) { return s.op.types.results.empty(); }
 
-Results read_for(Site& s) { return is_idle(s) ? Bindings{} : ForLoop(s).read(); }
+Results read_for(Site& s) {
+  if (is_idle(s)) return Bindings{};
+  Importer& in = s.in;
+  const Bindings operands = s.bindings();
+  const Region& body = s.region(0);
+  if (operands.size() < 3 || body.arguments.empty()) fail("scf.for needs two bounds and a step");
+  if (s.find({"unsignedCmp"})) fail("scf.for with unsigned bounds is not supported");
+  const Affine first = in.index_of(operands[0]), stride = in.index_of(operands[2]);
+  const Iteration iterate = [&](const Affine& step, const Bindings& state) {
+    Binding variable = Binding::of_index(first + stride * step);
+    if (const TypeSyntax& type = body.arguments[0].type; !type.text.empty() && !type.is_index) {
+      variable = in.bind(in.builder().convert(in.value(variable), in.static_type(type).element));
+    }
+    Bindings next = in.run(body, ir::join({variable}, state));
+    if (next.size() != state.size()) fail("the loop must yield {} values", state.size());
+    return next;
+  };
+  return run_loop(s, trip_count(s, first, in.index_of(operands[1]), stride),
+                  {operands.begin() + 3, operands.end()}, iterate);
+}
+
+/// The shared outputs of an scf.forall, after the inserts that end its region.
+Bindings publish(Importer& in, const Region& body, Bindings outputs) {
+  const auto names = std::span(body.arguments).last(outputs.size());
+  for (const Region& inserts : body.ops.back().regions) {
+    for (const Op& insert : inserts.ops) {
+      const std::string_view target = insert.operands.size() > 1 ? insert.operands[1].text : "";
+      const auto name = std::ranges::find(
+          names, target, [](const BlockArgument& argument) { return argument.name.text; });
+      if (insert.name != "tensor.parallel_insert_slice" || name == names.end()) {
+        in.source().fail(insert.at, "expected tensor.parallel_insert_slice into a shared output");
+      }
+      Binding& output = outputs[name - names.begin()];
+      output = in.bind(in.source().locate(insert.at, [&] {
+        return with_slice_inserted({in, insert, in.builder()}, in.value(output));
+      }));
+    }
+  }
+  return outputs;
+}
+
+/// The points are independent, so one loop may visit them in row-major order.
+Results read_forall(Site& s) {
+  if (is_idle(s)) return Bindings{};
+  const Region& body = s.region(0);
+  if (body.ops.empty() || body.ops.back().name != "scf.forall.in_parallel") {
+    fail("the region must end with scf.forall.in_parallel");
+  }
+  const ir::Affines limits = s.mixed_list(s.attr({"staticUpperBound"}), 1);
+  const auto list_or = [&](std::string_view key, size_t segment, int64_t otherwise) {
+    const Attr* list = s.find({key});
+    return list ? s.mixed_list(*list, segment) : ir::Affines(limits.size(), otherwise);
+  };
+  const ir::Affines firsts = list_or("staticLowerBound", 0, 0),
+                    strides = list_or("staticStep", 2, 1);
+  if (firsts.size() != limits.size() || strides.size() != limits.size() ||
+      std::ssize(limits) > ir::kMaxRank) {
+    fail("scf.forall needs two bounds and a step for each of at most {} variables", ir::kMaxRank);
+  }
+  ir::Affines counts;
+  for (size_t k = 0; k < limits.size(); ++k)
+    counts.push_back(trip_count(s, firsts[k], limits[k], strides[k]));
+
+  const Iteration iterate = [&](const Affine& step, const Bindings& outputs) {
+    const ir::Affines point = ir::delinearize(step, counts);
+    Bindings variables;
+    for (size_t k = 0; k < point.size(); ++k)
+      variables.push_back(Binding::of_index(firsts[k] + strides[k] * point[k]));
+    return s.in.run_part(body, ir::join(variables, outputs), {},
+                         [&] { return publish(s.in, body, outputs); });
+  };
+  return run_loop(s, ir::product(counts), s.op.is_generic ? s.operand_group("", 3) : s.bindings(),
+                  iterate);
+}
 
 Importer::Emitter branch(Site& s, size_t region) {
   return [&s, region](const Values&) { return carried(s, s.in.run(s.region(region), {})); };
@@ -99,7 +149,7 @@ Results read_if(Site& s) {
   const Values others = branch(s, 1)({});
   if (results.size() != others.size()) fail("both branches must yield the same number of values");
   for (size_t k = 0; k < results.size(); ++k)
-    results[k] = s.b.apply(ir::ScalarOp::Select, {condition.value(), results[k], others[k]});
+    results[k] = s.b.apply(ScalarOp::Select, {condition.value(), results[k], others[k]});
   return results;
 }
 
@@ -164,6 +214,7 @@ void add_scf_readers(OpReaders& readers) {
   readers.insert(readers.end(), {
                                     {"scf.execute_region", read_execute_region},
                                     {"scf.for", read_for},
+                                    {"scf.forall", read_forall},
                                     {"scf.if", read_if},
                                     {"scf.index_switch", read_index_switch},
                                     {"scf.while", read_scf_while},

@@ -1,19 +1,17 @@
 // StableHLO's elementwise ops and those that move data.
 
 #include <algorithm>
-#include <bit>
+
 #include <cstdio>
 
 #include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
 
 namespace isoform::formats::mlir {
 namespace {
 
-using ir::ScalarOp;
-
-Results read_elementwise(Site& s) {
-  const auto op = static_cast<ScalarOp>(s.reader.variant);
+Results read_elementwise(ScalarOp op, Site& s) {
   s.require_operands(ir::info(op).arity);
   return s.b.apply(op, s.operands());
 }
@@ -24,8 +22,8 @@ Results read_clamp(Site& s) {
 }
 
 Results read_compare(Site& s) {
-  const auto [x, y] = s.operands<2>();
-  return compare(s, {s.b, x}, {s.b, y});
+  const auto [x, y] = s.operands_alike();
+  return compare(s, x, y);
 }
 
 Results read_convert(Site& s) { return s.only_operand().to(s.result_element()); }
@@ -36,45 +34,13 @@ Results read_imag(Site& s) { return s.only_operand().like(0.0); }
 
 Results read_reduce_precision(Site& s) {
   const Term x = s.only_operand();
-  if (!ir::is_float(x.element())) fail("reduce_precision takes floats");
-  int64_t exponent = 0, mantissa = 0;
-  if (const Attr* format = s.find({"format"})) {
-    int e = 0, m = 0;
-    if (std::sscanf(std::string(format->text).c_str(), "e%4dm%4d", &e, &m) != 2) {
-      s.in.source().fail(format->at, "expected a format such as e5m10");
-    }
-    exponent = e;
-    mantissa = m;
-  } else {
-    exponent = s.number({"exponent_bits"});
-    mantissa = s.number({"mantissa_bits"});
+  const Attr* format = s.find({"format"});
+  if (!format) return reduce_precision(x, s.number({"exponent_bits"}), s.number({"mantissa_bits"}));
+  int exponent = 0, mantissa = 0;
+  if (std::sscanf(std::string(format->text).c_str(), "e%4dm%4d", &exponent, &mantissa) != 2) {
+    s.in.source().fail(format->at, "expected a format such as e5m10");
   }
-  if (exponent < 1 || mantissa < 0) fail("the format needs at least one bit of exponent");
-
-  // The bits of infinity are the exponent's mask.
-  const uint64_t exponent_mask = ir::Scalar::highest(x.element()).bits;
-  const int own_mantissa = std::countr_zero(exponent_mask);
-  const int own_exponent = std::popcount(exponent_mask);
-  Term bits = unsigned_bits(x);
-  const auto constant = [&](uint64_t value) {
-    return bits.like_integer(static_cast<int64_t>(value));
-  };
-  if (mantissa < own_mantissa) {
-    const int dropped = own_mantissa - static_cast<int>(mantissa);
-    const uint64_t unit = uint64_t{1} << dropped;
-    const Term to_even = (bits >> dropped) & 1;
-    bits = (bits + to_even + constant(unit / 2 - 1)) & constant(~(unit - 1));
-  }
-  if (exponent < own_exponent) {
-    const uint64_t own_bias = (uint64_t{1} << (own_exponent - 1)) - 1;
-    const uint64_t bias = (uint64_t{1} << (exponent - 1)) - 1;
-    const Term field = bits & constant(exponent_mask);
-    const Term zero = bits & constant(uint64_t{1} << (own_mantissa + own_exponent));
-    bits =
-        select(field > constant((own_bias + bias) << own_mantissa), zero | constant(exponent_mask),
-               select(field <= constant((own_bias - bias) << own_mantissa), zero, bits));
-  }
-  return select(x != x, x, bits.as(x.element()));
+  return reduce_precision(x, exponent, mantissa);
 }
 
 Results read_iota(Site& s) {
@@ -210,8 +176,7 @@ Results read_tuple(Site& s) {
 
 Results read_get_tuple_element(Site& s) {
   s.require_operands(1);
-  const Attr& index = s.positional(0, {"index"});
-  const int64_t member = s.number(index.items.empty() ? index : index.items[0]);
+  const int64_t member = s.bracketed_number(s.positional(0, {"index"}));
   const Bindings members = s.bindings()[0].members;
   if (member < 0 || member >= std::ssize(members)) fail("the operand has no member {}", member);
   return members[member];
@@ -224,11 +189,6 @@ Results read_call(Site& s) {
 }
 
 }  // namespace
-
-Term total_order_key(Term x) {
-  const Term bits = signed_bits(x);
-  return select(bits < 0, bits ^ bits.like(ir::Scalar::highest(bits.element())), bits);
-}
 
 Term compare(Site& s, Term x, Term y) {
   const Attr& direction = s.positional(0, {"comparison_direction"});
@@ -262,15 +222,15 @@ ir::IndexLayout index_layout(Site& s, const Attr& numbers,
 }
 
 void add_stablehlo_readers(OpReaders& readers) {
-  for (const ir::ScalarOpInfo& info : ir::scalar_ops()) {
-    const ScalarOp op = info.op;
-    if (ir::is_comparison(op) || op > ScalarOp::Select) continue;
-    readers.push_back({stablehlo_name(op), read_elementwise, static_cast<int>(op)});
+  for (const ir::OpDef* op : ir::all_ops()) {
+    if (!op->scalar) continue;
+    readers.push_back(
+        {stablehlo_name(*op->scalar), std::bind_front(read_elementwise, *op->scalar)});
   }
   readers.insert(readers.end(),
                  {
                      {"chlo.constant", read_constant},
-                     {"chlo.tan", read_elementwise, static_cast<int>(ScalarOp::Tan)},
+                     {"chlo.tan", std::bind_front(read_elementwise, ScalarOp::Tan)},
                      {"func.call", read_call},
                      {"sdy.reshard", read_identity},
                      {"sdy.sharding_constraint", read_identity},

@@ -5,7 +5,7 @@
 #include <array>
 #include <string>
 
-#include "formats/mlir/term.h"
+#include "formats/term.h"
 #include "ir/compose.h"
 
 namespace isoform::formats::mlir {
@@ -15,7 +15,7 @@ struct Site;
 
 /// Of an elementwise op. StableHLO leaves the error functions to chlo.
 inline std::string stablehlo_name(ir::ScalarOp op) {
-  const bool is_chlo = op == ir::ScalarOp::Erf || op == ir::ScalarOp::Erfc;
+  const bool is_chlo = op == ScalarOp::Erf || op == ScalarOp::Erfc;
   return (is_chlo ? "chlo." : "stablehlo.") + std::string(ir::info(op).name);
 }
 

@@ -12,9 +12,9 @@ constexpr ElementType kWord = ElementType::U32, kDoubleWord = ElementType::U64;
 
 Term low_word(Term x) { return x.to(kWord); }
 Term high_word(Term x) { return (x >> 32).to(kWord); }
-Term joined(Term low, Term high) { return low.to(kDoubleWord) | (high.to(kDoubleWord) << 32); }
+Term double_word(Term low, Term high) { return low.to(kDoubleWord) | (high.to(kDoubleWord) << 32); }
 
-std::vector<Term> threefry(Term key, Term counter) {
+Terms threefry(Term key, Term counter) {
   constexpr int kRotations[] = {13, 15, 26, 6, 17, 29, 16, 24};
   const Term keys[] = {low_word(key), high_word(key), low_word(key) ^ high_word(key) ^ 0x1BD11BDA};
   Term a = low_word(counter) + keys[0], b = high_word(counter) + keys[1];
@@ -30,9 +30,9 @@ std::vector<Term> threefry(Term key, Term counter) {
   return {a, b};
 }
 
-std::vector<Term> philox(Term key, Term counter_low, Term counter_high) {
-  std::vector<Term> x{low_word(counter_low), high_word(counter_low), low_word(counter_high),
-                      high_word(counter_high)};
+Terms philox(Term key, Term counter_low, Term counter_high) {
+  Terms x{low_word(counter_low), high_word(counter_low), low_word(counter_high),
+          high_word(counter_high)};
   Term first_key = low_word(key), second_key = high_word(key);
   for (int round = 0; round < 10; ++round) {
     const Term p = x[0].to(kDoubleWord) * 0xD2511F53, q = x[2].to(kDoubleWord) * 0xCD9E8D57;
@@ -62,8 +62,8 @@ class Generator {
       return std::pair(low, word(upper, steps.shape()) + (low < steps).to(kDoubleWord));
     };
     const auto [low, high] = advance({b_, b_.iota({kDoubleWord, blocks}, 0)});
-    std::vector<Term> parts = philox(word(0, blocks), low, high);
-    if (is_wide_) parts = {joined(parts[0], parts[1]), joined(parts[2], parts[3])};
+    Terms parts = philox(word(0, blocks), low, high);
+    if (is_wide_) parts = {double_word(parts[0], parts[1]), double_word(parts[2], parts[3])};
     const Value bits = b_.slice_axis(interleave(parts, 0), 0, 0, output_.count());
 
     const auto [next_low, next_high] = advance(word(0, {1}).like_integer(blocks[0]));
@@ -81,8 +81,8 @@ class Generator {
     if (!is_wide_) *split = (size + 1) / 2;
 
     const Term steps(b_, b_.reshape(b_.iota({kDoubleWord, {ir::product(blocks)}}, 0), blocks));
-    const std::vector<Term> parts = threefry(word(0, blocks), word(1, blocks) + steps);
-    const Value bits = is_wide_ ? joined(parts[0], parts[1]).value()
+    const Terms parts = threefry(word(0, blocks), word(1, blocks) + steps);
+    const Value bits = is_wide_ ? double_word(parts[0], parts[1]).value()
                                 : b_.slice_axis(interleave(parts, axis), axis, 0, size);
     const Term next = word(1, {1}) + static_cast<double>(ir::product(blocks));
     return results({word(0, {1}).value(), next.value()}, bits);
@@ -94,7 +94,7 @@ class Generator {
     return {b_, b_.broadcast(one, shape, {})};
   }
 
-  Value interleave(const std::vector<Term>& parts, int64_t axis) {
+  Value interleave(const Terms& parts, int64_t axis) {
     Ints shape = parts[0].shape(), with_unit = shape;
     with_unit.insert(with_unit.begin() + axis + 1, 1);
     Values columns;

@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
+#include "formats/mlir/expand.h"
 
 namespace isoform::formats::mlir {
 namespace {
-
-using ir::ScalarOp;
 
 /// A body may work in wider types than its inputs have.
 Values promote(ir::Builder& b, std::span<const Value> values, const ir::Program& body) {
@@ -95,11 +95,11 @@ Results read_select_and_scatter(Site& s) {
   const auto [x, source, initial] = s.operands<3>();
   const Ints shape = b.shape(x), flat{b.type(x).count()};
   const Attr* given_sizes = s.find({"window_dimensions"});
-  const Values selected = ir::reduce_window_with(
-      b, {x, b.reshape(b.iota({ElementType::I64, flat}, 0), shape)},
-      {b.scalar({b.element(x), 0}), b.scalar(ir::Scalar::of_int(ElementType::I64, -1))},
-      given_sizes ? s.ints(*given_sizes) : Ints(shape.size(), 1), window_of(s),
-      selection_body(*s.scalar_body(0), b.element(x)));
+  const Values selected =
+      ir::reduce_window_with(b, {x, b.reshape(b.iota({ElementType::I64, flat}, 0), shape)},
+                             {b.scalar({b.element(x), 0}), index_constant(b, -1)},
+                             given_sizes ? s.ints(*given_sizes) : Ints(shape.size(), 1),
+                             window_of(s), selection_body(*s.scalar_body(0), b.element(x)));
   if (b.shape(selected[1]) != b.shape(source) || b.rank(initial) != 0) {
     fail("the source must have the shape {}, and the initial value none",
          ir::str(b.shape(selected[1])));
@@ -196,15 +196,15 @@ Results read_while(Site& s) {
   return s.in.regroup(s.in.add_while(s.in.flatten(initial), emitter(0), emitter(1)), initial);
 }
 
-Results read_branches(Site& s) {
-  const bool is_if = s.reader.variant;
-  Term index = s.only_operand();
-  const ir::Type wanted{is_if ? ElementType::I1 : ElementType::I32, {}};
-  if (s.b.type(index.value()) != wanted)
-    fail("the operand of {} must be {}", s.op.name, wanted.str());
-  s.region(is_if);
-  if (is_if) index = (~index).to(ElementType::I32);
+Term branch_selector(Site& s, ElementType element) {
+  const Term x = s.only_operand();
+  const ir::Type wanted{element, {}};
+  if (x.type() != wanted) fail("the operand of {} must be {}", s.op.name, wanted.str());
+  return x;
+}
 
+/// Runs the region that `index` picks.
+Bindings branch_on(Site& s, Term index) {
   Bindings grouping;
   std::vector<Importer::Emitter> branches;
   for (const Region& region : s.op.regions) {
@@ -213,6 +213,22 @@ Results read_branches(Site& s) {
   }
   const Values results = s.in.add_case(index.value(), branches);
   return s.in.regroup(results, grouping);
+}
+
+Results read_case(Site& s) { return branch_on(s, branch_selector(s, ElementType::I32)); }
+
+Results read_stablehlo_if(Site& s) {
+  if (s.op.regions.size() != 2) fail("{} needs two regions", s.op.name);
+  return branch_on(s, (~branch_selector(s, ElementType::I1)).to(ElementType::I32));
+}
+
+/// `whole` with `part`, which lacks `axis`, written at a position along that axis.
+Value with_line_updated(ir::Builder& b, Value whole, Value part, int64_t axis, Value position) {
+  Ints shape = b.shape(whole);
+  shape[axis] = 1;
+  Values starts(shape.size(), index_constant(b, 0));
+  starts[axis] = position;
+  return b.add(ir::kDynamicUpdateSlice, ir::join({whole, b.reshape(part, shape)}, starts));
 }
 
 /// chlo.scan: the region takes a slice of each input and the carries, and gives the same for
@@ -228,8 +244,7 @@ Results read_scan(Site& s) {
 
   Values state;
   for (size_t i = 0; i < output_count; ++i) {
-    const ir::Type type = s.in.static_type(declared[i]);
-    state.push_back(s.b.splat({type.element, 0}, type.shape));
+    state.push_back(zeros(s.b, s.in.static_type(declared[i])));
   }
   const Values scanned = ir::join(s.in.flatten(inputs), state);
   if (scanned.empty()) fail("scan needs an input or an output");
@@ -241,7 +256,7 @@ Results read_scan(Site& s) {
   state = ir::join(state, carries);
   if (steps == 0) return state;
 
-  const Value limit = s.b.scalar(ir::Scalar::of_int(ElementType::I64, steps));
+  const Value limit = index_constant(s.b, steps);
   return s.in.add_counted_loop(limit, state, [&](const Values& all) {
     ir::Builder& b = s.in.builder();
     const Term count(b, all[0]);
@@ -252,12 +267,7 @@ Results read_scan(Site& s) {
     Values next = s.in.flatten(s.in.run(s.region(0), s.in.bind(arguments)));
     if (next.size() != state.size()) fail("the region must return {} values", state.size());
     for (size_t i = 0; i < output_count; ++i) {
-      Ints slice = b.shape(all[1 + i]);
-      slice[axis] = 1;
-      Values starts(slice.size(), count.like(0.0).value());
-      starts[axis] = at;
-      next[i] =
-          b.add(ir::kDynamicUpdateSlice, ir::join({all[1 + i], b.reshape(next[i], slice)}, starts));
+      next[i] = with_line_updated(b, all[1 + i], next[i], axis, at);
     }
     return next;
   });
@@ -269,8 +279,8 @@ void add_stablehlo_region_readers(OpReaders& readers) {
   readers.insert(readers.end(), {
                                     {"chlo.scan", read_scan},
                                     {"chlo.top_k", read_top_k},
-                                    {"stablehlo.case", read_branches},
-                                    {"stablehlo.if", read_branches, 1},
+                                    {"stablehlo.case", read_case},
+                                    {"stablehlo.if", read_stablehlo_if},
                                     {"stablehlo.map", read_map},
                                     {"stablehlo.reduce", read_reduce},
                                     {"stablehlo.reduce_window", read_reduce_window},

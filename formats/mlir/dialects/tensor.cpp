@@ -48,10 +48,7 @@ ir::Type sized_result(const Site& s, const Affines& dynamic_sizes) {
 }
 
 /// Its contents are unspecified, and zeros are as good as any.
-Results read_empty(Site& s) {
-  const ir::Type type = sized_result(s, index_operands(s, 0));
-  return s.b.splat({type.element, 0}, type.shape);
-}
+Results read_empty(Site& s) { return zeros(s.b, sized_result(s, index_operands(s, 0))); }
 
 Results read_splat(Site& s) {
   return s.b.broadcast(scalar_operand(s, leading_operand(s, 0)),
@@ -61,7 +58,7 @@ Results read_splat(Site& s) {
 Results read_from_elements(Site& s) {
   const ir::Type type = s.result_type();
   s.require_operands(type.count());
-  if (type.count() == 0) return s.b.splat({type.element, 0}, type.shape);
+  if (type.count() == 0) return zeros(s.b, type);
   Values elements = s.operands();
   for (Value& v : elements) v = s.b.reshape(scalar_operand(s, v), {1});
   return s.b.reshape(s.b.concatenate(elements, 0), type.shape);
@@ -102,7 +99,7 @@ Results read_tensor_pad(Site& s) {
   if (s.b.rank(fill) == 0) return s.b.pad(x, fill, low, high);
   const Value is_inside = s.b.pad(s.b.splat({ElementType::I1, 1}, s.b.shape(x)),
                                   s.b.scalar({ElementType::I1, 0}), low, high);
-  return s.b.apply(ir::ScalarOp::Select, {is_inside, padded, fill});
+  return s.b.apply(ScalarOp::Select, {is_inside, padded, fill});
 }
 
 /// The offsets, sizes and strides of extract_slice and insert_slice.
@@ -164,21 +161,7 @@ Results read_extract_slice(Site& s) {
   return s.b.reshape(x, slice.reduced_to(s.result_syntax().type.shape));
 }
 
-Results read_insert_slice(Site& s) {
-  Value part = leading_operand(s, 0);
-  const Value whole = leading_operand(s, 1);
-  const SliceSpec slice(s, s.b.shape(whole), 2);
-  if (s.b.type(part) != ir::Type{s.b.element(whole), slice.reduced_to(s.b.shape(part))}) {
-    fail("{} does not fit a slice of sizes {}", s.b.type(part).str(), ir::str(slice.sizes));
-  }
-  part = s.b.reshape(part, slice.sizes);
-  if (slice.has_constant_offsets())
-    return insert_slice(s.b, whole, part, ir::to_ints(slice.offsets), slice.strides);
-  const Values starts = index_values(s, slice.offsets);
-  const Value covered = s.b.add(ir::kDynamicSlice, ir::join({whole}, starts), {slice.spans});
-  part = insert_slice(s.b, covered, part, Ints(starts.size(), 0), slice.strides);
-  return s.b.add(ir::kDynamicUpdateSlice, ir::join({whole, part}, starts));
-}
+Results read_insert_slice(Site& s) { return with_slice_inserted(s, leading_operand(s, 1)); }
 
 /// The indices as a map from the lanes' axes, if they use nothing else and stay inside `shape`.
 std::optional<Affines> as_lane_map(const Site& s, const Affines& indices, const Ints& shape) {
@@ -284,8 +267,7 @@ Results read_tensor_reshape(Site& s) {
 }
 
 Results read_concat(Site& s) {
-  const Attr& dim = s.attr({"dim"});
-  return s.b.concatenate(s.operands(), s.number(dim.items.empty() ? dim : dim.items[0]));
+  return s.b.concatenate(s.operands(), s.bracketed_number(s.attr({"dim"})));
 }
 
 /// pos, tiles and outer, which pack and unpack share.
@@ -328,6 +310,21 @@ Results read_unpack(Site& s) {
 
 }  // namespace
 
+Value with_slice_inserted(const Site& s, Value whole) {
+  Value part = leading_operand(s, 0);
+  const SliceSpec slice(s, s.b.shape(whole), 2);
+  if (s.b.type(part) != ir::Type{s.b.element(whole), slice.reduced_to(s.b.shape(part))}) {
+    fail("{} does not fit a slice of sizes {}", s.b.type(part).str(), ir::str(slice.sizes));
+  }
+  part = s.b.reshape(part, slice.sizes);
+  if (slice.has_constant_offsets())
+    return insert_slice(s.b, whole, part, ir::to_ints(slice.offsets), slice.strides);
+  const Values starts = index_values(s, slice.offsets);
+  const Value covered = s.b.add(ir::kDynamicSlice, ir::join({whole}, starts), {slice.spans});
+  part = insert_slice(s.b, covered, part, Ints(starts.size(), 0), slice.strides);
+  return s.b.add(ir::kDynamicUpdateSlice, ir::join({whole, part}, starts));
+}
+
 void add_tensor_readers(OpReaders& readers) {
   readers.insert(readers.end(), {
                                     {"linalg.pack", read_pack},
@@ -335,10 +332,10 @@ void add_tensor_readers(OpReaders& readers) {
                                     {"tensor.cast", read_identity},
                                     {"tensor.collapse_shape", read_collapse_shape},
                                     {"tensor.concat", read_concat},
-                                    {"tensor.dim", read_dim, 0, true},
+                                    {"tensor.dim", read_dim, StatedTypes::OfOperands},
                                     {"tensor.empty", read_empty},
                                     {"tensor.expand_shape", read_expand_shape},
-                                    {"tensor.extract", read_extract, 0, true},
+                                    {"tensor.extract", read_extract, StatedTypes::OfOperands},
                                     {"tensor.extract_slice", read_extract_slice},
                                     {"tensor.from_elements", read_from_elements},
                                     {"tensor.generate", read_generate},
@@ -346,7 +343,7 @@ void add_tensor_readers(OpReaders& readers) {
                                     {"tensor.insert_slice", read_insert_slice},
                                     {"tensor.pack", read_pack},
                                     {"tensor.pad", read_tensor_pad},
-                                    {"tensor.rank", read_rank, 0, true},
+                                    {"tensor.rank", read_rank, StatedTypes::OfOperands},
                                     {"tensor.reshape", read_tensor_reshape},
                                     {"tensor.splat", read_splat},
                                     {"tensor.unpack", read_unpack},

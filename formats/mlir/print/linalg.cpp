@@ -13,9 +13,7 @@ namespace isoform::formats::mlir {
 namespace {
 
 using ir::Affines;
-using ir::Ints;
 using ir::Node;
-using ir::ScalarOp;
 using ir::Value;
 using ir::Values;
 

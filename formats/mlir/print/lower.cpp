@@ -8,13 +8,38 @@
 namespace isoform::formats::mlir {
 namespace {
 
-using ir::Ints;
 using ir::Node;
 using ir::Value;
 using ir::Values;
 
-ir::Body lower_body(const ir::Program& body, const Lowering& lowering) {
-  return ir::make_body(lower(body, lowering));
+/// Whether each printer writes or lowers `op` in a way of its own.
+bool is_known_to_printers(const ir::OpDef& op) {
+  using namespace ir;
+  static const OpDef* const kKnown[] = {&kArgument,
+                                        &kConstant,
+                                        &kIota,
+                                        &kCompare,
+                                        &kConvert,
+                                        &kBitcastConvert,
+                                        &kClamp,
+                                        &kTranspose,
+                                        &kReshape,
+                                        &kBroadcastInDim,
+                                        &kSlice,
+                                        &kPad,
+                                        &kReverse,
+                                        &kConcatenate,
+                                        &kPack,
+                                        &kUnpack,
+                                        &kReindex,
+                                        &kDynamicSlice,
+                                        &kDynamicUpdateSlice,
+                                        &kGather,
+                                        &kReduce,
+                                        &kReduceWindow,
+                                        &kDot,
+                                        &kConvolution};
+  return op.scalar || op.has(kOpaque) || std::ranges::count(kKnown, &op) > 0;
 }
 
 /// In text a branch names outer values, so it cannot tell two equal operands apart, and a reader
@@ -52,7 +77,8 @@ Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
                     const Lowering& lowering) {
   if (node.is(ir::kCase)) return lower_case(b, node, operands, lowering);
   ir::Bodies bodies;
-  for (const ir::Body& body : node.bodies()) bodies.push_back(lower_body(*body, lowering));
+  for (const ir::Body& body : node.bodies())
+    bodies.push_back(ir::make_body(lower(*body, lowering)));
   if (node.is(ir::kFold)) {
     const auto middle = operands.begin() + std::ssize(operands) / 2;
     return ir::reduce_with(b, {operands.begin(), middle}, {middle, operands.end()},
@@ -74,6 +100,14 @@ Value keep(const Lowered& site) {
   if (node.is(ir::kConvert)) return b.convert(operands[0], node.type.element);
   if (node.is(ir::kBitcastConvert)) return b.bitcast(operands[0], node.type.element);
   return b.copy(node, operands);
+}
+
+Values lower_node(const Lowered& site, const Lowering& lowering) {
+  if (!is_known_to_printers(*site.node.op)) return {spell_definition(site)};
+  if (Values values = lowering(site); !values.empty()) return values;
+  if (site.node.op->has(ir::kOpaque))
+    return lower_opaque(site.b, site.node, site.operands, lowering);
+  return {keep(site)};
 }
 
 /// The plain tensor with each tiled axis split into a count and a tile.
@@ -112,17 +146,13 @@ ir::Program lower(const ir::Program& program, const Lowering& lowering) {
       continue;
     }
     const Lowered site{b, program, node, lowered_values(node.operands)};
-    Values values = lowering(site);
-    if (values.empty() && node.op->has(ir::kOpaque))
-      values = lower_opaque(b, node, site.operands, lowering);
-    if (values.empty()) values = {keep(site)};
-    lowered.push_back(std::move(values));
+    lowered.push_back(lower_node(site, lowering));
   }
   return b.finish(lowered_values(program.results()), program.result_names());
 }
 
 Term as_indices(Term x) {
-  if (x.element() == ElementType::U64) x = x.apply(Term::Op::Minimum, x.like_integer(INT64_MAX));
+  if (x.element() == ElementType::U64) x = minimum(x, x.like_integer(INT64_MAX));
   return x.to(ElementType::I64);
 }
 

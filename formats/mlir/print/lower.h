@@ -6,7 +6,7 @@
 #include <functional>
 #include <optional>
 
-#include "formats/mlir/term.h"
+#include "formats/term.h"
 
 namespace isoform::formats::mlir {
 
@@ -24,8 +24,12 @@ struct Lowered {
 using Lowering = std::function<ir::Values(const Lowered&)>;
 
 /// Applies `lowering` to every node, in bodies too. A node that is kept takes the form that a
-/// reader would give it.
+/// reader would give it. An op that the printers do not know is replaced by its definition.
 ir::Program lower(const ir::Program& program, const Lowering& lowering);
+
+/// The element definition of a node, at all its points at once: gathers, elementwise ops and
+/// reductions.
+ir::Value spell_definition(const Lowered& site);
 
 /// To the ops that the linalg printer writes, on signless integers: an op that takes them as
 /// unsigned stands between bitcasts.

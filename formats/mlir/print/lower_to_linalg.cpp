@@ -13,16 +13,9 @@ namespace {
 
 using ir::Affine;
 using ir::Builder;
-using ir::Ints;
 using ir::Node;
-using ir::ScalarOp;
 using ir::Value;
 using ir::Values;
-
-Value zeros(Builder& b, const ir::Type& type) { return b.splat({type.element, 0}, type.shape); }
-Value index_constant(Builder& b, int64_t value) {
-  return b.scalar(ir::Scalar::of_int(ElementType::I64, value));
-}
 
 bool is_empty(const Node& node) { return !node.is(ir::kArgument) && node.type.count() == 0; }
 
@@ -252,7 +245,7 @@ Value lower_pad(const Lowered& site) {
 Value clamped(Builder& b, Value indices, int64_t highest) {
   const auto clamp = [&](Value v) {
     const Term i = as_indices({b, v});
-    return i.apply(ScalarOp::Maximum, 0).apply(ScalarOp::Minimum, i.like_integer(highest)).value();
+    return minimum(maximum(i, 0), i.like_integer(highest)).value();
   };
   if (const auto known = b.rank(indices) == 0 ? b.evaluate(clamp(indices)) : std::nullopt)
     return b.constant(*known);
@@ -422,8 +415,6 @@ Term lower_scalar_op(const Lowered& site, ScalarOp op) {
       return is_float ? plain : 0.0 - x;
     case ScalarOp::Not:
       return x ^ x.like_integer(-1);
-    case ScalarOp::Abs:
-      return ir::is_unsigned(x.element()) ? x : plain;
     case ScalarOp::Sign:
       return select(x > 0, 1.0, select(x < 0, -1.0, x));
     case ScalarOp::Logistic: {

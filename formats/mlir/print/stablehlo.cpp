@@ -12,7 +12,6 @@
 namespace isoform::formats::mlir {
 namespace {
 
-using ir::Ints;
 using ir::Node;
 using ir::Value;
 using ir::Values;
@@ -177,8 +176,7 @@ class StablehloBlock {
     const std::string operands = listed(names(node.operands)), type = tensor_type(node.type);
     if (node.is(ir::kIota))
       return {w_.op("stablehlo.iota dim = {} : {}", node.number("axis"), type)};
-    if (const auto op = node.op->scalar;
-        op && op != ir::ScalarOp::IsFinite && op != ir::ScalarOp::Select) {
+    if (const auto op = node.op->scalar; op && op != ScalarOp::IsFinite && op != ScalarOp::Select) {
       const std::string name = stablehlo_name(*op);
       return {w_.op("{} {} : {}{}", name, operands, type,
                     name.starts_with("chlo") ? " -> " + type : "")};

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <iterator>
 #include <string>
 #include <vector>
 
 #include "ir/program.h"
+#include "support/text.h"
 
 namespace isoform::formats::mlir {
 
@@ -15,17 +15,10 @@ using Names = std::vector<std::string>;
 /// The text of each item, with commas between.
 template <class Items, class Text>
 std::string listed(const Items& items, Text&& text_of) {
-  std::string list;
-  for (const auto& item : items) {
-    if (!list.empty()) list += ", ";
-    list += text_of(item);
-  }
-  return list;
+  return joined(items, ", ", text_of);
 }
 
-inline std::string listed(const Names& names) {
-  return listed(names, [](const std::string& name) { return name; });
-}
+inline std::string listed(const Names& names) { return joined(names); }
 inline std::string listed(const ir::Ints& values) {
   return listed(values, [](int64_t value) { return std::to_string(value); });
 }

@@ -209,7 +209,8 @@ Attr AttributeParser::word_attribute() {
       attr.text = first;
     }
     lex_.expect(":");
-    attr.type = &arena_.types.emplace_back(type());
+    // linalg's strides and dilations are often given as a vector, which no value may be.
+    attr.type = &arena_.types.emplace_back(lex_.at("vector") ? tensor_type(lex_.take()) : type());
   } else {
     attr = opaque(attr);
   }

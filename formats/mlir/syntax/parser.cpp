@@ -157,6 +157,7 @@ class FileParser : AttributeParser {
     if (op.name == "stablehlo.reduce") return reduce_form(op);
     if (op.name == "stablehlo.while" || op.name == "scf.while") return while_form(op);
     if (op.name == "scf.for") return for_form(op);
+    if (op.name == "scf.forall") return forall_form(op);
     clauses(op);
   }
 
@@ -337,19 +338,45 @@ class FileParser : AttributeParser {
     optional_attributes(op);
   }
 
+  /// `(%inner = %outer, ...) -> types`.
+  void carried_values(Op& op, Arguments& arguments) {
+    arguments = ir::join(std::move(arguments), assignments(op));
+    lex_.expect("->");
+    op.types.results = result_types();
+    op.has_arrow = true;
+  }
+
   void for_form(Op& op) {
+    if (lex_.at("unsigned")) op.attrs.emplace_back(attribute(false)).key = "unsignedCmp";
     Arguments arguments{{value()}};
     for (const std::string_view keyword : {"=", "to", "step"}) {
       lex_.expect(keyword);
       op.operands.push_back(value());
     }
-    if (lex_.accept("iter_args")) {
-      arguments = ir::join(std::move(arguments), assignments(op));
-      lex_.expect("->");
-      op.types.results = result_types();
-      op.has_arrow = true;
-    }
+    if (lex_.accept("iter_args")) carried_values(op, arguments);
     if (lex_.accept(":")) arguments[0].type = type();
+    op.regions.push_back(region(std::move(arguments)));
+    if (lex_.at("{")) merge_dictionary(op);
+  }
+
+  /// The bounds get the keys that they have in the generic form.
+  void forall_form(Op& op) {
+    const auto bounds = [&](std::string_view keyword, std::string_view key) {
+      lex_.expect(keyword);
+      if (!lex_.at("(")) lex_.fail_expecting("'('");
+      op.attrs.emplace_back(list()).key = key;
+    };
+    Arguments arguments;
+    lex_.expect("(");
+    separated(")", [&] { arguments.push_back({value()}); });
+    if (lex_.at("in")) {
+      bounds("in", "staticUpperBound");
+    } else {
+      bounds("=", "staticLowerBound");
+      bounds("to", "staticUpperBound");
+      bounds("step", "staticStep");
+    }
+    if (lex_.accept("shared_outs")) carried_values(op, arguments);
     op.regions.push_back(region(std::move(arguments)));
     if (lex_.at("{")) merge_dictionary(op);
   }
