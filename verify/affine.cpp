@@ -7,15 +7,7 @@ namespace isoform::verify {
 
 MapComparison compare_maps(const ir::AffineMap& a, const ir::AffineMap& b) {
   expect(a.results.size() == b.results.size(), "maps that are compared have one arity");
-  Condition defined;
-  for (const ir::Affine& result : ir::join(a.results, b.results)) {
-    rewrite(result, [&](ir::AffineAtom::Kind kind, const ir::Affine& x, const ir::Affine& y) {
-      if (kind == ir::AffineAtom::Kind::FloorDiv || kind == ir::AffineAtom::Kind::Mod) {
-        defined = std::move(defined) && holds(ir::at_least(y, 1));
-      }
-      return combine(kind, x, y);
-    });
-  }
+  const Condition defined = has_positive_divisors(ir::join(a.results, b.results));
   MapComparison comparison{ir::Verdict::Proved};
   for (size_t k = 0; k < a.results.size(); ++k) {
     const ir::Affine difference = a.results[k] - b.results[k];

@@ -8,6 +8,7 @@
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/error.h"
+#include "support/text.h"
 #include "verify/index/solver.h"
 #include "verify/scalar/lemma.h"
 
@@ -77,23 +78,26 @@ class Search {
       if (suspect.elements.empty()) continue;
       if (auto found = attempt(arguments(0, suspect.elements))) return found;
     }
-    for (int round = 1; round < (is_small() ? 60 : 3); ++round) {
+    for (int round = 1; round < (is_small() ? kRoundsIfSmall : kRoundsIfLarge); ++round) {
       if (auto found = attempt(arguments(round, {}))) return found;
     }
     return {};
   }
 
  private:
-  static constexpr int64_t kMostElements = 50'000'000;
+  /// Over all the nodes of a claim. A small one is run whole.
+  static constexpr int64_t kMostElements = 50'000'000, kMostIfSmall = 20'000;
+  static constexpr int kRoundsIfSmall = 60, kRoundsIfLarge = 3;
 
-  bool is_small() const { return elements_ <= 20'000; }
+  bool is_small() const { return elements_ <= kMostIfSmall; }
 
   /// A large claim is evaluated only at its corners, at random, and where the proof got stuck.
   void choose_points(const Ints& shape, const std::vector<Suspect>& suspects) {
+    constexpr size_t kPoints = 16;
     const int64_t count = ir::product(shape);
     if (is_small() || count == 0) return;
     points_ = {position(0, shape), position(count - 1, shape)};
-    while (points_.size() < 16)
+    while (points_.size() < kPoints)
       points_.push_back(position(static_cast<int64_t>(random_()) % count, shape));
     for (const Suspect& suspect : suspects) {
       if (Point point; find_point(suspect.where, point) == Answer::Satisfiable) {
@@ -205,25 +209,6 @@ std::optional<std::string> find_counterexample(const ir::Program& claim,
   return Search(claim, assumed, numerics).run(suspects);
 }
 
-std::vector<Expr> inlined_results(const ir::Program& program) {
-  std::vector<Expr> definitions;
-  for (ir::Value v = 0; v < program.size(); ++v) {
-    const ir::Node& node = program[v];
-    Expr element;
-    if (node.is(ir::kConstant) && node.value().is_splat()) {
-      element = Expr::constant(node.value().at(0));
-    } else if (node.is(ir::kConstant) || node.is(ir::kArgument)) {
-      element = Expr::read(v, node.type.element, ir::dims(node.type.rank()));
-    } else {
-      const std::vector<Expr> operands =
-          ir::pick(definitions, Ints(node.operands.begin(), node.operands.end()));
-      element = inline_operands(program.define(v), node.type.rank(), operands);
-    }
-    definitions.push_back(ir::simplify(element, ir::bounds_of(node.type.shape)));
-  }
-  return ir::pick(definitions, Ints(program.results().begin(), program.results().end()));
-}
-
 std::string spell(const ir::Program& program, ir::Value v) {
   constexpr size_t kLongest = 400;
   const ir::Node& node = program[v];
@@ -234,14 +219,16 @@ std::string spell(const ir::Program& program, ir::Value v) {
       program[node.operands[0]].type.rank() == 0) {
     return fmt::format("splat({})", spell(program, node.operands[0]));
   }
-  std::string parts;
-  const auto add = [&](const std::string& part) { parts += (parts.empty() ? "" : ", ") + part; };
+  std::vector<std::string> parts;
+  size_t length = 0;
   for (const ir::Value operand : node.operands) {
-    if (parts.size() > kLongest) return fmt::format("{}(...)", node.op->name);
-    add(spell(program, operand));
+    if (length > kLongest) return fmt::format("{}(...)", node.op->name);
+    length += parts.emplace_back(spell(program, operand)).size();
   }
-  for (size_t k = 0; k < node.op->attrs.size(); ++k) add(ir::str(node.op->attrs[k], node.attrs[k]));
-  return fmt::format("{}({})", node.op->name, parts);
+  for (size_t k = 0; k < node.op->attrs.size(); ++k) {
+    parts.push_back(ir::str(node.op->attrs[k], node.attrs[k]));
+  }
+  return fmt::format("{}({})", node.op->name, joined(parts, ", "));
 }
 
 }  // namespace isoform::verify

@@ -17,10 +17,6 @@ std::optional<std::string> find_counterexample(const ir::Program& claim,
                                                Numerics numerics,
                                                const std::vector<Suspect>& suspects);
 
-/// The definition of each result of a program without opaque ops. A Read's source is the position
-/// of an argument or of a constant that is not a scalar.
-std::vector<ir::Expr> inlined_results(const ir::Program& program);
-
 /// The expression that computes `v`, with its arguments by name: "pad(x, v, [1], [0], [0])".
 std::string spell(const ir::Program& program, ir::Value v);
 

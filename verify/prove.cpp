@@ -4,8 +4,10 @@
 #include "verify/prove.h"
 
 #include <algorithm>
+#include <map>
 
 #include "support/error.h"
+#include "verify/rule/hypotheses.h"
 #include "verify/rule/instance_proof.h"
 #include "verify/rule/symmetry.h"
 
@@ -26,23 +28,14 @@ class RuleProver {
         quantifier_axes_(axes_for_quantifiers(rule)) {}
 
   RuleProof run() {
-    std::vector<Types> ladder{Types::Any, Types::EachOne, Types::One};
-    if (is_blind_) ladder = {Types::Patterns, Types::One};
-    size_t rung = 0;
-    for (int rank = 0; rank <= highest_rank() && !is_refuted(); ++rank) {
-      doubts_ = 0;
-      while (rung < ladder.size() && !is_affordable({rank, ladder[rung], type_})) ++rung;
-      if (rung < ladder.size()) {
-        walk({rank, ladder[rung], type_});
-        for (size_t k = rung; k < ladder.size(); ++k) reached_[ladder[k]] = rank;
-      }
-      if (rung > 0) sample({rank, ladder[rung - 1], type_});
-    }
+    climb_ranks();
     if (result_.verdict != Verdict::Proved) return {{result_.verdict, {}, result_.detail}};
-    if (!applies_) {
-      return {{Verdict::Unknown,
-               {},
-               "found no case in which the left side is valid and the guard holds"}};
+    if (!has_case_in_scope_) {
+      const char* reason =
+          applies_ ? "it applies only where its ranks, axes and types are too many to go through; "
+                     "spell some of them out"
+                   : "found no case in which the left side is valid and the guard holds";
+      return {{Verdict::Unknown, {}, reason}};
     }
     return {{Verdict::Proved, names(result_.trusted)}, scope()};
   }
@@ -54,6 +47,32 @@ class RuleProver {
 
   bool is_refuted() const { return result_.verdict == Verdict::Refuted; }
 
+  /// Each rung of the ladder has fewer element types. A rank takes the first that it can afford.
+  void climb_ranks() {
+    std::vector<Types> ladder{Types::Any, Types::EachOne, Types::One};
+    if (is_blind_) ladder = {Types::Patterns, Types::One};
+    size_t rung = 0;
+    for (int rank = 0; rank <= highest_rank() && !is_refuted(); ++rank) {
+      doubts_ = 0;
+      while (rung < ladder.size() && !is_affordable({rank, ladder[rung], one_type()})) ++rung;
+      const bool walks_one_type = rung + 1 == ladder.size();
+      if (walks_one_type) walked_type_ = one_type();
+      if (rung < ladder.size()) {
+        walk({rank, ladder[rung], one_type()});
+        for (size_t k = rung; k < ladder.size(); ++k) reached_[ladder[k]] = rank;
+      }
+      if (rung > 0) sample({rank, ladder[rung - 1], one_type()});
+      if (walks_one_type && !has_case_in_scope_ && walked_type_ != best_type_) {
+        // The rule does not apply to the type that was walked, but a sample found one.
+        walked_type_ = best_type_;
+        for (int r = 0; r <= rank && !is_refuted(); ++r) walk({r, Types::One, best_type_});
+      }
+    }
+  }
+
+  /// The scope names one type for all the ranks on the last rung, so it stays as it began.
+  ElementType one_type() const { return walked_type_.value_or(best_type_); }
+
   /// A counterexample of any rank has one of at most this rank inside it.
   std::optional<int> deciding_rank() const {
     if (!quantifier_axes_) return {};
@@ -63,7 +82,8 @@ class RuleProver {
   int highest_rank() const {
     if (const auto rank = deciding_rank())
       return std::min(std::max(*rank, applies_ ? 1 : kUsualRank), kHighestRank);
-    return kUsualRank;
+    // A rule may spell out a layout of more axes than usual.
+    return applies_ || result_.verdict != Verdict::Proved ? kUsualRank : kHighestRank;
   }
 
   /// Knuth's estimate of the size of a search tree, from random paths.
@@ -95,17 +115,24 @@ class RuleProver {
       result_.verdict = next.verdict;
       result_.detail = std::move(next.detail);
     }
-    const ElementType type = instance.terms[instance.left[0]].type.element;
     const auto is_float = [](const rules::Instance::Term& term) {
       return ir::is_float(term.type.element);
     };
     if (rule_.numerics == Numerics::Relaxed && std::ranges::any_of(instance.terms, is_float)) {
       result_.trusted |= kRelaxedPolicy;
     }
+    note_application(instance);
+  }
+
+  /// Looks for a first case in which the rule applies, and then for one of a better type.
+  void note_application(const SymbolicInstance& instance) {
+    const ElementType type = instance.terms[instance.left[0]].type.element;
     const auto has_type = [&](const ir::SymbolicType& tensor) { return tensor.element == type; };
-    const bool is_better = !applies_ || (preference(type) > preference(type_) &&
+    const bool is_better = !applies_ || (preference(type) > preference(best_type_) &&
                                          std::ranges::all_of(instance.choices.tensors, has_type));
-    if (is_better && can_apply(instance)) applies_ = true, type_ = type;
+    if (!is_better || !can_apply(instance)) return;
+    applies_ = true;
+    best_type_ = type;
   }
 
   /// Which type stands for all at high ranks.
@@ -114,11 +141,17 @@ class RuleProver {
   }
 
   void walk(const Family& family) {
+    constexpr int kMostOverrun = 100;  // is_affordable() only estimates.
     Odometer odometer;
     double paths = 0;
     do {
-      if (++paths > 100 * budget_) fail("the rule has too many cases at rank {}", family.rank);
-      if (const auto instance = choose_instance(rule_, family, odometer)) check(*instance);
+      if (++paths > kMostOverrun * budget_) {
+        fail("the rule has too many cases at rank {}", family.rank);
+      }
+      if (const auto instance = choose_instance(rule_, family, odometer)) {
+        check(*instance);
+        has_case_in_scope_ = has_case_in_scope_ || can_apply(*instance);
+      }
     } while (!is_refuted() && odometer.advance());
   }
 
@@ -136,9 +169,10 @@ class RuleProver {
   }
 
   std::string scope() const {
-    std::vector<std::pair<Types, std::string>> tiers{{Types::Any, "all element types"},
-                                                     {Types::EachOne, "any one element type"},
-                                                     {Types::One, std::string(ir::name(type_))}};
+    std::vector<std::pair<Types, std::string>> tiers{
+        {Types::Any, "all element types"},
+        {Types::EachOne, "any one element type"},
+        {Types::One, std::string(ir::name(one_type()))}};
     if (is_blind_)
       tiers = {{Types::Patterns, "all element types"}, {Types::One, "any one element type"}};
     std::string text = "all sizes", last;
@@ -161,7 +195,9 @@ class RuleProver {
   InstanceResult result_;
   int doubts_ = 0;
   bool applies_ = false;
-  ElementType type_ = ElementType::F32;
+  bool has_case_in_scope_ = false;  ///< It applies in a family that was walked, not only sampled.
+  ElementType best_type_ = ElementType::F32;  ///< Of those to which the rule is known to apply.
+  std::optional<ElementType> walked_type_;
   std::map<Types, int> reached_;  ///< The highest rank up to which every instance was checked.
 };
 
@@ -170,8 +206,6 @@ class RuleProver {
 RuleProof prove(const rules::Rule& rule, Effort effort) {
   try {
     return RuleProver(rule, effort).run();
-  } catch (const Interrupted&) {
-    throw;
   } catch (const Error& obstacle) {
     return {{Verdict::Unknown, {}, obstacle.what()}};
   }

@@ -1,7 +1,6 @@
 #include "verify/validate.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
@@ -54,7 +53,7 @@ Expr entry(const ir::Tensor& table, const ir::Affine& flat, int64_t begin, int64
                        entry(table, flat, middle, end));
 }
 
-/// `side` with the values of its small constants written out. Nothing if it reads none.
+/// `side` with the values of its small constants written out.
 Expr with_tables(const Expr& side, const ir::Program& claim, int rank) {
   constexpr int64_t kMostEntries = 1024;
   return ir::replace_reads(side, rank, [&](const Expr& read, int) {
@@ -128,8 +127,9 @@ Proof validate(const ir::Step& step) {
     }
   };
   // The memo must not keep a model's weights alive.
+  constexpr int64_t kMostKept = 64;
   const auto is_weight = [](const ir::Node& node) {
-    return node.is(ir::kConstant) && node.type.count() > 64;
+    return node.is(ir::kConstant) && node.type.count() > kMostKept;
   };
   static Memo<StepClaim, Proof> memo;
   return std::ranges::any_of(step.claim.nodes(), is_weight) ? attempt() : memo.get(claim, attempt);

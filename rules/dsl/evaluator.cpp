@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/ops/ops.h"
+#include "ir/ops/winograd.h"
 #include "support/error.h"
 
 namespace isoform::rules {
@@ -308,17 +309,13 @@ void Evaluator::build_right() {
   }
 }
 
-bool is_filler(const ir::OpDef& op, size_t position) {
-  return position == 1 && op.operands.size() == 2 &&
-         (op.operands[1] == "value" || op.operands[1] == "initial");
-}
-
 std::optional<int> amount_count(const ir::OpDef& op, std::span<const SymbolicType> operands,
                                 std::span<const ir::Attribute> earlier) {
   const std::string_view name = op.attrs[earlier.size()].name;
   const auto length_of = [&](std::string_view attr) {
     return static_cast<int>(std::get<ir::Ints>(earlier[op.attr_index(attr)]).size());
   };
+  if (&op == &ir::kWinogradInput || &op == &ir::kWinogradOutput) return 2;  // Height and width.
   if (name == "shape")
     return &op == &ir::kUnpack ? std::optional(length_of("outer")) : std::nullopt;
   if (name == "tiles") return length_of("pos");

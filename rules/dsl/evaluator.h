@@ -73,8 +73,4 @@ class Evaluator {
   std::vector<int> lengths_;
 };
 
-/// Whether operand `position` is a padding value or an initial value: one element of operand 0's
-/// type.
-bool is_filler(const ir::OpDef& op, size_t position);
-
 }  // namespace isoform::rules

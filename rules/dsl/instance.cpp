@@ -1,6 +1,6 @@
 #include "rules/dsl/instance.h"
 
-#include <memory>
+#include <algorithm>
 #include <utility>
 
 #include "rules/dsl/evaluator.h"
@@ -10,6 +10,13 @@ namespace isoform::rules {
 namespace {
 
 using ir::SymbolicType;
+
+/// Whether operand `position` is a padding value or an initial value: one element of operand 0's
+/// type.
+bool is_filler(const ir::OpDef& op, size_t position) {
+  return position == 1 && op.operands.size() == 2 &&
+         (op.operands[1] == "value" || op.operands[1] == "initial");
+}
 
 /// Builds a left side from the bottom up, and binds each variable to a Chooser's answer.
 class LeftBuilder {
@@ -161,8 +168,6 @@ std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser) {
     applies = evaluator.assume_conditions();
     if (applies) evaluator.build_right();
   } catch (const NeedsNumber&) {
-    throw;
-  } catch (const Interrupted&) {
     throw;
   } catch (const Error& error) {
     instance.right.clear();

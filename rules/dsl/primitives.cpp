@@ -71,11 +71,12 @@ Datum same_scalars(const Call& c) {
   const Expr equal = apply_to_scalars(ScalarOp::Eq, {a, b});
   if (!ir::is_float(a->type)) return equal;
   if (is_known(a) && is_known(b)) return both(equal, truth(a == b));
-  const ElementType bits = ir::integer_type(ir::bit_width(a->type), false);
-  const auto bits_of = [&](const Expr& e) {
-    return is_known(e) ? Expr::constant({bits, e->value.bits}) : Expr::bitcast(bits, e);
+  const ElementType bits = ir::integer_type(ir::bit_width(a->type), true);
+  const auto has_minus = [&](const Expr& e) {
+    if (is_known(e)) return truth(std::signbit(e->value.to_float()));
+    return Expr::apply(ScalarOp::Lt, {Expr::bitcast(bits, e), Expr::constant({bits, 0})});
   };
-  return both(equal, Expr::apply(ScalarOp::Eq, {bits_of(a), bits_of(b)}));
+  return both(equal, apply_to_scalars(ScalarOp::Eq, {has_minus(a), has_minus(b)}));
 }
 
 Datum is_normal_scalar(const Call& c) {

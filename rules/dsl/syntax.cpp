@@ -42,6 +42,25 @@ bool starts_clause(std::string_view word) {
   return word == "rule" || word == "define" || word == "let" || word == "when" || word == "via";
 }
 
+/// What to write for a token that other languages have, where it is out of place here.
+std::string_view hint_for_habit(std::string_view token) {
+  if (token == "=") return "compare with '=='";
+  if (token == "not") return "'not' goes first, as in 'not k in axes'";
+  if (token == "/") return "a comment starts with '#'";
+  if (token == "if" || token == "where") return "a condition starts with 'when'";
+  return {};
+}
+
+/// Likewise for a character that starts no token.
+std::string_view hint_for_stray(char c, char next) {
+  if (c == '&' || c == '|' || c == '!') return "write 'and', 'or' and 'not'";
+  if (c == '.' && is_digit(next)) return "a number starts with a digit, as in 0.5";
+  if (c == '.') return "ops are named without their dialect, as in 'add(x, y)'";
+  if (c == ';') return "nothing ends a clause but the next one";
+  const bool is_printable = c >= ' ' && c <= '~';
+  return is_printable ? "" : "rule files are UTF-8, with only ASCII outside '#' comments";
+}
+
 class SyntaxReader {
  public:
   explicit SyntaxReader(const Source& source) : source_(source), text_(source.text()) { advance(); }
@@ -54,7 +73,9 @@ class SyntaxReader {
       } else if (accept("define")) {
         file.definitions.push_back(definition());
       } else if (file.rules.empty()) {
-        unexpected("'rule'", "a rule starts with 'rule NAME strict:' or 'rule NAME relaxed:'");
+        unexpected("'rule'",
+                   "a rule starts with 'rule NAME strict:' or 'rule NAME relaxed:', and a comment "
+                   "with '#'");
       } else {
         unexpected("'let', 'when' or the next 'rule'");
       }
@@ -236,7 +257,7 @@ class SyntaxReader {
     if (token_.kind == Token::Kind::End) {
       source_.fail(previous_end_, fmt::format("expected {}, but the file ends", wanted), hint);
     }
-    if (token_.text == "=" && hint.empty()) hint = "compare with '=='";
+    if (hint.empty()) hint = hint_for_habit(token_.text);
     source_.fail(token_.offset, fmt::format("expected {}, not '{:.40}'", wanted, token_.text),
                  hint);
   }
@@ -257,7 +278,7 @@ class SyntaxReader {
     for (std::string_view line : comment_lines_) {
       line.remove_prefix(std::min(line.find_first_not_of("# \t"), line.size()));
       if (!joined.empty()) joined += ' ';
-      joined += line.substr(0, line.find_last_not_of(" \t\r") + 1);
+      joined += line.substr(0, line.find_last_not_of(" \t") + 1);
     }
     return joined;
   }
@@ -270,7 +291,7 @@ class SyntaxReader {
     for (; next < text_.size(); ++next) {
       const char c = text_[next];
       if (c == '#') {
-        const size_t end = std::min(text_.find('\n', next), text_.size());
+        const size_t end = std::min(text_.find_first_of("\r\n", next), text_.size());
         if (line_is_blank) comment_lines_.push_back(text_.substr(next, end - next));
         line_is_blank = false;
         next = end - 1;
@@ -314,21 +335,15 @@ class SyntaxReader {
       const auto* mark = std::ranges::find_if(kMarks, [&](const auto& m) {
         return m.first[0] == rest[0] && rest.starts_with(m.first);
       });
-      if (mark == std::end(kMarks)) stray(start);
+      if (mark == std::end(kMarks)) {
+        source_.fail(start, "this character has no meaning in a rule",
+                     hint_for_stray(at(start), at(start + 1)));
+      }
       kind = Token::Kind::Mark;
       end += mark->first.size();
       level = mark->second;
     }
     token_ = {kind, text_.substr(start, end - start), start, level};
-  }
-
-  [[noreturn]] void stray(size_t offset) const {
-    const char c = at(offset);
-    const bool is_logic = c == '&' || c == '|' || c == '!';
-    source_.fail(offset, "this character has no meaning in a rule",
-                 is_logic   ? "write 'and', 'or' and 'not'"
-                 : c == '.' ? "ops are named without their dialect, as in 'add(x, y)'"
-                            : "rule files are UTF-8, with only ASCII outside '#' comments");
   }
 
   const Source& source_;

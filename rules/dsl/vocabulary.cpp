@@ -9,6 +9,7 @@
 
 #include "ir/ops/ops.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::rules {
 namespace {
@@ -157,11 +158,7 @@ std::string describe(std::span<const Sort> sorts) {
 }
 
 std::string describe(std::span<const Primitive* const> overloads) {
-  std::string text;
-  for (const Primitive* primitive : overloads) {
-    text += (text.empty() ? "" : "; or ") + describe(primitive->parameters);
-  }
-  return text;
+  return joined(overloads, "; or ", [](const Primitive* p) { return describe(p->parameters); });
 }
 
 std::string hint_for_unknown(std::string_view name) {

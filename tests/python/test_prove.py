@@ -61,9 +61,55 @@ def test_a_rule_that_never_applies_is_not_proved(cli, rule):
     assert "no case" in entry["reason"]
 
 
+def test_a_scope_that_holds_no_case_is_no_proof(cli):
+    rule = """rule r strict:
+      transpose(transpose(transpose(transpose(x, p), q), r), s) => transpose(x, p[q[r[s]]])
+      when rank(x) == 4"""
+    assert "too many to go through" in prove(cli, rule, 3)["reason"]
+
+
 def test_a_true_rule_without_a_proof_is_unknown(cli):
     rule = "rule r strict: maximum(exponential(x), splat(-1)) => exponential(x)"
     assert prove(cli, rule, 3)["verdict"] == "unknown"
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        # Two NaNs may have different bits.
+        "strict: select(p, bitcast_convert(x, i32), z) => select(p, bitcast_convert(y, i32), z)"
+        " let p = and(compare(x, x, NE), compare(y, y, NE))"
+        " when element(x) == f32 and element(y) == f32",
+        # f16 cannot count past 2048.
+        "relaxed: convert(iota(0, n, f16), f32) => iota(0, n, f32)",
+        # Over the reals, the 1 remains.
+        *(
+            f"relaxed: subtract(add(add(x, splat(1)), splat({large})), splat({large})) => x"
+            " when element(x) == f32"
+            for large in ("1e10", "1e30")
+        ),
+    ],
+)
+def test_a_rule_that_is_wrong_by_a_hair_is_not_proved(cli, rule):
+    assert prove(cli, f"rule r {rule}", 3)["verdict"] != "proved"
+
+
+@pytest.mark.parametrize("combiner", ["add", "maximum"])
+@pytest.mark.parametrize(
+    "via, verdict",
+    [
+        ("via i -> n - 1 - i, j -> n - 1 - j", "proved"),
+        ("via i -> i, j -> j", "unknown"),
+        ("via i -> i ++ i, j -> [j[7]]", "unknown"),
+        ("", "unknown"),
+    ],
+)
+def test_via_pairs_terms_only_if_it_is_right(cli, combiner, via, verdict):
+    rule = f"""rule r strict:
+      reduce(gather(x, reverse(iota(0, n, i64), [0]), 0), v, [0], {combiner})
+        => reduce(x, v, [0], {combiner})
+      when rank(x) == 1 and all(n == shape(x)) and n[0] < 1000000 and element(x) == f32 {via}"""
+    assert prove(cli, rule, 0 if verdict == "proved" else 3)["verdict"] == verdict
 
 
 def test_the_scope_is_every_rank_only_where_axes_are_alike(cli):

@@ -100,6 +100,20 @@ Condition same(const Affines& a, const Affines& b) {
   return all;
 }
 
+Condition has_positive_divisors(const Affines& list) {
+  Condition all;
+  for (const Affine& e : list) {
+    for (const ir::AffineTerm& term : e.terms()) {
+      const ir::AffineAtom& atom = *term.atom;
+      all = std::move(all) && has_positive_divisors({atom.lhs, atom.rhs});
+      if (atom.kind == AtomKind::FloorDiv || atom.kind == AtomKind::Mod) {
+        all = std::move(all) && holds(ir::at_least(atom.rhs, 1));
+      }
+    }
+  }
+  return all;
+}
+
 Condition transform(const Condition& c,
                     const std::function<Condition(const ir::Constraint&)>& leaf) {
   if (c.kind == Condition::Kind::Leaf) return leaf(c.constraint);

@@ -34,6 +34,8 @@ Condition operator!(const Condition& c);
 Condition within(const ir::Affines& index, const ir::Affines& sizes);
 /// a[k] == b[k] for each k.
 Condition same(const ir::Affines& a, const ir::Affines& b);
+/// What Affine takes for granted of each quotient and remainder in the list.
+Condition has_positive_divisors(const ir::Affines& list);
 
 Condition transform(const Condition& c,
                     const std::function<Condition(const ir::Constraint&)>& leaf);

@@ -33,7 +33,7 @@ bool is_product(const ir::AffineTerm& term) {
 class IndexEncoder {
  public:
   IndexEncoder(const Problem& problem, bool is_linearized)
-      : query_(is_linearized ? 3'000'000 : 200'000), is_linearized_(is_linearized) {
+      : query_(is_linearized ? kLinearSteps : kNonlinearSteps), is_linearized_(is_linearized) {
     for (const Problem::Slot& slot : problem.slots) slots_.push_back(polynomial(slot));
     for (const Problem::Clause& clause : problem.clauses) query_.solver.add(encode(clause));
   }
@@ -60,6 +60,8 @@ class IndexEncoder {
   }
 
  private:
+  static constexpr unsigned kLinearSteps = 3'000'000, kNonlinearSteps = 200'000;
+
   using Number = __int128;
 
   struct Monomial {

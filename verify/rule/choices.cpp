@@ -113,7 +113,19 @@ class SymbolicChooser : public rules::Chooser {
 
   int rank(int least = 0) {
     const int chosen = least + odometer_.pick(std::max(family_.rank - least, 0) + 1);
-    highest_rank_ = std::max(highest_rank_, std::min(chosen, family_.rank));
+    note_rank(chosen);
+    return chosen;
+  }
+
+  /// An instance belongs to the lowest family that offers all its choices.
+  void note_rank(int64_t rank) {
+    highest_rank_ = std::clamp(static_cast<int>(rank), highest_rank_, family_.rank);
+  }
+
+  int64_t axis(int own_rank) {
+    const int64_t chosen = odometer_.pick(std::max(own_rank, 1));
+    // An iota has no operand whose rank would have counted, and its shape may be spelled out.
+    if (chosen > 0) note_rank(chosen + 1);
     return chosen;
   }
 
@@ -193,7 +205,7 @@ class SymbolicChooser : public rules::Chooser {
       const int chosen = odometer_.pick(static_cast<int>(unused.size()) + 1) - 1;
       labels.push_back(chosen < 0 ? --summed : unused[chosen]);
       if (chosen >= 0) unused.erase(unused.begin() + chosen);
-      highest_rank_ = std::max(highest_rank_, static_cast<int>(labels.back()) + 1);
+      note_rank(labels.back() + 1);
     }
     return labels;
   }
@@ -211,7 +223,7 @@ class SymbolicChooser : public rules::Chooser {
       if (std::ssize(labels) < own_rank && odometer_.pick(2) == 1) labels.push_back(label);
     }
     while (std::ssize(labels) < own_rank && end < family_.rank) labels.push_back(end++);
-    highest_rank_ = std::max(highest_rank_, std::min(static_cast<int>(end), family_.rank));
+    note_rank(end);
     return std::ssize(labels) == own_rank ? arrangement(labels, own_rank) : labels;
   }
 
@@ -222,7 +234,7 @@ class SymbolicChooser : public rules::Chooser {
     const int own_rank = operands.empty() ? family_.rank : operands[0].rank();
     switch (spec.kind) {
       case AttrKind::Axis:
-        return int64_t{odometer_.pick(std::max(own_rank, 1))};
+        return axis(own_rank);
       case AttrKind::Axes:
         return axes(op, own_rank, earlier);
       case AttrKind::Permutation: {
@@ -262,7 +274,9 @@ class SymbolicChooser : public rules::Chooser {
 
 int Odometer::pick(int count) {
   if (next_ == digits_.size()) {
-    digits_.push_back({random_ ? static_cast<int>((*random_)() / 16 % count) : 0, count});
+    constexpr int kWeakBits = 4;  // The low bits of a linear congruential generator.
+    const int first = random_ ? static_cast<int>(((*random_)() >> kWeakBits) % count) : 0;
+    digits_.push_back({first, count});
   }
   return digits_[next_++].value;
 }

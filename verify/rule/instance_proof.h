@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 
 #include "verify/rule/choices.h"
@@ -17,14 +16,5 @@ struct InstanceResult {
 };
 
 InstanceResult prove_instance(const rules::Rule& rule, const SymbolicInstance& instance);
-
-/// Whether some sizes and constants are known to satisfy the left side and the guard.
-bool can_apply(const SymbolicInstance& instance);
-
-/// Makes the instance concrete at a point where `suspect.where` holds, through the evaluator that
-/// the matcher uses, and runs both sides. The suspect's sources are terms and symbolic scalars;
-/// `symbols` gives each symbol in terms of those that `where` uses.
-std::optional<std::string> refute(const rules::Rule& rule, const SymbolicInstance& instance,
-                                  const Suspect& suspect, const ir::Affines& symbols);
 
 }  // namespace isoform::verify

@@ -1,5 +1,8 @@
+#include "verify/rule/refute.h"
+
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <random>
 
 #include "ir/builder.h"
@@ -7,7 +10,6 @@
 #include "support/error.h"
 #include "verify/counterexample.h"
 #include "verify/index/solver.h"
-#include "verify/rule/instance_proof.h"
 #include "verify/scalar/lemma.h"
 
 namespace isoform::verify {
@@ -73,7 +75,9 @@ class ConcreteChooser : public rules::Chooser {
   }
 
   ir::Affine lanes(ElementType element) override {
-    return numbers({choices_.lanes.at(element)})[0];
+    // The op that stands for a function variable may give a type that the instance never had.
+    const auto known = choices_.lanes.find(element);
+    return known == choices_.lanes.end() ? 1 : numbers({known->second})[0];
   }
   bool decide(const Expr&) override { fail("a truth about numbers is undecided"); }
 
@@ -94,7 +98,10 @@ class ConcreteChooser : public rules::Chooser {
   }
 
  private:
+  /// Later rounds drop some of the suspect's values.
   static constexpr int kFaithfulRounds = 4;
+  /// The first tensors that are tried count up to less than this, so a constant stands out.
+  static constexpr int kPastElements = 70;
 
   ir::Ints numbers(Affines list) const {
     for (ir::Affine& e : list) e = e.substitute({}, symbols_);
@@ -104,8 +111,8 @@ class ConcreteChooser : public rules::Chooser {
   Expr value_of(const Expr& symbol) {
     if (!values_.contains(symbol->source)) {
       const std::vector<Scalar> edges = edge_values(symbol->type, true);
-      values_[symbol->source] = round_ == 0 ? Scalar::of_int(symbol->type, 70 + std::ssize(values_))
-                                            : edges[random_() % edges.size()];
+      const Scalar distinct = Scalar::of_int(symbol->type, kPastElements + std::ssize(values_));
+      values_[symbol->source] = round_ == 0 ? distinct : edges[random_() % edges.size()];
     }
     return Expr::constant(values_[symbol->source]);
   }
@@ -182,10 +189,11 @@ std::optional<std::string> run_both_sides(const rules::Rule& rule, ConcreteChoos
 
 std::optional<std::string> refute(const rules::Rule& rule, const SymbolicInstance& instance,
                                   const Suspect& suspect, const Affines& symbols) {
+  constexpr int kRounds = 24;
   const Choices& choices = instance.choices;
   const bool has_values =
       !choices.scalars.empty() || !choices.facts.empty() || !choices.function_results.empty();
-  for (int round = 0; round < (has_values ? 24 : 1); ++round) {
+  for (int round = 0; round < (has_values ? kRounds : 1); ++round) {
     try {
       const std::optional<Affines> point = symbol_values(instance, suspect.where, symbols);
       if (!point) return {};

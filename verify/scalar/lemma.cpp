@@ -84,9 +84,14 @@ std::vector<Scalar> candidates(const Lemma& lemma, ElementType type) {
                     !must_keep_range(lemma.right);
   std::vector<Scalar> values = edge_values(type, tame);
   if (tame && ir::is_float(type)) return values;
-  for (const Expr& root : ir::join(lemma.facts, {lemma.left, lemma.right})) {
+  const auto may_be_bits = [&](ElementType other) {
+    return ir::is_float(type) && ir::is_integer(other) &&
+           ir::bit_width(other) == ir::bit_width(type);
+  };
+  for (const Expr& root : lemma.roots()) {
     ir::for_each(root, [&](const Expr& e) {
-      if (e->kind != Expr::Kind::Constant || e->type != type) return;
+      // An integer of the same width may be compared with the bits of a float.
+      if (e->kind != Expr::Kind::Constant || (e->type != type && !may_be_bits(e->type))) return;
       for (const int step : {0, 1, -1}) {
         const Scalar near{type, (e->value.bits + step) & mask_of(type)};
         if (std::ranges::find(values, near) == values.end()) values.push_back(near);
@@ -120,36 +125,37 @@ std::optional<std::vector<Scalar>> sample(const Lemma& lemma) {
   return Sampler(lemma, std::move(columns), count).counterexample();
 }
 
-/// The constants of a lemma that only compares and picks values. Nothing for any other lemma.
+bool is_float_bits(const Expr& e) {
+  return applies(e, ScalarOp::Bitcast) && ir::is_float(e->args[0]->type) && ir::is_integer(e->type);
+}
+
+bool is_sign_test(const Expr& e) {
+  return applies(e, ScalarOp::Lt) && is_float_bits(e->args[0]) && is_constant(e->args[1], 0);
+}
+
+/// Whether an application, given its arguments, depends on nothing but their order and signs.
+bool only_orders(const Expr& e) {
+  const auto is_bits = [](const Expr& arg) { return applies(arg, ScalarOp::Bitcast); };
+  const auto is_truth = [](const Expr& arg) { return arg->type == ElementType::I1; };
+  if (std::ranges::any_of(e->args, is_bits)) return is_sign_test(e);
+  return ir::is_comparison(e->op) || e->op == ScalarOp::Minimum || e->op == ScalarOp::Maximum ||
+         e->op == ScalarOp::Select || e->op == ScalarOp::IsFinite || is_bits(e) ||
+         (is_truth(e) && !is_unknown_function(e) && std::ranges::all_of(e->args, is_truth));
+}
+
+/// The constants of a lemma that only compares and picks values. Nothing for any other lemma, such
+/// as one that compares the bits of floats: NaNs have no order, and their bits are too many to try.
 std::optional<std::vector<Scalar>> landmarks(const Lemma& lemma) {
   std::vector<Scalar> constants;
-  bool only_orders = true;
-  const auto is_bits = [](const Expr& e) { return applies(e, ScalarOp::Bitcast); };
-  const auto visit = [&](const Expr& e) {
-    if (e->kind == Expr::Kind::Constant) constants.push_back(e->value);
-    if (e->kind != Expr::Kind::Apply) return;
-    if (const auto bits = std::ranges::find_if(e->args, is_bits); bits != e->args.end()) {
-      // The bits of a float may be asked for its sign, or whether they are those of another.
-      const Expr& other = e->args[bits == e->args.begin() ? e->args.size() - 1 : 0];
-      const ElementType type = (*bits)->args[0]->type;
-      if (other->kind == Expr::Kind::Constant) constants.push_back({type, other->value.bits});
-      const bool is_peer =
-          other->kind == Expr::Kind::Constant || (is_bits(other) && other->args[0]->type == type);
-      only_orders &=
-          ir::is_float(type) && ir::is_integer(other->type) &&
-          (e->op == ScalarOp::Eq ? is_peer : e->op == ScalarOp::Lt && is_constant(e->args[1], 0));
-    }
-    const auto is_truth = [](const Expr& arg) { return arg->type == ElementType::I1; };
-    only_orders &=
-        ir::is_comparison(e->op) || e->op == ScalarOp::Minimum || e->op == ScalarOp::Maximum ||
-        e->op == ScalarOp::Select || e->op == ScalarOp::IsFinite || is_bits(e) ||
-        (is_truth(e) && !is_unknown_function(e) && std::ranges::all_of(e->args, is_truth));
-  };
-  for (const Expr& root : ir::join(lemma.facts, {lemma.left, lemma.right})) {
-    only_orders &= !is_bits(root);
-    ir::for_each(root, visit);
+  bool qualifies = true;
+  for (const Expr& root : lemma.roots()) {
+    qualifies &= !applies(root, ScalarOp::Bitcast);
+    ir::for_each(root, [&](const Expr& e) {
+      if (e->kind == Expr::Kind::Constant) constants.push_back(e->value);
+      if (e->kind == Expr::Kind::Apply) qualifies &= only_orders(e);
+    });
   }
-  return only_orders ? std::optional(constants) : std::nullopt;
+  return qualifies ? std::optional(constants) : std::nullopt;
 }
 
 /// Each landmark of the type and the `count` values after it, so that `count` variables can stand

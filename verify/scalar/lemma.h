@@ -17,6 +17,7 @@ struct Lemma {
   ir::Expr left, right;
   Numerics numerics = Numerics::Strict;
 
+  std::vector<ir::Expr> roots() const { return ir::join(facts, {left, right}); }
   uint64_t hash() const;
   friend bool operator==(const Lemma&, const Lemma&) = default;
 };

@@ -5,9 +5,9 @@
 
 #include "verify/smt.h"
 
+#include <array>
 #include <cmath>
-#include <optional>
-#include <string>
+#include <tuple>
 #include <unordered_map>
 
 #include "verify/scalar/fold.h"
@@ -52,7 +52,7 @@ z3::expr float_less(const Encoded& a, const Encoded& b) {
 
 bool is_only_bits(const Lemma& lemma) {
   bool has_float = false;
-  for (const Expr& root : ir::join(lemma.facts, {lemma.left, lemma.right})) {
+  for (const Expr& root : lemma.roots()) {
     ir::for_each(root, [&](const Expr& e) { has_float |= ir::is_float(e->type); });
   }
   return !has_float;
@@ -110,6 +110,7 @@ class ScalarEncoder {
   };
 
   void require(const z3::expr& fact) { query_.solver.add(fact); }
+  z3::expr yes() { return c_.bool_val(true); }
   z3::expr no() { return c_.bool_val(false); }
   z3::expr named(const z3::sort& sort) { return c_.constant(c_.int_symbol(names_++), sort); }
   Encoded word(const z3::expr& bits) { return {bits, no(), no(), no()}; }
@@ -205,7 +206,8 @@ class ScalarEncoder {
           std::tie(call.op, call.number, call.type, call.arg_types)) {
         continue;
       }
-      z3::expr alike = c_.bool_val(true);
+      // The model has one NaN, but a bitcast tells its many bit patterns apart.
+      z3::expr alike = applies(e, ScalarOp::Bitcast) ? !args[0].nan : yes();
       for (size_t k = 0; k < args.size(); ++k) alike = alike && identical(args[k], other.args[k]);
       require(z3::implies(alike, identical(call.result, other.result)));
     }
@@ -399,7 +401,7 @@ class ScalarEncoder {
     if (!is_quotient) require(b == 0 || z3::ult(size(result), size(b)));
     for (int shift = 1; shift < width - (is_signed ? 1 : 0); ++shift) {
       const z3::expr power = c_.bv_val(uint64_t{1} << shift, width);
-      require(z3::implies(b == power && (is_signed ? a >= 0 : !no()),
+      require(z3::implies(b == power && (is_signed ? a >= 0 : yes()),
                           result == (is_quotient ? z3::lshr(a, shift) : a & (power - 1))));
     }
     return word(result);
@@ -440,7 +442,7 @@ class ScalarEncoder {
       return is_signed ? x < y : z3::ult(x, y);
     };
     const auto literal = [&](int value) { return constant(ir::Scalar::of_int(type, value)); };
-    if (ir::is_comparison(e->op)) return compare(e->op, !no(), less(a, b), less(b, a));
+    if (ir::is_comparison(e->op)) return compare(e->op, yes(), less(a, b), less(b, a));
     switch (e->op) {
       case ScalarOp::Add:
         return word(is_bit ? a | b : a + b);

@@ -19,6 +19,9 @@ struct SourceFacts {
 
 /// What a claim may assume.
 struct Premises {
+  /// Gives nothing for an index of the wrong length.
+  using Map = std::function<std::optional<ir::Affines>(const ir::Affines&)>;
+
   Numerics numerics = Numerics::Strict;
   /// Every float tensor has one type, so a conversion between floats only serves an accumulator.
   bool has_one_float_type = true;
@@ -26,9 +29,7 @@ struct Premises {
   Condition sizes;                   ///< Over symbols.
   std::vector<ir::Expr> facts;       ///< True i1 scalars.
   std::vector<SourceFacts> sources;  ///< By a Read's source; those past the list have none.
-  /// A rule's own maps between the two sides' summation indices. They give nothing for an index of
-  /// the wrong length.
-  std::function<std::optional<ir::Affines>(const ir::Affines&)> to_right, to_left;
+  Map to_right, to_left;  ///< A rule's own maps between the two sides' summation indices, if any.
 };
 
 bool has_one_float_type(std::vector<ElementType> types);
@@ -51,5 +52,9 @@ Outcome prove_equal(const ir::Expr& left, const ir::Expr& right, const ir::Affin
 
 /// The definition of an op's result, with those of its operands inlined.
 ir::Expr inline_operands(const ir::Expr& definition, int rank, std::span<const ir::Expr> operands);
+
+/// The definition of each result of a program without opaque ops. A Read's source is the position
+/// of an argument or of a constant that is not a scalar.
+std::vector<ir::Expr> inlined_results(const ir::Program& program);
 
 }  // namespace isoform::verify

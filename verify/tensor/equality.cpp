@@ -135,14 +135,13 @@ class Equality::Abstraction {
   bool is_trivial() const { return lemma_.left == lemma_.right; }
 
   bool prove() {
+    const bool has_floats =
+        ir::is_float(lemma_.left->type) || std::ranges::any_of(lemma_.variables, ir::is_float);
     if (normalize_arithmetic(lemma_.left) == normalize_arithmetic(lemma_.right)) {
-      if (ir::is_float(lemma_.left->type)) equality_.trust(kRounding);
+      if (has_floats) equality_.trust(kRounding);
       return true;
     }
-    const auto is_float = [](ElementType type) { return ir::is_float(type); };
-    if (!is_float(lemma_.left->type) && std::ranges::none_of(lemma_.variables, is_float)) {
-      lemma_.numerics = Numerics::Strict;
-    }
+    if (!has_floats) lemma_.numerics = Numerics::Strict;
     for (size_t k = 0, count = atoms_.size(); k < count; ++k) add_range(Expr(atoms_[k]));
     add_related_facts();
     const LemmaResult result = decide(lemma_);
@@ -328,29 +327,6 @@ void Equality::suspect(Suspect suspect) {
   constexpr size_t kKept = 12;
   if (outcome_.suspects.size() == kKept) outcome_.suspects.pop_back();
   outcome_.suspects.insert(outcome_.suspects.begin(), std::move(suspect));
-}
-
-Outcome prove_equal(const Expr& left, const Expr& right, const ir::Affines& shape,
-                    const Premises& premises) {
-  if (left == right) return {true};
-  const std::optional<Context> context = Context{premises.sizes}.extended(shape, truth(true));
-  if (!context) return {true};
-  Equality equality(premises);
-  const bool is_proved = equality.equal(fold_all(left), fold_all(right), *context);
-  Outcome outcome = equality.outcome();
-  outcome.is_proved = is_proved;
-  return outcome;
-}
-
-bool has_one_float_type(std::vector<ElementType> types) {
-  std::erase_if(types, [](ElementType type) { return !ir::is_float(type); });
-  return std::ranges::adjacent_find(types, std::not_equal_to()) == types.end();
-}
-
-Expr inline_operands(const Expr& definition, int rank, std::span<const Expr> operands) {
-  return ir::replace_reads(definition, rank, [&](const Expr& read, int depth) {
-    return ir::substitute(operands[read->source], read->index, depth);
-  });
 }
 
 }  // namespace isoform::verify

@@ -29,7 +29,8 @@ bool reduces(const Expr& e, ScalarOp combiner) {
 bool keeps_arithmetic(const Expr& e, const Premises& premises) {
   const Expr& operand = e->args[0];
   if (e->type == ElementType::I1) return false;
-  if (operand->kind == Expr::Kind::Index) return true;
+  // f16 and bf16 stop counting exactly at 2048 and 256, which real axes pass.
+  if (operand->kind == Expr::Kind::Index) return ir::accumulator_type(e->type) == e->type;
   if (ir::is_float(e->type)) {
     return ir::is_float(operand->type) &&
            (premises.has_one_float_type || holds_every(e->type, operand->type));
@@ -40,7 +41,10 @@ bool keeps_arithmetic(const Expr& e, const Premises& premises) {
 bool is_used(const Summand& s, int dim) {
   bool used = false;
   const auto note = [&](const Affine& e) { used |= e.uses_dim(dim); };
-  transform(s.where, [&](const ir::Constraint& c) { return note(c.value), holds(c); });
+  transform(s.where, [&](const ir::Constraint& c) {
+    note(c.value);
+    return holds(c);
+  });
   for (const Expr& factor : s.factors) {
     ir::for_each(factor, [&](const Expr& e) {
       for (const Affine& index : e->index) note(index);

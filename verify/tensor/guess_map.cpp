@@ -150,7 +150,9 @@ class Equations {
     };
     auto [weight, unknown] = *std::ranges::max_element(digits, {}, significance);
     if ((weight.is_constant() ? weight.offset() : weight.terms()[0].coefficient) < 0) {
-      weight = -weight, target = -target, linear = -linear;
+      weight = -weight;
+      target = -target;
+      linear = -linear;
     }
     Affine value = divide_evenly(target, weight);
     if (digits.size() > 1) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
+#include <limits>
 #include <set>
 #include <unordered_map>
 
@@ -42,6 +42,32 @@ size_t index_count(const Summand& s) {
   return count;
 }
 
+bool is_alike(const Summand& a, const Summand& b) {
+  return a.factors == b.factors && a.sizes == b.sizes && a.where == b.where;
+}
+
+/// Makes one summand of those that are spelled alike, with their coefficients joined by `add`.
+template <class Add>
+Summands collected(Summands summands, const Add& add) {
+  Summands distinct;
+  std::unordered_multimap<uint64_t, size_t> by_hash;
+  for (Summand& s : summands) {
+    std::ranges::sort(s.factors, {}, [](const Expr& e) { return e->hash; });
+    uint64_t hash = 0;
+    for (const Expr& factor : s.factors) hash = hash_mix(hash, factor->hash);
+    auto [it, end] = by_hash.equal_range(hash);
+    while (it != end && !is_alike(distinct[it->second], s)) ++it;
+    if (it == end) {
+      by_hash.emplace(hash, distinct.size());
+      distinct.push_back(std::move(s));
+    } else {
+      Coefficient& total = distinct[it->second].coefficient;
+      total = add(total, s.coefficient);
+    }
+  }
+  return distinct;
+}
+
 /// Whether a summand may be left out, given the context of its points.
 using IsNeutral = std::function<bool(const Summand&, const Context&)>;
 
@@ -54,7 +80,14 @@ class Matcher {
   bool cancel(Summands left, Summands right, const IsNeutral& is_neutral, bool counts_only) {
     counts_only_ = counts_only;
     for (Summand& s : right) s.coefficient = s.coefficient * Coefficient::of(-1);
-    std::vector<Part> open = parts_of(ir::join(std::move(left), right), true);
+    // Only the two sides' totals may differ by a rounding. Within one side, 1 + 1e10 - 1e10 is 1.
+    const auto exactly = [&](const Coefficient& a, const Coefficient& b) { return sum(a, b); };
+    const auto nearly = [&](const Coefficient& a, const Coefficient& b) {
+      return cancels(a, b) ? Coefficient::of(0) : sum(a, b);
+    };
+    Summands both =
+        ir::join(collected(std::move(left), exactly), collected(std::move(right), exactly));
+    std::vector<Part> open = parts_of(collected(std::move(both), nearly));
     // Those that read the most go first: the maps that they reveal serve the rest.
     std::ranges::stable_sort(open, {}, [](const Part& part) { return index_count(part.summand); });
     while (!open.empty()) {
@@ -63,15 +96,16 @@ class Matcher {
       open.pop_back();
       if (!absorb(part, open) && !is_neutral(part.summand, part.context)) return false;
     }
-    return true;
+    return !has_lost_digits_;
   }
 
   /// Whether both lists, of one factor a summand, have the same set of values, but for those that
   /// vanish when `combiner` joins them to a value of the other list.
   bool cover(Summands left, Summands right, const IsNeutral& is_neutral,
              std::optional<ScalarOp> combiner = {}) {
-    const std::vector<Part> a = parts_of(std::move(left), false),
-                            b = parts_of(std::move(right), false);
+    const auto once = [](const Coefficient& first, const Coefficient&) { return first; };
+    const std::vector<Part> a = parts_of(collected(std::move(left), once)),
+                            b = parts_of(collected(std::move(right), once));
     const auto all_in = [&](const std::vector<Part>& parts, const std::vector<Part>& others) {
       return std::ranges::all_of(parts, [&](const Part& part) {
         return is_covered(part, others) || is_neutral(part.summand, part.context) ||
@@ -94,10 +128,6 @@ class Matcher {
     Affines from, to, there, back;
   };
 
-  static bool is_alike(const Summand& a, const Summand& b) {
-    return a.factors == b.factors && a.sizes == b.sizes && a.where == b.where;
-  }
-
   bool is_zero(const Coefficient& c) const {
     if (counts_only_ || ir::is_float(type_) || type_ == ElementType::I1) return c.real == 0;
     return c.wrapped << (64 - ir::bit_width(type_)) == 0;
@@ -115,26 +145,21 @@ class Matcher {
     return true;
   }
 
-  /// Merges summands that are spelled alike, and drops those that have no points.
-  std::vector<Part> parts_of(Summands summands, bool adds_up) {
-    Summands distinct;
-    std::unordered_multimap<uint64_t, size_t> by_hash;
-    for (Summand& s : summands) {
-      std::ranges::sort(s.factors, {}, [](const Expr& e) { return e->hash; });
-      uint64_t hash = 0;
-      for (const Expr& factor : s.factors) hash = hash_mix(hash, factor->hash);
-      auto [it, end] = by_hash.equal_range(hash);
-      while (it != end && !is_alike(distinct[it->second], s)) ++it;
-      if (it == end) {
-        by_hash.emplace(hash, distinct.size());
-        distinct.push_back(std::move(s));
-      } else if (adds_up) {
-        Coefficient& total = distinct[it->second].coefficient;
-        total = cancels(total, s.coefficient) ? Coefficient::of(0) : total + s.coefficient;
-      }
-    }
+  /// Notes if the smaller of two real numbers does not survive in their sum.
+  Coefficient sum(const Coefficient& a, const Coefficient& b) {
+    const Coefficient total = a + b;
+    const auto [small, large] =
+        std::minmax(a.real, b.real, [](auto x, auto y) { return std::abs(x) < std::abs(y); });
+    const long double lost = std::abs(total.real - large - small);
+    has_lost_digits_ |=
+        ir::is_float(type_) && lost > std::abs(small) * std::numeric_limits<double>::epsilon();
+    return total;
+  }
+
+  /// Drops the summands that are zero or have no points.
+  std::vector<Part> parts_of(Summands summands) {
     std::vector<Part> parts;
-    for (Summand& s : distinct) {
+    for (Summand& s : summands) {
       if (is_zero(s.coefficient)) continue;
       std::optional<Context> inner = context_.extended(s.sizes, s.where);
       if (!inner) continue;
@@ -180,19 +205,25 @@ class Matcher {
     if (auto left = restricted(b, !shared_points(b, a.summand, back, there)))
       rest.push_back(std::move(*left));
     if (!cancels(a.summand.coefficient, b.summand.coefficient)) {
-      shared->summand.coefficient = a.summand.coefficient + b.summand.coefficient;
+      shared->summand.coefficient = sum(a.summand.coefficient, b.summand.coefficient);
       rest.push_back(std::move(*shared));
     }
     return true;
   }
 
+  /// The point of `to` that one of a rule's own maps gives, if it is defined all over `from`.
+  static std::optional<Affines> image_by(const Premises::Map& map, const Part& from,
+                                         const Summand& to) {
+    std::optional<Affines> image = map ? map(from.summand.own_dims()) : std::nullopt;
+    const bool fits = image && image->size() == to.sizes.size() &&
+                      from.context.implies(has_positive_divisors(*image));
+    return fits ? image : std::nullopt;
+  }
+
   bool merge_by_given_maps(const Part& left, const Part& right, std::vector<Part>& rest) {
-    const Premises& premises = equality_.premises();
-    if (!premises.to_right || !premises.to_left) return false;
-    const auto there = premises.to_right(left.summand.own_dims());
-    const auto back = premises.to_left(right.summand.own_dims());
-    return there && there->size() == right.summand.sizes.size() && back &&
-           back->size() == left.summand.sizes.size() && merge(left, right, *there, *back, rest);
+    const auto there = image_by(equality_.premises().to_right, left, right.summand);
+    const auto back = image_by(equality_.premises().to_left, right, left.summand);
+    return there && back && merge(left, right, *there, *back, rest);
   }
 
   /// Tries each pairing of factors that read the same tensors.
@@ -263,6 +294,10 @@ class Matcher {
       std::vector<Affines> images{guess_map(part.summand, other.summand)};
       const Affines own = part.summand.own_dims();
       if (own.size() == images[0].size() && own != images[0]) images.push_back(own);
+      for (const Premises::Map* map :
+           {&equality_.premises().to_right, &equality_.premises().to_left}) {
+        if (auto image = image_by(*map, part, other.summand)) images.push_back(std::move(*image));
+      }
       for (const Affines& image : images) {
         const Condition found = simplify(found_at(part, other.summand, image), part.context.bounds);
         if (!found.is_false() && part.context.implies(found)) return true;
@@ -294,6 +329,7 @@ class Matcher {
   const Context& context_;
   ElementType type_;
   bool counts_only_ = false;
+  bool has_lost_digits_ = false;
   std::vector<Pairing> pairings_;  ///< The last that worked, both ways.
 };
 
@@ -313,6 +349,7 @@ bool equal_combinations(Equality& equality, ScalarOp combiner, const Expr& a, co
   const ElementType type = a->type;
   const bool is_set = is_idempotent(combiner, type);
   const bool is_relaxed = equality.premises().numerics == Numerics::Relaxed;
+  // Sums that form a ring are equal_polynomials()'s.
   if (combiner == ScalarOp::Add && !is_set && (is_relaxed || !ir::is_float(type))) return false;
   // Strict floats may be reordered only within one reduction.
   const bool only_terms = ir::is_float(type) && !is_set && !is_relaxed;

@@ -46,6 +46,12 @@ TEST(RuleErrors, NameTheCause) {
       {head + "stablehlo.abs(x) => x", "without their dialect"},
       {head + "abs(x) => x when is_float(x) && true", "write 'and'"},
       {head + "abs(x) => x when rank(x) = 1", "compare with '=='"},
+      {head + "reverse(x, a) => x when 0 not in a", "'not' goes first"},
+      {head + "abs(x) => x if is_float(x)", "starts with 'when'"},
+      {head + "abs(x) => x // idle", "a comment starts with '#'"},
+      {head + "abs(x) => x;", "nothing ends a clause"},
+      {head + "abs(x) => splat(.5)", "starts with a digit"},
+      {head + "abs(x) \xE2\x87\x92 x", "only ASCII"},
       {head + "transpos(x, p) => x", "did you mean transpose(x, perm)?"},
       {head + "exp(x) => x", "did you mean exponential(x)?"},
       {head + "pad(x, v, lo, hi) => x", "write pad(x, value, low, high, interior)"},
@@ -97,6 +103,7 @@ TEST(RuleFiles, MaySpaceAndEndTheirLinesAsTheyLike) {
   EXPECT_EQ(rules[2].name, "both.reversed");
   EXPECT_EQ(rules[2].identity(), "both");
   EXPECT_TRUE(rules[2].is_growing && rules[2].numerics == Numerics::Relaxed);
+  EXPECT_EQ(parse_rules({"cr.rules", "# Idle.\rrule r strict:\r  abs(x) => x\r"}).size(), 1);
   EXPECT_TRUE(parse_rules({"empty.rules", "# Nothing yet.\n"}).empty());
 }
 
