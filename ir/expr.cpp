@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/interner.h"
+#include "support/text.h"
 
 namespace isoform::ir {
 namespace {
@@ -108,13 +109,6 @@ class BoundedSimplifier {
   std::vector<std::unique_ptr<BoundedSimplifier>> inner_;
 };
 
-template <class List>
-std::string joined_text(const List& list, std::string_view separator) {
-  std::string text;
-  for (const auto& item : list) text.append(text.empty() ? "" : separator).append(item.str());
-  return text;
-}
-
 }  // namespace
 
 Expr Expr::of(ExprNode node) {
@@ -188,7 +182,7 @@ Expr Expr::bind(int dim, Expr value, Affine highest, Expr body) {
 
 std::string Expr::str() const {
   const ExprNode& n = *node_;
-  const std::string index = joined_text(n.index, ", ");
+  const std::string index = joined(n.index, ", ", &Affine::str);
   switch (n.kind) {
     case Kind::Constant:
       return n.value.str();
@@ -198,12 +192,13 @@ std::string Expr::str() const {
       return fmt::format("x{}[{}]", n.source, index);
     case Kind::Apply:
       return fmt::format("{}({})", n.op == ScalarOp::Convert ? name(n.type) : info(n.op).name,
-                         joined_text(n.args, ", "));
+                         joined(n.args, ", ", &Expr::str));
     case Kind::If:
-      return fmt::format("({} ? {})", joined_text(n.guard, " and "), joined_text(n.args, " : "));
+      return fmt::format("({} ? {})", joined(n.guard, " and ", &Constraint::str),
+                         joined(n.args, " : ", &Expr::str));
     case Kind::Reduce:
       return fmt::format("reduce_{}(d{}.. < [{}], {})", info(n.op).name, n.first_dim, index,
-                         joined_text(n.args, ", "));
+                         joined(n.args, ", ", &Expr::str));
     case Kind::Bind:
       return fmt::format("(d{} = clamp(0, {}, {}) in {})", n.first_dim, n.args[0].str(), index,
                          n.args[1].str());

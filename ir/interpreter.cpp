@@ -4,7 +4,6 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "ir/affine/integers.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/error.h"

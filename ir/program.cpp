@@ -3,75 +3,28 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/limits.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
 #include "support/hash.h"
-#include "support/interner.h"
+#include "support/text.h"
 
 namespace isoform::ir {
 namespace {
 
-uint64_t item_hash(int64_t value) { return value; }
-uint64_t item_hash(const Affine& value) { return value.hash(); }
-uint64_t item_hash(const Tensor& value) { return value.hash(); }
-uint64_t item_hash(const Body& body) { return body->hash(); }
-
-template <class T>
-uint64_t item_hash(const std::vector<T>& list) {
-  uint64_t hash = list.size();
-  for (const T& item : list) hash = hash_mix(hash, item_hash(item));
-  return hash;
-}
-
-bool same_attribute(const Attribute& a, const Attribute& b) {
-  const auto *left = std::get_if<Bodies>(&a), *right = std::get_if<Bodies>(&b);
-  if (!left || !right) return a == b;
-  return std::ranges::equal(*left, *right,
-                            [](const Body& x, const Body& y) { return x == y || *x == *y; });
-}
-
 std::string value_list(const Values& values) {
-  std::string text;
-  for (const Value v : values) text += fmt::format("{}%{}", text.empty() ? "" : ", ", v);
-  return text;
+  return joined(values, ", ", [](Value v) { return fmt::format("%{}", v); });
 }
 
 std::string tensor_text(const Tensor& tensor) {
   constexpr int64_t kShown = 16;
   const int64_t count = tensor.type().count();
-  std::string text;
-  for (int64_t k = 0; k < std::min(count, kShown); ++k)
-    text += (k ? ", " : "") + tensor.at(k).str();
-  if (count > kShown) text += ", ...";
-  return tensor.type().rank() == 0 ? text : "[" + text + "]";
+  const std::string text = joined(range(0, std::min(count, kShown)), ", ",
+                                  [&](int64_t k) { return tensor.at(k).str(); });
+  return tensor.type().rank() == 0 ? text : "[" + text + (count > kShown ? ", ...]" : "]");
 }
 
 }  // namespace
-
-struct Attributes::List {
-  std::vector<Attribute> values;
-  uint64_t hash = 0;
-
-  bool operator==(const List& other) const {
-    return std::ranges::equal(values, other.values, same_attribute);
-  }
-};
-
-Attributes::Attributes(std::vector<Attribute> values) {
-  if (values.empty()) return;
-  List list{std::move(values)};
-  for (const Attribute& value : list.values) {
-    list.hash = hash_mix(list.hash, std::visit([](const auto& v) { return item_hash(v); }, value));
-  }
-  list_ = intern(std::move(list));
-}
-
-const std::vector<Attribute>& Attributes::values() const {
-  static const std::vector<Attribute> kNone;
-  return list_ ? list_->values : kNone;
-}
-
-uint64_t Attributes::hash() const { return list_ ? list_->hash : 0; }
 
 std::span<const Body> Node::bodies() const {
   for (const Attribute& value : attrs.values()) {
@@ -98,6 +51,9 @@ Expr Program::define(Value v) const {
 }
 
 std::vector<Expr> Program::scalar_results() const {
+  if (size() > kMaxScalarBodyOps) {
+    fail("a body over scalars is past the limit of {} ops", kMaxScalarBodyOps);
+  }
   std::vector<Expr> defined;
   for (Value v = 0; v < size(); ++v) {
     const Node& node = nodes_[v];
@@ -109,7 +65,7 @@ std::vector<Expr> Program::scalar_results() const {
       const Expr inlined =
           replace_reads(define(v), node.type.rank(), [&](const Expr& read, int at) {
             const Expr& operand = defined[node.operands[read->source]];
-            return at == 0 ? operand : substitute(operand, read->index, at);
+            return at == 0 && read->index.empty() ? operand : substitute(operand, read->index, at);
           });
       defined.push_back(inlined);
     } else {
@@ -154,9 +110,8 @@ bool operator==(const Program& a, const Program& b) {
 std::vector<bool> constant_nodes(const Program& program) {
   std::vector<bool> constant(program.size());
   for (Value v = program.argument_count(); v < program.size(); ++v) {
-    constant[v] = std::ranges::all_of(program[v].operands, [&](Value x) -> bool {  //
-      return constant[x];
-    });
+    constant[v] =
+        std::ranges::all_of(program[v].operands, [&](Value x) -> bool { return constant[x]; });
   }
   return constant;
 }
@@ -171,13 +126,11 @@ std::string str(const AttrSpec& spec, const Attribute& value) {
   }
   if (const auto* ints = std::get_if<Ints>(&value)) return str(*ints);
   if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor_text(*tensor);
-  std::string text;
   if (const auto* list = std::get_if<Affines>(&value)) {
-    for (const Affine& e : *list) text += (text.empty() ? "" : ", ") + e.str();
-    return "[" + text + "]";
+    return "[" + joined(*list, ", ", &Affine::str) + "]";
   }
-  for (const Body& body : std::get<Bodies>(value)) text += "{\n" + body->str() + "}";
-  return text;
+  return joined(std::get<Bodies>(value), "",
+                [](const Body& body) { return "{\n" + body->str() + "}"; });
 }
 
 }  // namespace isoform::ir

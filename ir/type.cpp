@@ -6,6 +6,7 @@
 #include "ir/limits.h"
 #include "support/error.h"
 #include "support/hash.h"
+#include "support/text.h"
 
 namespace isoform::ir {
 
@@ -94,9 +95,7 @@ Ints other_axes(int rank, const Ints& axes) {
 }
 
 std::string str(const Ints& values) {
-  std::string text = "[";
-  for (size_t k = 0; k < values.size(); ++k) text += (k ? ", " : "") + std::to_string(values[k]);
-  return text + "]";
+  return "[" + joined(values, ", ", [](int64_t value) { return std::to_string(value); }) + "]";
 }
 
 }  // namespace isoform::ir

@@ -8,6 +8,7 @@
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/interner.h"
+#include "support/text.h"
 
 namespace isoform::ir {
 
@@ -149,11 +150,7 @@ std::string atom_text(const AffineAtom& atom) {
   bug("unknown kind of atom");
 }
 
-std::string list_text(const Affines& list) {
-  std::string text;
-  for (const Affine& e : list) text += (text.empty() ? "" : ", ") + e.str();
-  return text;
-}
+std::string list_text(const Affines& list) { return joined(list, ", ", &Affine::str); }
 
 Affines symbol_list(int count, int first = 0) {
   Affines list;

@@ -6,6 +6,7 @@
 #include "ir/ops/families.h"
 #include "ir/program.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::ir {
 namespace {
@@ -91,20 +92,20 @@ Expr OpView::read(int operand, Affines index) const {
 void OpView::require(bool condition, std::string_view otherwise) const {
   if (condition) return;
   constexpr size_t kShownOperands = 8;
-  std::string given;
+  std::vector<std::string> given;
   for (const SymbolicType& type :
        std::span(operands_).first(std::min(operands_.size(), kShownOperands))) {
-    given += fmt::format("{}{}{}", given.empty() ? "" : ", ", name(type.element),
-                         str({"", AttrKind::Amounts}, type.shape));
+    given.push_back(
+        fmt::format("{}[{}]", name(type.element), joined(type.shape, ", ", &Affine::str)));
   }
   for (size_t k = 0; k < std::min(attrs_.size(), def_.attrs.size()); ++k) {
     const AttrSpec& spec = def_.attrs[k];
     const auto* ints = std::get_if<Ints>(&attrs_[k]);
     if ((ints && ints->size() <= kMaxRank) || spec.kind == AttrKind::Axis) {
-      given += fmt::format("{}{} = {}", given.empty() ? "" : ", ", spec.name, str(spec, attrs_[k]));
+      given.push_back(fmt::format("{} = {}", spec.name, str(spec, attrs_[k])));
     }
   }
-  fail("{}({}): {}", def_.name, given, otherwise);
+  fail("{}({}): {}", def_.name, joined(given), otherwise);
 }
 
 void OpView::require(const Constraint& condition, std::string_view otherwise) const {

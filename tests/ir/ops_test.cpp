@@ -55,6 +55,30 @@ TEST_F(Ops, IndicesAreClamped) {
             (Ints{1, 2, 8, 9}));
 }
 
+TEST_F(Ops, ABodyOverScalarsMayGoThroughVectors) {
+  Builder body;
+  const auto vector = [&] { return body.reshape(body.argument({ElementType::I32, {}}), {1}); };
+  const Value total = vector(), next = vector();
+  const Value both = body.concatenate({total, body.apply(ScalarOp::Subtract, {total, next})}, 0);
+  const Bodies subtract{make_body(body.finish({body.reshape(body.slice(both, {1}, {2}), {})}))};
+  EXPECT_EQ(values(b.add_opaque(kFold, {counting({3}), number(0)}, {Ints{0}, subtract})[0]),
+            Ints{-6});
+}
+
+TEST_F(Ops, ABodyOverScalarsHasALimit) {
+  Builder body;
+  Value total = body.argument({ElementType::I32, {}});
+  const Value next = body.argument({ElementType::I32, {}});
+  const auto fold = [&] {
+    const Bodies bodies{make_body(body.finish({total}))};
+    return b.add_opaque(kFold, {counting({1}), number(0)}, {Ints{0}, bodies})[0];
+  };
+  while (body.size() < kMaxScalarBodyOps) total = body.apply(ScalarOp::Add, {total, next});
+  EXPECT_EQ(values(fold()), Ints{kMaxScalarBodyOps - 2});
+  total = body.apply(ScalarOp::Add, {total, next});
+  EXPECT_THROW(fold(), Error);
+}
+
 TEST_F(Ops, IllTypedOpsAreRefused) {
   const Value x = counting({2, 3});
   EXPECT_THROW(b.apply(ScalarOp::Add, {x, counting({3, 2})}), Error);
