@@ -66,6 +66,9 @@ void replace_file(const fs::path& path, const std::function<void(const fs::path&
   const fs::path temporary = fmt::format("{}.{}-{}.tmp", target.string(), getpid(), serial++);
   try {
     produce(temporary);
+    if (const fs::file_status old = fs::status(target, error); fs::is_regular_file(old)) {
+      fs::permissions(temporary, old.permissions(), error);
+    }
     fs::rename(temporary, target, error);
     if (error) fail("cannot write '{}': {}", path.string(), error.message());
   } catch (...) {

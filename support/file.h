@@ -10,8 +10,8 @@ namespace isoform {
 /// The bytes of a file; an Error names the path and the cause.
 std::string read_file(const std::filesystem::path& path);
 
-/// Has `produce` write a temporary file beside `path`, then renames it. On failure an old file is
-/// kept and nothing is left behind.
+/// Has `produce` write a temporary file beside `path`, then renames it. An old file passes on its
+/// permissions. On failure it is kept, and nothing is left behind.
 void replace_file(const std::filesystem::path& path,
                   const std::function<void(const std::filesystem::path& temporary)>& produce);
 
