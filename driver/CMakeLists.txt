@@ -14,7 +14,7 @@ set_source_files_properties(pipeline.cpp PROPERTIES
 option(ISOFORM_CBLAS "Build the CBLAS back end, if OpenBLAS is installed" ON)
 pkg_check_modules(OPENBLAS QUIET openblas)
 if(ISOFORM_CBLAS AND OPENBLAS_FOUND)
-  set_source_files_properties(cblas.cpp PROPERTIES
+  set_source_files_properties(offload/cblas.cpp PROPERTIES
     COMPILE_DEFINITIONS ISOFORM_HAS_CBLAS INCLUDE_DIRECTORIES "${OPENBLAS_INCLUDE_DIRS}")
 endif()
 

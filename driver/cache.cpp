@@ -8,6 +8,7 @@
 #include <fstream>
 
 #include "driver/image.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -64,8 +65,8 @@ class Fingerprint {
   }
   void add(const ir::Node& node) {
     add_all(node.op->name, node.operands);
-    if (node.location)
-      add_all(node.location->place, node.location->origin);  // The report has them.
+    // The report has the places.
+    if (node.location) add_all(node.location->place, node.location->origin);
     for (const ir::Attribute& attribute : node.attrs.values()) {
       std::visit([&](const auto& value) { add(value); }, attribute);
     }
@@ -91,15 +92,10 @@ int64_t build_stamp() {
   return stamp;
 }
 
-const char* variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value && *value ? value : nullptr;
-}
-
 fs::path cache_folder() {
-  if (const char* folder = variable("ISOFORM_CACHE_DIR")) return folder;
-  if (const char* base = variable("XDG_CACHE_HOME")) return fs::path(base) / "isoform";
-  if (const char* home = variable("HOME")) return fs::path(home) / ".cache/isoform";
+  if (const auto folder = environment_variable("ISOFORM_CACHE_DIR")) return *folder;
+  if (const auto base = environment_variable("XDG_CACHE_HOME")) return *base + "/isoform";
+  if (const auto home = environment_variable("HOME")) return *home + "/.cache/isoform";
   fail("there is no folder for the cache");
 }
 
@@ -108,8 +104,9 @@ fs::path entry_path(const std::string& key) {
 }
 
 uintmax_t cache_limit() {
-  const char* megabytes = variable("ISOFORM_CACHE_MB");
-  return (megabytes ? std::strtoull(megabytes, nullptr, 10) : kDefaultCacheMegabytes) << 20;
+  const auto megabytes = environment_variable("ISOFORM_CACHE_MB");
+  return (megabytes ? std::strtoull(megabytes->c_str(), nullptr, 10) : kDefaultCacheMegabytes)
+         << 20;
 }
 
 /// What a killed writer left behind counts, and ages out, like any entry.

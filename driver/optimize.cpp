@@ -1,6 +1,7 @@
 #include "driver/optimize.h"
 
 #include <algorithm>
+#include <optional>
 #include <unordered_map>
 
 #include "extract/tensor/blend.h"
@@ -62,7 +63,7 @@ class Optimizer {
     result_.program = optimize(input, /*is_outermost=*/true);
     result_.cost_after = result_.steps.empty() ? result_.cost_before : predict(result_.program);
     // A body that is faster alone can be slower in its loop.
-    if (result_.cost_after > result_.cost_before && !options_.random_extraction) {
+    if (result_.cost_after > result_.cost_before) {
       result_.program = input;
       result_.cost_after = result_.cost_before;
       result_.steps.clear();
@@ -145,9 +146,6 @@ class Optimizer {
   /// Nothing, unless a choice is predicted to be faster than the input.
   std::optional<ir::Choice> choose(const ir::Program& input, const rules::Saturation& saturation) {
     announce("extract", 0, 1);
-    if (options_.random_extraction) {
-      return extract::random_choice(saturation.alternatives(), *options_.random_extraction);
-    }
     double least = predict(input);
     const Lap lap{result_.seconds.extract};
     const extract::Options search{.method = options_.method,

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,8 +31,6 @@ struct OptimizeOptions {
   bool greedy = false;
   /// Keeps the saturated e-graph of the outermost program.
   bool dump_egraph = false;
-  /// For tests: takes the extraction that this seed picks, whatever it costs.
-  std::optional<uint64_t> random_extraction;
   /// Told "saturate", "extract" or "validate", and how much of that stage is done.
   std::function<void(std::string_view stage, int64_t done, int64_t total)> progress;
 };

@@ -6,6 +6,7 @@
 
 #include "ir/ops/ops.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::driver {
 namespace {
@@ -59,7 +60,7 @@ Json step_json(const ir::Step& step) {
   const Location location = step.location ? *step.location : Location();
   return {{"rule", step.rule},
           {"verdict", verdict_name(step.verdict)},
-          {"numerics", step.numerics == Numerics::Strict ? "strict" : "relaxed"},
+          {"numerics", numerics_name(step.numerics)},
           {"place", location.place},
           {"origin", location.origin},
           {"before", claim_side(step.claim, 0)},
@@ -86,11 +87,53 @@ Json saturation_json(const Outcome& outcome) {
           {"rules", rules}};
 }
 
+std::string rules_line(const Json& steps) {
+  std::map<std::string, int> uses;
+  for (const Json& step : steps) ++uses[step["rule"]];
+  const auto counted = [](const auto& use) {
+    return use.second > 1 ? fmt::format("{} x{}", use.first, use.second) : use.first;
+  };
+  return fmt::format("rules       {}\n", uses.empty() ? "none used" : joined(uses, ", ", counted));
+}
+
+std::string steps_line(const Json& steps, size_t left_out) {
+  const auto proved = std::count_if(steps.begin(), steps.end(),
+                                    [](const Json& step) { return step["verdict"] == "proved"; });
+  return fmt::format(
+      "steps       {} of {} proved{}\n", proved, steps.size(),
+      left_out ? fmt::format("; {} more could not be, and were left out", left_out) : "");
+}
+
+std::string offload_line(const Json& regions) {
+  if (regions.empty()) return "";
+  const auto taken = std::count_if(regions.begin(), regions.end(),
+                                   [](const Json& region) { return region["offloaded"] == true; });
+  return fmt::format("offloaded   {} of {} regions{}\n", taken, regions.size(),
+                     taken < regions.size() ? "; the others are cheaper here" : "");
+}
+
+std::string time_line(const Json& seconds_by_stage, bool is_cached) {
+  std::vector<std::string> stages;
+  double total = 0;
+  for (const char* stage : {"prove", "saturate", "extract", "validate", "codegen"}) {
+    const double seconds = seconds_by_stage[stage];
+    total += seconds;
+    if (seconds > 0) stages.push_back(fmt::format("{} {}", stage, duration_text(seconds)));
+  }
+  if (stages.empty()) return "";  // A standalone kernel keeps no times.
+  return fmt::format("built in    {} ({}){}\n", duration_text(total), joined(stages),
+                     is_cached ? ", earlier: taken from the cache" : "");
+}
+
 }  // namespace
 
 std::string_view verdict_name(ir::Verdict verdict) {
   if (verdict == ir::Verdict::Proved) return "proved";
   return verdict == ir::Verdict::Refuted ? "refuted" : "unknown";
+}
+
+std::string_view numerics_name(Numerics numerics) {
+  return numerics == Numerics::Strict ? "strict" : "relaxed";
 }
 
 std::string claim_side(const ir::Program& claim, int side) {
@@ -132,7 +175,7 @@ std::string report_json(const Outcome& outcome) {
   }
   return dumped({
       {"version", kReportVersion},
-      {"numerics", outcome.pricing.numerics == Numerics::Strict ? "strict" : "relaxed"},
+      {"numerics", numerics_name(outcome.pricing.numerics)},
       {"target", {{"triple", target.triple}, {"cpu", target.cpu}, {"threads", target.threads}}},
       {"cached", false},
       {"cost", {{"before", optimized.cost_before}, {"after", optimized.cost_after}}},
@@ -163,44 +206,15 @@ std::string marked_cached(const std::string& report) {
 
 std::string summarize(const std::string& text) {
   const Json report = Json::parse(text);
-  std::map<std::string, int> uses;
-  int proved = 0;
-  for (const Json& step : report["steps"]) {
-    ++uses[step["rule"]];
-    proved += step["verdict"] == "proved";
-  }
-  std::string rules, stages;
-  for (const auto& [rule, count] : uses) {
-    rules += (rules.empty() ? "" : ", ") + rule + (count > 1 ? fmt::format(" x{}", count) : "");
-  }
-  double total = 0;
-  for (const char* stage : {"prove", "saturate", "extract", "validate", "codegen"}) {
-    const double seconds = report["seconds"][stage];
-    total += seconds;
-    if (seconds > 0)
-      stages += fmt::format("{}{} {}", stages.empty() ? "" : ", ", stage, duration_text(seconds));
-  }
   const Json& saturation = report["saturation"];
-  const Json& regions = report["regions"];
-  const auto taken = std::count_if(regions.begin(), regions.end(),
-                                   [](const Json& region) { return region["offloaded"] == true; });
-  const std::string offloaded =
-      regions.empty() ? ""
-                      : fmt::format("offloaded   {} of {} regions{}\n", taken, regions.size(),
-                                    taken < regions.size() ? "; the others are cheaper here" : "");
-  const size_t left_out = report["left_out"].size();
-  return fmt::format(
-      "rules       {}\n"
-      "steps       {} of {} proved{}\n"
-      "saturation  {}: {} nodes in {} classes\n"
-      "{}predicted   {} before, {} after\n"
-      "built in    {} ({}){}\n",
-      rules.empty() ? "none used" : rules, proved, report["steps"].size(),
-      left_out ? fmt::format("; {} more could not be, and were left out", left_out) : "",
-      saturation["stop_reason"].get<std::string>(), saturation["nodes"].get<int64_t>(),
-      saturation["classes"].get<int64_t>(), offloaded, duration_text(report["cost"]["before"]),
-      duration_text(report["cost"]["after"]), duration_text(total), stages,
-      report["cached"] ? ", earlier: taken from the cache" : "");
+  return rules_line(report["steps"]) + steps_line(report["steps"], report["left_out"].size()) +
+         fmt::format("saturation  {}: {} nodes in {} classes\n",
+                     saturation["stop_reason"].get<std::string>(),
+                     saturation["nodes"].get<int64_t>(), saturation["classes"].get<int64_t>()) +
+         offload_line(report["regions"]) +
+         fmt::format("predicted   {} before, {} after\n", duration_text(report["cost"]["before"]),
+                     duration_text(report["cost"]["after"])) +
+         time_line(report["seconds"], report["cached"]);
 }
 
 }  // namespace isoform::driver

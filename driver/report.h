@@ -6,7 +6,7 @@
 
 namespace isoform::driver {
 
-/// The JSON that docs/report.md describes.
+/// The JSON that docs/commands.md describes.
 std::string report_json(const Outcome& outcome);
 
 /// The report of a kernel that came from the cache.
@@ -19,6 +19,7 @@ std::string summarize(const std::string& report);
 std::string duration_text(double seconds);
 
 std::string_view verdict_name(ir::Verdict verdict);
+std::string_view numerics_name(Numerics numerics);
 
 /// One side of a step's claim as a nested expression over a, b, c, ...
 std::string claim_side(const ir::Program& claim, int side);

@@ -129,6 +129,13 @@ void define_model(nb::module_& m) {
                     std::string bytes = string_of(given);
                     return without_gil([&] { return Model::parse(std::move(bytes)); });
                   })
+      .def_static("parse",
+                  [](const nb::bytes& given, const std::filesystem::path& path) {
+                    std::string bytes = string_of(given);
+                    return without_gil(
+                        [&] { return Model::parse(std::move(bytes), path, path.parent_path()); });
+                  })
+      .def("find_input", &Model::find_input)
       .def("inputs",
            [](const Model& model) {
              nb::list list;

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "driver/calibration/samples.h"
 #include "driver/calibration/timing.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -90,14 +90,10 @@ std::vector<Measurement> measure_samples(const ir::Target& host, int count,
 }
 
 std::filesystem::path calibration_path(const ir::Target& target) {
-  const auto variable = [](const char* name) {
-    const char* value = std::getenv(name);
-    return std::filesystem::path(value ? value : "");
-  };
-  if (auto path = variable("ISOFORM_CALIBRATION"); !path.empty()) return path;
-  const std::string name = fmt::format("isoform/rates-{}.json", target.cpu);
-  if (const auto base = variable("XDG_CONFIG_HOME"); !base.empty()) return base / name;
-  if (const auto home = variable("HOME"); !home.empty()) return home / ".config" / name;
+  if (const auto path = environment_variable("ISOFORM_CALIBRATION")) return *path;
+  const std::string name = fmt::format("/isoform/rates-{}.json", target.cpu);
+  if (const auto base = environment_variable("XDG_CONFIG_HOME")) return *base + name;
+  if (const auto home = environment_variable("HOME")) return *home + "/.config" + name;
   return {};
 }
 

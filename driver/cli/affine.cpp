@@ -6,6 +6,7 @@
 #include "formats/mlir/read.h"
 #include "ir/affine/simplify.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::cli {
 namespace {
@@ -35,19 +36,19 @@ void compare(const ir::AffineMap& a, const ir::AffineMap& b) {
     write_output("", "unknown: found neither a proof nor a point where the maps differ\n");
     throw CheckFailed("the maps are not known to be equal");
   }
-  std::string point;
+  std::vector<std::string> point;
   for (const auto& [letter, values] : {std::pair('d', found.dims), std::pair('s', found.symbols)}) {
-    for (size_t k = 0; k < values.size(); ++k)
-      point += fmt::format("{} {}{} = {}", point.empty() ? " at" : ",", letter, k, values[k]);
+    for (size_t k = 0; k < values.size(); ++k) {
+      point.push_back(fmt::format("{}{} = {}", letter, k, values[k]));
+    }
   }
   const auto image = [&](const ir::AffineMap& map) {
-    std::string text;
-    for (const ir::Affine& e : map.results)
-      text += fmt::format("{}{}", text.empty() ? "" : ", ", e.evaluate(found.dims, found.symbols));
-    return text;
+    return joined(map.results, ", ", [&](const ir::Affine& e) {
+      return std::to_string(e.evaluate(found.dims, found.symbols));
+    });
   };
-  write_output("", fmt::format("refuted:{} the first map gives ({}) and the second ({})\n", point,
-                               image(a), image(b)));
+  write_output("", fmt::format("refuted:{}{} the first map gives ({}) and the second ({})\n",
+                               point.empty() ? "" : " at ", joined(point), image(a), image(b)));
   throw CheckFailed("the maps differ");
 }
 

@@ -1,4 +1,4 @@
-#include "driver/explain.h"
+#include "driver/explain/explain.h"
 
 #include "driver/cli/program_flags.h"
 #include "driver/report.h"

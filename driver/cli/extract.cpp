@@ -29,15 +29,15 @@ void run_extract(const ExtractFlags& flags) {
 Command extract_command() {
   const auto flags = std::make_shared<ExtractFlags>();
   return {"extract",
-          "Choose the cheapest nodes of a serialized e-graph",
+          "Chooses the cheapest nodes of a serialized e-graph",
           {{.names = "GRAPH",
             .value = &flags->graph,
             .help = "JSON as egg and egglog write it, plain or gzipped; - for standard input",
             .required = true},
            {"--method", &flags->method, "Local search, or an integer program", {"fast", "exact"}},
            {"--time-limit", &flags->time_limit, "Seconds for the exact method (default 10)"},
-           {"--graphviz", &flags->drawing, "Draw the graph and the choice in this file"},
-           {"-o,--output", &flags->output, "Write the choice to this file"}},
+           {"--graphviz", &flags->drawing, "Draws the graph and the choice in this file"},
+           {"-o,--output", &flags->output, "Writes the choice to this file"}},
           [flags] { run_extract(*flags); }};
 }
 

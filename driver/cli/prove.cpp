@@ -5,12 +5,16 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/cli/command.h"
+#include "driver/report.h"
 #include "rules/dsl/rule.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/text.h"
 
 namespace isoform::cli {
 namespace {
+
+using driver::verdict_name;
 
 struct ProveFlags {
   std::vector<std::string> files, names;
@@ -36,19 +40,12 @@ std::vector<rules::Rule> selected_rules(const ProveFlags& flags) {
   return all;
 }
 
-std::string_view verdict_name(ir::Verdict verdict) {
-  return verdict == ir::Verdict::Proved    ? "proved"
-         : verdict == ir::Verdict::Refuted ? "refuted"
-                                           : "unknown";
-}
-
 nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof& proof) {
-  nlohmann::ordered_json entry{
-      {"rule", rule.name},
-      {"verdict", verdict_name(proof.verdict)},
-      {"numerics", rule.numerics == Numerics::Strict ? "strict" : "relaxed"},
-      {"file", rule.source->name()},
-      {"comment", rule.comment}};
+  nlohmann::ordered_json entry{{"rule", rule.name},
+                               {"verdict", verdict_name(proof.verdict)},
+                               {"numerics", driver::numerics_name(rule.numerics)},
+                               {"file", rule.source->name()},
+                               {"comment", rule.comment}};
   if (proof.verdict == ir::Verdict::Proved) {
     entry["scope"] = proof.scope;
     entry["trusted"] = proof.trusted;
@@ -61,10 +58,7 @@ nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof&
 std::string as_text(const rules::Rule& rule, const verify::RuleProof& proof) {
   std::string text = fmt::format("{:8}{}", verdict_name(proof.verdict), rule.name);
   if (proof.verdict == ir::Verdict::Proved) text += ": " + proof.scope;
-  for (const std::string& fact : proof.trusted) {
-    text += (fact == proof.trusted.front() ? " (trusts " : ", ") + fact +
-            (fact == proof.trusted.back() ? ")" : "");
-  }
+  if (!proof.trusted.empty()) text += " (trusts " + joined(proof.trusted) + ")";
   if (proof.detail.empty()) return text + "\n";
   for (const char c : "\n" + proof.detail) text += c == '\n' ? "\n    " : std::string(1, c);
   return text + "\n";

@@ -9,6 +9,7 @@
 #include "isoform/backend.h"
 #include "support/error.h"
 #include "support/stopwatch.h"
+#include "support/text.h"
 
 namespace isoform::cli {
 namespace {
@@ -20,65 +21,107 @@ struct RunFlags : ProgramFlags {
   std::optional<int64_t> seed;
 };
 
-/// The arrays on the command line, one for each name.
+/// An argument that the command line must supply.
+struct Wanted {
+  std::string name;
+  size_t position;  ///< Among all inputs, those fixed by --constant included.
+};
+
+/// An archive's keys for the arguments. Numbered keys count the constants only if they all can.
+std::vector<std::string> archive_keys(const formats::NpzReader& archive,
+                                      const std::vector<Wanted>& wanted) {
+  const auto holds_all = [&](const auto& key_of) {
+    return std::ranges::all_of(wanted,
+                               [&](const Wanted& w) { return archive.contains(key_of(w)); });
+  };
+  const bool by_name = holds_all([](const Wanted& w) { return w.name; });
+  const std::string prefix = archive.contains("arr_0") && !archive.contains("in0") ? "arr_" : "in";
+  const auto numbered = [&](size_t number) { return prefix + std::to_string(number); };
+  const bool counts_constants = holds_all([&](const Wanted& w) { return numbered(w.position); });
+  std::vector<std::string> keys;
+  for (const auto& [name, position] : wanted) {
+    const std::string key = numbered(counts_constants ? position : keys.size());
+    const bool is_named = archive.contains(name) && (prefix != "in" || !archive.contains(key));
+    keys.push_back(by_name || is_named ? name : key);
+  }
+  return keys;
+}
+
 std::vector<Array> read_arguments(const std::vector<std::string>& files,
-                                  const std::vector<std::string>& names) {
+                                  const std::vector<Wanted>& wanted) {
   std::vector<Array> arrays;
   if (files.size() == 1 && files[0].ends_with(".npz")) {
     const formats::NpzReader archive(files[0]);
-    const bool by_name =
-        std::ranges::all_of(names, [&](const auto& name) { return archive.contains(name); });
-    for (size_t k = 0; k < names.size(); ++k) {
-      std::string key = by_name ? names[k] : fmt::format("in{}", k);
-      if (!archive.contains(key) && archive.contains(names[k])) key = names[k];
-      if (!archive.contains(key) && archive.contains("arr_0")) key = fmt::format("arr_{}", k);
+    for (const std::string& key : archive_keys(archive, wanted)) {
       if (!archive.contains(key)) {
-        fail("'{}' has no array for argument {}: name it '{}'", files[0], k, names[k]);
+        fail("'{}' has no array for argument {}: name it '{}'", files[0], arrays.size(),
+             wanted[arrays.size()].name);
       }
       arrays.push_back(driver::to_public(archive.read(key)));
     }
     return arrays;
   }
-  if (files.empty() && !names.empty()) {
+  if (files.empty() && !wanted.empty()) {
     throw UsageError("give the arguments as .npy files or one .npz, or pass --random");
   }
-  if (files.size() != names.size()) {
-    fail("the program takes {} arrays, but {} were given", names.size(), files.size());
+  if (files.size() != wanted.size()) {
+    fail("the program takes {} arrays, but {} were given", wanted.size(), files.size());
   }
-  for (const std::string& file : files)
+  for (const std::string& file : files) {
     arrays.push_back(driver::to_public(formats::read_npy(file)));
+  }
   return arrays;
 }
 
-/// Reads the arguments first, because they settle the shapes that an ONNX model leaves open.
-Program bind_to_arrays(const RunFlags& flags, std::vector<Array>& arguments) {
+/// The arguments for a program whose shapes are settled.
+std::vector<Array> arguments_for(const std::vector<Parameter>& parameters, const RunFlags& flags) {
+  std::vector<Wanted> wanted;
+  std::vector<Array> random;
+  for (const auto& [name, type] : parameters) {
+    const uint64_t seed = flags.seed.value_or(0) * uint64_t{1000} + wanted.size();
+    wanted.push_back({name, wanted.size()});
+    if (flags.random) {
+      random.push_back(driver::to_public(driver::random_tensor(driver::to_ir(type), seed)));
+    }
+  }
+  return flags.random ? random : read_arguments(flags.arrays, wanted);
+}
+
+struct Call {
+  Program program;
+  std::vector<Array> arguments;
+};
+
+/// Reads the arrays first, because they settle the shapes that an ONNX model leaves open.
+Call read_call(const RunFlags& flags) {
   const Model model = flags.model();
   Bindings bindings = flags.bindings();
-  if (flags.random) return model.bind(bindings);
-
-  std::vector<Model::Input> open;
-  std::vector<std::string> names;
-  for (const Model::Input& input : model.inputs()) {
-    const auto position = static_cast<int>(&input - model.inputs().data());
-    const ArgumentKey keys[] = {position, input.name, fmt::format("in{}", position)};
-    if (std::ranges::any_of(keys, [&](auto& key) { return bindings.constants.contains(key); }))
-      continue;
-    open.push_back(input);
-    names.push_back(input.name);
+  if (flags.random) {
+    const Program program = model.bind(bindings);
+    return {program, arguments_for(program.arguments(), flags)};
   }
-  const std::vector<Array> given = read_arguments(flags.arrays, names);
-  const bool settled = model.is_settled_by(bindings);
-  for (size_t k = 0; k < open.size(); ++k) {
-    if (!settled) bindings.shapes.emplace(names[k], given[k].type().shape);
-    if (open[k].must_be_constant) {
-      bindings.constants.emplace(names[k], given[k]);
+
+  std::vector<Wanted> wanted;
+  for (const Model::Input& input : model.inputs()) wanted.push_back({input.name, wanted.size()});
+  for (const auto& [key, array] : bindings.constants) {
+    std::erase_if(wanted, [position = model.find_input(key)](const Wanted& w) {
+      return w.position == position;
+    });
+  }
+  const std::vector<Array> given = read_arguments(flags.arrays, wanted);
+  const bool is_settled = model.is_settled_by(bindings);
+  std::vector<Array> arguments;
+  for (size_t k = 0; k < wanted.size(); ++k) {
+    if (!is_settled) bindings.shapes.emplace(wanted[k].name, given[k].type().shape);
+    if (model.inputs()[wanted[k].position].must_be_constant) {
+      bindings.constants.emplace(wanted[k].name, given[k]);
     } else {
       arguments.push_back(given[k]);
     }
   }
-  Program program = model.bind(bindings);
+  const Program program = model.bind(bindings);
   driver::check_arguments(program.arguments(), arguments);
-  return program;
+  return {program, arguments};
 }
 
 /// The median of the calls that fit in a tenth of a second.
@@ -110,9 +153,8 @@ void check_results(const Program& program, const std::vector<Array>& arguments,
 void print_result(size_t position, const ir::Tensor& result) {
   constexpr int64_t kShown = 8;
   const int64_t count = result.type().count();
-  std::string values;
-  for (int64_t k = 0; k < std::min(count, kShown); ++k)
-    values += (k ? ", " : "") + result.at(k).str();
+  const std::string values = joined(ir::range(0, std::min(count, kShown)), ", ",
+                                    [&](int64_t k) { return result.at(k).str(); });
   write_output("-", fmt::format("out{}: {} = [{}{}]\n", position, result.type().str(), values,
                                 count > kShown ? ", ..." : ""));
 }
@@ -133,43 +175,46 @@ void write_results(const std::string& path, const std::vector<Array>& results) {
   }
 }
 
-void run_program(const RunFlags& flags) {
-  const bool is_library = flags.path.ends_with(".so");
-  if (flags.random && !flags.arrays.empty()) throw UsageError("give arrays or --random, not both");
-  if (is_library && flags.check)
-    throw UsageError("--check needs the program, not a compiled kernel");
-  Options options = flags.options();
-  options.cache = !flags.no_cache;
-  if (is_library && !flags.backend.empty())
-    throw UsageError("--backend needs the program, not a compiled kernel");
-  if (flags.always_offload && flags.backend.empty())
-    throw UsageError("--always-offload needs --backend");
-  Offload offload{.whatever_the_price = flags.always_offload};
-  if (flags.backend == "cblas") offload.backends = {cblas_backend()};
-
-  std::vector<Array> arguments;
-  std::optional<Program> program;
-  if (!is_library) program = bind_to_arrays(flags, arguments);
-  const Kernel kernel =
-      program ? compile(*program, options, offload) : Kernel::load(flags.path, options.threads);
-  std::vector<std::string> names;
-  for (const auto& [name, type] : kernel.arguments()) {
-    const uint64_t seed = flags.seed.value_or(0) * 1000 + names.size();
-    if (flags.random)
-      arguments.push_back(driver::to_public(driver::random_tensor(driver::to_ir(type), seed)));
-    names.push_back(name);
-  }
-  if (is_library && !flags.random) arguments = read_arguments(flags.arrays, names);
+std::vector<Array> call_and_time(const Kernel& kernel, const std::vector<Array>& arguments,
+                                 const RunFlags& flags) {
   flags.conclude(kernel.report());
-
   const Stopwatch call;
-  const std::vector<Array> results = kernel(arguments);
+  std::vector<Array> results = kernel(arguments);
   if (!flags.quiet) {
     fmt::print(stderr, "measured    {} a call\n",
                driver::duration_text(time_calls(kernel, arguments, call.seconds())));
   }
-  if (flags.check) check_results(*program, arguments, results, flags.quiet);
-  write_results(flags.output, results);
+  return results;
+}
+
+std::vector<Array> run_library(const RunFlags& flags) {
+  if (flags.check || !flags.backend.empty()) {
+    throw UsageError(fmt::format("{} needs the program, not a compiled kernel",
+                                 flags.check ? "--check" : "--backend"));
+  }
+  const Kernel kernel = Kernel::load(flags.path, flags.options().threads);
+  return call_and_time(kernel, arguments_for(kernel.arguments(), flags), flags);
+}
+
+std::vector<Array> run_program(const RunFlags& flags) {
+  Options options = flags.options();
+  options.cache = !flags.no_cache;
+  Offload offload{.whatever_the_price = flags.always_offload};
+  if (flags.backend == "cblas") offload.backends = {cblas_backend()};
+
+  const auto [program, arguments] = read_call(flags);
+  std::vector<Array> results = call_and_time(compile(program, options, offload), arguments, flags);
+  if (flags.check) check_results(program, arguments, results, flags.quiet);
+  return results;
+}
+
+void run_and_write(const RunFlags& flags) {
+  if (flags.random && !flags.arrays.empty()) throw UsageError("give arrays or --random, not both");
+  if (flags.always_offload && flags.backend.empty()) {
+    throw UsageError("--always-offload needs --backend");
+  }
+  write_results(flags.output,
+                flags.path.ends_with(".so") ? run_library(flags) : run_program(flags));
 }
 
 }  // namespace
@@ -190,7 +235,7 @@ Command run_command() {
               {"--always-offload", &flags->always_offload, "Even those that isoform runs faster"},
               {"--no-cache", &flags->no_cache, "Neither reads nor writes the cache of kernels"},
           }),
-          [flags] { run_program(*flags); }};
+          [flags] { run_and_write(*flags); }};
 }
 
 }  // namespace isoform::cli

@@ -20,7 +20,7 @@ std::string_view version();
 
 struct Optimized {
   Program program;
-  std::string report;  ///< JSON: docs/report.md.
+  std::string report;  ///< JSON: docs/commands.md.
 };
 
 /// The cheapest equal program for another compiler to take.
@@ -37,7 +37,7 @@ class Kernel {
 
   const std::vector<Parameter>& arguments() const;
   const std::vector<Parameter>& results() const;
-  /// JSON: docs/report.md.
+  /// JSON: docs/commands.md.
   const std::string& report() const;
 
   /// Checks the arguments' types, and returns new arrays.

@@ -67,8 +67,12 @@ class Model {
   static Model read(const std::filesystem::path& path);
   /// `name` stands in messages where a path would.
   static Model parse(std::string bytes, std::string name = "<input>");
+  /// Likewise, for an ONNX model that may keep weights in files below `folder`.
+  static Model parse(std::string bytes, std::string name, const std::filesystem::path& folder);
 
   const std::vector<Input>& inputs() const;
+  /// The position of the input that a key means: its position, its name, or "in0", "in1" and so on.
+  std::optional<size_t> find_input(const ArgumentKey& key) const;
   /// Whether the bindings leave no shape open. If they do, bind() says what is missing.
   bool is_settled_by(const Bindings& bindings) const;
   Program bind(const Bindings& bindings = {}) const;

@@ -121,7 +121,9 @@ def as_jax_would(leaf: Any, position: int) -> Array:
 
     if jax.dtypes.issubdtype(getattr(leaf, "dtype", np.float32), jax.dtypes.prng_key):
         raise Error("pass jax.random.key_data(key), and wrap_key_data it inside the function")
-    array = dense(leaf, f"array {position} of the arguments")
+    # A Python integer that the narrow type cannot hold is refused, not wrapped.
+    narrow = np.dtype(jax.dtypes.canonicalize_dtype(np.int64)) if type(leaf) is int else None
+    array = dense(leaf, f"array {position} of the arguments", narrow)
     return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 
 

@@ -4,7 +4,7 @@ import operator
 import os
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from . import _isoform
 from ._arrays import Array, Parameter, dense, parameters
@@ -12,6 +12,19 @@ from ._isoform import Error
 from ._options import read_bytes
 
 Key = int | str
+
+
+class FileCopy(NamedTuple):
+    """A model's bytes, and the path beside which its external weights lie, if it has any."""
+
+    data: bytes
+    path: str
+
+
+def open_model(origin: str | bytes | FileCopy) -> _isoform.Model:
+    if isinstance(origin, FileCopy):
+        return _isoform.Model.parse(*origin)
+    return _isoform.Model.read(origin) if isinstance(origin, str) else _isoform.Model.parse(origin)
 
 
 def path_or_bytes(source: Any) -> str | bytes:
@@ -59,30 +72,28 @@ class Source:
     def __init__(
         self, source: Any, constants: Mapping[Any, Any] | None, shapes: Mapping[Any, Any] | None
     ) -> None:
-        origin = path_or_bytes(source)
-        self.origin = origin
-        self.model = (
-            _isoform.Model.read(origin) if isinstance(origin, str) else _isoform.Model.parse(origin)
-        )
+        self.origin = source if isinstance(source, FileCopy) else path_or_bytes(source)
+        self.model = open_model(self.origin)
         described = self.model.inputs()
         inputs = parameters(described)
-        spellings: list[set[Key]] = [{k, p.name, f"in{k}"} for k, p in enumerate(inputs)]
-        dtypes = {key: p.dtype for p, keys in zip(inputs, spellings, strict=True) for key in keys}
 
         self.shapes = {checked_key(k): checked_shape(k, s) for k, s in (shapes or {}).items()}
-        self.constants: dict[Key, Array] = {
-            checked_key(key): dense(value, f"the constant for {key!r}", dtypes.get(key))
-            for key, value in (constants or {}).items()
-        }
-        still_open = [k for k, keys in enumerate(spellings) if keys.isdisjoint(self.constants)]
-        self.open_inputs: list[Parameter] = [inputs[k] for k in still_open]
+        self.constants: dict[Key, Array] = {}
+        still_open = dict(enumerate(inputs))
+        for key, value in (constants or {}).items():
+            position = self.model.find_input(checked_key(key))
+            fixed = None if position is None else still_open.pop(position, None)
+            self.constants[checked_key(key)] = dense(
+                value, f"the constant for {key!r}", fixed.dtype if fixed else None
+            )
+        self.open_inputs: list[Parameter] = list(still_open.values())
         self.decides_shape: list[bool] = [described[k][3] for k in still_open]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A path may mean nothing on the machine that unpickles, so the model itself goes along.
         origin = self.origin
-        if isinstance(origin, str) and b"location" not in (data := read_bytes(origin)):
-            origin = data  # Unless it keeps weights in files of their own, under that key.
+        if isinstance(origin, str):
+            origin = FileCopy(read_bytes(origin), os.path.abspath(origin))
         return Source, (origin, self.constants, self.shapes)
 
     def is_settled(self) -> bool:

@@ -158,11 +158,15 @@ TEST(Optimize, RewritesTheBodiesOfBranches) {
 }
 
 TEST(Optimize, AnyExtractionGivesTheSameValues) {
+  const std::vector<rules::Rewrite> rewrites = rules::make_rewrites(rules::library(), {}, {});
+  const rules::Saturation saturation = rules::saturate(matrix_chain(), rewrites);
   std::set<std::string> programs;
   for (uint64_t seed = 0; seed < 6; ++seed) {
-    const Optimized result = optimize(matrix_chain(), {.random_extraction = seed});
-    EXPECT_EQ(results_on_sample(result.program), results_on_sample(matrix_chain()));
-    programs.insert(result.program.str());
+    const rules::Derivation derivation =
+        saturation.derive(extract::random_choice(saturation.alternatives(), seed));
+    EXPECT_NO_THROW(rules::replay(matrix_chain(), derivation));
+    EXPECT_EQ(results_on_sample(derivation.output), results_on_sample(matrix_chain()));
+    programs.insert(derivation.output.str());
   }
   EXPECT_GT(programs.size(), 1);
 }

@@ -155,6 +155,26 @@ def test_open_shapes_come_from_each_call_or_from_shapes():
     assert isoform.compile(model, shapes={"x": (4, 3)}).results[0].shape == (4, 3)
 
 
+def test_a_name_that_looks_like_a_position_is_a_name():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]>'
+        "g (float[n] in1, float[n] in0) => (float[n] y) { y = Sub(in1, in0) }"
+    )
+    assert_array_equal(isoform.interpret(model, B, 3 * B), -2 * B)
+    assert_array_equal(isoform.compile(model, constants={"in0": 3 * B})(B), -2 * B)
+
+
+@pytest.mark.parametrize("external", [False, True])
+def test_a_pickle_of_a_model_with_open_shapes_outlives_the_file(tmp_path, external):
+    model = onnx.parser.parse_model(OPEN_BATCH.replace("Neg(x)", "Add(x, location)"))
+    model.graph.initializer.append(onnx.numpy_helper.from_array(B[:3], "location"))
+    path = tmp_path / "m.onnx"
+    onnx.save(model, path, save_as_external_data=external, size_threshold=0)
+    data = pickle.dumps(isoform.compile(path))
+    path.unlink()
+    assert_array_equal(pickle.loads(data)(X), X + B[:3])
+
+
 def test_one_kernel_serves_many_threads(threaded):
     kernel, x = threaded
     inputs = [x * np.float32(k / 16) for k in range(16)]
@@ -219,6 +239,8 @@ def test_jit_takes_pytrees_and_static_arguments():
     assert layer(parameters, X[:1].astype(np.float64), power=1)["y"].shape == (1, 4)
     with pytest.raises(isoform.Error, match="hashable"):
         layer(parameters, X, [1])
+    with pytest.raises(isoform.Error, match="out of bounds for int32"):
+        isoform.jit(jnp.negative)(2**40)
     with pytest.raises(isoform.Error, match="outermost"):
         jax.grad(isoform.jit(jnp.sin))(1.0)
 
@@ -272,6 +294,19 @@ class TestCache:
         assert sum(file.stat().st_size for file in folder.iterdir()) <= 2**20
         assert (folder / "notes.txt").exists() and not left_by_a_killed_writer.exists()
         assert isoform.compile(text, constants={1: w + 3}).report["cached"]
+
+    def test_a_writer_that_is_killed_leaves_no_entry(self, folder):
+        script = f"""import isoform, resource, signal
+signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500))
+isoform.compile({AFFINE!r})"""
+        done = subprocess.run([sys.executable, "-B", "-c", script], timeout=120)
+        assert done.returncode == -signal.SIGXFSZ
+        assert [file.stat().st_size for file in folder.iterdir()] == [500]
+        kernel = isoform.compile(AFFINE)
+        assert not kernel.report["cached"]
+        assert_array_equal(kernel(X, W, B), Y)
 
     def test_a_cache_that_cannot_be_written_is_done_without(self, folder):
         folder.write_text("a file where the folder should be")

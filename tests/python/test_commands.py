@@ -36,6 +36,32 @@ def test_run_takes_npy_npz_and_constants(cli):
         assert_array_equal(np.load("out.npz")["out0"], Y)
 
 
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"x": 1, "y": 2, "z": 4},
+        {"in0": 1, "in1": 2, "in2": 4},
+        {"in0": 1, "in1": 4},
+        {"arr_0": 1, "arr_1": 2, "arr_2": 4},
+        {"arr_0": 1, "arr_1": 4},
+        {"arr_0": 1, "z": 4},
+    ],
+)
+def test_an_archive_may_or_may_not_count_the_constants(cli, arrays):
+    text = '<ir_version: 8, opset_import: ["" : 17]>'
+    text += "g (float x, float y, float z) => (float s) { s = Sum(x, y, z) }"
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    np.save("y", np.float32(2))
+    np.savez("in.npz", **{key: np.float32(value) for key, value in arrays.items()})
+    assert cli("run", "m.onnx", "in.npz", "--constant", "y=y.npy").stdout == "out0: f32[] = [7]\n"
+
+
+def test_a_replaced_file_keeps_its_permissions(cli, folder):
+    (private := folder / "private.mlir").touch(0o600)
+    cli("opt", "p.mlir", "-o", private)
+    assert "func.func" in private.read_text() and private.stat().st_mode & 0o777 == 0o600
+
+
 def test_run_tells_what_it_did(cli, folder):
     done = cli("run", "-", "--random", "--check", "--report", "r.json", input=AFFINE)
     assert done.stdout.startswith("out0: f32[2, 4] = [")
@@ -180,3 +206,12 @@ def test_the_commands_in_the_readme_run(cli, folder):
     assert lines
     for line in lines:
         cli(*shlex.split(line, comments=True))
+
+
+def test_the_rule_in_the_readme_is_proved_and_used(cli, folder):
+    (rule,) = re.findall(r"^rule .*?(?=```)", (ROOT / "README.md").read_text(), re.M | re.S)
+    (folder / "mine.rules").write_text(rule)
+    x = counting(4, dtype=np.int32)
+    text = lowered(lambda a, b: (a & b) + (a | b), x, x).as_text()
+    told = cli("explain", "-", "--rules", "mine.rules", input=text).stdout
+    assert re.search(rf"1\. {rule.split()[1]} .*\(proved", told), told

@@ -162,6 +162,22 @@ def test_a_library_runs_from_the_command_and_python_under_any_name(cli, folder):
     assert_array_equal(isoform.load("renamed.so")(X, W, B), Y)
 
 
+def test_loading_again_gives_the_library_as_it_is_now(cli):
+    kernels = []
+    for op in ("negate", "abs"):
+        cli("compile", "-", "-o", "k.so", input=unary(op, "4xf32"))
+        kernels.append(isoform.load("k.so"))
+    assert_array_equal([kernel(B) for kernel in kernels], [-B, B])
+
+
+def test_a_library_that_was_cut_short_is_refused(cli, folder):
+    cli("compile", "-", "-o", "k.so", input=AFFINE)
+    whole = (folder / "k.so").read_bytes()
+    for size in (0, 30, 1000, 5000, len(whole) - 1):
+        (folder / "k.so").write_bytes(whole[:size])
+        assert "'k.so' is" in cli("run", "k.so", "--random", status=1).stderr
+
+
 def test_llvm_ir_is_the_same_each_time(cli, folder):
     texts = []
     for _ in range(2):

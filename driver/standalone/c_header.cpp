@@ -1,4 +1,4 @@
-#include "driver/c_header.h"
+#include "driver/standalone/c_header.h"
 
 #include <algorithm>
 #include <set>

@@ -1,7 +1,8 @@
-#include "driver/explain.h"
+#include "driver/explain/explain.h"
 
 #include "driver/report.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::driver {
 namespace {
@@ -10,8 +11,7 @@ std::string step_text(size_t number, const ir::Step& step,
                       const std::vector<std::string>& trusted) {
   std::string verdict(verdict_name(step.verdict));
   if (step.numerics == Numerics::Relaxed) verdict += ", relaxed";
-  for (const std::string& fact : trusted)
-    verdict += (&fact == trusted.data() ? "; trusts " : ", ") + fact;
+  if (!trusted.empty()) verdict += "; trusts " + joined(trusted);
   const std::string line = source_line(step.location.get());
   return fmt::format("{:>4}. {}{}{} ({})\n         {}\n      => {}\n", number, step.rule,
                      line.empty() ? "" : " at ", line, verdict, claim_side(step.claim, 0),

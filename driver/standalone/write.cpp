@@ -1,21 +1,19 @@
-// Standalone kernels: writing them, and opening them again.
+// Writes standalone kernels.
 
-#include <dlfcn.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <nlohmann/json.hpp>
 
 #include "codegen/llvm/compile.h"
 #include "driver/arrays.h"
-#include "driver/c_header.h"
 #include "driver/image.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
+#include "driver/standalone/c_header.h"
 #include "runtime/c_interface.h"
-#include "runtime/thread_pool.h"
+#include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
 
@@ -52,8 +50,9 @@ std::string architecture(const ir::Target& target) {
 /// The C compiler knows where the target's libraries are, so it does the linking.
 void link_library(const fs::path& object, const fs::path& library, const ir::Target& target) {
   const bool is_native = architecture(target) == architecture(codegen::host_target());
-  std::string compiler = is_native ? "cc" : architecture(target) + "-linux-gnu-gcc";
-  if (const char* chosen = std::getenv("ISOFORM_CC")) compiler = chosen;
+  const std::string compiler =
+      environment_variable("ISOFORM_CC")
+          .value_or(is_native ? "cc" : architecture(target) + "-linux-gnu-gcc");
   const fs::path from = fs::absolute(object), to = fs::absolute(library);
   const char* command[] = {compiler.c_str(), "-shared", "-o",   to.c_str(),
                            from.c_str(),     "-lm",     nullptr};
@@ -70,16 +69,20 @@ void link_library(const fs::path& object, const fs::path& library, const ir::Tar
   if (status != 0) fail("'{}' could not link the kernel", compiler);
 }
 
+/// Removes a file at the end of its scope.
+struct ScratchFile {
+  ~ScratchFile() {
+    std::error_code never_written;
+    fs::remove(path, never_written);
+  }
+  fs::path path;
+};
+
 void write_shared_library(const fs::path& path, const codegen::Compiled& compiled) {
   replace_file(path, [&](const fs::path& temporary) {
-    const std::shared_ptr<fs::path> object(new fs::path(temporary.string() + ".o"),
-                                           [](fs::path* p) {
-                                             std::error_code never_written;
-                                             fs::remove(*p, never_written);
-                                             delete p;
-                                           });
-    write_file(*object, compiled.code);
-    link_library(*object, temporary, compiled.target);
+    const ScratchFile object{temporary.string() + ".o"};
+    write_file(object.path, compiled.code);
+    link_library(object.path, temporary, compiled.target);
   });
 }
 
@@ -104,28 +107,6 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
       {"features", target.features},
       {"report", report}};
   return description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
-
-/// Runs a kernel's shares on no more threads than the caller allows.
-void limited_parallel_for(void* limit, runtime::Task task, void* closure, int64_t count) {
-  struct Job {
-    runtime::Task task;
-    void* closure;
-    int64_t count, threads;
-  } job{task, closure, count, std::min<int64_t>(count, *static_cast<const int*>(limit))};
-  const runtime::Task run_shares = [](void* given, int64_t thread) {
-    const Job& all = *static_cast<Job*>(given);
-    for (int64_t share = thread; share < all.count; share += all.threads)
-      all.task(all.closure, share);
-  };
-  runtime::parallel_for(nullptr, run_shares, &job, job.threads);
-}
-
-std::shared_ptr<void> open_library(const fs::path& path) {
-  if (!fs::exists(path)) fail("cannot read '{}': No such file or directory", path.string());
-  void* handle = dlopen(fs::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (!handle) fail("'{}' is not a shared library for this machine ({})", path.string(), dlerror());
-  return {handle, dlclose};
 }
 
 }  // namespace
@@ -154,39 +135,6 @@ std::string compile_to_file(const Program& program, const fs::path& path, const 
     write_file(path, image.compiled.code);
   });
   return image.report;
-}
-
-Kernel Kernel::load(const fs::path& path, int threads) {
-  const std::shared_ptr<void> library = open_library(path);
-  const auto* text = static_cast<const char*>(dlsym(library.get(), runtime::kDescriptionSymbol));
-  if (!text) fail("'{}' is not a kernel that isoform compiled", path.string());
-  const auto description = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (!description.is_object() ||
-      description.value("interface_version", 0) != runtime::kInterfaceVersion) {
-    fail("'{}' is damaged, or was compiled by a later release of isoform", path.string());
-  }
-  codegen::require_runnable({description["triple"], description["cpu"], description["features"]});
-
-  const std::string name = description["name"];
-  const auto call = reinterpret_cast<runtime::Call>(dlsym(library.get(), (name + "_call").c_str()));
-  const auto* bytes =
-      static_cast<const int64_t*>(dlsym(library.get(), (name + "_workspace_bytes").c_str()));
-  if (!call || !bytes) fail("'{}' does not export its kernel", path.string());
-  const auto workspaces = std::make_shared<runtime::WorkspacePool>(*bytes);
-  const int limit = driver::host_for({.threads = threads}).threads;
-  return driver::make_kernel(
-      {driver::parameters_from_json(description["arguments"]),
-       driver::parameters_from_json(description["results"]),
-       description["report"].dump(2),
-       {.workspace_bytes = *bytes}},
-      [library, call, workspaces, limit](const void* const* arguments, void* const* results) {
-        runtime::Memory workspace = workspaces->take();
-        const runtime::Context context{workspace.get(), limited_parallel_for,
-                                       const_cast<int*>(&limit)};
-        if (call(arguments, results, &context) != runtime::kOk)
-          fail("this CPU cannot run the kernel");
-        workspaces->give_back(std::move(workspace));
-      });
 }
 
 }  // namespace isoform

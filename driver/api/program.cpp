@@ -1,0 +1,36 @@
+#include "isoform/program.h"
+
+#include "driver/arrays.h"
+#include "formats/mlir/print.h"
+#include "ir/interpreter.h"
+
+namespace isoform {
+
+Program Program::read(const std::filesystem::path& path, const Bindings& bindings) {
+  return Model::read(path).bind(bindings);
+}
+
+Program Program::parse(std::string bytes, const Bindings& bindings) {
+  return Model::parse(std::move(bytes)).bind(bindings);
+}
+
+std::vector<Parameter> Program::arguments() const { return driver::arguments_of(*ir_); }
+std::vector<Parameter> Program::results() const { return driver::results_of(*ir_); }
+
+std::string Program::text(Dialect dialect) const {
+  return dialect == Dialect::Linalg ? formats::print_linalg(*ir_) : formats::print_stablehlo(*ir_);
+}
+
+std::vector<Array> Program::interpret(const std::vector<Array>& given) const {
+  driver::check_arguments(arguments(), given);
+  std::vector<ir::Tensor> tensors;
+  for (const Array& array : given) tensors.push_back(driver::to_ir(array));
+  std::vector<Array> values;
+  for (const ir::Tensor& result : ir::interpret(*ir_, tensors)) {
+    // A result may be one of the program's own constants, which the caller must not reach.
+    values.push_back(driver::to_public(driver::snapshot(driver::to_public(result))));
+  }
+  return values;
+}
+
+}  // namespace isoform

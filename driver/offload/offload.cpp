@@ -1,0 +1,138 @@
+// Compiles a program region by region, some of them by other back ends, and runs them in a row.
+
+#include <algorithm>
+
+#include "codegen/plan/regions.h"
+#include "driver/arrays.h"
+#include "driver/offload/describe.h"
+#include "driver/offload/sequence.h"
+#include "driver/pipeline.h"
+#include "driver/report.h"
+#include "ir/builder.h"
+#include "isoform/backend.h"
+#include "support/error.h"
+
+namespace isoform {
+namespace driver {
+namespace {
+
+/// In an annotation, back end k of an Offload is number k + 1.
+constexpr int kOwnBackend = 0;
+
+ir::Values values_at(const ir::Values& values, const ir::Values& positions) {
+  return ir::pick(values, {positions.begin(), positions.end()});
+}
+
+/// Offers each region to the back end that supports its ops, and takes back those priced too high.
+codegen::Annotation assign_backends(const ir::Program& program, const Offload& offload,
+                                    const extract::Pricing& pricing, std::vector<Offer>& offers) {
+  const std::vector<bool> is_constant = ir::constant_nodes(program);
+  codegen::Annotation annotation = codegen::annotate(program, [&](ir::Value v) {
+    const std::optional<Operation> op = is_constant[v] ? std::nullopt : describe_op(program, v);
+    for (int k = 0; op && k < std::ssize(offload.backends); ++k) {
+      if (offload.backends[k]->supports(*op)) return k + 1;
+    }
+    return kOwnBackend;
+  });
+  const std::vector<codegen::Region> regions = codegen::merge_regions(program, annotation);
+  const codegen::Partition partition = codegen::outline(program, regions);
+  for (size_t r = 0; r < regions.size(); ++r) {
+    if (regions[r].backend == kOwnBackend) continue;
+    const Backend& backend = *offload.backends[regions[r].backend - 1];
+    const ir::Program& body = partition.calls[r].body;
+    Offer offer{.backend = backend.name(),
+                .ops = std::ssize(regions[r].nodes),
+                .price = backend.price(describe_region(body, pricing.target.threads)),
+                .own_price = extract::predict(body, pricing)};
+    offer.taken = offload.whatever_the_price || offer.price < offer.own_price;
+    if (!offer.taken) {
+      for (const ir::Value v : regions[r].nodes) annotation[v] = kOwnBackend;
+    }
+    offers.push_back(std::move(offer));
+  }
+  return annotation;
+}
+
+/// Adds the outcome of one of our own regions to that of the whole program.
+void accumulate(Outcome& whole, const Outcome& part) {
+  Optimized& all = whole.optimized;
+  const Optimized& one = part.optimized;
+  all.steps = ir::join(std::move(all.steps), one.steps);
+  all.proofs = ir::join(std::move(all.proofs), one.proofs);
+  all.left_out = ir::join(std::move(all.left_out), one.left_out);
+  all.cost_after += one.cost_after;
+  if (one.saturation.nodes > all.saturation.nodes) all.saturation = one.saturation;
+  all.seconds.saturate += one.seconds.saturate;
+  all.seconds.extract += one.seconds.extract;
+  all.seconds.validate += one.seconds.validate;
+  whole.was_optimized = part.was_optimized;
+  whole.user_rules = part.user_rules;
+  whole.kernels = ir::join(std::move(whole.kernels), part.kernels);
+  whole.workspace_bytes += part.workspace_bytes;
+  whole.prove_seconds += part.prove_seconds;
+  whole.compile_seconds += part.compile_seconds;
+}
+
+Kernel compile_by_region(const ir::Program& input, const codegen::Annotation& annotation,
+                         const Options& options, const Offload& offload, Outcome whole) {
+  const extract::Pricing& pricing = whole.pricing;
+  const codegen::Partition partition =
+      codegen::outline(input, codegen::merge_regions(input, annotation));
+  whole.ops_before = input.size() - input.argument_count();
+  whole.optimized.cost_before = extract::predict(input, pricing);
+  std::vector<RunFunction> functions;
+  ir::Builder rejoined;  // The program as it runs, for the report.
+  ir::Values values;
+  for (const ir::Type& type : input.argument_types()) values.push_back(rejoined.argument(type));
+  for (const auto& [number, body, operands] : partition.calls) {
+    Outcome part;
+    if (number == kOwnBackend) {
+      part = rewrite(body, options, pricing);
+      const codegen::Executable code(generate(part, options).compiled);
+      functions.emplace_back(
+          [code](const void* const* in, void* const* out) { code.run(in, out); });
+      accumulate(whole, part);
+    } else {
+      const Backend& backend = *offload.backends[number - 1];
+      const Region region = describe_region(body, pricing.target.threads);
+      functions.push_back(backend.compile(region));
+      if (!functions.back()) fail("back end '{}' made no function of a region", backend.name());
+      whole.kernels.push_back({backend.name(), backend.price(region)});
+      whole.optimized.cost_after += whole.kernels.back().predicted_seconds;
+    }
+    const ir::Values results = rejoined.call(number == kOwnBackend ? part.optimized.program : body,
+                                             values_at(values, operands));
+    values.insert(values.end(), results.begin(), results.end());
+  }
+  whole.optimized.program = rejoined.finish(values_at(values, partition.results));
+
+  // The deleter holds the back ends, which must outlive the functions that they made.
+  const std::shared_ptr<RegionSequence> sequence(new RegionSequence(input, partition, functions),
+                                                 [offload](RegionSequence* done) { delete done; });
+  whole.workspace_bytes += sequence->workspace_bytes();
+  return make_kernel(
+      {arguments_of(input), results_of(input), report_json(whole)},
+      [sequence](const void* const* in, void* const* out) { sequence->run(in, out); });
+}
+
+}  // namespace
+}  // namespace driver
+
+Kernel compile(const Program& program, const Options& options, const Offload& offload) {
+  using namespace driver;
+  if (offload.backends.empty()) return compile(program, options);
+  if (std::ranges::count(offload.backends, nullptr) > 0) fail("a back end is null");
+  const ir::Program& input = program.ir();
+  const extract::Pricing pricing = kernel_pricing(options, host_for(options));
+  std::vector<Offer> offers;
+  const codegen::Annotation annotation = assign_backends(input, offload, pricing, offers);
+  if (std::ranges::any_of(offers, &Offer::taken)) {
+    return compile_by_region(input, annotation, options, offload,
+                             {.pricing = pricing, .offers = offers});
+  }
+  Outcome outcome = rewrite(input, options, pricing);
+  outcome.offers = offers;
+  return make_kernel(generate(outcome, options));
+}
+
+}  // namespace isoform
