@@ -6,18 +6,31 @@
 
 #include "egraph/egglog.h"
 #include "formats/arrays/npy.h"
+#include "formats/mlir/print.h"
 #include "formats/mlir/read.h"
 #include "formats/onnx/read.h"
 #include "ir/affine/simplify.h"
 #include "rules/dsl/rule.h"
+#include "support/error.h"
 
 namespace isoform {
 namespace {
 
 using Parser = void (*)(std::string bytes);
 
+/// Whatever is read and printed must be read again.
+void read_and_print_mlir(std::string bytes) {
+  const std::string printed =
+      formats::print_stablehlo(formats::read_mlir(Source("fuzz", std::move(bytes))));
+  try {
+    formats::read_mlir(Source("printed", printed));
+  } catch (const Error& error) {
+    bug(error.what());
+  }
+}
+
 const std::map<std::string, Parser> kParsers{
-    {"mlir", [](std::string bytes) { formats::read_mlir(Source("fuzz", std::move(bytes))); }},
+    {"mlir", read_and_print_mlir},
     {"onnx",
      [](std::string bytes) { formats::OnnxModel::parse(std::move(bytes), "fuzz").build(); }},
     {"rules", [](std::string bytes) { rules::parse_rules(Source("fuzz", std::move(bytes))); }},

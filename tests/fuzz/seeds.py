@@ -1,10 +1,12 @@
 """Writes starting inputs for each parser below a folder."""
 
+import contextlib
 import io
 import re
 import sys
 from pathlib import Path
 
+import isoform
 import numpy as np
 import onnx
 
@@ -12,12 +14,14 @@ ROOT = Path(__file__).parents[2]
 LARGEST = 6000
 
 
-def mlir():
+def mlir(models):
     texts = [path.read_text() for path in ROOT.glob("examples/*.mlir")]
     for path in ROOT.glob("tests/python/*.py"):
         texts += re.findall(r'"""([^"]*func\.func.*?)"""', path.read_text(), re.S)
-    for path in ROOT.glob("tests/**/*.mlir"):
-        texts += path.read_text().split("// -----")
+    for k, model in enumerate(models):
+        with contextlib.suppress(isoform.Error):
+            dialect = "linalg" if k % 2 else "stablehlo"
+            texts.append(isoform.optimize(model, optimize=False, emit=dialect).text)
     return texts
 
 
@@ -29,10 +33,10 @@ def npy():
 
 
 def main(folder):
-    models = Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx")
+    models = sorted(Path(onnx.__file__).parent.glob("backend/test/data/node/*/model.onnx"))
     seeds = {
-        "mlir": mlir(),
-        "onnx": [path.read_bytes() for path in sorted(models)],
+        "mlir": mlir(models),
+        "onnx": [path.read_bytes() for path in models],
         "rules": [r for p in ROOT.glob("rules/library/*") for r in p.read_text().split("\n\n")],
         "affine": [
             "(d0, d1)[s0] -> ((d0 * 4 + s0) floordiv 3, -d1 mod 7 + d0 ceildiv s0)",

@@ -5,6 +5,7 @@
 #include <rapidcheck.h>
 
 #include <cmath>
+#include <set>
 
 #include "driver/pipeline.h"
 #include "extract/tensor/choices.h"
@@ -83,7 +84,7 @@ void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
 
 void check_random_programs(Numerics numerics) {
   setenv("RC_PARAMS", "seed=1 max_success=100", /*overwrite=*/0);
-  EXPECT_TRUE(rc::check([numerics] {
+  const bool all_agree = rc::check([numerics] {
     const auto any_seed = rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<uint32_t>()));
     const uint32_t start = *any_seed;
     const auto moves = *rc::gen::resize(14, rc::gen::container<std::vector<uint32_t>>(any_seed));
@@ -93,7 +94,25 @@ void check_random_programs(Numerics numerics) {
     } catch (const std::exception& error) {
       RC_FAIL(formats::print_stablehlo(sample.program) + error.what());
     }
-  }));
+  });
+  EXPECT_TRUE(all_agree);
+}
+
+TEST(RandomPrograms, HoldEveryOpAndType) {
+  std::set<const ir::OpDef*> ops;
+  std::set<ElementType> types;
+  for (uint32_t seed = 0; seed < 8000; seed += 4) {
+    const Sample sample = make_sample(seed, {seed + 1, seed + 2, seed + 3}, Numerics::Strict);
+    for (const ir::Node& node : sample.program.nodes()) {
+      ops.insert(node.op);
+      types.insert(node.type.element);
+    }
+  }
+  EXPECT_EQ(types.size(), std::size(ir::kElementTypes));
+  for (const ir::OpDef* op : ir::all_ops()) {
+    // Winograd's ops come from a rule, in the extractions.
+    EXPECT_TRUE(ops.contains(op) || op->name.starts_with("winograd")) << op->name;
+  }
 }
 
 TEST(RandomPrograms, KeepEveryBitInStrictMode) { check_random_programs(Numerics::Strict); }

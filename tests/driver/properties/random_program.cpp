@@ -7,6 +7,7 @@
 #include <random>
 
 #include "ir/builder.h"
+#include "ir/compose.h"
 
 namespace isoform::properties {
 namespace {
@@ -19,23 +20,28 @@ using ir::Values;
 using enum ElementType;
 
 constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-constexpr int64_t kLargest = 20'000;
+constexpr int64_t kUsualLargest = 20'000;
+/// A few programs are large enough to be blocked for real caches.
+constexpr int64_t kRareLargest = 200'000;
 constexpr int kLeafMagnitude = 3;
 
 class Grower {
  public:
   Grower(uint32_t seed, Numerics numerics, int depth = 0)
-      : random_(seed), strict_(numerics == Numerics::Strict), depth_(depth) {}
+      : random_(seed), elements_(seed), strict_(numerics == Numerics::Strict), depth_(depth) {}
 
   void start() {
+    if (one_in(80)) largest_ = kRareLargest;
     const auto element = one_in(2) ? F32 : any_element();
     values_.push_back(leaf({element, shape()}, /*is_argument=*/true));
   }
 
   void move(uint32_t seed) {
     random_.seed(seed);
-    const Value next = grow(one_in(4) ? pick(values_) : values_.back());
-    if (b_.type(next).count() > kLargest || b_.rank(next) > 6) return;
+    elements_.seed(random_());
+    const Value x = one_in(4) ? pick(values_) : values_.back();
+    const Value next = one_in(8) ? grown_twice(x) : grow(x);
+    if (b_.type(next).count() > largest_ || b_.rank(next) > 6) return;
     values_.push_back(next);
     if (one_in(6)) results_.push_back(next);
   }
@@ -60,15 +66,17 @@ class Grower {
   /// On both sides of each vector width and tile.
   int64_t size() {
     if (one_in(60)) return 0;
+    if (largest_ == kRareLargest && one_in(2)) return between(40, 1100);
     if (one_in(2)) return between(1, 9);
     return pick<int64_t>({1, 12, 15, 16, 17, 23, 24, 25, 31, 32, 33, 63, 64, 65, 128, 259});
   }
 
   Ints shape() {
     Ints sizes;
-    for (int64_t rank = pick<int64_t>({0, 1, 2, 2, 2, 3, 3, 4, 4}); rank > 0; --rank) {
+    for (int64_t rank = pick<int64_t>({0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 5}); rank > 0;
+         --rank) {
       const int64_t n = size();
-      sizes.push_back(ir::product(sizes) * n <= kLargest / 4 ? n : 1);
+      sizes.push_back(ir::product(sizes) * n <= largest_ / 4 ? n : 1);
     }
     return sizes;
   }
@@ -133,8 +141,11 @@ class Grower {
     const bool has_specials = one_in(2),
                is_wild = one_in(4) && (strict_ || !ir::is_float(type.element));
     ir::Tensor tensor(type);
-    for (int64_t k = 0; k < type.count(); ++k)
+    std::swap(random_, elements_);
+    for (int64_t k = 0; k < type.count(); ++k) {
       tensor.set(k, element(type.element, has_specials, is_wild));
+    }
+    std::swap(random_, elements_);
     is_argument &= depth_ == 0;  // A body is closed.
     if (is_argument) arguments_.push_back(tensor);
     return bounded(is_argument ? b_.argument(type) : b_.constant(tensor),
@@ -197,8 +208,29 @@ class Grower {
     return op == Negate || op == Abs ? copied(y, {x}) : exact(y);
   }
 
+  /// By a power of two, of a multiple of it, so that the quotient is whole.
+  Value divided(Value x) {
+    if (!ir::is_float(b_.element(x))) return x;
+    x = within(x, exact_limit(x) / 4);
+    const Ints axes = some_axes(b_.rank(x));
+    const Value choice = leaf({I1, ir::pick(b_.shape(x), axes)});
+    const auto number = [&](double value) {
+      return b_.splat(Scalar::of_float(b_.element(x), value), b_.shape(choice));
+    };
+    const Value divisor =
+        one_in(2) ? number(2) : b_.apply(ScalarOp::Select, {choice, number(-2), number(4)});
+    const Value multiple = b_.apply(ScalarOp::Multiply, {x, b_.splat_like(x, 4)});
+    return bounded(b_.apply(ScalarOp::Divide, {multiple, b_.broadcast(divisor, b_.shape(x), axes)}),
+                   2 * magnitude(x));
+  }
+
   Value converted(Value x) {
     const ElementType to = any_element();
+    // The bits of a NaN are free, so none are taken from floats.
+    if (strict_ && ir::is_integer(b_.element(x)) && ir::is_float(to) &&
+        ir::byte_size(to) == ir::byte_size(b_.element(x))) {
+      return b_.bitcast(x, to);
+    }
     if (ir::is_integer(b_.element(x)) && ir::is_integer(to) &&
         ir::byte_size(to) <= ir::byte_size(b_.element(x)) && one_in(3)) {
       return b_.bitcast(x, to);
@@ -254,7 +286,7 @@ class Grower {
     const std::vector<ir::Attribute> tiling{pos, amounts(std::ssize(pos), 2, 1, 8), outer};
     const Value fill = fill_for(x);
     Value y = copied(b_.add(ir::kPack, {x, fill}, tiling), {x, fill});
-    if (one_in(3) || b_.type(y).count() > kLargest) return y;
+    if (one_in(3) || b_.type(y).count() > largest_) return y;
     if (one_in(2)) y = one_in(2) ? arithmetic(y) : any_function(y);
     return copied(b_.add(ir::kUnpack, {y}, ir::join(tiling, {b_.shape(x)})), {y});
   }
@@ -306,11 +338,41 @@ class Grower {
     });
   }
 
+  /// Overlapping windows as new axes, which is an index map that no simpler op has.
+  Value unfolded(Value x) {
+    const Ints sizes = amounts(b_.rank(x), 1, 1, 3);
+    const Value fill = fill_for(x);
+    const Value all = ir::windows(b_, x, fill, sizes, window(b_.rank(x)));
+    const Ints places = ir::pick(b_.shape(all), ir::range(0, b_.rank(x)));
+    return copied(b_.reshape(all, ir::join(places, {ir::product(sizes)})), {x, fill});
+  }
+
+  /// Usually the type of `x`, and otherwise a wider one.
+  ElementType sum_type(Value x) {
+    const ElementType type = b_.element(x);
+    if (type == I1 || ir::byte_size(type) > 2 || one_in(2)) return type;
+    return ir::is_float(type) ? F32 : I32;
+  }
+
+  /// `x` with itself, along its last axis, as attention scores are.
+  Value squared(Value x) {
+    const int rank = b_.rank(x);
+    const int64_t terms = std::max<int64_t>(b_.shape(x).back(), 1);
+    const double room = std::sqrt(exact_limit(x) / terms);
+    if (rank < 2 || b_.type(x).count() * b_.shape(x)[rank - 2] > 10 * largest_ || room < 1)
+      return x;
+    const Value a = within(x, room), c = one_in(2) ? a : within(partner(x), room);
+    const Ints batch = ir::range(0, rank - 2);
+    return bounded(
+        b_.dot(a, c, ir::join(batch, {rank - 2, -1}), ir::join(batch, {rank - 1, -1}), sum_type(x)),
+        std::max(magnitude(a), 1.0) * std::max(magnitude(c), 1.0) * terms);
+  }
+
   /// A sum of `terms` products of `x` with new weights of the given shape.
   template <class Make>
   Value contracted(Value x, const Ints& weights, int64_t terms, Make make) {
     const double room = exact_limit(x) / kLeafMagnitude / std::max<int64_t>(terms, 1);
-    if (ir::product(weights) > kLargest || (ir::is_float(b_.element(x)) && room < 1)) return x;
+    if (ir::product(weights) > largest_ || (ir::is_float(b_.element(x)) && room < 1)) return x;
     x = within(x, room);
     const Value w = within(leaf({b_.element(x), weights}), kLeafMagnitude);
     return bounded(make(x, w), std::max(magnitude(x), 1.0) * kLeafMagnitude * terms);
@@ -328,7 +390,7 @@ class Grower {
       sizes.push_back(b_.shape(x)[axis]);
     }
     const int64_t columns = size();
-    if (b_.type(x).count() * columns > 10 * kLargest) return x;
+    if (b_.type(x).count() * columns > 10 * largest_) return x;
     if (!one_in(6)) {
       w_labels.push_back(kept);
       sizes.push_back(columns);
@@ -336,13 +398,13 @@ class Grower {
     const Ints order =
         one_in(2) ? shuffled(ir::range(0, sizes.size())) : ir::range(0, sizes.size());
     return contracted(x, ir::pick(sizes, order), terms, [&](Value v, Value w) {
-      return b_.dot(v, w, x_labels, ir::pick(w_labels, order), b_.element(v));
+      return b_.dot(v, w, x_labels, ir::pick(w_labels, order), sum_type(v));
     });
   }
 
   Value convolved(Value x) {
     const int space = b_.rank(x) - 2;
-    if (space < 1 || space > 2) return x;
+    if (space < 1 || space > 3) return x;
     const int64_t features = b_.shape(x).back();
     int64_t groups = pick<int64_t>({1, 1, 1, 2, features});
     if (groups == 0 || features % groups != 0) groups = 1;
@@ -351,11 +413,11 @@ class Grower {
     weights.push_back(features / groups);
     const int64_t terms = ir::product(weights);
     weights.push_back(groups * (groups > 2 ? between(1, 2) : size()));
-    if (b_.type(x).count() * weights.back() / groups > 4 * kLargest) return x;
+    if (b_.type(x).count() * weights.back() / groups > 4 * largest_) return x;
     const ir::Window how =
         is_common ? ir::Window{{}, Ints(space, 1), Ints(space, 1)} : window(space);
     return contracted(x, weights, terms, [&](Value v, Value w) {
-      return b_.convolution(v, w, how, groups, b_.element(v));
+      return b_.convolution(v, w, how, groups, sum_type(v));
     });
   }
 
@@ -429,7 +491,7 @@ class Grower {
   }
 
   Value controlled(Value x) {
-    if (depth_ > 1 || b_.type(x).count() > kLargest / 10) return x;
+    if (depth_ > 1 || b_.type(x).count() > largest_ / 10) return x;
     const ir::Type type = b_.type(x);
     const Values state{b_.scalar(Scalar::of_int(I32, between(0, 4))), x, partner(x)};
     if (one_in(3)) {
@@ -446,13 +508,34 @@ class Grower {
     return exact(b_.add_opaque(ir::kWhile, state, {bodies})[between(1, 2)]);
   }
 
+  /// One step taken twice and joined, which gives rules something to factor or merge. The two may
+  /// share their input, their weights, or neither.
+  Value grown_twice(Value x) {
+    const Value other = one_in(2) ? x : partner(x);
+    const bool same_weights = one_in(2);
+    const std::mt19937_64 choices = random_, elements = elements_;
+    const Value first = grow(x);
+    random_ = choices;
+    if (same_weights) elements_ = elements;
+    const Value second = grow(other);
+    if (b_.type(first) != b_.type(second) || b_.type(first).count() > largest_) return first;
+    if (b_.rank(first) > 0 && one_in(3)) {
+      return copied(b_.concatenate({first, second}, between(0, b_.rank(first) - 1)),
+                    {first, second});
+    }
+    const Value a = within(first, exact_limit(first) / 2),
+                c = within(second, exact_limit(first) / 2);
+    return bounded(b_.apply(ScalarOp::Add, {a, c}), magnitude(a) + magnitude(c));
+  }
+
   Value grow(Value x) {
     const int rank = b_.rank(x);
     const int64_t axis = between(0, std::max(rank - 1, 0));
     using Move = std::pair<int, std::function<Value()>>;  // With its weight.
     std::vector<Move> moves{{8, [&] { return arithmetic(x); }},
-                            {5, [&] { return any_function(x); }},
+                            {9, [&] { return any_function(x); }},
                             {2, [&] { return converted(x); }},
+                            {1, [&] { return divided(x); }},
                             {4, [&] { return copied(reshaped(x), {x}); }},
                             {2, [&] { return copied(broadcast(x), {x}); }},
                             {1, [&] { return controlled(x); }},
@@ -469,6 +552,8 @@ class Grower {
         {2, [&] { return packed(x); }},
         {4, [&] { return reduced(x); }},
         {3, [&] { return pooled(x); }},
+        {1, [&] { return unfolded(x); }},
+        {2, [&] { return squared(x); }},
         {7, [&] { return dotted(x); }},
         {7, [&] { return convolved(x); }},
         {3, [&] { return indexed(x, axis); }},
@@ -485,6 +570,8 @@ class Grower {
   }
 
   std::mt19937_64 random_;
+  std::mt19937_64 elements_;  ///< Apart, so that a step can be taken again on other data.
+  int64_t largest_ = kUsualLargest;
   bool strict_;
   int depth_;
   ir::Builder b_;
