@@ -1,7 +1,6 @@
 // StableHLO's elementwise ops and those that move data.
 
 #include <algorithm>
-
 #include <cstdio>
 
 #include "formats/mlir/dialects/dialects.h"

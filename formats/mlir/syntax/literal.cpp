@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <optional>
 
 #include "support/error.h"
 
@@ -36,14 +37,20 @@ uint64_t parse_magnitude(std::string_view text) {
   return value;
 }
 
-double parse_decimal(std::string_view text) {
-  double value = 0;
+template <class Float>
+std::optional<Float> parse_in_range(std::string_view text) {
+  Float value = 0;
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (parsed.ec == std::errc::result_out_of_range) {
-    return text.find('-') == std::string_view::npos ? HUGE_VAL : 0.0;
-  }
+  if (parsed.ec == std::errc::result_out_of_range) return std::nullopt;
   if (parsed.ec != std::errc() || text[0] > '9') fail("expected a number");
   return value;
+}
+
+double parse_decimal(std::string_view text) {
+  if (const auto value = parse_in_range<double>(text)) return *value;
+  // The wider type tells an overflow from an underflow.
+  if (const auto value = parse_in_range<long double>(text)) return *value > 1 ? HUGE_VAL : 0.0;
+  fail("this constant is out of range for any float");
 }
 
 std::string_view hex_digits_of(std::string_view quoted) {
