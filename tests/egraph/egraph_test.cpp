@@ -4,6 +4,9 @@
 #include <rapidcheck.h>
 
 #include <algorithm>
+#include <array>
+#include <functional>
+#include <ostream>
 #include <set>
 
 #include "egraph/egglog.h"
@@ -55,35 +58,97 @@ class NaiveClosure {
   std::vector<size_t> classes;
 };
 
-/// Does the same random things to an e-graph and to the naive closure.
+/// One thing done to a graph. Its picks count round the terms made so far, so any list of actions
+/// is valid, and a failing one shrinks by losing actions and lowering picks.
+struct Action {
+  enum class Verb : uint8_t { Add, Merge, Rebuild };
+  Verb verb;
+  Kind kind;
+  std::array<uint8_t, 5> picks;
+
+  friend std::ostream& operator<<(std::ostream& out, const Action& action) {
+    if (action.verb == Verb::Rebuild) return out << "rebuild";
+    const bool adds = action.verb == Verb::Add;
+    out << (adds ? "add kind " + std::to_string(action.kind) + " of" : "merge");
+    for (int k = 0; k < (adds ? std::max(kArity[action.kind], 1) : 2); ++k) {
+      out << ' ' << +action.picks[k];
+    }
+    return out;
+  }
+};
+
+std::vector<Action> some_actions() {
+  using Verb = Action::Verb;
+  const auto action = rc::gen::construct<Action>(
+      rc::gen::weightedElement<Verb>({{9, Verb::Add}, {2, Verb::Merge}, {2, Verb::Rebuild}}),
+      rc::gen::inRange<Kind>(kLeaf, kWide + 1), rc::gen::arbitrary<std::array<uint8_t, 5>>());
+  return *rc::gen::resize(100, rc::gen::container<std::vector<Action>>(action));
+}
+
+/// The least height of a term in each class, where a leaf is as high as its attribute.
+struct Heights : Analysis {
+  static constexpr uint32_t kUnknown = 1'000'000;
+
+  uint32_t& of(Id root) {
+    heights.resize(graph->id_count(), kUnknown);
+    return heights[root];
+  }
+  bool lower(Id root, uint32_t height) {
+    if (height >= of(root)) return false;
+    of(root) = height;
+    return true;
+  }
+  bool absorb(Id root, Id other) override { return lower(root, of(other)); }
+  bool update(Id node) override {
+    uint32_t height = graph->op(node).attributes;
+    for (const Id operand : graph->operands(node)) height = std::max(height, of(operand) + 1);
+    return lower(graph->find(node), height);
+  }
+
+  const EGraph* graph = nullptr;
+  std::vector<uint32_t> heights;
+};
+
+/// Does the same things to an e-graph and to the naive closure.
 struct Experiment {
-  EGraph graph{nullptr, /*keep_history=*/true};
+  Heights heights;
+  EGraph graph{&heights, /*keep_history=*/true};
   NaiveClosure naive;
   std::vector<Id> ids;  ///< Of each naive term.
   std::vector<std::pair<size_t, size_t>> merges;
 
-  static size_t below(size_t limit) {
-    return *rc::gen::resize(100, rc::gen::inRange<size_t>(0, limit));
+  /// Starts from three leaves and ends with a rebuild. `check` runs after each rebuild.
+  void play(const std::vector<Action>& actions, const std::function<void()>& check) {
+    heights.graph = &graph;
+    const auto rebuild = [&] {
+      graph.rebuild();
+      naive.close();
+      check();
+    };
+    for (uint8_t leaf = 0; leaf < 3; ++leaf) add(kLeaf, {leaf});
+    for (const auto& [verb, kind, picks] : actions) {
+      if (verb == Action::Verb::Add) add(kind, picks);
+      if (verb == Action::Verb::Merge) merge(picks[0] % ids.size(), picks[1] % ids.size());
+      if (verb == Action::Verb::Rebuild) rebuild();
+    }
+    rebuild();
   }
 
-  void play_round() {
-    for (size_t k = below(12) + 1; k > 0; --k) {
-      const auto kind = static_cast<Kind>(ids.size() < 3 ? kLeaf : below(5));
-      NaiveClosure::Term term{{kind, kind == kSymmetric, kind == kLeaf ? uint32_t(below(8)) : 0}};
-      std::vector<Id> operands;
-      for (int j = 0; j < kArity[kind]; ++j) {
-        term.operands.push_back(below(ids.size()));
-        operands.push_back(ids[term.operands.back()]);
-      }
-      ids.push_back(graph.add(term.op, operands));
-      naive.add(term);
-      if (below(4) != 0) continue;
-      const auto [a, b] = merges.emplace_back(below(ids.size()), below(ids.size()));
-      graph.merge(ids[a], ids[b], merges.size() - 1);
-      naive.merge(a, b);
+  void add(Kind kind, const std::array<uint8_t, 5>& picks) {
+    NaiveClosure::Term term{{kind, kind == kSymmetric, kind == kLeaf ? picks[0] % 8u : 0}};
+    std::vector<Id> operands;
+    for (int k = 0; k < kArity[kind]; ++k) {
+      term.operands.push_back(picks[k] % ids.size());
+      operands.push_back(ids[term.operands.back()]);
     }
-    graph.rebuild();
-    naive.close();
+    ids.push_back(graph.add(term.op, operands));
+    naive.add(term);
+  }
+
+  void merge(size_t a, size_t b) {
+    graph.merge(ids[a], ids[b], merges.size());
+    merges.emplace_back(a, b);
+    naive.merge(a, b);
   }
 
   std::vector<Id> nodes() const {
@@ -127,27 +192,45 @@ void check_indexes(const Experiment& e) {
   }
 }
 
+void check_analysis(Experiment& e) {
+  std::vector<uint32_t> least(e.ids.size(), Heights::kUnknown);
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (size_t t = 0; t < e.ids.size(); ++t) {
+      uint32_t height = e.naive.terms[t].op.attributes;
+      for (const size_t operand : e.naive.terms[t].operands) {
+        height = std::max(height, least[e.naive.classes[operand]] + 1);
+      }
+      if (height >= least[e.naive.classes[t]]) continue;
+      least[e.naive.classes[t]] = height;
+      changed = true;
+    }
+  }
+  for (size_t t = 0; t < e.ids.size(); ++t) {
+    RC_ASSERT(e.heights.of(e.graph.find(e.ids[t])) == least[e.naive.classes[t]]);
+  }
+}
+
 TEST(EGraph, AgreesWithANaiveCongruenceClosure) {
   EXPECT_TRUE(rc::check([] {
     Experiment e;
-    for (int round = 0; round < 6; ++round) {
-      e.play_round();
+    e.play(some_actions(), [&] {
       check_against_naive_closure(e);
       check_indexes(e);
-    }
+      check_analysis(e);
+    });
   }));
 }
 
 TEST(Explain, TheMergesThatItNamesAreEnough) {
   EXPECT_TRUE(rc::check([] {
     Experiment e;
-    for (int round = 0; round < 5; ++round) e.play_round();
+    e.play(some_actions(), [] {});
     NaiveClosure naive;
     for (Id id = 0; id < e.graph.id_count(); ++id) {
       const std::span<const Id> operands = e.graph.original_operands(id);
       naive.add({e.graph.op(id), {operands.begin(), operands.end()}});
     }
-    const Id a = e.below(e.graph.id_count()), b = e.graph.find(a);
+    const Id a = *rc::gen::arbitrary<uint8_t>() % e.graph.id_count(), b = e.graph.find(a);
     for (const Reason reason : explain(e.graph, {{a, b}}, [](Reason, Equalities&) {})) {
       naive.merge(e.ids[e.merges[reason].first], e.ids[e.merges[reason].second]);
     }
@@ -209,13 +292,12 @@ TEST(Matcher, FindsEveryNewMatchAndNothingElse) {
   };
   std::vector<size_t> totals(patterns.size());
   EXPECT_TRUE(rc::check([&] {
-    const size_t which = Experiment::below(patterns.size());
+    const size_t which = *rc::gen::resize(100, rc::gen::inRange<size_t>(0, patterns.size()));
     const Pattern& pattern = patterns[which];
     Experiment e;
     Matcher matcher(pattern);
     std::set<Found> seen;
-    for (int round = 0; round < 6; ++round) {
-      e.play_round();
+    e.play(some_actions(), [&] {
       std::set<Found> expected;
       match_naively(e, pattern, std::ssize(pattern.nodes) - 1,
                     Found(pattern.nodes.size(), {kNoId, kNoId}), expected);
@@ -232,7 +314,7 @@ TEST(Matcher, FindsEveryNewMatchAndNothingElse) {
       RC_ASSERT(std::ranges::includes(seen, expected));
       RC_ASSERT(!matcher.has_work(e.graph));
       totals[which] += expected.size();
-    }
+    });
   }));
   EXPECT_GT(std::ranges::min(totals), 0);
 }
@@ -290,6 +372,26 @@ TEST(Runner, EveryRegionGetsItsShare) {
   EXPECT_EQ(heights, std::vector<uint32_t>(kRegions, 7));
 }
 
+TEST(Egglog, EachWildcardMatchesOnItsOwn) {
+  EXPECT_EQ(run_text("(datatype E (V i64) (P E E)) ; a comment that ends in CR\r"
+                     "(rewrite (P _ _) (V 1)) (let $a (P (V 1) (V 2))) (run 9)")
+                .classes,
+            2);
+}
+
+TEST(Egglog, ANameOnARightSideFollowsItsClass) {
+  // $b joins $a in the first run, and the second has nothing to add.
+  const Statistics statistics = run_text(
+      "(datatype E (V i64) (F E) (G E)) (let $a (V 1)) (let $b (V 2)) (let $f (F $a))"
+      "(rewrite (V 2) $a) (rewrite (G x) (F $b)) (run 9) (let $g (G $a)) (run 9)");
+  EXPECT_EQ(statistics.rules.at(1).applied, 1);
+  EXPECT_EQ(statistics.rules[1].nodes, 0);
+}
+
+TEST(Egglog, RulesThatHaveNotRunAreNotCalledSaturated) {
+  EXPECT_EQ(run_text(sum_of(3) + "(let $t (Add $s $s))").stop_reason, StopReason::IterationLimit);
+}
+
 TEST(Egglog, MistakesAreNamedWithTheirPlace) {
   const std::pair<std::string, std::string> cases[] = {
       {"(let $a (V 1)", "t.egg:2:1: error: this '(' is never closed"},
@@ -300,6 +402,11 @@ TEST(Egglog, MistakesAreNamedWithTheirPlace) {
       {"(rewrite (F a) b)", "'b' is not bound by the left side"},
       {"(rewrite (V n) n)", "expected E, but this is i64"},
       {"(birewrite (F a) a)", "a left side must apply a constructor"},
+      {"(rewrite (F Z) (Z))", "'Z' would be a variable here"},
+      {"(rewrite (F _) _)", "'_' is not bound"},
+      {"(rewrite (F a) a :when ())", "'rewrite' takes two arguments in this subset"},
+      {"(let 1 (Z))", "expected a new name"},
+      {"(run -1)", "cannot be negative"},
       {"(extract $a)", "'extract' is not one of"},
       {"(let $a (F (V 1))) (check (= $a (V 1)))", "check failed: the terms are in two classes"},
       {"(check (= (V 1) (V 1)))", "check failed: a term is not in the e-graph"},
@@ -307,7 +414,7 @@ TEST(Egglog, MistakesAreNamedWithTheirPlace) {
   };
   for (const auto& [text, expected] : cases) {
     try {
-      run_text("(datatype E (V i64) (F E))\n" + text);
+      run_text("(datatype E (V i64) (F E) (Z))\n" + text);
       ADD_FAILURE() << "accepted, but should say: " << expected;
     } catch (const Error& error) {
       EXPECT_NE(std::string(error.what()).find(expected), std::string::npos) << error.what();

@@ -115,6 +115,18 @@ TEST(Extract, FindsWhatPaysOnlyWhenSharedInEveryLayerOfADeepGraph) {
   EXPECT_EQ(extract(graph).cost, 5000 * 27);
 }
 
+TEST(Extract, WorkIsBoundedWhereEachChangeWouldWalkTheWholeGraph) {
+  // Any class of the chain could end it, at too high a price.
+  constexpr ClassId kDepth = 20'000;
+  Graph graph(kDepth);
+  for (ClassId c = 0; c < kDepth; ++c) {
+    graph.add_node(c, 10 * kDepth);
+    graph.add_node(c, 1, c + 1 < kDepth ? Classes{c + 1} : Classes{});
+  }
+  graph.add_root(0);
+  EXPECT_EQ(extract(graph, {.effort = 0.01}).cost, kDepth);
+}
+
 TEST(Extract, GivesTheSameSelectionEveryTime) {
   const Graph graph = layers_that_gain_by_sharing(20);
   EXPECT_EQ(extract(graph, {.effort = 0.02}).selection, extract(graph, {.effort = 0.02}).selection);
@@ -156,6 +168,17 @@ TEST(SerializedGraph, ReadsBackWhatItWrites) {
   EXPECT_NE(to_graphviz(named).find(R"(label="say \"x\"")"), std::string::npos);
 }
 
+TEST(SerializedGraph, ASubsumedNodeStandsForItsClassButIsNotChosen) {
+  const NamedGraph named = parse_graph(Source("g.json", R"({"root_eclasses": ["B"], "nodes": {
+      "x": {"eclass": "A", "cost": 1, "subsumed": true},
+      "y": {"eclass": "A", "cost": 5, "subsumed": false},
+      "z": {"eclass": "C", "cost": 0, "subsumed": true},
+      "f": {"eclass": "B", "children": ["x"]},
+      "g": {"eclass": "B", "children": ["z"]}}})"));
+  EXPECT_EQ(extract(named.graph).cost, 6);
+  EXPECT_NO_THROW(to_graphviz(named));
+}
+
 TEST(SerializedGraph, NamesWhatIsWrong) {
   const auto with_node = [](const std::string& node) {
     return R"({"root_eclasses": ["A"], "nodes": {"x": )" + node + "}}";
@@ -171,6 +194,8 @@ TEST(SerializedGraph, NamesWhatIsWrong) {
       {with_node(R"({"eclass": "A", "cost": 1e999})"), "overflow"},
       {with_node(R"({"eclass": "A", "children": ["y"]})"), "'y', which is not a node"},
       {with_node(R"({"eclass": "A", "children": ["x"]})"), "has a cycle"},
+      {with_node(R"({"eclass": "A", "subsumed": true})"), "lacks a node"},
+      {std::string(100'000, '[') + std::string(100'000, ']'), "\"nodes\""},
   };
   for (const auto& [json, cause] : cases) {
     EXPECT_NE(refusal(json).find(cause), std::string::npos) << refusal(json);

@@ -158,6 +158,42 @@ TEST(Steps, AClaimHoldsItsConstantsAndAssumesTheRangeThatWasRead) {
   EXPECT_EQ(step.assumed, std::vector{not_negative});
 }
 
+/// add(x, 0) => x, which makes -0 of +0.
+Rewrite plus_zero() {
+  return {"plus_zero", Numerics::Relaxed, /*grows=*/false,
+          GraphPattern{{{}, {}, {Head::Op, &ir::elementwise(ScalarOp::Add), {0, 1}}}},
+          [](Match& m) {
+            if (m.splat_value(m[1]) == Scalar{kF32, 0}) m.equate(m[2], m[0]);
+          }};
+}
+
+TEST(Folding, ARuleThatRoundsOtherwiseDoesNotChangeOtherConstants) {
+  for (const bool is_constant_at_once : {true, false}) {
+    Builder b;
+    const auto number = [&](double value) { return b.scalar(Scalar::of_float(kF32, value)); };
+    const Value zero = number(0), minus_zero = number(-0.0);
+    ir::Values results = {number(INFINITY), number(-INFINITY),
+                          b.apply(ScalarOp::Divide, {number(1), zero}),
+                          b.apply(ScalarOp::Divide, {number(1), minus_zero}),
+                          b.apply(ScalarOp::Add, {minus_zero, zero})};
+    // This is -0 too, but only a rule shows it.
+    const Value low = b.apply(ScalarOp::Minimum, {b.argument({kF32, {}}), number(-1)});
+    const Value hidden = b.apply(ScalarOp::Maximum, {minus_zero, low});
+    if (!is_constant_at_once) results.push_back(b.apply(ScalarOp::Add, {hidden, zero}));
+    Rewrite reveal = needless_maximum();
+    reveal.apply = [](Match& m) {
+      if (m.splat_value(m[0])) m.equate(m[2], m[0]);
+    };
+
+    const Program output = simplify(b.finish(results), {plus_zero(), reveal}).output;
+    const ir::Tensor x(Scalar::of_float(kF32, 5));
+    const std::vector<ir::Tensor> values = ir::interpret(output, {&x, 1});
+    EXPECT_EQ(values[0].at(0), Scalar::highest(kF32));
+    EXPECT_EQ(values[1].at(0), Scalar::lowest(kF32));
+    EXPECT_EQ(op_names(output).find("divide") == std::string::npos, is_constant_at_once);
+  }
+}
+
 TEST(Steps, ABannedStepIsLeftOut) {
   const Program program = rectified_twice();
   const Derivation first = simplify(program, {needless_maximum()});
@@ -219,8 +255,8 @@ TEST(Greedy, TakesStepsThatPayButNotThoseThatOnlyLeadToOne) {
 
 /// Values at which ranges go wrong.
 ir::Tensor awkward_values(const ir::Type& type, std::mt19937& random) {
-  constexpr double kValues[] = {0,   -0.0, 1,     -1,    0.5,      2,         -3, 100,
-                                127, -128, 1e-40, -1e30, INFINITY, -INFINITY, NAN};
+  constexpr double kValues[] = {0,   -0.0, 1,   -1,  0.5,   2,     -3,       7,         100,
+                                127, -128, 6e4, 4e9, 1e-40, -1e30, INFINITY, -INFINITY, NAN};
   ir::Tensor tensor(type);
   for (int64_t k = 0; k < type.count(); ++k) {
     tensor.set(k, Scalar::of_float(type.element, kValues[random() % std::size(kValues)]));
@@ -232,44 +268,103 @@ ir::ValueRange range_of_constant(const ir::Tensor& value) {
   return result_range(ir::kConstant, ir::Attributes({value}), value.type(), {});
 }
 
-TEST(Ranges, HoldEveryValueThatTheInterpreterGives) {
+/// One program for each op that takes this type, and for each way of converting and combining.
+std::vector<Program> programs_of_one_op(ElementType type) {
+  std::vector<Program> programs;
+  const auto add = [&](const std::vector<ir::Ints>& shapes, const auto& make) {
+    Builder b;
+    ir::Values x;
+    for (const ir::Ints& shape : shapes) x.push_back(b.argument({type, shape}));
+    programs.push_back(b.finish({make(b, x)}));
+  };
+  using Operands = const ir::Values&;
+  for (const ir::OpDef* op : ir::all_ops()) {
+    if (!op->scalar || op->operands.size() > 2) continue;
+    const ScalarOp function = *op->scalar;
+    if (!(ir::info(function).accepts & ir::type_class(type))) continue;
+    add(std::vector(op->operands.size(), ir::Ints{3}),
+        [&](Builder& b, Operands x) { return b.add(*op, x); });
+    if (!ir::is_combiner(function)) continue;
+    add({{2}, {}}, [&](Builder& b, Operands x) { return b.reduce(x[0], x[1], {0}, function); });
+    add({{2}, {}}, [&](Builder& b, Operands x) {
+      return b.reduce_window(x[0], x[1], {2}, {.low = {2}}, function);
+    });
+  }
+  for (const ElementType to : ir::kElementTypes) {
+    add({{3}}, [&](Builder& b, Operands x) { return b.add(ir::kConvert, x, {ir::attribute(to)}); });
+  }
+  add({}, [&](Builder& b, Operands) { return b.iota({type, {130}}, 0); });
+  add({{2}, {2}, {2}}, [](Builder& b, Operands x) { return b.clamp(x[0], x[1], x[2]); });
+  add({{2}, {2}}, [](Builder& b, Operands x) {
+    return b.apply(ScalarOp::Select, {b.apply(ScalarOp::Lt, x), x[0], x[1]});
+  });
+  add({{2}, {}}, [](Builder& b, Operands x) { return b.pad(x[0], x[1], {1}, {0}); });
+  add({{0}, {1}, {2}}, [](Builder& b, Operands x) { return b.concatenate(x, 0); });
+  add({{2}, {3}},
+      [](Builder& b, Operands x) { return b.gather(x[0], b.convert(x[1], ElementType::I8), 0); });
+  add({{2}, {1}, {}}, [](Builder& b, Operands x) {
+    return b.add(ir::kDynamicUpdateSlice, {x[0], x[1], b.convert(x[2], ElementType::I8)});
+  });
+  add({{2}, {2}}, [](Builder& b, Operands x) { return b.dot(x[0], x[1], {-1}, {-1}, kF32); });
+  return programs;
+}
+
+/// Of the program's result, given those of its arguments.
+ir::ValueRange range_of_result(const Program& program, std::vector<ir::ValueRange> ranges) {
+  for (const ir::Node& node : std::span(program.nodes()).subspan(ranges.size())) {
+    std::vector<RangedOperand> operands;
+    for (const Value v : node.operands) operands.push_back({&program[v].type, ranges[v]});
+    ranges.push_back(result_range(*node.op, node.attrs, node.type, operands));
+  }
+  return ranges[program.results()[0]];
+}
+
+TEST(Ranges, HoldEveryValueThatTheInterpreterGivesAndNeverWidenAsOperandsNarrow) {
   std::mt19937 random(1);
   int narrow = 0;
-  const auto check = [&](const Program& program) {
-    std::vector<ir::Tensor> arguments;
-    std::vector<RangedOperand> operands;
-    for (int k = 0; k < program.argument_count(); ++k) {
-      arguments.push_back(awkward_values(program[k].type, random));
-      operands.push_back({&program[k].type, range_of_constant(arguments[k])});
-    }
-    const ir::Node& node = program.nodes().back();
-    const ir::ValueRange range = result_range(*node.op, node.attrs, node.type, operands);
-    narrow += range != ir::ValueRange::any(node.type.element);
-    const ir::Tensor result = ir::interpret(program, arguments)[0];
-    for (int64_t k = 0; k < node.type.count(); ++k) {
-      const Scalar value = result.at(k);
-      ASSERT_TRUE(std::isnan(value.to_float()) ? range.may_be_nan
-                                               : range_contains(range, {value, value}))
-          << program.str() << value.str() << " outside " << range.low.str() << range.high.str();
-    }
-  };
   for (const ElementType type : ir::kElementTypes) {
-    for (int round = 0; round < 20; ++round) {
-      for (const ir::OpDef* op : ir::all_ops()) {
-        if (!op->scalar || op->operands.size() > 2) continue;
-        if (!(ir::info(*op->scalar).accepts & ir::type_class(type))) continue;
-        Builder b;
-        ir::Values operands;
-        while (operands.size() < op->operands.size()) operands.push_back(b.argument({type, {3}}));
-        check(b.finish({b.add(*op, operands)}));
-      }
-      for (const ElementType to : ir::kElementTypes) {
-        Builder b;
-        check(b.finish({b.add(ir::kConvert, {b.argument({type, {3}})}, {ir::attribute(to)})}));
+    for (const Program& program : programs_of_one_op(type)) {
+      for (int round = 0; round < 20; ++round) {
+        std::vector<ir::Tensor> arguments;
+        std::vector<ir::ValueRange> ranges;
+        for (const ir::Type& argument : program.argument_types()) {
+          ranges.push_back(
+              range_of_constant(arguments.emplace_back(awkward_values(argument, random))));
+        }
+        const ir::ValueRange range = range_of_result(program, ranges);
+        narrow += range != ir::ValueRange::any(range.low.type);
+        const ir::Tensor result = ir::interpret(program, arguments)[0];
+        for (int64_t k = 0; k < result.type().count(); ++k) {
+          const Scalar value = result.at(k);
+          ASSERT_TRUE(std::isnan(value.to_float()) ? range.may_be_nan
+                                                   : range_contains(range, {value, value}))
+              << program.str() << value.str() << " outside " << range.low.str() << " to "
+              << range.high.str();
+        }
+        if (ranges.empty()) break;
+        ranges[random() % ranges.size()] = ir::ValueRange::any(type);
+        ASSERT_TRUE(range_contains(range_of_result(program, ranges), range)) << program.str();
       }
     }
   }
   EXPECT_GT(narrow, 2000);
+}
+
+TEST(Ranges, AllowForFusedMultiplyAddAndReciprocals) {
+  const auto point = [](float x) {
+    return range_of_constant(ir::Tensor(Scalar::of_float(kF32, x)));
+  };
+  const auto holds = [&](ScalarOp op, float x, float y, double unrounded) {
+    Builder b;
+    const Program program =
+        b.finish({b.apply(op, {b.argument({kF32, {}}), b.argument({kF32, {}})})});
+    const ir::ValueRange range = range_of_result(program, {point(x), point(y)});
+    return range.low.to_float() <= unrounded && unrounded <= range.high.to_float();
+  };
+  EXPECT_TRUE(holds(ScalarOp::Multiply, 0.3f, 0.3f, double{0.3f} * 0.3f));
+  EXPECT_TRUE(holds(ScalarOp::Multiply, -0.7f, 0.7f, double{-0.7f} * 0.7f));
+  EXPECT_TRUE(holds(ScalarOp::Divide, 255, 255, 255.0 * (1.0f / 255)));
+  EXPECT_FALSE(holds(ScalarOp::Multiply, 0, 3, -1e-50));
 }
 
 TEST(Saturate, RandomProgramsKeepTheirValuesAndEveryClaimIsTrue) {
