@@ -30,7 +30,10 @@ ir::Tensor evaluate_constants(const Plan& plan, Numerics numerics) {
   }
   if (plan.setup.steps.empty()) return constants;
 
-  Compiled setup{.target = host_target(),
+  // The plan's tiles were shaped for its target's vectors, which LLVM splits or widens as it must.
+  ir::Target host = host_target();
+  host.vector_bytes = plan.target.vector_bytes;
+  Compiled setup{.target = host,
                  .entry = "setup",
                  .constants = constants,
                  .workspace_bytes = plan.setup.workspace_bytes};
@@ -60,7 +63,8 @@ void embed(Module& m, LLVMValueRef entry, const ir::Tensor& constants) {
 
 Compiled compile(const ir::Program& program, const ir::Target& target,
                  const CompileOptions& options) {
-  const Plan plan = make_plan(program, target, options.numerics);
+  const Sharing sharing = options.always_shares ? Sharing::Always : Sharing::WhereItPays;
+  const Plan plan = make_plan(program, target, options.numerics, sharing);
   Compiled compiled{.target = target,
                     .entry = options.entry,
                     .constants = evaluate_constants(plan, options.numerics),

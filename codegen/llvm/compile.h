@@ -40,6 +40,8 @@ struct CompileOptions {
   bool profile = false;
   /// For the predictions in Compiled::kernels; the target's defaults if null.
   const Rates* rates = nullptr;
+  /// Divides even the smallest kernels among the target's threads. For tests.
+  bool always_shares = false;
 };
 
 struct KernelInfo {
@@ -71,6 +73,9 @@ class Executable {
 
   /// As runtime::Entry, on at most the threads of the target that it was compiled for.
   void run(const void* const* arguments, void* const* results) const;
+
+  /// The same, in the caller's workspace: Compiled::workspace_bytes at runtime::kAlignment.
+  void run(const void* const* arguments, void* const* results, void* workspace) const;
 
   /// Runs code that was compiled with `profile`, and returns the seconds spent in each kernel.
   std::vector<double> profile(const void* const* arguments, void* const* results) const;

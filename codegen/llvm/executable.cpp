@@ -1,8 +1,8 @@
 #include <gnu/lib-names.h>
 #include <llvm-c/LLJIT.h>
 
-#include <chrono>
 #include <cstring>
+#include <utility>
 
 #include "codegen/llvm/compile.h"
 #include "codegen/llvm/machine.h"
@@ -10,9 +10,13 @@
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "support/error.h"
+#include "support/stopwatch.h"
 
 namespace isoform::codegen {
 namespace {
+
+constexpr runtime::Host kHost{.parallel_for = runtime::parallel_for,
+                              .kernel_done = [](void*, int64_t) {}};
 
 void check_loading(LLVMErrorRef error) {
   if (error == nullptr) return;
@@ -80,25 +84,26 @@ Executable::Executable(const Compiled& compiled) {
 }
 
 void Executable::run(const void* const* arguments, void* const* results) const {
-  static constexpr runtime::Host kHost{.parallel_for = runtime::parallel_for,
-                                       .kernel_done = [](void*, int64_t) {}};
   loaded_->call(arguments, results, kHost);
 }
 
+void Executable::run(const void* const* arguments, void* const* results, void* workspace) const {
+  loaded_->entry(arguments, results, loaded_->constants.data(), workspace, &kHost);
+}
+
 std::vector<double> Executable::profile(const void* const* arguments, void* const* results) const {
-  using Clock = std::chrono::steady_clock;
-  struct Stopwatch {
+  struct Laps {
     std::vector<double> seconds;
-    Clock::time_point last = Clock::now();
-  } stopwatch{std::vector<double>(loaded_->kernel_count)};
-  const auto lap = [](void* user, int64_t kernel) {
-    auto& watch = *static_cast<Stopwatch*>(user);
-    const Clock::time_point now = Clock::now();
-    watch.seconds[kernel] += std::chrono::duration<double>(now - watch.last).count();
-    watch.last = now;
+    Stopwatch watch;
+    double last = 0;
+  } laps{std::vector<double>(loaded_->kernel_count)};
+  const auto kernel_done = [](void* user, int64_t kernel) {
+    auto& [seconds, watch, last] = *static_cast<Laps*>(user);
+    const double now = watch.seconds();
+    seconds[kernel] += now - std::exchange(last, now);
   };
-  loaded_->call(arguments, results, {runtime::parallel_for, &stopwatch, lap});
-  return stopwatch.seconds;
+  loaded_->call(arguments, results, {runtime::parallel_for, &laps, kernel_done});
+  return laps.seconds;
 }
 
 }  // namespace isoform::codegen

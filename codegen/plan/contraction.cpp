@@ -327,7 +327,7 @@ bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) 
   return true;
 }
 
-Work count_contraction(const Nest& nest, const Kernel& /*kernel*/, const ir::Target& /*target*/) {
+Work count_contraction(const Nest& nest) {
   const Contraction& c = *nest.contraction;
   const double vectors = 1.0 * ir::product(nest.shape) / c.tile.columns * c.tile.vectors();
   return {.operations = vectors * epilogue_instructions(nest, c.sum),

@@ -77,7 +77,7 @@ std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
 /// kernel's shares.
 bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target);
 
-/// What one run of a nest with a `contraction` does, bytes aside.
-Work count_contraction(const Nest& nest, const Kernel& kernel, const ir::Target& target);
+/// What one run of a nest with a `contraction` does.
+Work count_contraction(const Nest& nest);
 
 }  // namespace isoform::codegen

@@ -121,18 +121,12 @@ class NestCounter {
   Work work_;
 };
 
-double grid_points(const Kernel& kernel) {
-  double points = 1;
-  for (const GridLoop& loop : kernel.grid) points *= loop.trips();
-  return points;
-}
-
 Work count_instructions(const Kernel& kernel, const ir::Target& target) {
-  const double tiles = grid_points(kernel);
+  const double tiles = kernel.grid_points();
   Work work;
   for (const Nest& nest : kernel.nests) {
     const Work part = nest.contraction
-                          ? count_contraction(nest, kernel, target)
+                          ? count_contraction(nest)
                           : NestCounter(nest, static_cast<int>(kernel.grid.size()), target).work();
     work.operations += tiles * part.operations;
     work.fmas += tiles * part.fmas;
@@ -157,7 +151,7 @@ Traffic count_traffic(const Kernel& kernel) {
   std::vector<double> touched(kernel.parameters.size());
   std::vector<double> weights(kernel.parameters.size(), 1);
   for (const Nest& nest : kernel.nests) {
-    const double points = grid_points(kernel) * ir::product(nest.shape);
+    const double points = kernel.grid_points() * ir::product(nest.shape);
     for (const Store& store : nest.stores) {
       touched[store.target] += points;
       weights[store.target] = kWrittenByte;
@@ -251,11 +245,9 @@ double instructions(ScalarOp op, ElementType type) {
   }
 }
 
-Work count_work(const Kernel& kernel, const ir::Target& target) {
-  Work work = count_instructions(kernel, target);
+double touched_bytes(const Kernel& kernel) {
   const Traffic traffic = count_traffic(kernel);
-  work.bytes = traffic.constant + traffic.variable;
-  return work;
+  return traffic.constant + traffic.variable;
 }
 
 double estimate(const Kernel& kernel, const ir::Target& target, const Rates& rates,

@@ -22,18 +22,18 @@ struct Rates {
 
 Rates default_rates(const ir::Target& target);
 
-/// What one run of a kernel does, over all of its shares.
+/// The instructions of one run of a kernel, over all of its shares.
 struct Work {
   double operations = 0;
   double fmas = 0;
   double accesses = 0;
-  double bytes = 0;  ///< Of its parameters that it touches, the private ones aside.
 };
 
 /// The instructions that one application takes, on a vector of the target's width.
 double instructions(ir::ScalarOp op, ElementType type);
 
-Work count_work(const Kernel& kernel, const ir::Target& target);
+/// What one run of a kernel reads and writes, its private parameters aside.
+double touched_bytes(const Kernel& kernel);
 
 /// `working_set` is the bytes that the whole program touches, which decides the level of the cache
 /// that a kernel finds its data in.

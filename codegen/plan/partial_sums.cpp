@@ -17,6 +17,9 @@ constexpr int64_t kDistantRowBytes = 512;
 /// Threads cannot share fewer points than this, and need not share fewer terms.
 constexpr int64_t kFewPoints = 64;
 constexpr int64_t kManyTerms = 1 << 16;
+constexpr int64_t kBlocksPerThread = 8;
+/// A thread's blocks are a multiple of this many terms, and so of any vector.
+constexpr int64_t kBlockUnit = 64;
 
 /// The nest's reductions, if they all have one and the same loop and are not under a guard.
 std::vector<Expr> plain_reductions(const Nest& nest) {
@@ -32,7 +35,8 @@ std::vector<Expr> plain_reductions(const Nest& nest) {
 }
 
 /// How many terms go in a block, or 0 to leave the reduction whole.
-int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& target) {
+int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& target,
+                   Sharing sharing) {
   const int64_t terms = reduction->index[0].constant();
   const int64_t points = ir::product(nest.shape);
   const auto walks_column = [&](const Expr& e) {
@@ -46,18 +50,20 @@ int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& ta
       std::ranges::any_of(subexprs({&reduction->args[1], 1}), walks_column)) {
     return kRowsAtOnce;
   }
-  const bool starves_threads = target.threads > 1 && points <= kFewPoints &&
-                               points * terms >= kManyTerms && terms > points * kFewPoints;
-  return starves_threads ? terms / (8 * target.threads) / kFewPoints * kFewPoints : 0;
+  if (target.threads == 1 || points > kFewPoints) return 0;
+  if (points * terms >= kManyTerms && terms > points * kFewPoints) {
+    return terms / (kBlocksPerThread * target.threads) / kBlockUnit * kBlockUnit;
+  }
+  return sharing == Sharing::Always && terms >= kBlockUnit ? terms / target.threads : 0;
 }
 
 }  // namespace
 
 std::optional<Stage> split_off_partial_sums(Nest& nest, std::vector<Buffer>& buffers,
-                                            const ir::Target& target) {
+                                            const ir::Target& target, Sharing sharing) {
   Nest merged = merge_loops(nest, {});
   const std::vector<Expr> reductions = plain_reductions(merged);
-  const int64_t block = reductions.empty() ? 0 : block_size(merged, reductions[0], target);
+  const int64_t block = reductions.empty() ? 0 : block_size(merged, reductions[0], target, sharing);
   if (block == 0) return std::nullopt;
 
   const int rank = static_cast<int>(merged.shape.size());

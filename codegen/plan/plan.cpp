@@ -89,7 +89,8 @@ Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
 
 class Planner {
  public:
-  Planner(Staged staged, const ir::Target& target) : stages_(std::move(staged.stages)) {
+  Planner(Staged staged, const ir::Target& target, Sharing sharing)
+      : sharing_(sharing), stages_(std::move(staged.stages)) {
     plan_.target = target;
     plan_.buffers = std::move(staged.buffers);
     Steps setup = prepare(std::move(staged.setup), nullptr);
@@ -136,7 +137,8 @@ class Planner {
         }
         if (has_contraction(piece)) {
           lay_out_operands(piece, prepared, setup);
-        } else if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target)) {
+        } else if (auto blocks =
+                       split_off_partial_sums(piece, plan_.buffers, plan_.target, sharing_)) {
           prepared.push_back(add_stage(std::move(*blocks)));
         }
         prepared.push_back(
@@ -228,17 +230,21 @@ class Planner {
     return {std::move(kernel), group.is_ordered};
   }
 
+  /// How many threads a kernel, scheduled for one, has work for.
+  double useful_shares(const Kernel& alone, int threads) const {
+    double shares = threads;
+    if (!alone.grid.empty() || alone.sort) shares = std::min(shares, alone.grid_points());
+    if (sharing_ == Sharing::Always) return shares;
+    const Rates rates = default_rates(plan_.target);
+    const double seconds = estimate(alone, plan_.target, rates, touched_bytes(alone));
+    return std::min(shares, seconds / (kWorkPerFork * rates.fork_seconds));
+  }
+
   Kernel schedule(const Outline& outline, int threads) const {
     Kernel alone = scheduled(outline.kernel, 1, plan_.target);
     if (threads == 1 || outline.is_ordered) return alone;
-    const Rates rates = default_rates(plan_.target);
-    const double seconds =
-        estimate(alone, plan_.target, rates, count_work(alone, plan_.target).bytes);
-    double shares = std::min<double>(threads, seconds / (kWorkPerFork * rates.fork_seconds));
-    double points = 1;
-    for (const GridLoop& loop : alone.grid) points *= loop.trips();
-    if (!alone.grid.empty() || alone.sort) shares = std::min(shares, points);
-    return shares < 2 ? alone : scheduled(outline.kernel, static_cast<int>(shares), plan_.target);
+    const int shares = static_cast<int>(useful_shares(alone, threads));
+    return shares < 2 ? alone : scheduled(outline.kernel, shares, plan_.target);
   }
 
   Step run(Group group, int threads) {
@@ -265,7 +271,7 @@ class Planner {
   }
 
   Plan plan_;
-
+  Sharing sharing_;
   std::vector<Stage> stages_;
   std::vector<Usage> usage_;
   std::vector<Outline> outlines_;  ///< Of each kernel.
@@ -274,8 +280,15 @@ class Planner {
 
 }  // namespace
 
-Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics) {
-  return Planner(make_stages(program, target, numerics), target).plan();
+double Kernel::grid_points() const {
+  double points = 1;
+  for (const GridLoop& loop : grid) points *= static_cast<double>(loop.trips());
+  return points;
+}
+
+Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
+               Sharing sharing) {
+  return Planner(make_stages(program, target, numerics), target, sharing).plan();
 }
 
 }  // namespace isoform::codegen

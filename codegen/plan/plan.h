@@ -112,6 +112,8 @@ struct Kernel {
   std::optional<RowSort> sort;
   /// How many threads run it. They divide the grid, or without one each nest's parallel loop.
   int shares = 1;
+
+  double grid_points() const;
 };
 
 struct Step;
@@ -150,7 +152,14 @@ struct Plan {
   std::string str() const;
 };
 
+/// Which kernels are divided among the target's threads.
+enum class Sharing : uint8_t {
+  WhereItPays,
+  Always,  ///< So that tests of small programs reach what only large ones would.
+};
+
 /// Takes time linear in the program, and reads no large constant.
-Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics);
+Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
+               Sharing sharing = Sharing::WhereItPays);
 
 }  // namespace isoform::codegen

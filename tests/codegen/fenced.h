@@ -34,24 +34,33 @@ class FencedArray {
   std::byte *map_, *data_;
 };
 
-/// The arguments are read-only, so that a kernel which changes one faults.
+/// Compiles and runs a program with all of its memory fenced. The arguments and constants are
+/// read-only, so that a kernel which changes one faults. Every kernel that can be divided among the
+/// target's threads is, however small.
 inline std::vector<ir::Tensor> run_fenced(const ir::Program& program,
                                           const std::vector<ir::Tensor>& arguments,
                                           const ir::Target& target, Numerics numerics,
                                           bool fence_after) {
   std::list<FencedArray> memory;
-  std::vector<void*> addresses;
-  for (const ir::Tensor& argument : arguments) {
-    FencedArray& array = memory.emplace_back(argument.type().bytes(), fence_after);
-    std::ranges::copy(argument.bytes(), array.data());
+  const auto read_only_copy = [&](const ir::Tensor& tensor) {
+    FencedArray& array = memory.emplace_back(tensor.type().bytes(), fence_after);
+    std::ranges::copy(tensor.bytes(), array.data());
     array.allow(PROT_READ);
-    addresses.push_back(array.data());
-  }
+    return array.data();
+  };
+  std::vector<void*> addresses;
+  for (const ir::Tensor& argument : arguments) addresses.push_back(read_only_copy(argument));
   for (const ir::Type& type : program.result_types()) {
     addresses.push_back(memory.emplace_back(type.bytes(), fence_after).data());
   }
   void* const* outputs = addresses.data() + arguments.size();
-  Executable(compile(program, target, {.numerics = numerics})).run(addresses.data(), outputs);
+
+  // The constants and the workspace are whole cache lines, so they are aligned at either fence.
+  Compiled compiled = compile(program, target, {.numerics = numerics, .always_shares = true});
+  compiled.constants = {compiled.constants.type(), read_only_copy(compiled.constants), nullptr};
+  void* workspace = memory.emplace_back(compiled.workspace_bytes, fence_after).data();
+  Executable(compiled).run(addresses.data(), outputs, workspace);
+
   std::vector<ir::Tensor> results;
   for (const ir::Type& type : program.result_types()) {
     std::memcpy(results.emplace_back(type).data(), *outputs++, type.bytes());

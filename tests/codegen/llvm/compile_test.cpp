@@ -14,6 +14,7 @@
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "ir/ops/winograd.h"
+#include "tests/codegen/fenced.h"
 
 namespace isoform::codegen {
 namespace {
@@ -55,8 +56,7 @@ void expect_interpreted(const ir::Program& program, const Tensors& arguments,
   const Tensors expected = ir::interpret(program, arguments);
   for (const ir::Target& target : targets) {
     SCOPED_TRACE(target.cpu + ", vectors of " + std::to_string(target.vector_bytes));
-    const Executable executable(compile(program, target, {.numerics = Numerics::Strict}));
-    expect_same(program, call(executable, program, arguments), expected);
+    expect_same(program, run_fenced(program, arguments, target, Numerics::Strict, true), expected);
   }
 }
 
@@ -164,6 +164,18 @@ TEST(Compile, Dots) {
     check_contraction({c.type, c.a}, {c.type, c.b}, [&](ir::Builder& b, Value x, Value w) {
       return b.dot(x, w, c.a_labels, c.b_labels, c.type);
     });
+  }
+}
+
+TEST(Compile, ConstantsAreFoldedForVectorsUnlikeTheHosts) {
+  for (const int64_t depth : {5, 64}) {
+    ir::Builder b;
+    const Value x = b.constant(whole_numbers({F64, {1, depth}}, 1));
+    const Value w = b.constant(whole_numbers({F64, {9, depth}}, 2));
+    std::vector targets(2, host_target());
+    targets[0].vector_bytes = 16;
+    targets[1].vector_bytes = 64;
+    expect_interpreted(b.finish({b.dot(x, w, {0, -1}, {1, -1}, F64)}), {}, targets);
   }
 }
 
