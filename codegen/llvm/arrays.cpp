@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 namespace isoform::codegen {
 namespace {
@@ -11,12 +10,6 @@ namespace {
 constexpr int kBlockBytes = 16;
 /// Up to this stride, loading the gaps too is cheaper than loading lane by lane.
 constexpr int64_t kShortStride = 4;
-
-std::vector<int> counting(int count, int first = 0, int step = 1) {
-  std::vector<int> picks(count);
-  for (int k = 0; k < count; ++k) picks[k] = first + k * step;
-  return picks;
-}
 
 LLVMValueRef address_of(Module& m, const Array& array, LLVMValueRef position, int64_t offset) {
   LLVMValueRef first = element_address(m, array.element, array.address, position);

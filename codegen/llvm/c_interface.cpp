@@ -168,12 +168,10 @@ run:
 attributes #0 = {{ "target-cpu"="{baseline}" "target-features"="" }}
 )";
 
-bool is_arm(const ir::Target& target) { return target.triple.starts_with("aarch64"); }
-
 std::map<FeatureWord, uint32_t> required_bits(const ir::Target& target) {
   std::map<FeatureWord, uint32_t> masks;
   const std::string features = target.features + ",";
-  const auto table = is_arm(target) ? std::span<const FeatureBit>(kArmFeatures) : kX86Features;
+  const auto table = is_aarch64(target) ? std::span<const FeatureBit>(kArmFeatures) : kX86Features;
   for (const auto& [feature, word, bit] : table) {
     if (features.find(fmt::format("+{},", feature)) != std::string::npos) masks[word] |= 1U << bit;
   }
@@ -193,7 +191,7 @@ std::string wrapper_text(const ir::Target& target, std::string_view entry, std::
   }
   using fmt::arg;
   using namespace runtime;
-  return std::string(is_arm(target) ? kArmProbes : kX86Probes) +
+  return std::string(is_aarch64(target) ? kArmProbes : kX86Probes) +
          fmt::format(
              fmt::runtime(kCallWrapper), arg("name", name), arg("entry", entry),
              arg("version", kInterfaceVersion), arg("checks", checks), arg("check_count", count),
@@ -201,7 +199,7 @@ std::string wrapper_text(const ir::Target& target, std::string_view entry, std::
              arg("exhausted", int{kOutOfMemory}), arg("misaligned", int{kMisalignedWorkspace}),
              arg("needs_workspace", workspace_bytes > 0),
              arg("workspace_bytes", (workspace_bytes + kAlignment - 1) / kAlignment * kAlignment),
-             arg("baseline", is_arm(target) ? "generic" : "x86-64"));
+             arg("baseline", is_aarch64(target) ? "generic" : "x86-64"));
 }
 
 }  // namespace

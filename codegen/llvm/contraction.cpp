@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
 
 #include "codegen/llvm/control.h"
 #include "codegen/plan/contraction.h"
@@ -38,14 +37,13 @@ class TileEmitter {
     const int64_t count = ir::product(items);
     const auto start_of = [&](int later) {
       if (shares_ == 1) return m_.i64(later * count);
-      return share_begin(m_, count, add(share, m_.i64(later)), shares_);
+      return share_begin(m_, count, m_.add(share, m_.i64(later)), shares_);
     };
     emit_loop(m_, start_of(0), start_of(1), 1, [&](LLVMValueRef item) {
       const Emitter::Scope scope(e_);
-
       e_.bind(dim(Contraction::kBatch), digit(item, items, 0));
-      emit_item(scale(digit(item, items, 1), c_.block_panels),
-                scale(digit(item, items, 2), c_.group_tiles));
+      emit_item(m_.scale(digit(item, items, 1), c_.block_panels),
+                m_.scale(digit(item, items, 2), c_.group_tiles));
     });
   }
 
@@ -71,25 +69,14 @@ class TileEmitter {
     return is_dots() ? m_.target().vector_bytes / ir::byte_size(type_) : tile_.width;
   }
 
-  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) {
-    return LLVMBuildNSWAdd(m_.builder(), a, b, "");
-  }
-  LLVMValueRef scale(LLVMValueRef a, int64_t factor) {
-    return LLVMBuildNSWMul(m_.builder(), a, m_.i64(factor), "");
-  }
-  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
-    LLVMValueRef less = LLVMBuildICmp(m_.builder(), LLVMIntSLT, a, m_.i64(limit), "");
-    return LLVMBuildSelect(m_.builder(), less, a, m_.i64(limit), "");
-  }
-
   /// Runs `body` for up to `count` values from `first` on, and gives it how many went before.
   void for_block(LLVMValueRef first, int64_t count, int64_t limit,
                  const std::function<void(LLVMValueRef value, LLVMValueRef before)>& body) {
     LLVMValueRef left = LLVMBuildSub(m_.builder(), m_.i64(limit), first, "");
-    emit_loop(m_, m_.i64(0), limit % count == 0 ? m_.i64(count) : at_most(left, count), 1,
+    emit_loop(m_, m_.i64(0), limit % count == 0 ? m_.i64(count) : m_.at_most(left, count), 1,
               [&](LLVMValueRef before) {
                 const Emitter::Scope scope(e_);
-                body(add(first, before), before);
+                body(m_.add(first, before), before);
               });
   }
 
@@ -101,7 +88,7 @@ class TileEmitter {
 
   Offsets moved(const Offsets& offsets, size_t level, LLVMValueRef k) {
     const auto& [a, b] = c_.summed[level].strides;
-    return {add(offsets[0], scale(k, a)), add(offsets[1], scale(k, b))};
+    return {m_.add(offsets[0], m_.scale(k, a)), m_.add(offsets[1], m_.scale(k, b))};
   }
 
   void for_parts(const std::function<void(const Part&)>& body) {
@@ -117,8 +104,8 @@ class TileEmitter {
       Offsets offsets{m_.i64(0), m_.i64(0)};
       for (int level = 0; level < c_.parted_loop; ++level)
         offsets = moved(offsets, level, digit(number, counts, level));
-      LLVMValueRef begin = scale(digit(number, counts, c_.parted_loop), size);
-      body({offsets, begin, at_most(add(begin, m_.i64(size)), length), is(0),
+      LLVMValueRef begin = m_.scale(digit(number, counts, c_.parted_loop), size);
+      body({offsets, begin, m_.at_most(m_.add(begin, m_.i64(size)), length), is(0),
             is(ir::product(counts) - 1)});
     });
   }
@@ -128,8 +115,8 @@ class TileEmitter {
     const int64_t rows = nest_.shape[Contraction::kRow];
     for_parts([&](const Part& part) {
       for_block(first_tile, c_.group_tiles, row_tiles_, [&](LLVMValueRef tile, LLVMValueRef above) {
-        LLVMValueRef row = scale(tile, tile_.rows);
-        first_row_ = rows % tile_.rows == 0 ? row : at_most(row, rows - tile_.rows);
+        LLVMValueRef row = m_.scale(tile, tile_.rows);
+        first_row_ = rows % tile_.rows == 0 ? row : m_.at_most(row, rows - tile_.rows);
         e_.bind(dim(Contraction::kRow), first_row_);
 
         for_block(first_panel, c_.block_panels, nest_.shape[Contraction::kPanel],
@@ -137,16 +124,11 @@ class TileEmitter {
                     e_.bind(dim(Contraction::kPanel), panel);
                     prefetches_ = c_.part_size == 0 ? aim_at_next_tiles(first_panel, tile, before)
                                                     : aim_at_next_part(part, above);
-                    LLVMValueRef slot = add(scale(above, c_.block_panels), before);
+                    LLVMValueRef slot = m_.add(m_.scale(above, c_.block_panels), before);
                     emit_tile(part, c_.part_size == 0 ? m_.i64(0) : slot);
                   });
       });
     });
-  }
-
-  int64_t steps() const {
-    return std::accumulate(c_.summed.begin(), c_.summed.end(), int64_t{1},
-                           [](int64_t count, const auto& loop) { return count * loop.size; });
   }
 
   /// Each tile fetches its own stretch of a's next rows, and of b's next block.
@@ -155,13 +137,14 @@ class TileEmitter {
     const Emitter::Scope scope(e_);
     e_.bind(dim(Contraction::kPanel), first_panel);
     const Affine next[] = {position(0, tile_.rows, 0),
-                           position(1, 0, 0) + c_.block_panels * steps() * tile_.columns};
-    LLVMValueRef tiles_before[] = {panels_before, add(scale(tile, c_.block_panels), panels_before)};
+                           position(1, 0, 0) + c_.block_panels * c_.depth() * tile_.columns};
+    LLVMValueRef tiles_before[] = {panels_before,
+                                   m_.add(m_.scale(tile, c_.block_panels), panels_before)};
     Registers aims;
     for (const int k : {0, 1}) {
       if (c_.prefetch_bytes[k] == 0) continue;
       aims.push_back(element_address(m_, ElementType::U8, address(c_.factors[k].source, next[k]),
-                                     scale(tiles_before[k], steps() * c_.prefetch_bytes[k])));
+                                     m_.scale(tiles_before[k], c_.depth() * c_.prefetch_bytes[k])));
     }
     return aims;
   }
@@ -170,15 +153,10 @@ class TileEmitter {
   Registers aim_at_next_part(const Part& part, LLVMValueRef tiles_above) {
     if (c_.prefetch_bytes[1] == 0) return {};
     const int source = c_.factors[1].source;
-    LLVMValueRef across = scale(tiles_above, blocks_of(tile_.columns, c_.group_tiles));
-    LLVMValueRef ahead = add(moved(part.offsets, 0, part.end)[1], across);
+    LLVMValueRef across = m_.scale(tiles_above, blocks_of(tile_.columns, c_.group_tiles));
+    LLVMValueRef ahead = m_.add(moved(part.offsets, 0, part.end)[1], across);
     return {
         element_address(m_, e_.array(source).element, address(source, position(1, 0, 0)), ahead)};
-  }
-
-  void prefetch(LLVMValueRef at) {
-    m_.intrinsic("llvm.prefetch", {m_.pointer_type()},
-                 {at, /*write=*/m_.i32(0), /*locality=*/m_.i32(2), /*data=*/m_.i32(1)});
   }
 
   void prefetch_for_stores() {
@@ -186,7 +164,7 @@ class TileEmitter {
       const int line = kCacheLine / ir::byte_size(e_.array(access.source).element);
       for (int row = 0; row < tile_.rows; ++row) {
         for (int column = 0; column < tile_.columns; column += line) {
-          prefetch(address(access.source, in_tile(access.position, row, column)));
+          m_.prefetch(address(access.source, in_tile(access.position, row, column)));
         }
       }
     }
@@ -244,8 +222,9 @@ class TileEmitter {
   }
 
   LLVMValueRef waiting_address(LLVMValueRef slot, LLVMValueRef row, int vector) {
-    LLVMValueRef vectors = scale(add(scale(slot, tile_.rows), row), tile_.vectors());
-    return element_address(m_, type_, waiting_, scale(add(vectors, m_.i64(vector)), tile_.width));
+    LLVMValueRef vectors = m_.scale(m_.add(m_.scale(slot, tile_.rows), row), tile_.vectors());
+    return element_address(m_, type_, waiting_,
+                           m_.scale(m_.add(vectors, m_.i64(vector)), tile_.width));
   }
 
   /// Adds one part to the sums, and stores the results after the last.
@@ -305,7 +284,7 @@ class TileEmitter {
   void for_vectors(LLVMValueRef row, int count, const std::function<void(int vector)>& body) {
     for (int k = 0; k < blocks_of(tile_.columns, count); ++k) {
       const Emitter::Scope scope(e_);
-      e_.bind(dim(Contraction::kRow), add(first_row_, row));
+      e_.bind(dim(Contraction::kRow), m_.add(first_row_, row));
       e_.bind(dim(Contraction::kColumn), m_.i64(tile_.vector_start(k)));
       e_.vectorize(dim(Contraction::kColumn), static_cast<int>(std::bit_ceil<unsigned>(count)),
                    count);
@@ -368,8 +347,7 @@ class TileEmitter {
       x = convert(m_, load(m_, element, at, factor == 1 || is_dots() ? lanes() : 1), type_);
       x = splat(m_, x, lanes());
       if (repeated > 0) {
-        std::vector<int> picks(lanes());
-        std::iota(picks.begin(), picks.end(), 0);
+        std::vector<int> picks = counting(lanes());
         std::fill_n(picks.begin(), repeated, lanes());
         x = shuffle(m_, x, constant(m_, {type_, 0}, lanes()), picks);
       }
@@ -385,7 +363,7 @@ class TileEmitter {
     auto ahead = sums.begin() + count;
     for (const int64_t bytes : c_.prefetch_bytes) {
       if (bytes == 0) continue;
-      prefetch(*ahead);
+      m_.prefetch(*ahead);
       *ahead = element_address(m_, ElementType::U8, *ahead, m_.i64(bytes));
       ++ahead;
     }
@@ -400,9 +378,8 @@ class TileEmitter {
       for (int k = 0; k < row_sums(); ++k) parts.push_back({sums[row * row_sums() + k], type_});
       while (parts.size() > 1 || parts[0].count() > tile_.width) {
         // Adds neighbouring lanes, of two vectors side by side for as long as there are two.
-        std::vector<int> even(parts[0].count() / (parts.size() > 1 ? 1 : 2));
-        std::vector<int> odd = even;
-        for (size_t k = 0; k < even.size(); ++k) odd[k] = 1 + (even[k] = 2 * static_cast<int>(k));
+        const int count = parts[0].count() / (parts.size() > 1 ? 1 : 2);
+        const std::vector<int> even = counting(count, 0, 2), odd = counting(count, 1, 2);
         std::vector<Lanes> halved;
         for (size_t k = 0; k < parts.size(); k += 2) {
           const Lanes first = parts[k];

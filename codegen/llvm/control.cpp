@@ -7,6 +7,10 @@ LLVMValueRef current_function(const Module& m) {
   return LLVMGetBasicBlockParent(LLVMGetInsertBlock(m.builder()));
 }
 
+LLVMTypeRef procedure_type(const Module& m, std::vector<LLVMTypeRef> parameters) {
+  return LLVMFunctionType(m.void_type(), parameters.data(), parameters.size(), /*IsVarArg=*/0);
+}
+
 void add_incoming(const Registers& phis, Registers values, LLVMBasicBlockRef from) {
   for (size_t k = 0; k < phis.size(); ++k) LLVMAddIncoming(phis[k], &values[k], &from, 1);
 }
@@ -20,6 +24,24 @@ Registers add_phis(Module& m, const Registers& values, LLVMBasicBlockRef from) {
 }
 
 }  // namespace
+
+LLVMValueRef begin_function(Module& m, const std::string& name,
+                            std::vector<LLVMTypeRef> parameters) {
+  LLVMValueRef function =
+      LLVMAddFunction(m.get(), name.c_str(), procedure_type(m, std::move(parameters)));
+  LLVMSetLinkage(function, LLVMInternalLinkage);
+  m.add_attribute(function, "nounwind");
+  LLVMPositionBuilderAtEnd(m.builder(),
+                           LLVMAppendBasicBlockInContext(m.context(), function, "start"));
+  return function;
+}
+
+void emit_call(Module& m, LLVMValueRef function, Registers arguments) {
+  std::vector<LLVMTypeRef> types;
+  for (LLVMValueRef argument : arguments) types.push_back(LLVMTypeOf(argument));
+  LLVMBuildCall2(m.builder(), procedure_type(m, std::move(types)), function, arguments.data(),
+                 arguments.size(), "");
+}
 
 LLVMBasicBlockRef add_block(Module& m, const char* name) {
   return LLVMAppendBasicBlockInContext(m.context(), current_function(m), name);
@@ -46,18 +68,18 @@ Registers emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t ste
   LLVMBuilderRef b = m.builder();
   LLVMBasicBlockRef before = LLVMGetInsertBlock(b);
   LLVMBasicBlockRef loop = add_block(m, "loop");
-  LLVMValueRef enters = LLVMBuildICmp(b, LLVMIntSLT, begin, end, "");
+  LLVMValueRef enters = m.less(begin, end);
 
   LLVMPositionBuilderAtEnd(b, loop);
   LLVMValueRef index = add_phis(m, {begin}, before)[0];
   const Registers carried = add_phis(m, initial, before);
   const Registers next = body(index, carried);
-  LLVMValueRef next_index = LLVMBuildNSWAdd(b, index, m.i64(step), "");
+  LLVMValueRef next_index = m.add(index, m.i64(step));
   LLVMBasicBlockRef latch = LLVMGetInsertBlock(b);
   add_incoming({index}, {next_index}, latch);
   add_incoming(carried, next, latch);
   LLVMBasicBlockRef after = add_block(m, "done");
-  LLVMBuildCondBr(b, LLVMBuildICmp(b, LLVMIntSLT, next_index, end, ""), loop, after);
+  LLVMBuildCondBr(b, m.less(next_index, end), loop, after);
 
   LLVMPositionBuilderAtEnd(b, before);
   LLVMBuildCondBr(b, enters, loop, after);

@@ -3,6 +3,7 @@
 // Structured control flow, emitted where the module's builder stands.
 
 #include <functional>
+#include <string>
 #include <vector>
 
 #include "codegen/llvm/module.h"
@@ -10,6 +11,14 @@
 namespace isoform::codegen {
 
 using Registers = std::vector<LLVMValueRef>;
+
+/// Starts a function that returns nothing and that only this module can call, and puts the builder
+/// in it.
+LLVMValueRef begin_function(Module& m, const std::string& name,
+                            std::vector<LLVMTypeRef> parameters);
+
+/// Calls a function that returns nothing.
+void emit_call(Module& m, LLVMValueRef function, Registers arguments);
 
 /// A new block at the end of the current function.
 LLVMBasicBlockRef add_block(Module& m, const char* name);

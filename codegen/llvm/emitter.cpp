@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
 #include <unordered_set>
 
 #include "codegen/llvm/control.h"
@@ -342,9 +341,8 @@ void Emitter::hoist(std::span<const Expr> exprs, DimSet dims) {
     if ((free_dims_(e) & inner) == 0) return invariants.push_back(e);
     // What a guard protects may be out of range elsewhere.
     if (e->kind == Expr::Kind::If) return;
-    const bool binds = e->kind == Expr::Kind::Reduce || e->kind == Expr::Kind::Bind;
     for (const Expr& argument : e->args) {
-      self(self, argument, binds ? inner | dims_from(e->first_dim) : inner);
+      self(self, argument, binds_dims(e) ? inner | dims_from(e->first_dim) : inner);
     }
   };
   for (const Expr& e : exprs) visit(visit, e, dims);

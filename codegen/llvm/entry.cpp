@@ -15,13 +15,6 @@ namespace {
 /// The parameters of a runtime::Entry.
 enum EntryParameter { kArguments, kResults, kConstants, kWorkspace, kHost, kEntryParameters };
 
-void call(Module& m, LLVMValueRef function, Registers arguments) {
-  std::vector<LLVMTypeRef> types;
-  for (LLVMValueRef argument : arguments) types.push_back(LLVMTypeOf(argument));
-  LLVMTypeRef type = LLVMFunctionType(m.void_type(), types.data(), types.size(), /*IsVarArg=*/0);
-  LLVMBuildCall2(m.builder(), type, function, arguments.data(), arguments.size(), "");
-}
-
 LLVMValueRef byte_address(Module& m, LLVMValueRef base, int64_t offset) {
   return element_address(m, ElementType::U8, base, m.i64(offset));
 }
@@ -32,9 +25,8 @@ LLVMValueRef load_pointer(Module& m, LLVMValueRef base, int64_t offset = 0) {
 
 /// Defines fork(host, task, closure, shares), which runs the shares itself if the host cannot.
 LLVMValueRef emit_fork(Module& m) {
-  LLVMTypeRef types[] = {m.pointer_type(), m.pointer_type(), m.pointer_type(), m.int_type()};
-  LLVMValueRef fork =
-      begin_function(m, "isoform.fork", LLVMFunctionType(m.void_type(), types, 4, 0));
+  LLVMTypeRef pointer = m.pointer_type();
+  LLVMValueRef fork = begin_function(m, "isoform.fork", {pointer, pointer, pointer, m.int_type()});
   LLVMValueRef host = LLVMGetParam(fork, 0), task = LLVMGetParam(fork, 1);
   LLVMValueRef closure = LLVMGetParam(fork, 2), shares = LLVMGetParam(fork, 3);
   LLVMValueRef parallel_for = emit_if(
@@ -44,12 +36,12 @@ LLVMValueRef emit_fork(Module& m) {
       m, LLVMBuildIsNull(m.builder(), parallel_for, ""),
       [&] {
         emit_loop(m, m.i64(0), shares, 1,
-                  [&](LLVMValueRef share) { call(m, task, {closure, share}); });
+                  [&](LLVMValueRef share) { emit_call(m, task, {closure, share}); });
         return Registers{};
       },
       [&] {
-        call(m, parallel_for,
-             {load_pointer(m, host, offsetof(runtime::Host, user)), task, closure, shares});
+        emit_call(m, parallel_for,
+                  {load_pointer(m, host, offsetof(runtime::Host, user)), task, closure, shares});
         return Registers{};
       });
   LLVMBuildRetVoid(m.builder());
@@ -62,9 +54,7 @@ class EntryEmitter {
 
   LLVMValueRef emit(const Steps& steps, const std::string& name) {
     prepare(steps);
-    std::vector<LLVMTypeRef> types(kEntryParameters, m_.pointer_type());
-    entry_ =
-        begin_function(m_, name, LLVMFunctionType(m_.void_type(), types.data(), types.size(), 0));
+    entry_ = begin_function(m_, name, std::vector(kEntryParameters, m_.pointer_type()));
     LLVMSetLinkage(entry_, LLVMExternalLinkage);
     closure_ = stack_slot(m_, LLVMArrayType2(m_.pointer_type(), most_parameters_));
     for (auto& [buffer, slot] : traded_) {
@@ -144,14 +134,14 @@ class EntryEmitter {
     }
     LLVMValueRef task = kernels_.at(step.kernel);
     if (const int shares = plan_.kernels[step.kernel].shares; shares > 1) {
-      call(m_, fork_, {parameter(kHost), task, closure_, m_.i64(shares)});
+      emit_call(m_, fork_, {parameter(kHost), task, closure_, m_.i64(shares)});
     } else {
-      call(m_, task, {closure_, m_.i64(0)});
+      emit_call(m_, task, {closure_, m_.i64(0)});
     }
     if (!profile_) return;
     LLVMValueRef user = load_pointer(m_, parameter(kHost), offsetof(runtime::Host, user));
-    call(m_, load_pointer(m_, parameter(kHost), offsetof(runtime::Host, kernel_done)),
-         {user, m_.i64(step.kernel)});
+    emit_call(m_, load_pointer(m_, parameter(kHost), offsetof(runtime::Host, kernel_done)),
+              {user, m_.i64(step.kernel)});
   }
 
   void emit_swap(BufferId a, BufferId b) {

@@ -10,8 +10,11 @@ namespace isoform::codegen {
 namespace {
 
 using ir::Affine;
-using ir::ScalarOp;
 constexpr ElementType kIndex = ElementType::I64;
+
+/// LLVM's time grows with the cube of a basic block's length, and tiny nests have no loops to end
+/// one.
+constexpr size_t kMostNestsInFunction = 64;
 
 std::vector<Array> load_parameters(Module& m, const Kernel& kernel, LLVMValueRef closure,
                                    LLVMValueRef share) {
@@ -56,23 +59,10 @@ class KernelEmitter {
   }
 
  private:
-  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) {
-    return LLVMBuildNSWAdd(m_.builder(), a, b, "");
-  }
-  LLVMValueRef scale(LLVMValueRef a, int64_t by) {
-    return LLVMBuildNSWMul(m_.builder(), a, m_.i64(by), "");
-  }
-  LLVMValueRef less(LLVMValueRef a, LLVMValueRef b) {
-    return LLVMBuildICmp(m_.builder(), LLVMIntSLT, a, b, "");
-  }
-  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
-    return apply(m_, ScalarOp::Minimum, {{a, kIndex}, {m_.i64(limit), kIndex}}).value;
-  }
-
   /// Loops over this share's part of `count` steps.
   void divide(int64_t count, const std::function<void(LLVMValueRef)>& body, int64_t step = 1) {
     const auto begin = [&](int later) {
-      return scale(share_begin(m_, count, add(share_, m_.i64(later)), kernel_.shares), step);
+      return m_.scale(share_begin(m_, count, m_.add(share_, m_.i64(later)), kernel_.shares), step);
     };
     LLVMValueRef first = begin(0);
     emit_loop(m_, first, begin(1), step, body);
@@ -85,13 +75,13 @@ class KernelEmitter {
       body();
       return Registers{};
     };
-    emit_if(m_, less(share_, m_.i64(1)), run, [] { return Registers{}; });
+    emit_if(m_, m_.less(share_, m_.i64(1)), run, [] { return Registers{}; });
   }
 
   void bind_tile(int dim, LLVMValueRef tile) {
     const auto [extent, step] = kernel_.grid[dim];
-    e_.bind(dim,
-            extent % step == 0 ? scale(tile, step) : at_most(scale(tile, step), extent - step));
+    e_.bind(dim, extent % step == 0 ? m_.scale(tile, step)
+                                    : m_.at_most(m_.scale(tile, step), extent - step));
   }
 
   void emit_grid(int dim) {
@@ -131,7 +121,7 @@ class KernelEmitter {
     };
     const bool overlaps = lanes > 1 && nest.overlaps;
     const auto whole_step = [&](LLVMValueRef index) {
-      body(overlaps ? at_most(index, nest.shape[loop] - lanes) : index, lanes);
+      body(overlaps ? m_.at_most(index, nest.shape[loop] - lanes) : index, lanes);
     };
     const int64_t steps = (nest.shape[loop] + (overlaps ? lanes - 1 : 0)) / lanes;
     const auto last_step = [&] {
@@ -148,14 +138,12 @@ class KernelEmitter {
   }
 
   void prefetch(const Nest& nest) {
-    constexpr int kLineBytes = 64;
     for (const auto& [source, position, for_writing] : nest.prefetches) {
       const Array& array = e_.array(source);
-      for (int lane = 0; lane < nest.lanes; lane += kLineBytes / ir::byte_size(array.element)) {
+      for (int64_t lane = 0; lane < nest.lanes; lane += kCacheLine / ir::byte_size(array.element)) {
         LLVMValueRef at =
             element_address(m_, array.element, array.address, e_.index(position + lane));
-        m_.intrinsic("llvm.prefetch", {m_.pointer_type()},
-                     {at, m_.i32(for_writing), /*locality=*/m_.i32(2), /*data=*/m_.i32(1)});
+        m_.prefetch(at, for_writing);
       }
     }
   }
@@ -172,42 +160,43 @@ class KernelEmitter {
     emit_loop(m_, m_.i64(0), m_.i64(sort.length), 1, [&](LLVMValueRef k) {
       store(m_, {k, kIndex}, element_address(m_, kIndex, arrays[0], k));
     });
-    emit_loop(m_, m_.i64(0), m_.i64(passes), 1, arrays,
-              [&](LLVMValueRef pass, const Registers& pair) {
-                LLVMValueRef run = LLVMBuildShl(m_.builder(), m_.i64(1), pass, "");
-                LLVMValueRef pairs =
-                    LLVMBuildLShr(m_.builder(), m_.i64(sort.length - 1), add(pass, m_.i64(1)), "");
-                emit_loop(m_, m_.i64(0), add(pairs, m_.i64(1)), 1, [&](LLVMValueRef k) {
-                  merge_runs(sort, pair[0], pair[1],
-                             LLVMBuildMul(m_.builder(), k, scale(run, 2), ""), run);
-                });
-                return Registers{pair[1], pair[0]};
-              });
+    emit_loop(
+        m_, m_.i64(0), m_.i64(passes), 1, arrays, [&](LLVMValueRef pass, const Registers& pair) {
+          LLVMValueRef run = LLVMBuildShl(m_.builder(), m_.i64(1), pass, "");
+          LLVMValueRef pairs =
+              LLVMBuildLShr(m_.builder(), m_.i64(sort.length - 1), m_.add(pass, m_.i64(1)), "");
+          emit_loop(m_, m_.i64(0), m_.add(pairs, m_.i64(1)), 1, [&](LLVMValueRef k) {
+            merge_runs(sort, pair[0], pair[1], LLVMBuildMul(m_.builder(), k, m_.scale(run, 2), ""),
+                       run);
+          });
+          return Registers{pair[1], pair[0]};
+        });
   }
 
   void merge_runs(const RowSort& sort, LLVMValueRef from, LLVMValueRef to, LLVMValueRef begin,
                   LLVMValueRef run) {
     LLVMBuilderRef b = m_.builder();
-    LLVMValueRef middle = at_most(add(begin, run), sort.length);
-    LLVMValueRef end = at_most(add(middle, run), sort.length);
+    LLVMValueRef middle = m_.at_most(m_.add(begin, run), sort.length);
+    LLVMValueRef end = m_.at_most(m_.add(middle, run), sort.length);
     emit_loop(m_, begin, end, 1, {begin, middle}, [&](LLVMValueRef k, const Registers& next) {
       const Emitter::Scope scope(e_);
       const auto head = [&](int side) {
         return load(m_, kIndex,
-                    element_address(m_, kIndex, from, at_most(next[side], sort.length - 1)))
+                    element_address(m_, kIndex, from, m_.at_most(next[side], sort.length - 1)))
             .value;
       };
       LLVMValueRef left = head(0), right = head(1);
       e_.bind(first_, right);
       e_.bind(first_ + 1, left);
       // On a tie the left goes first, which keeps the sort stable.
-      LLVMValueRef left_is_over = LLVMBuildNot(b, less(next[0], middle), "");
+      LLVMValueRef left_is_over = LLVMBuildNot(b, m_.less(next[0], middle), "");
       LLVMValueRef right_wins = LLVMBuildOr(b, left_is_over, e_.value(sort.before).value, "");
-      LLVMValueRef takes_right = LLVMBuildAnd(b, less(next[1], end), right_wins, "");
+      LLVMValueRef takes_right = LLVMBuildAnd(b, m_.less(next[1], end), right_wins, "");
       store(m_, {LLVMBuildSelect(b, takes_right, right, left, ""), kIndex},
             element_address(m_, kIndex, to, k));
       LLVMValueRef step = LLVMBuildZExt(b, takes_right, m_.int_type(), "");
-      return Registers{add(next[0], LLVMBuildSub(b, m_.i64(1), step, "")), add(next[1], step)};
+      return Registers{m_.add(next[0], LLVMBuildSub(b, m_.i64(1), step, "")),
+                       m_.add(next[1], step)};
     });
   }
 
@@ -220,23 +209,21 @@ class KernelEmitter {
 
 }  // namespace
 
-LLVMTypeRef task_type(const Module& m) {
-  LLVMTypeRef parameters[] = {m.pointer_type(), m.int_type()};
-  return LLVMFunctionType(m.void_type(), parameters, 2, /*IsVarArg=*/0);
-}
-
-LLVMValueRef begin_function(Module& m, const std::string& name, LLVMTypeRef type) {
-  LLVMValueRef function = LLVMAddFunction(m.get(), name.c_str(), type);
-  LLVMSetLinkage(function, LLVMInternalLinkage);
-  m.add_attribute(function, "nounwind");
-  LLVMPositionBuilderAtEnd(m.builder(),
-                           LLVMAppendBasicBlockInContext(m.context(), function, "start"));
-  return function;
-}
-
 LLVMValueRef emit_kernel(Module& m, const Kernel& kernel, const std::string& name) {
-  LLVMValueRef function = begin_function(m, name, task_type(m));
-  KernelEmitter(m, kernel, LLVMGetParam(function, 0), LLVMGetParam(function, 1)).emit();
+  // Without a grid the nests are independent, so a kernel may be its two halves in a row.
+  Registers halves;
+  if (kernel.grid.empty() && kernel.nests.size() > kMostNestsInFunction) {
+    const auto middle = kernel.nests.begin() + std::ssize(kernel.nests) / 2;
+    Kernel half = kernel;
+    half.nests.assign(kernel.nests.begin(), middle);
+    halves.push_back(emit_kernel(m, half, name + ".0"));
+    half.nests.assign(middle, kernel.nests.end());
+    halves.push_back(emit_kernel(m, half, name + ".1"));
+  }
+  LLVMValueRef function = begin_function(m, name, {m.pointer_type(), m.int_type()});
+  LLVMValueRef closure = LLVMGetParam(function, 0), share = LLVMGetParam(function, 1);
+  if (halves.empty()) KernelEmitter(m, kernel, closure, share).emit();
+  for (LLVMValueRef half : halves) emit_call(m, half, {closure, share});
   LLVMBuildRetVoid(m.builder());
   return function;
 }

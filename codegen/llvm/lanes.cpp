@@ -11,12 +11,6 @@ namespace {
 using enum ElementType;
 using enum ir::ScalarOp;
 
-int lane_count(LLVMValueRef value) {
-  LLVMTypeRef type = LLVMTypeOf(value);
-  return LLVMGetTypeKind(type) == LLVMVectorTypeKind ? static_cast<int>(LLVMGetVectorSize(type))
-                                                     : 1;
-}
-
 LLVMTypeRef vector_of(LLVMTypeRef element, int lanes) {
   return lanes == 1 ? element : LLVMVectorType(element, lanes);
 }
@@ -32,7 +26,7 @@ Lanes from_memory(Module& m, LLVMValueRef value, ElementType type) {
 }
 
 bool converts_f16(const ir::Target& target) {
-  return target.triple.starts_with("aarch64") || target.features.find("+f16c") != std::string::npos;
+  return is_aarch64(target) || target.features.find("+f16c") != std::string::npos;
 }
 
 // The 16-bit floats are converted with integer ops where the CPU has no instruction, because the
@@ -125,7 +119,11 @@ Lanes saturate_to_integer(Module& m, Lanes x, ElementType to) {
 
 }  // namespace
 
-int Lanes::count() const { return lane_count(value); }
+int Lanes::count() const {
+  LLVMTypeRef held = LLVMTypeOf(value);
+  const bool is_vector = LLVMGetTypeKind(held) == LLVMVectorTypeKind;
+  return is_vector ? static_cast<int>(LLVMGetVectorSize(held)) : 1;
+}
 
 LLVMTypeRef register_type(const Module& m, ElementType type, int lanes) {
   if (type == F32) return vector_of(LLVMFloatTypeInContext(m.context()), lanes);
@@ -146,6 +144,12 @@ Lanes splat(Module& m, Lanes x, int lanes) {
 Lanes extract(Module& m, Lanes x, int lane) {
   if (x.count() == 1) return x;
   return {LLVMBuildExtractElement(m.builder(), x.value, m.i32(lane), ""), x.type};
+}
+
+std::vector<int> counting(int count, int first, int step) {
+  std::vector<int> picks(count);
+  for (int k = 0; k < count; ++k) picks[k] = first + k * step;
+  return picks;
 }
 
 Lanes shuffle(Module& m, Lanes a, Lanes b, std::span<const int> picks) {
@@ -200,26 +204,9 @@ Lanes load(Module& m, ElementType type, LLVMValueRef address, int lanes, LLVMVal
   return from_memory(m, value, type);
 }
 
-void store(Module& m, Lanes x, LLVMValueRef address, LLVMValueRef mask) {
+void store(Module& m, Lanes x, LLVMValueRef address) {
   LLVMValueRef value = convert(m, x, stored_type(x.type)).value;
-  const int alignment = ir::byte_size(x.type);
-  if (mask != nullptr) {
-    m.intrinsic("llvm.masked.store", {LLVMTypeOf(value), m.pointer_type()},
-                {value, address, m.i32(alignment), mask});
-  } else {
-    LLVMSetAlignment(LLVMBuildStore(m.builder(), value, address), alignment);
-  }
-}
-
-Lanes gather(Module& m, ElementType type, LLVMValueRef addresses, LLVMValueRef mask) {
-  const int lanes = lane_count(addresses);
-  LLVMTypeRef stored = register_type(m, stored_type(type), lanes);
-  if (mask == nullptr) mask = constant(m, {I1, 1}, lanes).value;
-  return from_memory(
-      m,
-      m.intrinsic("llvm.masked.gather", {stored, LLVMTypeOf(addresses)},
-                  {addresses, m.i32(ir::byte_size(type)), mask, LLVMConstNull(stored)}),
-      type);
+  LLVMSetAlignment(LLVMBuildStore(m.builder(), value, address), ir::byte_size(x.type));
 }
 
 }  // namespace isoform::codegen

@@ -29,6 +29,11 @@ LLVMValueRef Module::intrinsic(std::string_view name, std::initializer_list<LLVM
                         values.size(), "");
 }
 
+void Module::prefetch(LLVMValueRef address, bool for_writing) {
+  intrinsic("llvm.prefetch", {pointer_type()},
+            {address, i32(for_writing), /*locality=*/i32(2), /*data=*/i32(1)});
+}
+
 void Module::add_attribute(LLVMValueRef function, std::string_view name, LLVMAttributeIndex place) {
   const unsigned kind = LLVMGetEnumAttributeKindForName(name.data(), name.size());
   LLVMAddAttributeAtIndex(function, place, LLVMCreateEnumAttribute(context_, kind, 0));

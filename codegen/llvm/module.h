@@ -13,6 +13,8 @@
 
 namespace isoform::codegen {
 
+inline bool is_aarch64(const ir::Target& target) { return target.triple.starts_with("aarch64"); }
+
 class Module {
  public:
   Module(ir::Target target, Numerics numerics);
@@ -33,6 +35,21 @@ class Module {
   LLVMTypeRef void_type() const { return LLVMVoidTypeInContext(context_); }
   LLVMValueRef i64(int64_t value) const { return LLVMConstInt(int_type(), value, true); }
   LLVMValueRef i32(int64_t value) const { return LLVMConstInt(int_type(32), value, true); }
+
+  // Arithmetic on i64 indices, which must not overflow. Constants are folded.
+  LLVMValueRef add(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildNSWAdd(builder_, a, b, ""); }
+  LLVMValueRef scale(LLVMValueRef a, int64_t by) {
+    return LLVMBuildNSWMul(builder_, a, i64(by), "");
+  }
+  LLVMValueRef less(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildICmp(builder_, LLVMIntSLT, a, b, "");
+  }
+  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
+    return LLVMBuildSelect(builder_, less(a, i64(limit)), a, i64(limit), "");
+  }
+
+  /// Asks for a cache line in the second level. The address may be anywhere.
+  void prefetch(LLVMValueRef address, bool for_writing = false);
 
   /// Calls an intrinsic, such as "llvm.fma", at the given overloaded types.
   LLVMValueRef intrinsic(std::string_view name, std::initializer_list<LLVMTypeRef> overloads,

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -144,7 +143,7 @@ Lanes apply_to_integers(Module& m, ScalarOp op, Lanes a, Lanes b) {
 
 /// Maximum or Minimum. On x86, `a > b ? a : b` is one instruction, which gives b for a tie or NaN.
 Lanes float_extreme(Module& m, ScalarOp op, Lanes a, Lanes b) {
-  if (m.target().triple.starts_with("aarch64")) {
+  if (is_aarch64(m.target())) {
     return binary_intrinsic(m, op == Maximum ? "llvm.maximum" : "llvm.minimum", a, b);
   }
   const auto or_second = [&](Lanes x, Lanes y) {
@@ -310,11 +309,7 @@ Lanes multiply_add(Module& m, Lanes a, Lanes b, Lanes c) {
 Lanes reduce_lanes(Module& m, ScalarOp combiner, Lanes x) {
   const int lanes = x.count();
   if (lanes == 1) return x;
-  const auto part = [&](int first, int count) {
-    std::vector<int> picks(count);
-    std::iota(picks.begin(), picks.end(), first);
-    return shuffle(m, x, x, picks);
-  };
+  const auto part = [&](int first, int count) { return shuffle(m, x, x, counting(count, first)); };
   const int half = lanes / 2;
   const Lanes sum =
       reduce_lanes(m, combiner, apply(m, combiner, {part(0, half), part(half, half)}));

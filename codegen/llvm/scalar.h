@@ -28,6 +28,8 @@ Lanes splat(Module& m, Lanes x, int lanes);
 Lanes extract(Module& m, Lanes x, int lane);
 /// Lane k is lane picks[k] of `a` followed by `b`, or anything where that is negative.
 Lanes shuffle(Module& m, Lanes a, Lanes b, std::span<const int> picks);
+/// The picks first, first + step, ...
+std::vector<int> counting(int count, int first = 0, int step = 1);
 
 /// Any op but Convert and Bitcast. Single lanes are splat to match the other arguments. It gives
 /// the interpreter's bits and never traps, whatever is in the lanes.
@@ -39,14 +41,12 @@ Lanes multiply_add(Module& m, Lanes a, Lanes b, Lanes c);
 /// All lanes combined into one, as a tree.
 Lanes reduce_lanes(Module& m, ir::ScalarOp combiner, Lanes x);
 
-/// The address of element `index`, an i64 or a vector of integers, of an array.
+/// The address of element `index`, an i64, of an array.
 LLVMValueRef element_address(Module& m, ElementType type, LLVMValueRef array, LLVMValueRef index);
 /// Consecutive elements. Where a `mask` of i1 lanes is given (for two lanes or more), memory is not
 /// touched for its false lanes, which load as zero.
 Lanes load(Module& m, ElementType type, LLVMValueRef address, int lanes = 1,
            LLVMValueRef mask = nullptr);
-void store(Module& m, Lanes x, LLVMValueRef address, LLVMValueRef mask = nullptr);
-/// The elements at a vector of addresses.
-Lanes gather(Module& m, ElementType type, LLVMValueRef addresses, LLVMValueRef mask = nullptr);
+void store(Module& m, Lanes x, LLVMValueRef address);
 
 }  // namespace isoform::codegen

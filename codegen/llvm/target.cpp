@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-
 #include <set>
 
 #include "codegen/llvm/machine.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::codegen {
 namespace {
@@ -33,10 +33,8 @@ const Features& host_features() {
 llvm::Triple host_triple() { return llvm::Triple(llvm::sys::getProcessTriple()); }
 
 ir::Target describe(const llvm::Triple& triple, std::string cpu, const Features& features) {
-  ir::Target target{.triple = triple.str(), .cpu = std::move(cpu)};
-  for (const std::string& feature : features) {
-    target.features += (target.features.empty() ? "" : ",") + feature;
-  }
+  ir::Target target{
+      .triple = triple.str(), .cpu = std::move(cpu), .features = joined(features, ",")};
   const bool avx512 = features.contains("+avx512f");
   target.vector_bytes = avx512 ? 64 : features.contains("+avx") ? 32 : 16;
   target.vector_registers = avx512 || triple.isAArch64() ? 32 : 16;

@@ -10,6 +10,15 @@ using ir::Affine;
 using ir::Expr;
 using Form = Contraction::Form;
 
+/// A shorter sum is over before a prefetched line arrives, or a test could skip it.
+constexpr int64_t kLongSum = 32;
+/// The stores are repeated for each row of a tile only up to this depth and these instructions.
+/// Beside more, a loop over them costs nothing, and is quicker to compile.
+constexpr int64_t kDeepestUnrolledSum = 128;
+constexpr double kLongestUnrolledEpilogue = 8;
+/// How much longer a sum takes in parts.
+constexpr double kPartedSumCost = 1.15;
+
 /// How the loops of a nest become those of a Contraction.
 struct Arrangement {
   Form form = Form::Outer;
@@ -142,17 +151,6 @@ std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const 
   return loops;
 }
 
-int64_t depth_of(const Contraction& c) {
-  int64_t depth = 1;
-  for (const Contraction::SummedLoop& loop : c.summed) depth *= loop.size;
-  return depth;
-}
-
-Nest replaced(Nest nest, const Expr& from, const Expr& to) {
-  rewrite(nest, [&](const Expr& e) { return e == from ? to : e; });
-  return nest;
-}
-
 /// The predicate of a Select that guards every use of the sum, or its negation.
 Expr condition_for_use(const Nest& nest, const Expr& sum) {
   const auto uses_sum = [&](std::span<const Expr> roots) {
@@ -204,7 +202,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
   const int64_t panels = shape[Contraction::kPanel];
   const int64_t rows = shape[Contraction::kRow];
   const int64_t tiles = blocks_of(rows, c.tile.rows);
-  const int64_t panel_bytes = depth_of(c) * c.tile.columns * bytes;
+  const int64_t panel_bytes = c.depth() * c.tile.columns * bytes;
   const int64_t step = std::abs(c.summed.back().strides[1]);
   const int shares = kernel.grid.empty() ? target.threads : 1;
   const bool rows_share_b =
@@ -213,7 +211,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
   // What a tile's walk takes of the cache. A stride leaves out some of its sets, up to a point.
   const auto footprint = [&](int factor, int64_t least) {
     const int64_t stride = std::abs(c.summed.back().strides[factor]) * bytes;
-    return depth_of(c) * std::max(least * bytes, std::min(stride, kCloseBytes));
+    return c.depth() * std::max(least * bytes, std::min(stride, kCloseBytes));
   };
   const bool may_part = c.form == Form::Outer && c.guard.empty();
   const bool is_far = step * bytes > kCloseBytes && step > c.tile.columns;
@@ -247,7 +245,7 @@ void choose_prefetches(Contraction& c, const Nest& nest, const Kernel& kernel,
   const int row_dim = static_cast<int>(kernel.grid.size()) + Contraction::kRow;
   const auto bytes = [&](int source) { return ir::byte_size(kernel.parameters[source].element); };
   const auto is_large = [&](int source) {
-    return kernel.parameters[source].count * bytes(source) > target.l2_bytes / 2;
+    return kernel.parameters[source].bytes() > target.l2_bytes / 2;
   };
   const auto& [a, b] = c.factors;
   if (c.part_size != 0) {
@@ -256,7 +254,7 @@ void choose_prefetches(Contraction& c, const Nest& nest, const Kernel& kernel,
     return;
   }
   const int64_t tiles = blocks_of(nest.shape[Contraction::kRow], c.tile.rows);
-  const int64_t depth = depth_of(c);
+  const int64_t depth = c.depth();
   if (is_large(a.source) && c.summed.size() == 1 && c.summed[0].strides[0] == 1 &&
       a.position.stride(row_dim) == depth) {
     c.prefetch_bytes[0] = blocks_of(c.tile.rows * bytes(a.source), c.block_panels);
@@ -274,24 +272,53 @@ void choose_prefetches(Contraction& c, const Nest& nest, const Kernel& kernel,
       c.prefetched.push_back({source, position});
     }
   };
-  constexpr int64_t kLeastDepth = 32;  // A shorter sum is over before the lines arrive.
-  if (depth < kLeastDepth) return;
+  if (depth < kLongSum) return;
   for (const Store& store : nest.stores) consider(store.target, store.position);
   for (const Expr& e : subexprs(nest)) {
     if (e->kind == Expr::Kind::Read) consider(e->source, e->index[0]);
   }
 }
 
+/// Fills in what `c` sums, for a nest whose old dimensions are `dims` and lie within `bounds`.
+void describe_sum(Contraction& c, const Product& product, int vector_factor, ir::Affines dims,
+                  const ir::Bounds& bounds, const ir::Target& target) {
+  const int scalar_factor = 1 - vector_factor;
+  dims.resize(product.rank(), 0);
+  const auto first_access = [&](int factor) {
+    const Expr read = product.even_read(factor);
+    return Contraction::Access{read->source, ir::simplify(read->index[0].substitute(dims), bounds)};
+  };
+  c.factors = {first_access(scalar_factor), first_access(vector_factor)};
+
+  ir::Ints order = summing_order(product, scalar_factor);
+  if (c.form == Form::Dots) {
+    const int64_t contiguous = *contiguous_summed_dim(product, target);
+    std::ranges::stable_partition(order, [&](int64_t dim) { return dim != contiguous; });
+  }
+  c.summed = summed_loops(product, order, vector_factor, c.sum->first_dim);
+
+  if (c.sum->args[1]->kind == Expr::Kind::If) c.guard = c.sum->args[1]->guard;
+  c.guarded_loops = static_cast<int>(product.summed(dims_of(product.guard)).size());
+  for (const ir::Constraint& constraint : product.guard) {
+    c.tile.slots /= period_of(constraint).value_or(1);
+  }
+}
+
 }  // namespace
 
-bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) {
+int64_t Contraction::depth() const {
+  int64_t terms = 1;
+  for (const SummedLoop& loop : summed) terms *= loop.size;
+  return terms;
+}
+
+bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& target) {
   const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
   if (!product || plain_vector_dim(*product, {}, target)) return false;
   const std::optional<Arrangement> arrangement = cheapest_arrangement(nest, *product, target);
   if (!arrangement) return false;
 
-  ir::Bounds grid;
-  for (const GridLoop& loop : kernel.grid) grid.push_back({0, loop.extent - loop.step});
+  const ir::Bounds grid = bounds_of(kernel.grid);
   const auto [shape, dims] = regroup(*product, *arrangement);
   nest = reindex(nest, grid, shape, dims);
 
@@ -299,30 +326,13 @@ bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target) 
   c.tile.slots = arrangement->slots;
   const std::vector<Expr> parts = subexprs(nest);
   c.sum = *std::ranges::find_if(parts, is_sum_of_products);
-  const int b = arrangement->orientation.vector_factor;
-  ir::Affines at_start = dims;
-  at_start.resize(product->rank(), 0);
-  for (const int k : {0, 1}) {
-    const Expr read = product->even_read(k == 1 ? b : 1 - b);
-    c.factors[k] = {read->source,
-                    ir::simplify(read->index[0].substitute(at_start), bounds_of(grid, nest))};
-  }
-  ir::Ints order = summing_order(*product, 1 - b);
-  if (c.form == Form::Dots) {
-    const int64_t contiguous = *contiguous_summed_dim(*product, target);
-    std::ranges::stable_partition(order, [&](int64_t dim) { return dim != contiguous; });
-  }
-  c.summed = summed_loops(*product, order, b, c.sum->first_dim);
-  if (c.sum->args[1]->kind == Expr::Kind::If) c.guard = c.sum->args[1]->guard;
-  c.guarded_loops = static_cast<int>(product->summed(dims_of(product->guard)).size());
-  for (const ir::Constraint& constraint : product->guard) {
-    c.tile.slots /= period_of(constraint).value_or(1);
-  }
+  describe_sum(c, *product, arrangement->orientation.vector_factor, dims, bounds_of(grid, nest),
+               target);
   choose_blocks(c, nest.shape, kernel, target);
   choose_prefetches(c, nest, kernel, target);
-  if (depth_of(c) >= 32 && c.part_size == 0) c.is_needed = condition_for_use(nest, c.sum);
-  // Beside a long sum, a loop over the stores costs nothing, and is quicker to compile.
-  c.unrolls_stores = depth_of(c) <= 128 && epilogue_instructions(nest, c.sum) <= 8;
+  if (c.depth() >= kLongSum && c.part_size == 0) c.is_needed = condition_for_use(nest, c.sum);
+  c.unrolls_stores = c.depth() <= kDeepestUnrolledSum &&
+                     epilogue_instructions(nest, c.sum) <= kLongestUnrolledEpilogue;
   nest.contraction = std::make_shared<Contraction>(std::move(c));
   return true;
 }
@@ -331,7 +341,7 @@ Work count_contraction(const Nest& nest) {
   const Contraction& c = *nest.contraction;
   const double vectors = 1.0 * ir::product(nest.shape) / c.tile.columns * c.tile.vectors();
   return {.operations = vectors * epilogue_instructions(nest, c.sum),
-          .fmas = c.tile.slots * (c.part_size == 0 ? 1 : 1.15)};
+          .fmas = c.tile.slots * (c.part_size == 0 ? 1 : kPartedSumCost)};
 }
 
 }  // namespace isoform::codegen

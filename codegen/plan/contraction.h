@@ -2,12 +2,11 @@
 
 // Where register-tiled contractions enter the plan.
 
-#include <memory>
+#include <array>
 #include <vector>
 
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/product.h"
-#include "codegen/plan/stage.h"
 
 namespace isoform::codegen {
 
@@ -24,16 +23,12 @@ struct Contraction {
   struct Access {
     int source = 0;
     ir::Affine position;
-
-    friend bool operator==(const Access&, const Access&) = default;
   };
 
   struct SummedLoop {
     int dim = 0;  ///< Its dimension, if the guard uses it.
     int64_t size = 1;
     std::array<int64_t, 2> strides{};  ///< Of a and b.
-
-    friend bool operator==(const SummedLoop&, const SummedLoop&) = default;
   };
 
   Form form = Form::Outer;
@@ -63,19 +58,13 @@ struct Contraction {
   /// Whether the stores are repeated for each row of the tile, or looped over.
   bool unrolls_stores = false;
 
-  friend bool operator==(const Contraction&, const Contraction&) = default;
+  /// The number of terms in a sum.
+  int64_t depth() const;
 };
 
-/// Stages that lay out the operands of the contraction in `nest`, which is changed to read them.
-/// Each fills a buffer that is appended to `buffers`. One that reads only Constants is moved to the
-/// setup, and its buffer to the Constants.
-std::vector<Stage> prepare_operands(Nest& nest, std::vector<Buffer>& buffers,
-                                    const ir::Target& target);
-
-/// Gives the nest a `contraction`, unless plain loops would serve it as well. It may rearrange the
-/// nest, and give the kernel private parameters. Without a grid, it divides its own work among the
-/// kernel's shares.
-bool schedule_contraction(Nest& nest, Kernel& kernel, const ir::Target& target);
+/// Gives the nest a `contraction` and rearranges its loops, unless plain loops would serve it as
+/// well. Without a grid, a contraction divides its own work among the kernel's shares.
+bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& target);
 
 /// What one run of a nest with a `contraction` does.
 Work count_contraction(const Nest& nest);

@@ -54,7 +54,7 @@ class NestCounter {
  private:
   /// The loop that fills the vectors.
   struct Loop {
-    int dim = 63;
+    int dim = kNoDim;
     int lanes = 1;
     double extent = 1;
   };

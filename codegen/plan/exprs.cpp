@@ -8,6 +8,27 @@ namespace isoform::codegen {
 using ir::Affine;
 using ir::Expr;
 
+namespace {
+
+/// What each subexpression becomes.
+std::unordered_map<Expr, Expr> edit_each(std::span<const Expr> roots, const Edit& edit) {
+  std::unordered_map<Expr, Expr> edited;
+  for (const Expr& e : subexprs(roots)) {
+    std::vector<Expr> args;
+    for (const Expr& argument : e->args) args.push_back(edited.at(argument));
+    if (args == e->args) {
+      edited[e] = edit(e);
+    } else {
+      ir::ExprNode node = *e;
+      node.args = std::move(args);
+      edited[e] = edit(Expr::of(std::move(node)));
+    }
+  }
+  return edited;
+}
+
+}  // namespace
+
 DimSet dims_of(const Affine& e) {
   DimSet dims = 0;
   for (const ir::AffineTerm& term : e.terms()) dims |= term.atom->dims;
@@ -25,9 +46,17 @@ DimSet FreeDims::operator()(const Expr& e) {
   DimSet dims = dims_of(e->guard);
   for (const Affine& index : e->index) dims |= dims_of(index);
   for (const Expr& argument : e->args) dims |= (*this)(argument);
-  const bool binds = e->kind == Expr::Kind::Reduce || e->kind == Expr::Kind::Bind;
-  if (binds && e->first_dim <= 63) dims &= ~dims_from(e->first_dim);
+  if (binds_dims(e) && e->first_dim <= kLastDimBit) dims &= ~dims_from(e->first_dim);
   return known_[e] = dims;
+}
+
+ir::Bounds bounds_inside(const Expr& binder, ir::Bounds outside) {
+  outside.resize(binder->first_dim);
+  if (binder->kind == Expr::Kind::Reduce) {
+    return ir::join(std::move(outside), ir::bounds_of(ir::to_ints(binder->index)));
+  }
+  outside.push_back({0, binder->index[0].constant()});
+  return outside;
 }
 
 std::vector<Expr> exprs_of(std::span<const Store> stores) {
@@ -75,32 +104,28 @@ std::vector<Occurrence> occurrences(std::span<const Expr> roots) {
   return found;
 }
 
-std::vector<int> sources_of(const Nest& nest) {
+std::vector<int> sources_of(std::span<const Expr> roots) {
   std::vector<int> sources;
   std::unordered_set<int> seen;
-  for (const Expr& e : subexprs(nest)) {
+  for (const Expr& e : subexprs(roots)) {
     if (e->kind == Expr::Kind::Read && seen.insert(e->source).second) sources.push_back(e->source);
   }
   return sources;
 }
 
-void rewrite(Nest& nest, const std::function<Expr(const Expr&)>& edit) {
-  std::unordered_map<Expr, Expr> edited;
-  for (const Expr& e : subexprs(nest)) {
-    std::vector<Expr> args;
-    for (const Expr& argument : e->args) args.push_back(edited.at(argument));
-    if (args == e->args) {
-      edited[e] = edit(e);
-    } else {
-      ir::ExprNode node = *e;
-      node.args = std::move(args);
-      edited[e] = edit(Expr::of(std::move(node)));
-    }
-  }
+void rewrite(Nest& nest, const Edit& edit) {
+  const auto edited = edit_each(exprs_of(nest.stores), edit);
   for (Store& store : nest.stores) {
     store.value = edited.at(store.value);
     if (store.shift) store.shift = edited.at(store.shift);
   }
+}
+
+Expr rewritten(const Expr& root, const Edit& edit) { return edit_each({&root, 1}, edit).at(root); }
+
+Nest replaced(Nest nest, const Expr& from, const Expr& to) {
+  rewrite(nest, [&](const Expr& e) { return e == from ? to : e; });
+  return nest;
 }
 
 ir::Bounds bounds_of(const std::vector<GridLoop>& grid) {
@@ -135,14 +160,19 @@ Nest cut(const Nest& nest, const ir::Bounds& grid, int loop, int64_t begin, int6
   return reindex(nest, grid, std::move(shape), dims);
 }
 
-Nest split(const Nest& nest, const ir::Bounds& grid, int loop, int64_t factor) {
-  ir::Ints shape = nest.shape;
+ir::Affines split_dims(int first, ir::Ints& shape, int loop, int64_t factor) {
   shape[loop] /= factor;
   shape.insert(shape.begin() + loop + 1, factor);
-  ir::Affines dims = ir::dims(static_cast<int>(grid.size() + shape.size()));
-  const auto outer = dims.begin() + grid.size() + loop;
+  ir::Affines dims = ir::dims(first + static_cast<int>(shape.size()));
+  const auto outer = dims.begin() + first + loop;
   *outer = *outer * factor + outer[1];
   dims.erase(outer + 1);
+  return dims;
+}
+
+Nest split(const Nest& nest, const ir::Bounds& grid, int loop, int64_t factor) {
+  ir::Ints shape = nest.shape;
+  const ir::Affines dims = split_dims(static_cast<int>(grid.size()), shape, loop, factor);
   return reindex(nest, grid, std::move(shape), dims);
 }
 

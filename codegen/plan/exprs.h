@@ -2,6 +2,7 @@
 
 // Questions about a plan's expressions, and edits to its nests.
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -15,7 +16,11 @@ namespace isoform::codegen {
 /// Bit k stands for dimension k, and the last bit for all later ones too.
 using DimSet = uint64_t;
 
-constexpr DimSet dim_bit(int dim) { return DimSet{1} << (dim < 63 ? dim : 63); }
+inline constexpr int kLastDimBit = 63;
+/// Where a vector's dimension is asked for and there is no vector.
+inline constexpr int kNoDim = kLastDimBit;
+
+constexpr DimSet dim_bit(int dim) { return DimSet{1} << std::min(dim, kLastDimBit); }
 /// `first` and all after it.
 constexpr DimSet dims_from(int first) { return ~(dim_bit(first) - 1); }
 
@@ -30,6 +35,14 @@ class FreeDims {
  private:
   std::unordered_map<ir::Expr, DimSet> known_;
 };
+
+/// Whether `e` is a Reduce or a Bind, whose `args[1]` has more dimensions in scope.
+inline bool binds_dims(const ir::Expr& e) {
+  return e->kind == ir::Expr::Kind::Reduce || e->kind == ir::Expr::Kind::Bind;
+}
+
+/// The ranges of the dimensions in scope in `args[1]` of a Reduce or a Bind.
+ir::Bounds bounds_inside(const ir::Expr& binder, ir::Bounds outside);
 
 /// The values and shifts of the stores.
 std::vector<ir::Expr> exprs_of(std::span<const Store> stores);
@@ -48,11 +61,17 @@ struct Occurrence {
 /// The distinct subexpressions. Those that a reduction's loops do not change count as outside it.
 std::vector<Occurrence> occurrences(std::span<const ir::Expr> roots);
 
-/// The sources that the nest reads, each once, in the order met.
-std::vector<int> sources_of(const Nest& nest);
+/// The sources that are read, each once, in the order met.
+std::vector<int> sources_of(std::span<const ir::Expr> roots);
+inline std::vector<int> sources_of(const Nest& nest) { return sources_of(exprs_of(nest.stores)); }
 
-/// Rebuilds the nest's expressions from the leaves up, each distinct one through `edit`.
-void rewrite(Nest& nest, const std::function<ir::Expr(const ir::Expr&)>& edit);
+using Edit = std::function<ir::Expr(const ir::Expr&)>;
+
+/// Rebuilds expressions from the leaves up, each distinct one through `edit`.
+void rewrite(Nest& nest, const Edit& edit);
+ir::Expr rewritten(const ir::Expr& root, const Edit& edit);
+
+Nest replaced(Nest nest, const ir::Expr& from, const ir::Expr& to);
 
 ir::Bounds bounds_of(const std::vector<GridLoop>& grid);
 /// The ranges of the grid's dimensions, then the nest's.
@@ -63,6 +82,10 @@ Nest reindex(const Nest& nest, const ir::Bounds& grid, ir::Ints shape, const ir:
 
 /// The part of the nest where `begin <= loop < end`, counted from zero again.
 Nest cut(const Nest& nest, const ir::Bounds& grid, int loop, int64_t begin, int64_t end);
+
+/// Splits `shape[loop]` as split() does, and returns the old dimensions in terms of the new. The
+/// loops' dimensions start at `first`.
+ir::Affines split_dims(int first, ir::Ints& shape, int loop, int64_t factor);
 
 /// Turns a loop into two, of which the inner has `factor` points. `factor` divides the loop.
 Nest split(const Nest& nest, const ir::Bounds& grid, int loop, int64_t factor);

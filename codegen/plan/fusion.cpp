@@ -435,7 +435,7 @@ Expr Fusion::relax(Value v, const Expr& e, const std::vector<Expr>& operands) co
   for (const int k : {1, 0}) {
     const Value x = node.operands[k];
     if (program_[x].op->scalar != ScalarOp::Multiply || facts_[x].users > 1 ||
-        x == node.operands[1 - k] || !is_fusable_product(operands[k])) {
+        role(x) != Role::Inline || x == node.operands[1 - k] || !is_fusable_product(operands[k])) {
       continue;
     }
     const std::vector<Expr>& factors = operands[k]->args;

@@ -16,7 +16,6 @@ using ir::Expr;
 
 constexpr size_t kMostMembers = 12;
 constexpr size_t kMostSiblingStores = 8;
-constexpr int64_t kLineBytes = 64;
 /// A contraction's tile of rows is a multiple of the height of a register tile.
 constexpr int64_t kTileHeight = 6;
 constexpr int64_t kFewestContractedRows = 16;
@@ -41,15 +40,12 @@ std::vector<Access> accesses_of(const Nest& nest) {
                          const ir::Bounds& bounds) -> void {
     if (!seen.emplace(e.get(), scope).second) return;
     if (e->kind == Expr::Kind::Read) accesses.push_back({e->source, e->index[0], bounds});
-    const bool binds = e->kind == Expr::Kind::Reduce || e->kind == Expr::Kind::Bind;
-    for (size_t k = 0; k < (binds ? 1 : e->args.size()); ++k) self(self, e->args[k], scope, bounds);
-    if (!binds) return;
-    ir::Bounds inner = bounds;
-    inner.resize(e->first_dim);
-    for (const Affine& size : e->index) {
-      inner.push_back({0, size.constant() - (e->kind == Expr::Kind::Reduce ? 1 : 0)});
+    if (binds_dims(e)) {
+      self(self, e->args[0], scope, bounds);
+      self(self, e->args[1], e.get(), bounds_inside(e, bounds));
+    } else {
+      for (const Expr& argument : e->args) self(self, argument, scope, bounds);
     }
-    self(self, e->args[1], e.get(), inner);
   };
   for (const Expr& root : exprs_of(nest.stores)) visit(visit, root, nullptr, outer);
   return accesses;
@@ -89,7 +85,7 @@ class Grouper {
       : buffers_(buffers), usage_(usage), target_(target) {}
 
   void add(Stage stage) {
-    if (stage.updates || stage.sort) return add_barrier(std::move(stage));
+    if (stage.is_barrier()) return add_barrier(std::move(stage));
     Member member(std::move(stage));
     std::set<int, std::greater<>> producers;
     for (const Access& access : member.accesses) {
@@ -203,16 +199,20 @@ class Grouper {
       if (!access.position.uses_dim(last)) return !member.contracts || span <= target_.l2_bytes / 2;
       // Tiles must not share their cache lines.
       const int64_t step = std::abs(access.position.stride(last).value_or(0));
-      return step * element_bytes(access.buffer) >= std::min(span, kLineBytes);
+      return step * element_bytes(access.buffer) >= std::min(span, kCacheLine);
     });
   }
 
-  /// Adds the member to the group, along as many of its axes as the member shares.
-  bool join(OpenGroup& group, Member& member) const {
-    if (group.members.size() >= kMostMembers) return false;
+  /// What a group passes to a stage that would join it.
+  struct Handover {
     std::vector<const Access*> reads;
     std::vector<std::pair<const Member*, const Access*>> writes;
-    int64_t passed_bytes = 0;
+    int64_t bytes = 0;  ///< Of the largest buffer.
+  };
+
+  Handover handover(const OpenGroup& group, const Member& member) const {
+    Handover passed;
+    auto& [reads, writes, bytes] = passed;
     for (const Member& writer : group.members) {
       for (const Access& write : writer.accesses) {
         if (!write.writes) continue;
@@ -222,9 +222,16 @@ class Grouper {
         }
         if (reads.size() == before) continue;
         writes.emplace_back(&writer, &write);
-        passed_bytes = std::max(passed_bytes, buffers_[write.buffer].bytes());
+        bytes = std::max(bytes, buffers_[write.buffer].bytes());
       }
     }
+    return passed;
+  }
+
+  /// Adds the member to the group, along as many of its axes as the member shares.
+  bool join(OpenGroup& group, Member& member) const {
+    if (group.members.size() >= kMostMembers) return false;
+    const auto [reads, writes, passed_bytes] = handover(group, member);
     // A contraction gives up the freedom to block itself only to spare a reduction its traffic.
     const auto any = [&](bool Member::* fact) {
       return member.*fact || std::ranges::any_of(group.members, fact);
@@ -303,7 +310,7 @@ class Grouper {
     const int64_t unit = contracts ? kTileHeight : most >= 8 && extent >= 8 * most ? 8 : 1;
     // The last tile repeats some rows: take the size that repeats fewest.
     int64_t best = most / unit * unit;
-    const auto rows_done = [&](int64_t rows) { return GridLoop{extent, rows}.trips() * rows; };
+    const auto rows_done = [&](int64_t rows) { return blocks_of(extent, rows) * rows; };
     for (int64_t rows = best; 2 * rows >= most; rows -= unit) {
       if (rows_done(rows) < rows_done(best)) best = rows;
     }
@@ -338,33 +345,43 @@ class Grouper {
     }
     for (const int64_t extent : open.axes) group.grid.push_back({extent, 1});
     group.grid.back().step = tile_rows(open);
+    for (const Member& member : open.members) group.nests.push_back(tile_nest(member, group.grid));
+    shrink_to_one_tile(group, unseen_outside(open), ir::product(open.axes));
+  }
 
+  /// The workspace buffers that the members write, and that no one else reads.
+  std::vector<BufferId> unseen_outside(const OpenGroup& open) const {
     std::map<BufferId, int> readers;
     for (const Member& member : open.members) {
-      group.nests.push_back(tile_nest(member, group.grid));
       for (const BufferId source : sources_of(member.stage.nest)) ++readers[source];
     }
-    std::set<BufferId> kept_inside;
+    std::vector<BufferId> unseen;
     for (const Member& member : open.members) {
       for (const Store& store : member.stage.nest.stores) {
-        const Buffer& buffer = buffers_[store.target];
         const int inside = readers[store.target];
-        if (buffer.place == Buffer::Place::Workspace && inside > 0 &&
-            inside == usage_[store.target].readers && kept_inside.insert(store.target).second) {
-          group.tiles.emplace_back(store.target,
-                                   buffer.count / ir::product(open.axes) * group.grid.back().step);
+        if (buffers_[store.target].place == Buffer::Place::Workspace && inside > 0 &&
+            inside == usage_[store.target].readers) {
+          unseen.push_back(store.target);
         }
       }
     }
+    return unseen;
+  }
+
+  /// Makes every tile use the place of the first, in buffers that held `rows` rows.
+  void shrink_to_one_tile(Group& group, const std::vector<BufferId>& shrunk, int64_t rows) const {
+    for (const BufferId buffer : shrunk) {
+      group.tiles.emplace_back(buffer, buffers_[buffer].count / rows * group.grid.back().step);
+    }
+    const auto is_shrunk = [&](BufferId buffer) { return std::ranges::count(shrunk, buffer) > 0; };
     const ir::Affines first_tile(group.grid.size(), 0);
     for (Nest& nest : group.nests) {
       rewrite(nest, [&](const Expr& e) {
-        if (e->kind != Expr::Kind::Read || !kept_inside.contains(e->source)) return e;
+        if (e->kind != Expr::Kind::Read || !is_shrunk(e->source)) return e;
         return Expr::read(e->source, e->type, {e->index[0].substitute(first_tile)});
       });
       for (Store& store : nest.stores) {
-        if (kept_inside.contains(store.target))
-          store.position = store.position.substitute(first_tile);
+        if (is_shrunk(store.target)) store.position = store.position.substitute(first_tile);
       }
     }
   }

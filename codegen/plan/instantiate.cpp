@@ -95,7 +95,6 @@ class Instantiator {
   Expr guarded_by(const ir::Guard& guard, bool exactly, const Expr& e) const {
     Context context = context_;
     context.bounds = ir::assume(guard, context.bounds);
-    context.guarded = true;
     context.ragged |= !exactly || !std::ranges::all_of(guard, bounds_one_dim);
     const auto is_empty = [](const ir::Interval& range) { return range.low > range.high; };
     if (std::ranges::any_of(context.bounds, is_empty)) return {};

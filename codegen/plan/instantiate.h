@@ -17,8 +17,7 @@ struct Context {
   uint64_t data_dims = 0;  ///< The dimensions that are bound to data, and so are not loops.
   bool in_reduction = false;
   bool in_product = false;  ///< The reduction is a sum of products.
-  bool guarded = false;
-  bool ragged = false;  ///< The guards on the way leave a region that is not a box.
+  bool ragged = false;      ///< The guards on the way leave a region that is not a box.
 
   int depth() const { return static_cast<int>(bounds.size()); }
   friend bool operator==(const Context&, const Context&) = default;

@@ -11,8 +11,6 @@ namespace {
 
 using Place = Buffer::Place;
 
-int64_t whole_lines(int64_t bytes) { return (bytes + 63) / 64 * 64; }
-
 /// From the first step that names a buffer to the last, both included.
 struct Lifetime {
   int64_t first = -1;

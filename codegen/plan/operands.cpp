@@ -1,10 +1,8 @@
-// Lays out the factors of a contraction so that a register tile can walk them: borders filled in,
-// and the vector factor packed in panels where that is free or pays.
+#include "codegen/plan/operands.h"
 
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/plan/contraction.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/product.h"
 
@@ -13,6 +11,17 @@ namespace {
 
 using ir::Affine;
 using ir::Expr;
+
+// Prices, in the slots of Tile::slots.
+constexpr double kCopiedElement = 0.7;
+constexpr double kTransposedElement = 1.5;
+constexpr double kDotsStep = 1.3;  ///< For each vector of terms of one result.
+constexpr double kDotsFinish = 6;
+
+// What a tile loses, as a part of its own time, by reading a factor where it lies.
+constexpr double kCloseLoss = 0.04;
+constexpr double kStreamedLoss = 0.15;
+constexpr double kFarLoss = 0.5;
 
 /// One axis of a factor's copy. In the expression that fills it, dimension `dim` is this axis.
 struct CopyAxis {
@@ -142,9 +151,10 @@ CopyLayout without_gaps(CopyLayout layout, const ir::Guard& on_element, int rank
 /// time, since memory is slow to serve one cache line from each of many pages.
 void read_in_bands(Nest& nest) {
   constexpr int64_t kBand = 16;
+  constexpr int64_t kWideRow = 256;
   const int depth = static_cast<int>(nest.shape.size()) - 2;
   const Expr& element = nest.stores[0].value;
-  if (depth < 1 || pace(element, depth + 1) != 1 || pace(element, depth) < 256 ||
+  if (depth < 1 || pace(element, depth + 1) != 1 || pace(element, depth) < kWideRow ||
       nest.shape[depth] % kBand != 0)
     return;
   ir::Ints order = ir::range(0, depth + 3);
@@ -213,7 +223,7 @@ class OperandPlanner {
     constexpr double kStageSlots = 100;
     if (is_constant(factor)) return 0;
     const bool transposes = std::abs(pace(product_.factors[factor], dim)) != 1;
-    return kStageSlots + (transposes ? 1.5 : 0.7) * elements(factor);
+    return kStageSlots + (transposes ? kTransposedElement : kCopiedElement) * elements(factor);
   }
 
   /// Whether the tile finds the factor's scalars in cache lines that it has just used.
@@ -228,6 +238,17 @@ class OperandPlanner {
            std::ranges::any_of(product_.summed(), is_within(kCacheLine)) ||
            (std::ranges::any_of(row_dims, is_within(kCacheLine)) &&
             std::ranges::any_of(product_.summed(), is_within(kCloseBytes + 1)));
+  }
+
+  /// Read in place, vectors that lie far apart are streamed, or else miss the cache.
+  double loss_in_place(int factor, int64_t rows, int64_t factor_bytes) const {
+    if (factor_bytes <= target_.l1_bytes) return 0;
+    const auto is_close = [&](int64_t dim) {
+      const int64_t stride = std::abs(product_.stride(factor, dim).value_or(0));
+      return stride * ir::byte_size(product_.type()) <= kCloseBytes;
+    };
+    if (std::ranges::any_of(product_.summed(), is_close)) return kCloseLoss;
+    return rows <= kMaxStreamedRows ? kStreamedLoss : kFarLoss;
   }
 
   Option price(Orientation orientation) const {
@@ -254,19 +275,11 @@ class OperandPlanner {
           choose_tile({product_.type(), panels, option.panel_columns, depth, false}, target_).slots;
     }
 
-    // Read in place, vectors that lie far apart are streamed, or else miss the cache.
-    const bool is_small = depth * columns * bytes <= target_.l1_bytes;
-    const bool lies_close = std::ranges::any_of(product_.summed(), [&](int64_t dim) {
-      return std::abs(product_.stride(vectors, dim).value_or(0)) * bytes <= kCloseBytes;
-    });
-    const double in_place = option.slots * (is_small                   ? 0
-                                            : lies_close               ? 0.04
-                                            : rows <= kMaxStreamedRows ? 0.15
-                                                                       : 0.5);
+    const double in_place = option.slots * loss_in_place(vectors, rows, depth * columns * bytes);
     const double packing = copy_slots(vectors, column_dim);
     option.packs_vectors = product_.stride(vectors, column_dim) != 1 || packing <= in_place;
 
-    const double far_scalars = has_close_scalars(scalars, row_dims) ? 0 : option.slots * 0.5;
+    const double far_scalars = has_close_scalars(scalars, row_dims) ? 0 : option.slots * kFarLoss;
     const double copying = copy_slots(scalars, product_.summed().back());
     const bool is_widened = product_.even_read(scalars) != product_.factors[scalars];
     option.copies_scalars = is_widened || copying < far_scalars;
@@ -287,7 +300,7 @@ class OperandPlanner {
       const int64_t length = product_.sizes[dim];
       if (length < 2 * lanes) continue;
       const int64_t steps = product_.points(product_.summed()) / length * blocks_of(length, lanes);
-      double slots = (1.3 * steps + 6) * ir::product(nest_.shape);
+      double slots = (kDotsStep * steps + kDotsFinish) * ir::product(nest_.shape);
       for (const int factor : {0, 1})
         slots += product_.stride(factor, dim) == 1 ? 0 : copy_slots(factor, dim);
       options.push_back({.slots = slots, .dots_dim = dim});
@@ -297,7 +310,7 @@ class OperandPlanner {
   }
 
   void replace_sum(const Expr& replacement) {
-    rewrite(nest_, [&](const Expr& e) { return e == product_.sum ? replacement : e; });
+    nest_ = replaced(std::move(nest_), product_.sum, replacement);
     product_ = find_product(nest_, 0).value();
   }
 

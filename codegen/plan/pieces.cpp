@@ -7,6 +7,7 @@
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/instantiate.h"
+#include "ir/affine/integers.h"
 
 namespace isoform::codegen {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 using ir::Affine;
 using ir::AffineAtom;
 using ir::Expr;
+using ir::floor_quotient;
 
 /// How many subexpressions cuts may add to a nest, beyond a multiple of its own.
 constexpr int64_t kSpareSize = 400;
@@ -21,13 +23,14 @@ constexpr int64_t kSpareSize = 400;
 constexpr int64_t kSliver = 12;
 /// A nest that does less is over before peeling would pay.
 constexpr int64_t kLittleWork = 256;
+/// The most subexpressions that unrolling may make.
 constexpr int64_t kLargestUnrolled = 600;
 constexpr int64_t kLargestWindow = 27;
+/// A window with a side this long is better walked by vectors than written out.
+constexpr int64_t kLongSide = 8;
 constexpr size_t kMostLoops = 12;
 
 int64_t code_size(const Nest& nest) { return std::ssize(subexprs(nest)) + std::ssize(nest.stores); }
-
-int64_t floor_quotient(int64_t a, int64_t b) { return ir::floordiv(a, b).constant(); }
 
 void add_affines(const Expr& e, ir::Affines& affines) {
   affines.insert(affines.end(), e->index.begin(), e->index.end());
@@ -115,12 +118,7 @@ Expr split_reduction(Expr e) {
     ir::Ints sizes = ir::to_ints(e->index);
     const auto found = find_split(affines_of({&e->args[1], 1}), e->first_dim, sizes, true);
     if (!found) break;
-    sizes[found->loop] /= found->factor;
-    sizes.insert(sizes.begin() + found->loop + 1, found->factor);
-    ir::Affines dims = ir::dims(e->first_dim + static_cast<int>(sizes.size()));
-    const auto outer = dims.begin() + e->first_dim + found->loop;
-    *outer = *outer * found->factor + outer[1];
-    dims.erase(outer + 1);
+    const ir::Affines dims = split_dims(e->first_dim, sizes, found->loop, found->factor);
     e = with_loops(e, sizes, dims);
   }
   return e;
@@ -162,17 +160,12 @@ class CutFinder {
       add_threshold(constraint.value, bounds);
       if (constraint.is_equality) add_threshold(-constraint.value, bounds);
     }
-    if (e->kind != Expr::Kind::Reduce && e->kind != Expr::Kind::Bind) {
+    if (!binds_dims(e)) {
       for (const Expr& argument : e->args) visit(argument, bounds);
       return;
     }
     visit(e->args[0], bounds);
-    ir::Bounds inner = bounds;
-    inner.resize(e->first_dim, {0, 0});
-    for (const Affine& size : e->index) {
-      inner.push_back({0, size.constant() - (e->kind == Expr::Kind::Reduce ? 1 : 0)});
-    }
-    visit(e->args[1], inner);
+    visit(e->args[1], bounds_inside(e, bounds));
   }
 
   void visit_divisions(const Affine& e, const ir::Bounds& bounds) {
@@ -255,7 +248,7 @@ class Cutter {
     }
     if (const auto found = find_split(affines_of(nest), first, nest.shape, false)) {
       const int64_t whole = nest.shape[found->loop] / found->factor * found->factor;
-      if (try_cut(nest, size, found->loop, whole)) return;
+      if (whole < nest.shape[found->loop] && try_cut(nest, size, found->loop, whole)) return;
     }
     pieces_.push_back(std::move(nest));
   }
@@ -338,8 +331,7 @@ Nest unroll_windows(Nest nest, const ir::Bounds& grid, bool has_fma) {
     if (e->kind != Expr::Kind::Reduce) return e;
     const ir::Ints sizes = ir::to_ints(e->index);
     const int64_t terms = ir::product(sizes);
-    // A long row is better walked by vectors.
-    if (terms > kLargestWindow || std::ranges::max(sizes) >= 8 ||
+    if (terms > kLargestWindow || std::ranges::max(sizes) >= kLongSide ||
         terms * std::ssize(subexprs({&e->args[1], 1})) > kLargestUnrolled) {
       return e;
     }

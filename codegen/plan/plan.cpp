@@ -9,12 +9,14 @@
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/groups.h"
 #include "codegen/plan/memory.h"
+#include "codegen/plan/operands.h"
 #include "codegen/plan/partial_sums.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
 #include "codegen/plan/stage.h"
 #include "support/hash.h"
+#include "support/text.h"
 
 namespace isoform::codegen {
 namespace {
@@ -51,11 +53,13 @@ struct Outline {
   }
 };
 
+bool names_contraction(std::string_view op) { return op == "dot" || op == "convolution"; }
+
 /// The first few of its ops that tell most about it.
 std::string kernel_name(std::vector<std::string_view> ops) {
   constexpr size_t kMostNames = 5;
   const auto rank = [](std::string_view op) {
-    if (op == "dot" || op == "convolution" || op.starts_with("reduce")) return 0;
+    if (names_contraction(op) || op.starts_with("reduce")) return 0;
     return op == "broadcast_in_dim" || op == "reshape" ? 2 : 1;
   };
   std::ranges::stable_sort(ops, {}, rank);
@@ -64,9 +68,7 @@ std::string kernel_name(std::vector<std::string_view> ops) {
     const bool tells = named.empty() || rank(op) < 2;
     if (named.size() < kMostNames && tells && !std::ranges::count(named, op)) named.push_back(op);
   }
-  std::string name;
-  for (const std::string_view op : named) name.append(name.empty() ? "" : "_").append(op);
-  return name;
+  return joined(named, "_");
 }
 
 Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
@@ -121,31 +123,32 @@ class Planner {
     Steps prepared;
     for (Step& step : steps) {
       for (Steps& body : step.bodies) body = prepare(std::move(body), setup);
-      if (step.kind != Step::Kind::Run || stages_[step.kernel].updates ||
-          stages_[step.kernel].sort) {
+      if (step.kind != Step::Kind::Run || stages_[step.kernel].is_barrier()) {
         prepared.push_back(std::move(step));
-        continue;
-      }
-      const Stage stage = std::move(stages_[step.kernel]);
-      std::vector<Nest> pieces{straighten(stage.nest, {})};
-      if (has_contraction(stage.nest)) pieces = cut_into_pieces(pieces.front(), {}, true);
-      for (Nest& piece : pieces) {
-        std::vector<std::string_view> ops = stage.ops;
-        if (pieces.size() > 1 && !has_contraction(piece)) {
-          std::erase_if(ops,
-                        [](std::string_view op) { return op == "dot" || op == "convolution"; });
-        }
-        if (has_contraction(piece)) {
-          lay_out_operands(piece, prepared, setup);
-        } else if (auto blocks =
-                       split_off_partial_sums(piece, plan_.buffers, plan_.target, sharing_)) {
-          prepared.push_back(add_stage(std::move(*blocks)));
-        }
-        prepared.push_back(
-            add_stage({.nest = std::move(piece), .ops = ops, .values = stage.values}));
+      } else {
+        prepare_stage(std::exchange(stages_[step.kernel], {}), prepared, setup);
       }
     }
     return prepared;
+  }
+
+  void prepare_stage(const Stage& stage, Steps& steps, Steps* setup) {
+    std::vector<Nest> pieces{straighten(stage.nest, {})};
+    if (has_contraction(stage.nest)) {
+      pieces = cut_into_pieces(pieces.front(), {}, /*keep_contraction=*/true);
+    }
+    for (Nest& piece : pieces) {
+      std::vector<std::string_view> ops = stage.ops;
+      if (has_contraction(piece)) {
+        lay_out_operands(piece, steps, setup);
+      } else {
+        if (pieces.size() > 1) std::erase_if(ops, names_contraction);
+        if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target, sharing_)) {
+          steps.push_back(add_stage(std::move(*blocks)));
+        }
+      }
+      steps.push_back(add_stage({.nest = std::move(piece), .ops = ops, .values = stage.values}));
+    }
   }
 
   void lay_out_operands(Nest& nest, Steps& steps, Steps* setup) {
@@ -165,10 +168,10 @@ class Planner {
       for (const BufferId buffer : step.buffers) ++usage_[buffer].readers;
       if (step.kind != Step::Kind::Run) continue;
       const Stage& stage = stages_[step.kernel];
-      Nest nest = stage.nest;
-      if (stage.sort) nest.stores.push_back({stage.sort->order, 0, stage.sort->before});
-      for (const BufferId source : sources_of(nest)) ++usage_[source].readers;
-      for (const Store& store : nest.stores) ++usage_[store.target].writers;
+      const auto reads = stage.sort ? std::vector{stage.sort->before} : exprs_of(stage.nest.stores);
+      for (const BufferId source : sources_of(reads)) ++usage_[source].readers;
+      for (const Store& store : stage.nest.stores) ++usage_[store.target].writers;
+      if (stage.sort) ++usage_[stage.sort->order].writers;
     }
   }
 
@@ -209,18 +212,16 @@ class Planner {
       }
       return entry->second;
     };
-    const auto renumber = [&](Nest& nest) {
-      rewrite(nest, [&](const Expr& e) {
-        return e->kind == Expr::Kind::Read ? Expr::read(number(e->source), e->type, e->index) : e;
-      });
-      for (Store& store : nest.stores) store.target = number(store.target);
+    const auto renumber = [&](const Expr& e) {
+      return e->kind == Expr::Kind::Read ? Expr::read(number(e->source), e->type, e->index) : e;
     };
-    for (Nest& nest : kernel.nests) renumber(nest);
-    if (group.sort) {
-      Nest holder{.stores = {{group.sort->order, 0, group.sort->before}}};
-      renumber(holder);
-      const Store& store = holder.stores.front();
-      kernel.sort = {group.sort->length, store.value, store.target, number(group.sort->scratch)};
+    for (Nest& nest : kernel.nests) {
+      rewrite(nest, renumber);
+      for (Store& store : nest.stores) store.target = number(store.target);
+    }
+    if (const auto& sort = group.sort) {
+      kernel.sort = {sort->length, rewritten(sort->before, renumber), number(sort->order),
+                     number(sort->scratch)};
     }
     for (const auto& [id, count] : group.tiles) {
       Parameter& parameter = kernel.parameters[number(id)];
@@ -262,7 +263,6 @@ class Planner {
     for (size_t k = 0; k < kernel.parameters.size(); ++k) {
       const Parameter& parameter = kernel.parameters[k];
       if (!parameter.is_private) continue;
-      step.buffers.resize(std::max(step.buffers.size(), k + 1));
       step.buffers[k] = static_cast<BufferId>(plan_.buffers.size());
       plan_.buffers.push_back(
           {.element = ElementType::U8, .count = parameter.share_bytes() * kernel.shares});

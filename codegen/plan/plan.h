@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "codegen/plan/sizes.h"
 #include "ir/program.h"
 #include "ir/target.h"
 
@@ -75,7 +76,7 @@ struct GridLoop {
   int64_t extent = 1;
   int64_t step = 1;
 
-  int64_t trips() const { return (extent + step - 1) / step; }
+  int64_t trips() const { return blocks_of(extent, step); }
   friend bool operator==(const GridLoop&, const GridLoop&) = default;
 };
 
@@ -87,8 +88,9 @@ struct Parameter {
   /// Each share has its own `count` elements, which last for one point of the grid.
   bool is_private = false;
 
-  /// The distance between the copies of a private parameter: whole cache lines.
-  int64_t share_bytes() const { return (count * ir::byte_size(element) + 63) / 64 * 64; }
+  int64_t bytes() const { return count * ir::byte_size(element); }
+  /// The distance between the copies of a private parameter.
+  int64_t share_bytes() const { return whole_lines(bytes()); }
   friend bool operator==(const Parameter&, const Parameter&) = default;
 };
 

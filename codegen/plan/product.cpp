@@ -21,6 +21,27 @@ int64_t first_coefficient(const Affine& e, int dim) {
   return 0;
 }
 
+/// A step of the sum waits for the slowest of its multiply-adds, its loads and the second level.
+double slots_of_one_tile(const TileProblem& problem, int rows, int vectors,
+                         const ir::Target& target) {
+  constexpr double kSlotsInFlight = 8;  // Two multiply-adds start in a cycle, and take four.
+  constexpr double kVectorFromL2 = 3;
+  constexpr double kUnhiddenPart = 0.05;  // Of the loads, even where they are not the slowest.
+  constexpr int kAmpleSums = 10;          // With fewer, any delay leaves a slot empty.
+  constexpr double kStall = 0.5;
+  constexpr double kTileStart = 20, kSumFinish = 3;
+
+  const int sums = rows * vectors;
+  const int vector_loads = problem.rows_share_vectors ? vectors : sums;
+  const double loads = vector_loads + (problem.rows_share_vectors ? rows : 1);
+  const bool stays_in_l1 =
+      problem.depth * problem.columns * ir::byte_size(problem.type) <= target.l1_bytes / 2;
+  const double transfer = stays_in_l1 ? 0 : vector_loads * kVectorFromL2;
+  const double step = std::max<double>({1.0 * sums, loads, transfer, kSlotsInFlight}) +
+                      kUnhiddenPart * (loads + transfer) + (sums < kAmpleSums ? kStall : 0);
+  return problem.depth * step + (kTileStart + kSumFinish * sums);
+}
+
 }  // namespace
 
 int64_t pace(const Expr& factor, int64_t dim) {
@@ -84,7 +105,8 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
   product.factors = {term->args[0], term->args[1]};
   product.sizes =
       ir::join(ir::join(ir::Ints(grid_rank, 1), nest.shape), ir::to_ints(product.sum->index));
-  const bool fits_dim_sets = product.rank() < 56;
+  constexpr int kAddedDims = 7;  // Packing and phases split loops.
+  const bool fits_dim_sets = product.rank() + kAddedDims < kLastDimBit;
   if (!fits_dim_sets || ir::contains(product.sizes, 0) ||
       product.summed(~dims_of(product.guard)).empty() || product.type() == ElementType::I1) {
     return std::nullopt;
@@ -100,31 +122,23 @@ Expr rebuilt_sum(const Product& product) {
 }
 
 Tile choose_tile(const TileProblem& problem, const ir::Target& target) {
-  constexpr double kSlotsInFlight = 8;  // Two multiply-adds start in a cycle, and take four.
-  constexpr int kMaxRows = 8;           // Each needs an address register, and a way of the cache.
-  const int64_t bytes = ir::byte_size(problem.type);
-  const int64_t lanes = std::min(target.vector_bytes / bytes, problem.columns);
+  constexpr int kMaxRows = 8;  // Each needs an address register, and a way of the cache.
+  constexpr int kMaxVectors = 8;
+  const int64_t lanes =
+      std::min<int64_t>(target.vector_bytes / ir::byte_size(problem.type), problem.columns);
   const int width = static_cast<int>(std::bit_floor(static_cast<uint64_t>(lanes)));
+  const int64_t most_vectors = std::min<int64_t>(blocks_of(problem.columns, width), kMaxVectors);
   const int spare_registers = target.has_fma ? 1 : 2;
 
   Tile best;
-  for (int vectors = 1; vectors <= std::min<int64_t>(blocks_of(problem.columns, width), 8);
-       ++vectors) {
+  for (int vectors = 1; vectors <= most_vectors; ++vectors) {
     const int columns = static_cast<int>(std::min<int64_t>(vectors * width, problem.columns));
-    const bool stays_in_l1 = problem.depth * problem.columns * bytes <= target.l1_bytes / 2;
     for (int rows = 1; rows <= std::min<int64_t>(problem.rows, kMaxRows); ++rows) {
-      const int sums = rows * vectors;
       const int held = problem.rows_share_vectors ? std::min(rows, vectors) : 1;
-      if (sums + held + spare_registers > target.vector_registers) break;
-      const int vector_loads = problem.rows_share_vectors ? vectors : sums;
-      const double loads = vector_loads + (problem.rows_share_vectors ? rows : 1);
-      const double transfer = vector_loads * (stays_in_l1 ? 0 : 3.0);
-      const double step = std::max<double>({1.0 * sums, loads, transfer, kSlotsInFlight}) +
-                          0.05 * (loads + transfer) + (sums < 10 ? 0.5 : 0);
-      const double start_and_finish = 20 + 3 * sums;
+      if (rows * vectors + held + spare_registers > target.vector_registers) break;
       const double slots = 1.0 * blocks_of(problem.rows, rows) *
                            blocks_of(problem.columns, columns) *
-                           (problem.depth * step + start_and_finish);
+                           slots_of_one_tile(problem, rows, vectors, target);
       if (best.slots == 0 || slots < best.slots) best = {rows, columns, width, slots};
     }
   }

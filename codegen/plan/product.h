@@ -31,7 +31,7 @@ struct Product {
   ir::Expr even_read(int factor) const;
   /// How far an even_read moves along a dimension.
   std::optional<int64_t> stride(int factor, int64_t dim) const;
-  /// The guard's count for both factors, since a whole tile takes a term or skips it.
+  /// The dimensions of a factor, and those of the guard: a whole tile takes a term or skips it.
   DimSet dims(int factor) const { return FreeDims()(factors[factor]) | dims_of(guard); }
 };
 
@@ -52,9 +52,8 @@ struct Tile {
   /// To compute the whole result, in units of one multiply-add's turn in the pipeline.
   double slots = 0;
 
-  int vectors() const { return (columns + width - 1) / width; }
+  int vectors() const { return static_cast<int>(blocks_of(columns, width)); }
   int vector_start(int vector) const { return std::min(vector * width, columns - width); }
-  friend bool operator==(const Tile&, const Tile&) = default;
 };
 
 struct TileProblem {
@@ -96,12 +95,9 @@ std::optional<int64_t> period_of(const ir::Constraint& constraint);
 /// Where block `index` of the given size starts, if the last is pulled back to end at `extent`.
 ir::Affine block_start(const ir::Affine& index, int64_t size, int64_t extent);
 
-constexpr int64_t kCacheLine = 64;
 /// The longest stride at which the caches and their prefetchers still serve a tile well.
-constexpr int64_t kCloseBytes = 8 * kCacheLine;
+inline constexpr int64_t kCloseBytes = 8 * kCacheLine;
 /// With more rows than this, a factor is worth packing, and too often read to be streamed.
-constexpr int64_t kMaxStreamedRows = 32;
-
-constexpr int64_t blocks_of(int64_t extent, int64_t size) { return (extent + size - 1) / size; }
+inline constexpr int64_t kMaxStreamedRows = 32;
 
 }  // namespace isoform::codegen

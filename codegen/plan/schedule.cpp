@@ -20,10 +20,14 @@ constexpr int64_t kLargestBody = 500;
 /// Copies of a body this small cost next to nothing to compile. Larger ones must be run this often.
 constexpr int64_t kSmallBody = 16;
 constexpr double kOftenRun = 200;
-/// In scalar instructions.
+/// A body up to this size takes two registers at a time.
+constexpr int64_t kLargestDoubledBody = 100;
+/// A nest of so few scalar instructions in all is not worth shuffles.
 constexpr double kBriefRun = 400;
 /// The side of a block that is transposed in registers, or unrolled to share work.
 constexpr int64_t kBlock = 4;
+constexpr int64_t kLargestBlock = 16;
+/// The part of a point's work that a block of a long loop must save.
 constexpr double kWorthSharing = 0.3;
 // The instructions to move a vector through shuffles, and to fold one into a scalar.
 constexpr double kTransposeCost = 3;
@@ -34,7 +38,6 @@ constexpr int kSumsInFlight = 4;
 /// A transposition walks this many rows before it returns to the cache lines that it left.
 constexpr int64_t kStripRows = 64;
 
-int64_t units_in(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 int whole_vector(int64_t lanes) {
   constexpr uint64_t kMoreThanAnyVector = 1 << 16;
   return static_cast<int>(std::bit_ceil(std::min<uint64_t>(lanes, kMoreThanAnyVector)));
@@ -89,11 +92,11 @@ ReductionPlan plan_reduction(const Expr& reduction, int loop, const ir::Target& 
   double scalar = 3, vector = 1;
   for (const Occurrence& part : parts) {
     if ((free_dims(part.e) & dims_from(reduction->first_dim)) == 0) continue;
-    scalar += part.times * vector_cost(part.e, 63, 1);
+    scalar += part.times * vector_cost(part.e, kNoDim, 1);
     vector += part.times * vector_cost(part.e, dim, width);
   }
   const double terms = ir::product(sizes);
-  vector = vector * terms / sizes[loop] * units_in(sizes[loop], width) + kFoldCost;
+  vector = vector * terms / sizes[loop] * blocks_of(sizes[loop], width) + kFoldCost;
   if (vector < scalar * terms) return {loop, width, vector};
   return {loop, 1, scalar * terms};
 }
@@ -193,7 +196,7 @@ class Survey {
       const bool pays = nest_.shape[*partner] <= kFewTerms || saved >= kWorthSharing * cost;
       if (pays && runs_often(lanes * copies)) cost -= saved;
     }
-    const double vectors = units_in(extent, lanes) + (extent % lanes == 0 ? 0 : 0.5);
+    const double vectors = blocks_of(extent, lanes) + (extent % lanes == 0 ? 0 : 0.5);
     return (cost * vectors + 2) / extent;
   }
 
@@ -203,7 +206,7 @@ class Survey {
     for (const Occurrence& part : parts_) {
       if (part.reduction) continue;
       cost += part.e->kind == Expr::Kind::Reduce ? best_reduction_plan(part.e, target_).cost
-                                                 : vector_cost(part.e, 63, 1);
+                                                 : vector_cost(part.e, kNoDim, 1);
     }
     return cost;
   }
@@ -330,7 +333,8 @@ class Scheduler {
   void unroll_partner(const Nest& nest, int loop, int partner, Survey& survey) {
     const int64_t extent = nest.shape[partner];
     const bool transposes = survey.transposes(loop, partner);
-    int64_t block = transposes ? std::clamp<int64_t>(survey.width(loop), kBlock, 16) : kBlock;
+    int64_t block =
+        transposes ? std::clamp<int64_t>(survey.width(loop), kBlock, kLargestBlock) : kBlock;
     while (block > kFewTerms && survey.size() * block > kLargestBody) block /= 2;
     if (extent <= kFewTerms) return add(unroll(nest, grid_, partner));
     if (extent <= block) {
@@ -371,9 +375,10 @@ class Scheduler {
     const int width = survey.width(last);
     int registers = 1;
     if (const int sums = survey.reductions(); sums > 0) {
-      registers = survey.is_contiguous(last) ? whole_vector(units_in(2 * kSumsInFlight, sums)) : 1;
-      if (survey.size() > 16) registers = std::max(registers / 4, 1);
-    } else if (survey.is_contiguous(last) && survey.size() <= 100 && survey.runs_often(2 * width)) {
+      registers = survey.is_contiguous(last) ? whole_vector(blocks_of(2 * kSumsInFlight, sums)) : 1;
+      if (survey.size() > kSmallBody) registers = std::max(registers / 4, 1);
+    } else if (survey.is_contiguous(last) && survey.size() <= kLargestDoubledBody &&
+               survey.runs_often(2 * width)) {
       registers = 2;
     }
     while (registers > 1 && extent % (width * registers) != 0 && extent < 4 * width * registers) {
@@ -385,14 +390,13 @@ class Scheduler {
     const auto is_read = [&](const Store& store) {
       return std::ranges::count(sources, store.target) > 0;
     };
-    const int64_t repeated = units_in(extent, nest.lanes) * nest.lanes - extent;
+    const int64_t repeated = blocks_of(extent, nest.lanes) * nest.lanes - extent;
     nest.overlaps = repeated > 0 && repeated < width && extent > nest.lanes &&
                     survey.size() > kSmallBody && std::ranges::none_of(nest.stores, is_read);
   }
 
   const ir::Bounds& grid_;
   const ir::Target& target_;
-
   std::vector<Nest> nests_;
 };
 
@@ -401,7 +405,9 @@ class Scheduler {
 double access_instructions(std::optional<int64_t> stride, int width) {
   if (width == 1 || stride == 0 || stride == 1) return 1;
   if (!stride) return 3.0 * width;
-  return std::min(std::abs(*stride) <= kFewTerms ? 2.0 * std::abs(*stride) : 1e9, 2.0 * width);
+  // A load and a shuffle for each vector of a short span, or else for each lane.
+  const int64_t distance = std::abs(*stride);
+  return 2.0 * (distance <= kFewTerms ? std::min<int64_t>(distance, width) : width);
 }
 
 std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
@@ -427,7 +433,7 @@ int choose_parallel_loop(const Nest& nest, int shares) {
   double best_balance = 0;
   for (int loop = 0; loop < std::ssize(nest.shape); ++loop) {
     const int64_t trips = nest.shape[loop] / (loop + 1 == std::ssize(nest.shape) ? nest.lanes : 1);
-    const double balance = trips == 0 ? 0 : 1.0 * trips / (units_in(trips, shares) * shares);
+    const double balance = trips == 0 ? 0 : 1.0 * trips / (blocks_of(trips, shares) * shares);
     if (balance > best_balance + 0.1) std::tie(best, best_balance) = std::pair(loop, balance);
   }
   return best;

@@ -2,7 +2,8 @@
 
 // The planner's first form of a program: loop nests that are fused, but not yet scheduled.
 
-#include <string>
+#include <optional>
+#include <string_view>
 #include <vector>
 
 #include "codegen/plan/plan.h"
@@ -21,6 +22,9 @@ struct Stage {
   std::optional<RowSort> sort;
   /// It changes a buffer that an earlier stage wrote, so that no stage may be moved across it.
   bool updates = false;
+
+  /// Whether it becomes a kernel by itself, just as it is.
+  bool is_barrier() const { return updates || sort; }
 };
 
 /// A program as stages. A Run step's `kernel` is the position of a stage, and has no buffers.

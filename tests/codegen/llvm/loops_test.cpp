@@ -61,6 +61,22 @@ TEST(Loops, ThreadsDivideLargeKernelsOfOddSizes) {
   }
 }
 
+TEST(Loops, AConcatenationOfManyPartsIsCompiledInSeveralFunctions) {
+  constexpr int64_t kParts = 150;
+  const ir::Program program = program_of({2 * kParts}, [](ir::Builder& b, Value x) {
+    ir::Values parts;
+    for (int64_t k = kParts; k > 0; --k) parts.push_back(b.slice_axis(x, 0, k, k + 1 + k % 3));
+    return b.concatenate(parts, 0);
+  });
+  const std::vector arguments{ir::Tensor::of_ints(F32, ir::range(0, 2 * kParts))};
+  ir::Target target = host_target();
+  target.threads = 2;
+  EXPECT_TRUE(run_fenced(program, arguments, target, Numerics::Strict, true) ==
+              ir::interpret(program, arguments));
+  const std::string code = compile(program, target, {.format = CodeFormat::LlvmIr}).code;
+  EXPECT_NE(code.find("concatenate.1("), std::string::npos);
+}
+
 TEST(Loops, RowWiseStagesShareOneKernelAndKeepOnlyATile) {
   const Plan plan = make_plan(program_of({4096, 1000}, normalized), {}, Numerics::Strict);
   EXPECT_EQ(plan.call.steps.size(), 1) << plan.str();
