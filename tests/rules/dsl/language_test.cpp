@@ -130,6 +130,10 @@ TEST(RuleConditions, ComputeAsTheGuideSays) {
            "sum(shape(x)) + product(shape(x)) == 33",
            "element(x) == f32 and bits(x) == 32 and lanes(x) == 8 and accumulator(bf16) == f32",
            "upper(x) == inf and may_be_nan(x) and not is_weight(x) and not is_normal(lower(x))",
+           "is_normal(convert(6.104e-5, f16)) and not is_normal(convert(6.1e-5, f16))",
+           "is_normal(convert(1.18e-38, bf16)) and not is_normal(convert(1.16e-38, bf16))",
+           "is_normal(convert(1.176e-38, f32)) and not is_normal(convert(1.175e-38, f32))",
+           "is_normal(convert(2.226e-308, f64)) and not is_normal(convert(2.225e-308, f64))",
            "identity(add, x) == 0 and not same(identity(add, x), 0) and same(convert(2.5, i8), 2)",
        }) {
     EXPECT_TRUE(fires("tanh(x) => sine(x) when " + condition, "tanh(x)")) << condition;

@@ -155,6 +155,7 @@ const Twins kTwins[] = {
     {"concatenate_of_unary", "concatenate(tanh(x), tanh(y), @(z), 0)", "tanh", "sine", {f32({3}), f32({2}), f32({3})}},
     {"function_of_reverses", "subtract(reverse(x, [0]), reverse(y, @))", "[0]", "[1]", {f32({2, 2}), f32({2, 2})}},
     {"two_reductions", "reduce(reduce(x, splat(@), [1], add), splat(0), [0], add)", "0", "1", {i32({2, 3})}},
+    {"extreme_of_copies", "reduce(broadcast_in_dim(x, [@, 2], [1]), splat(-inf), [0], maximum)", "1", "0", {f32({2})}},
     {"sum_of_biased", "reduce(add(x, broadcast_in_dim(@, [2, 3], [0])), splat(0), [1], add)", "w", "mean", {f32({2, 3}), f32({2})}},
     {"window_of_pad", "reduce_window(pad(x, splat(@), 1, 1, 0), splat(-inf), 3, 1, 0, 0, 1, 1, maximum)", "-inf", "0", {f32({6})}},
     {"window_of_pad", "reduce_window(pad(x, splat(0), @, 0, 0), splat(0), 3, 1, 1, 0, 1, 1, add)", "1", "-1", {f32({6})}},
