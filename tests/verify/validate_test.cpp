@@ -190,6 +190,16 @@ TEST(Validate, ConstantIndicesAreLookedUp) {
   EXPECT_VERDICT(Refuted, take({2, 5, 7}), c.slice_axis(x, 0, 2, 9, 3));
 }
 
+TEST(Validate, IndicesThatCountAreFollowedUntilTheyWrap) {
+  Claim c;
+  const Value x = c.input({200});
+  const auto backwards = [&](ElementType type) {
+    return c.gather(x, c.reverse(c.iota({type, {200}}, 0), {0}), 0);
+  };
+  EXPECT_VERDICT(Proved, c.reduce(backwards(U8), {0}, Add), c.reduce(x, {0}, Add));
+  EXPECT_VERDICT(Refuted, c.reduce(backwards(I8), {0}, Add), c.reduce(x, {0}, Add));
+}
+
 TEST(Validate, AFoldIsRecomputed) {
   Claim c;
   const auto list = [&](const Ints& values) { return c.constant(ir::Tensor::of_ints(I8, values)); };

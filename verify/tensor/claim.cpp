@@ -10,6 +10,24 @@ namespace isoform::verify {
 
 using ir::Expr;
 
+namespace {
+
+/// A gather by an iota, or by moved parts of one, as a plain read, from which the pairing of a
+/// sum's terms can be guessed.
+Expr without_counted_index(const Expr& element, const ir::Bounds& bounds) {
+  if (element->kind != Expr::Kind::Bind) return element;
+  const Expr& value = element->args[0];
+  const Expr& count = applies(value, ir::ScalarOp::Convert) ? value->args[0] : value;
+  if (count->kind != Expr::Kind::Index) return element;
+  const ir::Interval range = ir::range_of(count->index[0], bounds);
+  if (range.low < 0 || range.high > ir::Scalar::highest(value->type).to_int()) return element;
+  const int depth = element->first_dim;
+  const ir::Affine position = min(count->index[0], element->index[0]);
+  return ir::substitute(element->args[1], ir::join(ir::dims(depth), {position}), depth);
+}
+
+}  // namespace
+
 Outcome prove_equal(const Expr& left, const Expr& right, const ir::Affines& shape,
                     const Premises& premises) {
   if (left == right) return {true};
@@ -47,7 +65,8 @@ std::vector<Expr> inlined_results(const ir::Program& program) {
           ir::pick(definitions, ir::Ints(node.operands.begin(), node.operands.end()));
       element = inline_operands(program.define(v), node.type.rank(), operands);
     }
-    definitions.push_back(ir::simplify(element, ir::bounds_of(node.type.shape)));
+    const ir::Bounds bounds = ir::bounds_of(node.type.shape);
+    definitions.push_back(ir::simplify(without_counted_index(element, bounds), bounds));
   }
   return ir::pick(definitions, ir::Ints(program.results().begin(), program.results().end()));
 }
