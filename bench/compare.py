@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from workload import REGISTRY
+from workload import REGISTRY, select
 
 if TYPE_CHECKING:
     from entrants import Call, Entrant
@@ -153,14 +153,9 @@ def main() -> int:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
     for module in ("jax_workloads", "onnx_workloads"):
         importlib.import_module(module)
-    wanted = set(options.names)
-    if unknown := wanted - set(REGISTRY) - {group for group, _ in REGISTRY.values()}:
-        parser.error(f"no such workload or group: {', '.join(sorted(unknown))}")
 
     rows, failed = [], 0
-    for name, (group, _) in REGISTRY.items():
-        if wanted and not wanted & {name, group}:
-            continue
+    for name in select(parser, options.names):
         try:
             rows.append(race(name, options))
             print_row(rows[-1])

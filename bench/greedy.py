@@ -17,7 +17,7 @@ import jax_workloads  # noqa: F401 - registers its workloads.
 import numpy as np
 import onnx_workloads  # noqa: F401
 from measure import add_command_flag, measure
-from workload import REGISTRY, JaxProgram, OnnxProgram
+from workload import JaxProgram, OnnxProgram, select
 
 CLEARLY_BETTER = 1.1
 ROUNDING = 1e-9  # The kernels of two equal plans may be summed in two orders.
@@ -52,16 +52,12 @@ def main() -> int:
     parser.add_argument("--time-limit", type=float, default=600, help="for each greedy search")
     add_command_flag(parser)
     args = parser.parse_args()
-    wanted = set(args.names)
-    if unknown := wanted - set(REGISTRY) - {group for group, _ in REGISTRY.values()}:
-        parser.error(f"no such workload or group: {', '.join(sorted(unknown))}")
+    chosen = select(parser, args.names)
 
     print("| Workload | Input µs | Greedy µs | Saturation µs | Greedy / saturation |")
     print("| --- | ---: | ---: | ---: | ---: |")
     gains = []
-    for name, (group, build) in REGISTRY.items():
-        if wanted and not wanted & {name, group}:
-            continue
+    for name, (_, build) in chosen.items():
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary)
             arguments = write_workload(build(), folder)
@@ -80,7 +76,7 @@ def main() -> int:
         f"\nGeometric mean {statistics.geometric_mean(gains):.2f}x. Of {len(gains)} workloads, "
         f"saturation is at least {CLEARLY_BETTER}x better on {better}, and worse on {worse}."
     )
-    return int(worse > 0 or (not wanted and better < 3))
+    return int(worse > 0 or (not args.names and better < 3))
 
 
 if __name__ == "__main__":
