@@ -8,11 +8,11 @@
 
 #include "ir/builder.h"
 #include "ir/compose.h"
+#include "tests/driver/properties/chooser.h"
 
 namespace isoform::properties {
 namespace {
 
-using ir::Ints;
 using ir::Scalar;
 using ir::ScalarOp;
 using ir::Value;
@@ -25,10 +25,11 @@ constexpr int64_t kUsualLargest = 20'000;
 constexpr int64_t kRareLargest = 200'000;
 constexpr int kLeafMagnitude = 3;
 
-class Grower {
+/// Each method takes a value of the program, and gives one that is made from it.
+class Grower : Chooser {
  public:
   Grower(uint32_t seed, Numerics numerics, int depth = 0)
-      : random_(seed), elements_(seed), strict_(numerics == Numerics::Strict), depth_(depth) {}
+      : Chooser(seed), elements_(seed), strict_(numerics == Numerics::Strict), depth_(depth) {}
 
   void start() {
     if (one_in(80)) largest_ = kRareLargest;
@@ -49,16 +50,6 @@ class Grower {
   Sample finish() { return {b_.finish(ir::join(results_, {values_.back()})), arguments_}; }
 
  private:
-  int64_t between(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(random_() % (high - low + 1));
-  }
-  bool one_in(int64_t n) { return between(1, n) == 1; }
-
-  template <class T>
-  T pick(const std::vector<T>& options) {
-    return options[between(0, std::ssize(options) - 1)];
-  }
-
   ElementType any_element() {
     return ir::kElementTypes[between(0, std::size(ir::kElementTypes) - 1)];
   }
@@ -79,23 +70,6 @@ class Grower {
       sizes.push_back(ir::product(sizes) * n <= largest_ / 4 ? n : 1);
     }
     return sizes;
-  }
-
-  Ints shuffled(Ints axes) {
-    for (size_t k = 1; k < axes.size(); ++k) std::swap(axes[k], axes[between(0, k)]);
-    return axes;
-  }
-
-  Ints some_axes(int rank) {
-    Ints axes = ir::range(0, rank);
-    std::erase_if(axes, [&](int64_t) { return one_in(2); });
-    return axes;
-  }
-
-  Ints amounts(int64_t count, int64_t usual, int64_t low, int64_t high) {
-    Ints list(count, usual);
-    for (int64_t& amount : list) amount = one_in(2) ? usual : between(low, high);
-    return list;
   }
 
   // What is known of a float value: its finite elements are whole, and at most this large.
@@ -569,7 +543,6 @@ class Grower {
         ->second();
   }
 
-  std::mt19937_64 random_;
   std::mt19937_64 elements_;  ///< Apart, so that a step can be taken again on other data.
   int64_t largest_ = kUsualLargest;
   bool strict_;
