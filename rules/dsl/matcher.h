@@ -4,7 +4,7 @@
 
 #include "ir/target.h"
 #include "rules/dsl/rule.h"
-#include "rules/graph/tensor_graph.h"
+#include "rules/graph/match.h"
 
 namespace isoform::rules {
 

@@ -9,7 +9,7 @@
 #include "ir/target.h"
 #include "rules/dsl/rule.h"
 #include "rules/graph/derivation.h"
-#include "rules/graph/tensor_graph.h"
+#include "rules/graph/match.h"
 
 namespace isoform::rules {
 

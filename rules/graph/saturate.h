@@ -11,7 +11,7 @@
 #include "egraph/statistics.h"
 #include "ir/alternatives.h"
 #include "rules/graph/derivation.h"
-#include "rules/graph/tensor_graph.h"
+#include "rules/graph/match.h"
 
 namespace isoform::rules {
 
