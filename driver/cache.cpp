@@ -167,8 +167,9 @@ void store_cached(const std::string& key, const KernelImage& image) {
     const std::string bytes = encode_image(image);
     if (bytes.size() > cache_limit()) return;
     // Entries are machine code, so only their owner may write them.
-    if (fs::create_directories(cache_folder()))
+    if (fs::create_directories(cache_folder())) {
       fs::permissions(cache_folder(), fs::perms::owner_all);
+    }
     write_file(entry_path(key), bytes);
     evict_oldest(cache_folder(), cache_limit());
   } catch (const std::runtime_error&) {

@@ -114,8 +114,9 @@ Pruned::Pruned(const Graph& whole)
     return renamed[c];
   };
   for (const ClassId root : whole.roots()) {
-    if (tree.selection[root] == kNone)
+    if (tree.selection[root] == kNone) {
       fail("every choice of nodes for a root has a cycle, or lacks a node");
+    }
     if (free_[root] == kNone) graph_.add_root(reach(root));
   }
   for (ClassId c = 0; c < reached.size(); ++c) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// What frameworks call one op and isoform spells with several. Shared by the readers.
+// Maps, reductions and windows with any body over scalars, spelled with isoform's ops.
 
 #include "ir/builder.h"
 
@@ -8,6 +8,9 @@ namespace isoform::ir {
 
 /// A body over scalars, applied to each element of tensors of the given shape.
 Values map_body(Builder& b, const Program& body, const Values& operands, const Ints& shape);
+
+/// `xs` in the types of a combining body, which may be wider than theirs.
+Values promoted(Builder& b, Values xs, const Program& body);
 
 /// A reduction with any body: a reduce where the body is a combiner, otherwise a fold.
 Values reduce_with(Builder& b, const Values& xs, const Values& initials, const Ints& axes,
@@ -18,22 +21,5 @@ Value windows(Builder& b, Value x, Value fill, const Ints& sizes, const Window& 
 
 Values reduce_window_with(Builder& b, const Values& xs, const Values& initials, const Ints& sizes,
                           const Window& window, const Body& body);
-
-/// The dimension numbers of StableHLO's gather and scatter, which mirror each other.
-struct IndexLayout {
-  Ints window_dims;     ///< offset_dims, or update_window_dims.
-  Ints collapsed_dims;  ///< collapsed_slice_dims, or inserted_window_dims.
-  Ints operand_batching_dims;
-  Ints indices_batching_dims;
-  Ints index_map;  ///< start_index_map, or scatter_dims_to_operand_dims.
-  int64_t index_vector_dim = 0;
-};
-
-Value general_gather(Builder& b, Value x, Value indices, const IndexLayout& layout,
-                     const Ints& slice_sizes);
-
-/// An update whose window is not wholly in range is skipped.
-Values general_scatter(Builder& b, const Values& xs, Value indices, const Values& updates,
-                       const IndexLayout& layout, const Body& body);
 
 }  // namespace isoform::ir

@@ -118,8 +118,9 @@ class Batch {
 
   Column apply(const ExprNode& e) {
     std::vector<Lanes> arguments;
-    for (const Expr& argument : e.args)
+    for (const Expr& argument : e.args) {
       arguments.push_back({argument->type, value(argument).data()});
+    }
     Column out(size_);
     evaluate(e.op, e.type, arguments, size_, out.data());
     return out;

@@ -1,6 +1,5 @@
 #include "ir/tensor.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 

@@ -39,8 +39,9 @@ Bindings bindings_of(const nb::dict& constants, const nb::dict& shapes) {
   for (const auto [key, array] : constants) {
     bindings.constants.emplace(nb::cast<ArgumentKey>(key), borrow(array));
   }
-  for (const auto [key, shape] : shapes)
+  for (const auto [key, shape] : shapes) {
     bindings.shapes[nb::cast<ArgumentKey>(key)] = nb::cast<Shape>(shape);
+  }
   return bindings;
 }
 
@@ -49,10 +50,12 @@ Options options_of(nb::handle given) {
     value = nb::cast<T>(given.attr(name));
   };
   Options options;
-  if (nb::cast<std::string>(given.attr("numerics")) == "strict")
+  if (nb::cast<std::string>(given.attr("numerics")) == "strict") {
     options.numerics = Numerics::Strict;
-  if (nb::cast<std::string>(given.attr("extract")) == "exact")
+  }
+  if (nb::cast<std::string>(given.attr("extract")) == "exact") {
     options.extraction = Extraction::Exact;
+  }
   for (const nb::handle file : given.attr("rules")) {
     options.rules.push_back(
         {nb::cast<std::string>(file[0]), string_of(nb::cast<nb::bytes>(file[1]))});

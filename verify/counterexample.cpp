@@ -97,8 +97,9 @@ class Search {
     const int64_t count = ir::product(shape);
     if (is_small() || count == 0) return;
     points_ = {position(0, shape), position(count - 1, shape)};
-    while (points_.size() < kPoints)
+    while (points_.size() < kPoints) {
       points_.push_back(position(static_cast<int64_t>(random_()) % count, shape));
+    }
     for (const Suspect& suspect : suspects) {
       if (Point point; find_point(suspect.where, point) == Answer::Satisfiable) {
         point.dims.resize(shape.size());
@@ -134,8 +135,10 @@ class Search {
   bool differ(Scalar a, Scalar b) const {
     // Regrouping may turn an infinity into NaN, and sums of other values than small integers round.
     const double x = a.to_float(), y = b.to_float();
-    if (has_float_sum_ && !std::isfinite(x) && !std::isfinite(y) && numerics_ == Numerics::Relaxed)
+    if (has_float_sum_ && !std::isfinite(x) && !std::isfinite(y) &&
+        numerics_ == Numerics::Relaxed) {
       return false;
+    }
     const bool is_rounding = has_float_sum_ && std::isfinite(x) && x != y;
     return !agree(a, b, is_rounding ? Numerics::Relaxed : numerics_);
   }

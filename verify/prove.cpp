@@ -80,8 +80,9 @@ class RuleProver {
   }
 
   int highest_rank() const {
-    if (const auto rank = deciding_rank())
+    if (const auto rank = deciding_rank()) {
       return std::min(std::max(*rank, applies_ ? 1 : kUsualRank), kHighestRank);
+    }
     // A rule may spell out a layout of more axes than usual.
     return applies_ || result_.verdict != Verdict::Proved ? kUsualRank : kHighestRank;
   }
@@ -173,16 +174,18 @@ class RuleProver {
         {Types::Any, "all element types"},
         {Types::EachOne, "any one element type"},
         {Types::One, std::string(ir::name(one_type()))}};
-    if (is_blind_)
+    if (is_blind_) {
       tiers = {{Types::Patterns, "all element types"}, {Types::One, "any one element type"}};
+    }
     std::string text = "all sizes", last;
     for (const auto& [types, name] : tiers) {
       if (!reached_.contains(types) || ranks_text(types) == last) continue;
       last = ranks_text(types);
       text += fmt::format("; {} for {}", last, name);
     }
-    if (has_unbounded_list(rule_))
+    if (has_unbounded_list(rule_)) {
       text += fmt::format("; lists of up to {} operands", kMostOperands);
+    }
     return text;
   }
 

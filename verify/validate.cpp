@@ -69,8 +69,9 @@ Expr with_tables(const Expr& side, const ir::Program& claim, int rank) {
 std::optional<Proof> evaluate(const StepClaim& step) {
   constexpr int64_t kMostElements = 1 << 24;
   const auto is_large = [](const ir::Node& node) { return node.type.count() > kMostElements; };
-  if (step.claim.argument_count() > 0 || std::ranges::any_of(step.claim.nodes(), is_large))
+  if (step.claim.argument_count() > 0 || std::ranges::any_of(step.claim.nodes(), is_large)) {
     return {};
+  }
   const std::vector<ir::Tensor> results = ir::interpret(step.claim, {});
   for (int64_t i = 0, count = results[0].type().count(); i < count; ++i) {
     if (!agree(results[0].at(i), results[1].at(i), Numerics::Strict)) return {};

@@ -40,8 +40,9 @@ std::vector<Lanes> transpose_blocks(Module& m, std::vector<Lanes> rows) {
   };
   for (int round = 1; round < size; round *= 2) {
     std::vector<Lanes> next;
-    for (int k = 0; k < size; ++k)
+    for (int k = 0; k < size; ++k) {
       next.push_back(interleave(rows[k / 2], rows[k / 2 + size / 2], k % 2));
+    }
     rows = std::move(next);
   }
   return rows;

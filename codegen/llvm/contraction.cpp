@@ -102,8 +102,9 @@ class TileEmitter {
         return LLVMBuildICmp(m_.builder(), LLVMIntEQ, number, m_.i64(value), "");
       };
       Offsets offsets{m_.i64(0), m_.i64(0)};
-      for (int level = 0; level < c_.parted_loop; ++level)
+      for (int level = 0; level < c_.parted_loop; ++level) {
         offsets = moved(offsets, level, digit(number, counts, level));
+      }
       LLVMValueRef begin = m_.scale(digit(number, counts, c_.parted_loop), size);
       body({offsets, begin, m_.at_most(m_.add(begin, m_.i64(size)), length), is(0),
             is(ir::product(counts) - 1)});

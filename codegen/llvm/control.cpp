@@ -17,8 +17,9 @@ void add_incoming(const Registers& phis, Registers values, LLVMBasicBlockRef fro
 
 Registers add_phis(Module& m, const Registers& values, LLVMBasicBlockRef from) {
   Registers phis;
-  for (LLVMValueRef value : values)
+  for (LLVMValueRef value : values) {
     phis.push_back(LLVMBuildPhi(m.builder(), LLVMTypeOf(value), ""));
+  }
   add_incoming(phis, values, from);
   return phis;
 }

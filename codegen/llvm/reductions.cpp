@@ -1,7 +1,6 @@
 // The part of the Emitter that lowers a Reduce: with a sum in each lane where the lanes are points
 // of the nest, and otherwise with the lanes along its own last loop.
 
-#include <algorithm>
 #include <bit>
 
 #include "codegen/llvm/control.h"
@@ -90,8 +89,9 @@ Emitter::Sums Emitter::add_terms(const std::vector<Expr>& reductions, Sums sums)
     return e->op == ScalarOp::Add && is_fusable_product(e->args[1]);
   };
   std::vector<Expr> needed;
-  for (const Expr& e : reductions)
+  for (const Expr& e : reductions) {
     needed = ir::join(needed, fuses(e) ? e->args[1]->args : std::vector{e->args[1]});
+  }
   values(needed);
   for (size_t k = 0; k < sums.size(); ++k) {
     const Expr& e = reductions[k];

@@ -40,8 +40,9 @@ Lanes compare(Module& m, ScalarOp op, Lanes a, Lanes b) {
   constexpr LLVMIntPredicate kUnsigned[] = {LLVMIntEQ,  LLVMIntNE,  LLVMIntULT,
                                             LLVMIntULE, LLVMIntUGT, LLVMIntUGE};
   const int k = static_cast<int>(op) - static_cast<int>(Eq);
-  if (ir::is_float(a.type))
+  if (ir::is_float(a.type)) {
     return {LLVMBuildFCmp(m.builder(), kFloat[k], a.value, b.value, ""), I1};
+  }
   const LLVMIntPredicate predicate = ir::is_signed(a.type) ? kSigned[k] : kUnsigned[k];
   return {LLVMBuildICmp(m.builder(), predicate, a.value, b.value, ""), I1};
 }

@@ -249,8 +249,9 @@ void choose_prefetches(Contraction& c, const Nest& nest, const Kernel& kernel,
   };
   const auto& [a, b] = c.factors;
   if (c.part_size != 0) {
-    if (is_large(b.source) && !b.position.uses_dim(row_dim) && c.summed.size() == 1)
+    if (is_large(b.source) && !b.position.uses_dim(row_dim) && c.summed.size() == 1) {
       c.prefetch_bytes[1] = c.summed[0].strides[1] * bytes(b.source);
+    }
     return;
   }
   const int64_t tiles = blocks_of(nest.shape[Contraction::kRow], c.tile.rows);

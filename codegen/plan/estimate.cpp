@@ -276,8 +276,9 @@ Estimate estimate(const Plan& plan, const Rates& rates) {
   Estimate result{.kernels = std::vector<double>(plan.kernels.size())};
   add_runs(plan.call.steps, 1, result.kernels);
   for (size_t k = 0; k < plan.kernels.size(); ++k) {
-    if (result.kernels[k] > 0)
+    if (result.kernels[k] > 0) {
       result.kernels[k] *= estimate(plan.kernels[k], plan.target, rates, working_set);
+    }
     result.seconds += result.kernels[k];
   }
   return result;

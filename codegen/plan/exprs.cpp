@@ -1,6 +1,5 @@
 #include "codegen/plan/exprs.h"
 
-#include <algorithm>
 #include <unordered_set>
 
 namespace isoform::codegen {
@@ -87,8 +86,9 @@ std::vector<Occurrence> occurrences(std::span<const Expr> roots) {
   FreeDims free_dims;
   const auto visit = [&](const auto& self, const Expr& e, size_t level) -> void {
     if (!seen.insert(e.get()).second) return;
-    while (level > 0 && (free_dims(e) & dims_from(around[level].reduction->first_dim)) == 0)
+    while (level > 0 && (free_dims(e) & dims_from(around[level].reduction->first_dim)) == 0) {
       --level;
+    }
     const Occurrence here{e, around[level].reduction, around[level].times};
     found.push_back(here);
     if (e->kind != Expr::Kind::Reduce) {

@@ -179,8 +179,9 @@ void Fusion::learn_definition(Value v) {
   const Expr element = instantiate(facts.definition, site.index, site.context, target_.has_fma,
                                    [&](const Expr& read, ir::Affines index, const Context&) {
                                      const Value operand = node.operands[read->source];
-                                     if (const auto known = known_element(operand, index))
+                                     if (const auto known = known_element(operand, index)) {
                                        return Expr::constant(*known);
+                                     }
                                      for (size_t k = 0; k < index.size(); ++k) {
                                        if (facts_[operand].shape[k] == 1) index[k] = 0;
                                      }

@@ -61,8 +61,9 @@ class Instantiator {
       case Expr::Kind::Apply: {
         ir::ExprNode node = *e;
         for (Expr& argument : node.args) argument = (*this)(argument);
-        if (e->op == ScalarOp::Convert && ir::is_float(e->type))
+        if (e->op == ScalarOp::Convert && ir::is_float(e->type)) {
           node.args[0] = narrow(node.args[0]);
+        }
         return fold_scalars(Expr::of(std::move(node)));
       }
       case Expr::Kind::If:

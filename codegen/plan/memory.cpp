@@ -42,8 +42,9 @@ class Liveness {
       const int64_t start = now_++;
       const size_t first_use = uses_.size();
       if (step.kind != Step::Kind::While) use(step.buffers);
-      if (step.kind == Step::Kind::Swap)
+      if (step.kind == Step::Kind::Swap) {
         traded_.union_set<size_t>(step.buffers[0], step.buffers[1]);
+      }
       for (const Steps& body : step.bodies) visit(body);
       if (step.kind != Step::Kind::While) continue;
       use(step.buffers);
@@ -121,8 +122,9 @@ int64_t place_workspace(std::vector<Buffer>& buffers, const Liveness& live) {
   std::vector<BufferId> order;
   for (BufferId id = 0; id < std::ssize(buffers); ++id) {
     const Buffer& buffer = buffers[id];
-    if (buffer.place == Place::Workspace && buffer.count > 0 && live[id].is_used())
+    if (buffer.place == Place::Workspace && buffer.count > 0 && live[id].is_used()) {
       order.push_back(id);
+    }
   }
   std::ranges::stable_sort(order, {}, [&](BufferId id) { return live[id].first; });
   Arena arena;

@@ -155,8 +155,9 @@ void read_in_bands(Nest& nest) {
   const int depth = static_cast<int>(nest.shape.size()) - 2;
   const Expr& element = nest.stores[0].value;
   if (depth < 1 || pace(element, depth + 1) != 1 || pace(element, depth) < kWideRow ||
-      nest.shape[depth] % kBand != 0)
+      nest.shape[depth] % kBand != 0) {
     return;
+  }
   ir::Ints order = ir::range(0, depth + 3);
   std::swap(order[depth - 1], order[depth]);
   nest = reorder(split(nest, {}, depth, kBand), {}, order);
@@ -301,8 +302,9 @@ class OperandPlanner {
       if (length < 2 * lanes) continue;
       const int64_t steps = product_.points(product_.summed()) / length * blocks_of(length, lanes);
       double slots = (kDotsStep * steps + kDotsFinish) * ir::product(nest_.shape);
-      for (const int factor : {0, 1})
+      for (const int factor : {0, 1}) {
         slots += product_.stride(factor, dim) == 1 ? 0 : copy_slots(factor, dim);
+      }
       options.push_back({.slots = slots, .dots_dim = dim});
     }
     // Phases can use up every loop that a factor had to itself. Then nothing is laid out.
@@ -337,8 +339,9 @@ class OperandPlanner {
           ir::join(ir::dims(product_.first_summed),
                    ir::dims(product_.rank() - product_.first_summed, product_.first_summed + 1));
       moved[dim] = Affine::dim(product_.first_summed);
-      for (ir::Constraint& constraint : on_element)
+      for (ir::Constraint& constraint : on_element) {
         constraint.value = constraint.value.substitute(moved);
+      }
       split_loop(dim, period, [&](const Affine& block, const Affine& phase) {
         const Affine last = ir::floordiv(extent - 1 - phase, period);
         return (extent % period == 0 ? block : ir::min(block, last)) * period + phase;

@@ -192,8 +192,9 @@ class CutFinder {
       const int64_t step = value.stride(first_ + k).value_or(0);
       const bool is_longer =
           step != 0 && std::abs(step) == std::abs(stride) && shape_[k] > shape_[loop];
-      if (std::abs(step) > std::abs(stride) || is_longer)
+      if (std::abs(step) > std::abs(stride) || is_longer) {
         std::tie(loop, stride) = std::pair(k, step);
+      }
     }
     if (loop < 0) return;
     if (stride < 0) return add_threshold(-value - 1, bounds);
@@ -235,8 +236,9 @@ class Cutter {
     if (keep_contraction_ && !has_contraction(nest)) return pieces_.push_back(std::move(nest));
     const CutFinder finder(nest, grid_, keep_contraction_);
     for (int loop = 0; !keep_contraction_ && loop < std::ssize(nest.shape); ++loop) {
-      if ((finder.irregular() & dim_bit(first + loop)) == 0 || nest.shape[loop] > kFewTerms)
+      if ((finder.irregular() & dim_bit(first + loop)) == 0 || nest.shape[loop] > kFewTerms) {
         continue;
+      }
       if (size * nest.shape[loop] > 4 * kLargestUnrolled) continue;
       Nest unrolled = unroll(nest, grid_, loop);
       if (code_size(unrolled) <= kLargestUnrolled) return add(std::move(unrolled));

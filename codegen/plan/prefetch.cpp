@@ -25,8 +25,10 @@ double arithmetic_of(const Nest& nest) {
 
 void add_prefetches(Kernel& kernel, const ir::Target& target) {
   const auto is_tiled = [](const Nest& nest) { return nest.contraction != nullptr; };
-  if (kernel.grid.empty() || kernel.nests.size() < 2 || std::ranges::any_of(kernel.nests, is_tiled))
+  if (kernel.grid.empty() || kernel.nests.size() < 2 ||
+      std::ranges::any_of(kernel.nests, is_tiled)) {
     return;
+  }
   Nest& busiest = *std::ranges::max_element(kernel.nests, {}, arithmetic_of);
   if (busiest.lanes == 1) return;
   const int first = static_cast<int>(kernel.grid.size());
@@ -45,8 +47,9 @@ void add_prefetches(Kernel& kernel, const ir::Target& target) {
       return;
     }
     Affine next_tile = tile;
-    for (int dim = 0; dim < first; ++dim)
+    for (int dim = 0; dim < first; ++dim) {
       next_tile = next_tile + Affine::dim(dim) * position.stride(dim).value_or(0);
+    }
     busiest.prefetches.push_back({source, next_tile + position.offset() + point, writes});
   };
   for (const Nest& nest : kernel.nests) {

@@ -39,11 +39,13 @@ std::string stores_text(const Nest& nest) {
 
 std::string kernel_text(const Kernel& kernel) {
   std::string text = kernel.name;
-  for (const GridLoop& loop : kernel.grid)
+  for (const GridLoop& loop : kernel.grid) {
     text += fmt::format(" grid({}/{})", loop.extent, loop.step);
+  }
   text += kernel.shares > 1 ? fmt::format(" shares({})\n", kernel.shares) : "\n";
-  if (kernel.sort)
+  if (kernel.sort) {
     text += fmt::format("  sort {} by {}\n", kernel.sort->length, kernel.sort->before.str());
+  }
   for (const Nest& nest : kernel.nests) {
     text += fmt::format("  for {} {}\n{}", ir::str(nest.shape),
                         nest.contraction ? "in tiles" : fmt::format("by {}", nest.lanes),
@@ -59,8 +61,9 @@ std::string steps_text(const Steps& steps, const std::string& indent) {
     text += fmt::format("{}{} {}{}\n", indent, kVerbs[static_cast<int>(step.kind)],
                         step.kind == Step::Kind::Run ? fmt::format("k{}", step.kernel) : "",
                         ir::str({step.buffers.begin(), step.buffers.end()}));
-    for (const Steps& body : step.bodies)
+    for (const Steps& body : step.bodies) {
       text += indent + " do\n" + steps_text(body, indent + "  ");
+    }
   }
   return text;
 }
@@ -69,8 +72,9 @@ std::string steps_text(const Steps& steps, const std::string& indent) {
 
 std::string Plan::str() const {
   std::string text;
-  for (size_t k = 0; k < kernels.size(); ++k)
+  for (size_t k = 0; k < kernels.size(); ++k) {
     text += fmt::format("k{}: {}", k, kernel_text(kernels[k]));
+  }
   return fmt::format("{}setup:\n{}call, with {} bytes:\n{}", text, steps_text(setup.steps, "  "),
                      call.workspace_bytes, steps_text(call.steps, "  "));
 }

@@ -213,8 +213,9 @@ std::optional<int64_t> period_of(const ir::Constraint& constraint) {
   const auto is_dim = [](const ir::AffineTerm& term) {
     return term.atom->kind == ir::AffineAtom::Kind::Dim;
   };
-  if (atom.kind != ir::AffineAtom::Kind::Mod || !std::ranges::all_of(atom.lhs.terms(), is_dim))
+  if (atom.kind != ir::AffineAtom::Kind::Mod || !std::ranges::all_of(atom.lhs.terms(), is_dim)) {
     return std::nullopt;
+  }
   return atom.rhs.constant();
 }
 

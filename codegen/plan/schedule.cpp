@@ -136,8 +136,9 @@ class Survey {
       accesses_.push_back({store.target, store.position, 1, true});
     }
     for (const Occurrence& part : parts_) {
-      if (part.e->kind == Expr::Kind::Read)
+      if (part.e->kind == Expr::Kind::Read) {
         accesses_.push_back({part.e->source, part.e->index[0], part.times});
+      }
     }
     for (const Access& access : accesses_) places_.insert(place(access, 0));
   }
@@ -186,8 +187,9 @@ class Survey {
       if (part.e->kind == Expr::Kind::Read || is_hoisted) continue;
       cost += part.times * vector_cost(part.e, dim, lanes);
     }
-    for (const Access& access : accesses_)
+    for (const Access& access : accesses_) {
       cost += access.times * access_cost(access, dim, lanes, partner);
+    }
     if (partner) {
       const double copies = std::min(nest_.shape[*partner], kBlock);
       const double saved = shared_work(loop, *partner) * (1 - 1 / copies);

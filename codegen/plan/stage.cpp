@@ -330,8 +330,9 @@ class Stager {
             });
           }
           std::vector<Store> stores;
-          for (int k = 0; k < count; ++k)
+          for (int k = 0; k < count; ++k) {
             stores.push_back({sums[k].buffer, sums[k].position(row), totals[k]});
+          }
           return stores;
         });
     return sums;

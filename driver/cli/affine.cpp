@@ -30,8 +30,9 @@ void compare(const ir::AffineMap& a, const ir::AffineMap& b) {
   };
   if (arity(a) != arity(b)) fail("the first map has {}, but the second has {}", arity(a), arity(b));
   const verify::MapComparison found = verify::compare_maps(a, b);
-  if (found.verdict == ir::Verdict::Proved)
+  if (found.verdict == ir::Verdict::Proved) {
     return write_output("", "proved: the maps are equal for all integers\n");
+  }
   if (found.verdict == ir::Verdict::Unknown) {
     write_output("", "unknown: found neither a proof nor a point where the maps differ\n");
     throw CheckFailed("the maps are not known to be equal");

@@ -18,8 +18,9 @@ struct CalibrateFlags {
 void run_calibrate(const CalibrateFlags& flags) {
   constexpr int64_t kMostSamples = 1000;
   const int64_t samples = flags.samples.value_or(132);
-  if (samples > kMostSamples)
+  if (samples > kMostSamples) {
     throw UsageError(fmt::format("--samples is at most {}", kMostSamples));
+  }
   std::filesystem::path path = flags.output;
   const ir::Target host = driver::host_for({});
   if (path.empty()) {

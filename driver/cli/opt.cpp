@@ -12,8 +12,9 @@ struct OptFlags : ProgramFlags {
 };
 
 void optimize_program(const OptFlags& flags) {
-  if ((flags.no_optimize || flags.greedy) && !flags.egraph.empty())
+  if ((flags.no_optimize || flags.greedy) && !flags.egraph.empty()) {
     throw UsageError("--no-optimize and --greedy make no e-graph");
+  }
   const Options options = flags.options();
   const driver::Outcome outcome = driver::rewrite(
       flags.program().ir(), options, driver::portable_pricing(options),

@@ -31,8 +31,9 @@ std::vector<rules::Rule> selected_rules(const ProveFlags& flags) {
     all.insert(all.end(), more.begin(), more.end());
   }
   for (const std::string& name : flags.names) {
-    if (std::ranges::count(all, name, &rules::Rule::identity) == 0)
+    if (std::ranges::count(all, name, &rules::Rule::identity) == 0) {
       fail("no rule is named '{}'", name);
+    }
   }
   std::erase_if(all, [&](const rules::Rule& rule) {
     return !flags.names.empty() && std::ranges::count(flags.names, rule.identity()) == 0;
@@ -78,8 +79,9 @@ void prove(const ProveFlags& flags) {
     if (!flags.json) write_output("", as_text(rule, proof));
     std::fflush(stdout);
   }
-  if (flags.json)
+  if (flags.json) {
     write_output("", entries.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+  }
   if (refuted + unknown > 0) {
     throw CheckFailed(fmt::format("{} proved, {} refuted, {} unknown",
                                   all.size() - refuted - unknown, refuted, unknown));

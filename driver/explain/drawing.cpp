@@ -90,8 +90,9 @@ class GraphDrawing {
   std::vector<int> lanes() const {
     std::vector<int> last_use = row_, lane(program_.size()), busy_until;
     for (const ir::Value v : order_) {
-      for (const ir::Value from : program_[v].operands)
+      for (const ir::Value from : program_[v].operands) {
         last_use[from] = std::max(last_use[from], row_[v]);
+      }
     }
     for (const ir::Value v : order_) {
       const auto free = std::ranges::find_if(busy_until, [&](int row) { return row <= row_[v]; });
@@ -111,8 +112,9 @@ class GraphDrawing {
   std::string label(ir::Value v) const {
     constexpr size_t kShownOperands = 6;
     const ir::Node& node = program_[v];
-    if (node.is(ir::kArgument))
+    if (node.is(ir::kArgument)) {
       return fmt::format("%{} = {}", row_[v], program_.argument_names()[v]);
+    }
     const std::string operands =
         joined(std::span(node.operands).first(std::min(node.operands.size(), kShownOperands)), ", ",
                [&](ir::Value operand) { return operand_text(operand); });

@@ -54,8 +54,9 @@ std::string explain_text(const Outcome& outcome) {
     text += step_text(k + 1, optimized.steps[k], optimized.proofs[k].trusted);
   }
   if (!optimized.left_out.empty()) text += "\nLeft out, because they could not be proved:\n";
-  for (size_t k = 0; k < optimized.left_out.size(); ++k)
+  for (size_t k = 0; k < optimized.left_out.size(); ++k) {
     text += step_text(k + 1, optimized.left_out[k], {});
+  }
   return fmt::format("{}\n{}\n{}\n", text, saving_sentence(outcome), stop_sentence(outcome));
 }
 

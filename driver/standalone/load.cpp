@@ -67,8 +67,9 @@ void limited_parallel_for(void* limit, runtime::Task task, void* closure, int64_
   } job{task, closure, count, std::min<int64_t>(count, *static_cast<const int*>(limit))};
   const runtime::Task run_shares = [](void* given, int64_t thread) {
     const Job& all = *static_cast<Job*>(given);
-    for (int64_t share = thread; share < all.count; share += all.threads)
+    for (int64_t share = thread; share < all.count; share += all.threads) {
       all.task(all.closure, share);
+    }
   };
   runtime::parallel_for(nullptr, run_shares, &job, job.threads);
 }
@@ -101,8 +102,9 @@ Kernel Kernel::load(const std::filesystem::path& path, int threads) {
         runtime::Memory workspace = workspaces->take();
         const runtime::Context context{workspace.get(), limited_parallel_for,
                                        const_cast<int*>(&limit)};
-        if (call(arguments, results, &context) != runtime::kOk)
+        if (call(arguments, results, &context) != runtime::kOk) {
           fail("this CPU cannot run the kernel");
+        }
         workspaces->give_back(std::move(workspace));
       });
 }

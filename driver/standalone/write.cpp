@@ -94,8 +94,9 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
   for (nlohmann::json& seconds : report["seconds"]) seconds = 0;
   report["saturation"]["rules"].clear();
   for (const char* list : {"steps", "left_out"}) {
-    for (nlohmann::json& step : report[list])
+    for (nlohmann::json& step : report[list]) {
       step = {{"rule", step["rule"]}, {"verdict", step["verdict"]}};
+    }
   }
   const nlohmann::json description{
       {"interface_version", runtime::kInterfaceVersion},

@@ -67,8 +67,9 @@ std::string print_npz(std::span<const NamedTensor> arrays) {
 NpzReader::NpzReader(const std::filesystem::path& path) : path_(path.string()) {
   int code = 0;
   zip_t* archive = zip_open(path.c_str(), ZIP_RDONLY, &code);
-  if (code == ZIP_ER_NOZIP)
+  if (code == ZIP_ER_NOZIP) {
     fail("cannot read '{}': it is not an npz archive, or is truncated", path_);
+  }
   if (!archive) fail("cannot read '{}': {}", path_, describe_zip_error(code));
   archive_.reset(archive, zip_discard);
   for (zip_int64_t k = 0; k < zip_get_num_entries(archive, 0); ++k) {

@@ -35,8 +35,9 @@ Value reindex_used_axes(ir::Builder& b, Value x, const Ints& shape, ir::Affines 
   ir::Affines renamed;
   for (int dim = 0; dim < std::ssize(shape); ++dim) {
     renamed.push_back(Affine::dim(static_cast<int>(used.size())));
-    if (std::ranges::any_of(map, [&](const Affine& e) { return e.uses_dim(dim); }))
+    if (std::ranges::any_of(map, [&](const Affine& e) { return e.uses_dim(dim); })) {
       used.push_back(dim);
+    }
   }
   for (Affine& index : map) index = index.substitute(renamed);
   return b.broadcast(b.reindex(x, ir::pick(shape, used), map), shape, used);
@@ -84,8 +85,9 @@ Value read_through(ir::Builder& b, Value x, const Ints& shape, const ir::Affines
     limit.back() = (Affine(shape[dims.back()] - 1) * term.coefficient + limit.back()).constant();
   }
   const Ints taken = ir::pick(shape, dims);
-  if (limit != b.shape(x) || ir::product(taken) != b.type(x).count())
+  if (limit != b.shape(x) || ir::product(taken) != b.type(x).count()) {
     x = b.slice(x, start, limit, stride);
+  }
   x = b.reshape(x, taken);
   return dims.size() == shape.size() ? b.transpose(x, ir::inverse(dims))
                                      : b.broadcast(x, shape, dims);
@@ -105,8 +107,9 @@ Value insert_slice(ir::Builder& b, Value destination, Value part, const Ints& of
   }
   const auto placed = [&](Value x, Value fill) { return b.pad(x, fill, offsets, high, gaps); };
   if (const auto fill = uniform_value(b, destination)) return placed(part, *fill);
-  if (gaps == Ints(shape.size(), 0))
+  if (gaps == Ints(shape.size(), 0)) {
     return b.add(ir::kDynamicUpdateSlice, ir::join({destination, part}, starts));
+  }
   const Value mask =
       placed(b.splat({ElementType::I1, 1}, b.shape(part)), b.scalar({ElementType::I1, 0}));
   return b.apply(ScalarOp::Select,

@@ -80,8 +80,9 @@ ir::Program Importer::import(const Op& entry,
 
 // The members of a tuple are arguments of their own, without names.
 Binding Importer::entry_argument(const TypeSyntax& type, std::string name) {
-  if (type.kind != TypeSyntax::Kind::Tuple)
+  if (type.kind != TypeSyntax::Kind::Tuple) {
     return bind(builder().argument(static_type(type), std::move(name)));
+  }
   Binding tuple{.kind = Binding::Kind::Tuple};
   for (const TypeSyntax& member : type.members) tuple.members.push_back(entry_argument(member, {}));
   return tuple;
@@ -257,8 +258,9 @@ Bindings Importer::call(const std::string& name, const Bindings& arguments) {
     source_.fail(body.ops.back().at, fmt::format("@{} declares {} results, but returns {}", name,
                                                  declared.size(), results.size()));
   }
-  for (size_t i = 0; i < results.size(); ++i)
+  for (size_t i = 0; i < results.size(); ++i) {
     check_type(declared[i], results[i], "what is returned");
+  }
   return results;
 }
 
@@ -292,8 +294,9 @@ void Importer::run_op(const Op& op) {
 
 void Importer::check_results(const Op& op, const OpReader& reader, const Bindings& results) const {
   const auto require_count = [&](int64_t count) {
-    if (count != std::ssize(results))
+    if (count != std::ssize(results)) {
       fail("{} has {} results here, not {}", op.name, results.size(), count);
+    }
   };
   int64_t named = 0;
   for (const Op::Results& names : op.results) named += names.count;
@@ -424,8 +427,9 @@ void Importer::set_location(std::shared_ptr<const Location> location) {
 // JAX's shared helper functions name no line of the user's; their callers do.
 std::shared_ptr<const Location> Importer::location_of(const Op& op) {
   auto& own = locations_[&op];
-  if (!own)
+  if (!own) {
     own = std::make_shared<Location>(Location{source_.place(op.at), origin_of(op.location, 0)});
+  }
   if (!own->origin.empty() || !location_ || location_->origin.empty()) return own;
   return std::make_shared<Location>(Location{own->place, location_->origin});
 }

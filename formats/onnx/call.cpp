@@ -107,8 +107,9 @@ Ints Call::integers(std::string_view name, Ints fallback) const {
 std::vector<double> Call::reals(std::string_view name) const {
   if (!has(name)) return {};
   const NodeAttribute& given = attribute(name);
-  if (!given.integers.empty() || !given.texts.empty())
+  if (!given.integers.empty() || !given.texts.empty()) {
     fail("attribute '{}' must hold floats", name);
+  }
   return given.reals;
 }
 

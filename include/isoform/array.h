@@ -37,8 +37,9 @@ constexpr ElementType element_type_of() {
   static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
   if (std::is_same_v<std::remove_cv_t<T>, bool>) return I1;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? F32 : F64;
-  if (std::is_signed_v<T>)
+  if (std::is_signed_v<T>) {
     return sizeof(T) == 1 ? I8 : sizeof(T) == 2 ? I16 : sizeof(T) == 4 ? I32 : I64;
+  }
   return sizeof(T) == 1 ? U8 : sizeof(T) == 2 ? U16 : sizeof(T) == 4 ? U32 : U64;
 }
 

@@ -253,8 +253,9 @@ Affine Affine::substitute(std::span<const Affine> dims, std::span<const Affine> 
     const auto values = atom->kind == AtomKind::Dim ? dims : symbols;
     return atom->index < values.size() ? values[atom->index] : of_atom(atom);
   };
-  if (terms().size() == 1)
+  if (terms().size() == 1) {
     return scaled(replaced(terms()[0].atom), terms()[0].coefficient) + offset_;
+  }
 
   std::vector<AffineTerm> all;
   int64_t offset = offset_;

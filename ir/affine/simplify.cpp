@@ -110,8 +110,9 @@ Affine bounded_mod(const Affine& e, int64_t divisor, const Bounds& bounds) {
 Affine simplify_atom(const AffineTerm& term, const Bounds& bounds) {
   const AffineAtom& atom = *term.atom;
   if (const Interval r = atom_range(atom, bounds); r.low == r.high) return r.low;
-  if (atom.kind == AtomKind::Dim || atom.kind == AtomKind::Symbol)
+  if (atom.kind == AtomKind::Dim || atom.kind == AtomKind::Symbol) {
     return term_value({term.atom, 1});
+  }
   const Affine a = simplify(atom.lhs, bounds), b = simplify(atom.rhs, bounds);
   if (atom.kind == AtomKind::Min || atom.kind == AtomKind::Max) {
     const Interval gap = range_of(a - b, bounds);

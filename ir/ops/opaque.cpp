@@ -1,7 +1,6 @@
 // Ops that have bodies. Each brings its own evaluation.
 
 #include <algorithm>
-#include <cstring>
 
 #include "ir/interpreter.h"
 #include "ir/ops/families.h"
@@ -179,8 +178,9 @@ Types infer_scatter(const OpView& op) {
 
 Tensors evaluate_scatter(const OpView& op, std::span<const Tensor> operands) {
   Tensors results = fresh_results(op);
-  for (size_t k = 0; k < results.size(); ++k)
+  for (size_t k = 0; k < results.size(); ++k) {
     std::ranges::copy(operands[k].bytes(), results[k].data());
+  }
   const ScalarBody body(op);
   const Ints& shape = operands[0].type().shape;
   const int64_t width = strides(shape)[0];

@@ -189,8 +189,9 @@ const OpDef kReduceWindow{
           const Affines window = checked_amounts(op, "window", op.rank(0), 1);
           const Sliding sliding(op, op.rank(0), "window_dilation");
           Affines shape = op.shape(0);
-          for (size_t k = 0; k < shape.size(); ++k)
+          for (size_t k = 0; k < shape.size(); ++k) {
             shape[k] = sliding.places(k, shape[k], window[k]);
+          }
           return SymbolicType{op.element(0), std::move(shape)};
         },
     .define =

@@ -138,8 +138,9 @@ Datum Evaluator::call_on_each(const RuleNode& node, std::span<const Datum*> args
     for (size_t i = 0; i < *length; ++i) {
       for (size_t k = 0; k < args.size(); ++k) {
         if (const auto* integers = std::get_if<Affines>(lists[k])) entries[k] = (*integers)[i];
-        if (const auto* truths = std::get_if<std::vector<Expr>>(lists[k]))
+        if (const auto* truths = std::get_if<std::vector<Expr>>(lists[k])) {
           entries[k] = (*truths)[i];
+        }
       }
       results.push_back(std::get<Entry>(node.primitive->evaluate({*this, args})));
     }
@@ -283,8 +284,9 @@ bool Evaluator::assume_elements() {
       if (size == 0) return false;
       if (size.is_constant()) continue;
       const Expr is_positive = Expr::if_else({at_least(size, 1)}, truth(true), truth(false));
-      if (std::ranges::count(instance_.conditions, is_positive) == 0)
+      if (std::ranges::count(instance_.conditions, is_positive) == 0) {
         instance_.conditions.push_back(is_positive);
+      }
     }
   }
   return true;
@@ -316,8 +318,9 @@ std::optional<int> amount_count(const ir::OpDef& op, std::span<const SymbolicTyp
     return static_cast<int>(std::get<ir::Ints>(earlier[op.attr_index(attr)]).size());
   };
   if (&op == &ir::kWinogradInput || &op == &ir::kWinogradOutput) return 2;  // Height and width.
-  if (name == "shape")
+  if (name == "shape") {
     return &op == &ir::kUnpack ? std::optional(length_of("outer")) : std::nullopt;
+  }
   if (name == "tiles") return length_of("pos");
   if (name == "groups") return 1;
   if (operands.empty()) return std::nullopt;

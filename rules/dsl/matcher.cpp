@@ -105,8 +105,9 @@ class RuleMatcher : Oracle {
   bool may_be_splat(const RuleNode& splat, Term term) {
     const std::optional<ir::Scalar> value = match_.splat_value(term);
     const RuleNode& fill = rule_[splat.args[0]];
-    if (!value || fill.kind != RuleNode::Kind::Literal || fill.sort != Sort::Integer)
+    if (!value || fill.kind != RuleNode::Kind::Literal || fill.sort != Sort::Integer) {
       return value.has_value();
+    }
     return *value == ir::Scalar::of_int(value->type, fill.integer);
   }
 
@@ -161,8 +162,9 @@ class RuleMatcher : Oracle {
     terms_.clear();
     try {
       if (!bind_variables(evaluator) || !check_details(evaluator)) return false;
-      for (size_t k = 0; k < rule_.left.size(); ++k)
+      for (size_t k = 0; k < rule_.left.size(); ++k) {
         evaluator.instance().left.push_back(std::get<TermRef>(evaluator.value(rule_.left[k])).id);
+      }
       if (!evaluator.assume_conditions()) return false;
       evaluator.build_right();
     } catch (const Interrupted&) {
@@ -175,8 +177,9 @@ class RuleMatcher : Oracle {
     for (const Goal& goal : goals_) {
       if (goal.is_refined) match_.refine(goals_[goal.parent].term, goal.position, goal.term);
     }
-    for (size_t k = 0; k < instance.right.size(); ++k)
+    for (size_t k = 0; k < instance.right.size(); ++k) {
       match_.equate(goals_[k].term, terms_[instance.right[k]]);
+    }
     return true;
   }
 

@@ -122,8 +122,9 @@ Datum masked(const Call& c) {
 Datum put_entries(const Call& c) {
   require_lengths(c.list(1).size(), c.list(2).size());
   Affines list = c.list(0);
-  for (size_t k = 0; k < c.list(1).size(); ++k)
+  for (size_t k = 0; k < c.list(1).size(); ++k) {
     list[position_in(list, c.list(1)[k])] = c.list(2)[k];
+  }
   return list;
 }
 

@@ -51,8 +51,9 @@ class Resolver {
       const NodeId test = expression(condition, Sort::Truth);
       rule_.conditions.push_back(rule_[test].repeats ? repeat(test, condition) : test);
     }
-    for (const Syntax& root : right)
+    for (const Syntax& root : right) {
       rule_.right.push_back(single(expression(root, Sort::Tensor), root));
+    }
     if (!syntax_.via.empty()) {
       rule_.to_right = sum_map(syntax_.via[rule_.is_reversed ? 1 : 0]);
       rule_.to_left = sum_map(syntax_.via[rule_.is_reversed ? 0 : 1]);
@@ -127,8 +128,9 @@ class Resolver {
   NodeId detail(const Syntax& syntax, Sort sort, bool allows_number) {
     if (is_pattern_ && is_new_name(syntax)) {
       const std::optional<RuleNode> literal = named_literal(syntax.text);
-      if (!literal || !(literal->sort == sort || sort == Sort::Scalar))
+      if (!literal || !(literal->sort == sort || sort == Sort::Scalar)) {
         return declare(syntax, sort);
+      }
     }
     const bool outer = std::exchange(is_pattern_, false);
     const NodeId node = expression(syntax);
@@ -213,8 +215,9 @@ class Resolver {
       names_.emplace_back(syntax.text, node);
       return node;
     }
-    if (std::optional<RuleNode> literal = named_literal(syntax.text))
+    if (std::optional<RuleNode> literal = named_literal(syntax.text)) {
       return add(std::move(*literal), syntax);
+    }
     std::vector<std::string_view> bound;
     for (const auto& [name, node] : names_) {
       if (rule_[node].kind == NodeKind::Variable) bound.push_back(name);
@@ -258,8 +261,9 @@ class Resolver {
   }
 
   NodeId call(const Syntax& syntax) {
-    if (const Definition* definition = definition_named(syntax.text))
+    if (const Definition* definition = definition_named(syntax.text)) {
       return expand(*definition, syntax);
+    }
     if (syntax.text == "splat") return splat(syntax);
     const ir::OpDef* op = rule_op(syntax.text);
     const std::span<const Primitive* const> overloads = primitives_named(syntax.text);

@@ -118,8 +118,9 @@ std::optional<Sort> result_sort(const Primitive& primitive, std::span<const Sort
   for (size_t k = 0; k < arguments.size(); ++k) {
     const Sort wanted = primitive.parameters[is_variadic ? 0 : k];
     if (arguments[k] == wanted || converts(primitive, wanted, arguments[k], arguments)) continue;
-    if (primitive.form != Primitive::Form::Lifts || arguments[k] != list_of(wanted))
+    if (primitive.form != Primitive::Form::Lifts || arguments[k] != list_of(wanted)) {
       return std::nullopt;
+    }
     result = list_of(primitive.result);
   }
   return result;
@@ -220,13 +221,16 @@ std::string hint_for_tensors(std::string_view primitive) {
 std::string_view hint_for_sort(Sort wanted, Sort found) {
   const bool is_number = found == Sort::Integer || found == Sort::Decimal || found == Sort::Scalar;
   if (wanted == Sort::Tensor && is_number) return "splat(c) is a tensor filled with the constant c";
-  if (wanted == Sort::Truth && found == Sort::Truths)
+  if (wanted == Sort::Truth && found == Sort::Truths) {
     return "say which entries: all(...) or any(...)";
+  }
   if (wanted == Sort::List && found == Sort::Integer) return "write a list as [0, 1]";
-  if (wanted == Sort::Element && found == Sort::Tensor)
+  if (wanted == Sort::Element && found == Sort::Tensor) {
     return "element(x) is the element type of x";
-  if (wanted == Sort::Combiner)
+  }
+  if (wanted == Sort::Combiner) {
     return "the combiners are add, multiply, maximum, minimum, and, or and xor";
+  }
   if (wanted == Sort::Direction) return "the directions are EQ, NE, LT, LE, GT and GE";
   return {};
 }

@@ -1,6 +1,5 @@
 #include "rules/graph/greedy.h"
 
-#include <algorithm>
 #include <map>
 
 #include "isoform/error.h"

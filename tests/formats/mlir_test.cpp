@@ -80,8 +80,9 @@ TEST(StablehloModules, CallTheirFunctionsInOrderAndKeepStringsAsText) {
 /// Small integers, so that every sum is exact in any order.
 ir::Value counting(ir::Builder& b, const ir::Type& type) {
   ir::Tensor tensor(type);
-  for (int64_t i = 0; i < type.count(); ++i)
+  for (int64_t i = 0; i < type.count(); ++i) {
     tensor.set(i, ir::Scalar::of_int(type.element, i * i % 13 - 3));
+  }
   return b.constant(tensor);
 }
 
@@ -123,8 +124,9 @@ std::string mlir_op_table() {
     ops += (ops.empty() ? "" : ", ") + name.substr(name.find('.') + 1);
   }
   std::string table = "\n| Dialect | Ops |\n| --- | --- |\n";
-  for (const auto& [dialect, ops] : ops_by_dialect)
+  for (const auto& [dialect, ops] : ops_by_dialect) {
     table += "| `" + dialect + "` | " + ops + " |\n";
+  }
   return table;
 }
 

@@ -36,8 +36,9 @@ std::vector<Expr> operands_of(ElementType type) {
   if (type == F32) {
     for (const double x : floats) operands.push_back(Expr::constant(Scalar::of_float(type, x)));
   } else {
-    for (const int n : {0, 1, 2, 9, -1, -128})
+    for (const int n : {0, 1, 2, 9, -1, -128}) {
       operands.push_back(Expr::constant(Scalar::of_int(type, n)));
+    }
   }
   return operands;
 }

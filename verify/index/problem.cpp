@@ -58,8 +58,9 @@ struct Flattener {
     Sum flat{e.offset()};
     std::vector<std::pair<Form, const ir::AffineAtom*>> unseen;
     for (const ir::AffineTerm& term : e.terms()) {
-      if (std::ranges::find(atoms, term.atom.get()) == atoms.end())
+      if (std::ranges::find(atoms, term.atom.get()) == atoms.end()) {
         unseen.emplace_back(form_of(*term.atom), term.atom.get());
+      }
     }
     std::ranges::stable_sort(unseen, {}, [](const auto& entry) { return entry.first; });
     for (const auto& [form, atom] : unseen) slot(*atom);

@@ -47,8 +47,9 @@ class IndexEncoder {
       if (!read_model()) return {};
       if (is_model_exact()) {
         Solution solution{Answer::Satisfiable};
-        for (const Affine& slot : slots_)
+        for (const Affine& slot : slots_) {
           solution.values.push_back(static_cast<int64_t>(value(slot)));
+        }
         return solution;
       }
       if (products_.empty()) list_products();
@@ -79,13 +80,15 @@ class IndexEncoder {
   Affine fresh() { return Affine::symbol(symbol_count_++); }
 
   z3::expr encode(const ir::AffineTerm& term) {
-    if (const auto it = numbers_.find(term.atom.get()); it != numbers_.end())
+    if (const auto it = numbers_.find(term.atom.get()); it != numbers_.end()) {
       return monomials_[it->second].expr;
+    }
     z3::context& c = query_.context;
     std::optional<z3::expr> expr;
     if (is_product(term)) expr = encode(term.atom->lhs) * encode(term.atom->rhs);
-    if (!expr || is_linearized_)
+    if (!expr || is_linearized_) {
       expr = c.constant(c.int_symbol(static_cast<int>(monomials_.size())), c.int_sort());
+    }
     numbers_[term.atom.get()] = monomials_.size();
     return monomials_.emplace_back(Monomial{term, *expr}).expr;
   }
@@ -174,8 +177,9 @@ class IndexEncoder {
     Number total = e.offset();
     for (const ir::AffineTerm& term : e.terms()) {
       const auto known = numbers_.find(term.atom.get());
-      if (known != numbers_.end())
+      if (known != numbers_.end()) {
         total += Number{monomials_[known->second].value} * term.coefficient;
+      }
     }
     return total;
   }
@@ -228,8 +232,9 @@ class IndexEncoder {
       if (!std::ranges::all_of(factor.terms(), is_known)) continue;
       for (const Affine& multiplier : multipliers_) {
         const Affine whole = factor * multiplier;
-        if (std::ranges::all_of(whole.terms(), is_known))
+        if (std::ranges::all_of(whole.terms(), is_known)) {
           products_.push_back({factor, multiplier, whole});
+        }
       }
     }
     std::ranges::stable_sort(products_, {}, [](const Product& p) { return p.whole.size(); });
@@ -244,8 +249,9 @@ class IndexEncoder {
     for (const Affine& factor : compared_) {
       for (const Affine& multiplier : multipliers_) {
         const Affine whole = factor * multiplier;
-        if (factor.terms().size() > 1 && std::ranges::count_if(whole.terms(), is_new) == 1)
+        if (factor.terms().size() > 1 && std::ranges::count_if(whole.terms(), is_new) == 1) {
           wider.push_back(whole);
+        }
       }
     }
     for (const Affine& whole : wider) compared(whole);

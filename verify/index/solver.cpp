@@ -190,8 +190,9 @@ bool plainly_excludes(const Condition& given, const Condition& c) {
   return std::ranges::any_of(given.parts, [&](const Condition& known) {
     if (known.kind != Condition::Kind::Leaf) return false;
     const ir::Affine& other = known.constraint.value;
-    if (std::ranges::equal(other.terms(), negated.terms()))
+    if (std::ranges::equal(other.terms(), negated.terms())) {
       return other.offset() < negated.offset();
+    }
     return known.constraint.is_equality && std::ranges::equal(other.terms(), value.terms()) &&
            value.offset() < other.offset();
   });

@@ -25,8 +25,9 @@ std::optional<Condition> as_condition(const Expr& e) {
     if (!part) return {};
     args.push_back(std::move(*part));
   }
-  if (e->kind == Expr::Kind::If)
+  if (e->kind == Expr::Kind::If) {
     return (holds(e->guard) && args[0]) || (!holds(e->guard) && args[1]);
+  }
   if (applies(e, ScalarOp::Not)) return !args[0];
   if (applies(e, ScalarOp::And) || applies(e, ScalarOp::Multiply)) return args[0] && args[1];
   if (applies(e, ScalarOp::Or) || applies(e, ScalarOp::Add)) return args[0] || args[1];
@@ -109,8 +110,9 @@ Answer satisfy(const Hypotheses& hypotheses, Suspect& witness) {
   const LemmaResult result = decide(absurd);
   if (result.verdict == Verdict::Proved) return Answer::Unsatisfiable;
   for (size_t k = 0; k < result.values.size(); ++k) {
-    if (leaves[k]->kind == Expr::Kind::Read)
+    if (leaves[k]->kind == Expr::Kind::Read) {
       witness.elements.emplace_back(leaves[k]->source, result.values[k]);
+    }
   }
   return result.verdict == Verdict::Refuted ? of_sizes : Answer::Unknown;
 }

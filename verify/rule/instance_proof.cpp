@@ -89,8 +89,9 @@ int count_telling_axes(const Expr& left, const Expr& right) {
   std::vector<ir::Guard> guards;
   int reads = 0;
   ir::for_each(unknown_function(0, left->type, {left, right}), [&](const Expr& e) {
-    if (e->kind == Expr::Kind::If && std::ranges::count(guards, e->guard) == 0)
+    if (e->kind == Expr::Kind::If && std::ranges::count(guards, e->guard) == 0) {
       guards.push_back(e->guard);
+    }
     if (e->kind == Expr::Kind::Read && !sources.insert(e->source).second) ++reads;
   });
   return static_cast<int>(guards.size()) + reads;

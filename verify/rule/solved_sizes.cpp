@@ -15,8 +15,9 @@ namespace {
 
 Affines first_symbols(size_t count) {
   Affines symbols;
-  while (symbols.size() < count)
+  while (symbols.size() < count) {
     symbols.push_back(Affine::symbol(static_cast<int>(symbols.size())));
+  }
   return symbols;
 }
 

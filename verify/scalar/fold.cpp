@@ -53,8 +53,9 @@ Expr normalized(const Expr& e, std::vector<Expr> args) {
   };
   if (is_unknown_function(e)) return fold(e, std::move(args));
   if (e->op == ScalarOp::Negate && applies(args[0], e->op)) return args[0]->args[0];
-  if (e->op == ScalarOp::Subtract)
+  if (e->op == ScalarOp::Subtract) {
     return make(ScalarOp::Add, {args[0], make(ScalarOp::Negate, {args[1]})});
+  }
   if (const Expr inverse = e->op == ScalarOp::Divide ? exact_reciprocal(args[1]) : Expr()) {
     return make(ScalarOp::Multiply, {args[0], inverse});
   }
@@ -89,8 +90,9 @@ Expr boolean(bool value) { return Expr::constant({ElementType::I1, value ? 1U : 
 
 bool holds_every(ElementType wide, ElementType narrow) {
   if (wide == narrow) return true;
-  if (ir::is_float(narrow))
+  if (ir::is_float(narrow)) {
     return ir::is_float(wide) && ir::bit_width(wide) > ir::bit_width(narrow);
+  }
   return digits(wide) >= digits(narrow) && !(ir::is_signed(narrow) && ir::is_unsigned(wide));
 }
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <random>
 #include <unordered_map>
 
 #include "ir/scalar/evaluate.h"
@@ -236,8 +235,9 @@ bool agree(Scalar a, Scalar b, Numerics numerics) {
   if (!ir::is_float(a.type)) return false;
   const double x = a.to_float(), y = b.to_float();
   if (numerics == Numerics::Strict) return std::isnan(x) && std::isnan(y);
-  if (!std::isfinite(x) || !std::isfinite(y))
+  if (!std::isfinite(x) || !std::isfinite(y)) {
     return std::isnan(x) == std::isnan(y) && std::isinf(x) == std::isinf(y);
+  }
   const double tolerance = a.type == ElementType::F64   ? 1e-10
                            : a.type == ElementType::F32 ? 1e-3
                                                         : 0.2;

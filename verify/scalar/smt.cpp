@@ -277,8 +277,9 @@ class ScalarEncoder {
                   const z3::expr& greater) {
     if (op == ScalarOp::Ne) return flag(!ordered || less || greater);
     if (op == ScalarOp::Eq) return flag(ordered && !less && !greater);
-    if (op == ScalarOp::Lt || op == ScalarOp::Gt)
+    if (op == ScalarOp::Lt || op == ScalarOp::Gt) {
       return flag(ordered && (op == ScalarOp::Lt ? less : greater));
+    }
     return flag(ordered && !(op == ScalarOp::Le ? greater : less));
   }
 
@@ -339,8 +340,9 @@ class ScalarEncoder {
     const Encoded bits = opaque(e, {a});
     require(a.nan || (bits.value < 0) == a.negative);
     for (const Call& other : calls_) {
-      if (other.op != e->op || other.type != e->type || other.arg_types[0] != e->args[0]->type)
+      if (other.op != e->op || other.type != e->type || other.arg_types[0] != e->args[0]->type) {
         continue;
+      }
       require(z3::implies(bits.value == other.result.value, identical(a, other.args[0])));
     }
     return bits;
@@ -391,10 +393,12 @@ class ScalarEncoder {
     const auto size = [&](const z3::expr& x) { return is_signed ? z3::ite(x < 0, -x, x) : x; };
     has_circuit_ = true;
     const z3::expr zero = c_.bv_val(0, width), result = opaque(e, args).value;
-    if (builds_circuits_ && is_quotient)
+    if (builds_circuits_ && is_quotient) {
       require(b == 0 || result == (is_signed ? a / b : z3::udiv(a, b)));
-    if (builds_circuits_ && !is_quotient)
+    }
+    if (builds_circuits_ && !is_quotient) {
       require(b == 0 || result == (is_signed ? z3::srem(a, b) : z3::urem(a, b)));
+    }
     require(z3::implies(b == 0, result == (is_quotient ? ~zero : a)));
     require(z3::implies(b == 1, result == (is_quotient ? a : zero)));
     require(z3::implies(z3::ult(size(a), size(b)), result == (is_quotient ? zero : a)));

@@ -151,8 +151,9 @@ class Equality::Abstraction {
     }
     Suspect suspect{context_.given};
     for (size_t k = 0; k < result.values.size(); ++k) {
-      if (atoms_[k]->kind == Kind::Read)
+      if (atoms_[k]->kind == Kind::Read) {
         suspect.elements.emplace_back(atoms_[k]->source, result.values[k]);
+      }
     }
     equality_.suspect(std::move(suspect));
     return false;
@@ -267,8 +268,9 @@ Affine Equality::as_index(const Expr& value, Context& context) {
   } else if (value->kind == Kind::Apply && !ir::is_float(value->args[0]->type) &&
              value->type != ElementType::I1) {
     const auto arg = [&](size_t k) { return as_index(value->args[k], context); };
-    if (value->op == ScalarOp::Convert && holds_every(value->type, value->args[0]->type))
+    if (value->op == ScalarOp::Convert && holds_every(value->type, value->args[0]->type)) {
       return arg(0);
+    }
     if (value->op == ScalarOp::Minimum) return min(arg(0), arg(1));
     if (value->op == ScalarOp::Maximum) return max(arg(0), arg(1));
     if (value->op == ScalarOp::Convert) exact = arg(0);

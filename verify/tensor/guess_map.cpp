@@ -1,7 +1,6 @@
 // Finds how one sum is indexed in terms of another, by solving "these two reads have one index".
 
 #include <algorithm>
-#include <optional>
 
 #include "verify/tensor/summand.h"
 
@@ -119,8 +118,9 @@ class Equations {
   Affine without_divisions(const Affine& e) {
     using Kind = ir::AffineAtom::Kind;
     return rewrite(e, [&](Kind kind, const Affine& a, const Affine& b) {
-      if ((kind != Kind::FloorDiv && kind != Kind::Mod) || unknowns(a).empty())
+      if ((kind != Kind::FloorDiv && kind != Kind::Mod) || unknowns(a).empty()) {
         return combine(kind, a, b);
+      }
       auto known = std::ranges::find_if(
           divisions_, [&](const Division& d) { return d.dividend == a && d.divisor == b; });
       if (known == divisions_.end()) {
@@ -211,8 +211,9 @@ Affines guess_map(const Summand& from, const Summand& to) {
     for (int dim = from.depth; unknown < count && partner == 0 && dim < from.inner_depth(); ++dim) {
       const auto uses_dim = [&](const Affine& e) { return e.uses_dim(dim); };
       if (from.sizes[dim - from.depth] == to.sizes[unknown] &&
-          std::ranges::none_of(matched, uses_dim))
+          std::ranges::none_of(matched, uses_dim)) {
         partner = Affine::dim(dim);
+      }
     }
     if (partner == 0 && unknown < count) partner = least_value(to, to.depth + unknown);
     matched.push_back(partner);

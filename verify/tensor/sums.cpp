@@ -37,8 +37,9 @@ bool holds_reduction(const Expr& root) {
 
 size_t index_count(const Summand& s) {
   size_t count = 0;
-  for (const Expr& factor : s.factors)
+  for (const Expr& factor : s.factors) {
     ir::for_each(factor, [&](const Expr& e) { count += e->index.size(); });
+  }
   return count;
 }
 
@@ -139,8 +140,9 @@ class Matcher {
     if (counts_only_ || !ir::is_float(type_)) return false;
     const ir::Scalar one = ir::Scalar::of_float(type_, 1);
     const double half_unit = (ir::Scalar{type_, one.bits + 1}.to_float() - 1) / 2;
-    if (std::abs(a.real + b.real) >= half_unit * std::max(std::abs(a.real), std::abs(b.real)))
+    if (std::abs(a.real + b.real) >= half_unit * std::max(std::abs(a.real), std::abs(b.real))) {
       return false;
+    }
     equality_.trust(kRoundedConstants);
     return true;
   }
@@ -202,8 +204,9 @@ class Matcher {
     if (!shared || !factors_agree(*shared, b.summand, there)) return false;
     if (!a.summand.sizes.empty()) equality_.trust(kReindexing);
     if (auto left = restricted(a, !in_a)) rest.push_back(std::move(*left));
-    if (auto left = restricted(b, !shared_points(b, a.summand, back, there)))
+    if (auto left = restricted(b, !shared_points(b, a.summand, back, there))) {
       rest.push_back(std::move(*left));
+    }
     if (!cancels(a.summand.coefficient, b.summand.coefficient)) {
       shared->summand.coefficient = sum(a.summand.coefficient, b.summand.coefficient);
       rest.push_back(std::move(*shared));
@@ -241,8 +244,9 @@ class Matcher {
       };
       for (const Pairing& known : pairings_) {
         if (known.from == a.summand.sizes && known.to == b.summand.sizes &&
-            merges_whole(known.there, known.back))
+            merges_whole(known.there, known.back)) {
           return true;
+        }
       }
       const bool is_same_box = a.summand.sizes == b.summand.sizes;
       if (is_same_box && merges_whole(own, own)) return true;
@@ -319,8 +323,9 @@ class Matcher {
       const Expr value =
           ir::substitute(other.summand.factors[0], other.summand.at(image), part.context.depth());
       const Expr joined = fold_all(Expr::apply(combiner, {part.summand.factors[0], value}));
-      if (!holds_reduction(joined) && equality_.equal(joined, value, shared->context))
+      if (!holds_reduction(joined) && equality_.equal(joined, value, shared->context)) {
         anywhere = std::move(anywhere) || found;
+      }
     }
     return part.context.implies(anywhere);
   }
@@ -403,21 +408,24 @@ bool equal_polynomials(Equality& equality, const Expr& a, const Expr& b, const C
   auto left = expand_polynomial(a, context.depth(), premises);
   auto right = expand_polynomial(b, context.depth(), premises);
   if (!left || !right ||
-      !matcher.cancel(std::move(*left), std::move(*right), has_zero_factor, false))
+      !matcher.cancel(std::move(*left), std::move(*right), has_zero_factor, false)) {
     return false;
+  }
   if (ir::is_float(a->type)) {
     left = expand_factors(a, context.depth(), premises);
     right = expand_factors(b, context.depth(), premises);
-    if (!left || !right || !matcher.cover(std::move(*left), std::move(*right), is_finite))
+    if (!left || !right || !matcher.cover(std::move(*left), std::move(*right), is_finite)) {
       return false;
+    }
   }
   equality.trust(kRingLaws);
   return true;
 }
 
 bool equal_reductions(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
-  if (equal_termwise(equality, a, b, context) || equal_polynomials(equality, a, b, context))
+  if (equal_termwise(equality, a, b, context) || equal_polynomials(equality, a, b, context)) {
     return true;
+  }
   const auto by_root_of = [&](const Expr& side) {
     const bool combines = side->kind == Expr::Kind::Reduce || side->kind == Expr::Kind::Apply;
     return combines && ir::is_combiner(side->op) &&

@@ -22,8 +22,9 @@ void check_takes(std::string_view name, Takes takes, Term x) {
 /// `x` in a type whose arithmetic is the one asked for. The IR's i1 is a truth value, not a number.
 Term as_number(Term x, Takes takes) {
   if (takes == Takes::Floats) return x;
-  if (x.element() == ElementType::I1)
+  if (x.element() == ElementType::I1) {
     return cast_signless(x, ElementType::I8, takes != Takes::Signed);
+  }
   return takes == Takes::Unsigned ? unsigned_bits(x) : signed_bits(x);
 }
 
@@ -159,8 +160,9 @@ std::string_view predicate(Site& s, std::span<const std::string_view> names) {
   const size_t position = attr.kind == Attr::Kind::Number
                               ? s.number(attr)
                               : std::ranges::find(names, s.word(attr)) - names.begin();
-  if (position >= names.size())
+  if (position >= names.size()) {
     s.in.source().fail(attr.at, fmt::format("expected a predicate such as {}", names[2]));
+  }
   return names[position];
 }
 
@@ -210,8 +212,9 @@ Results read_cast(Site& s) {
 
 Results read_bitcast(Site& s) {
   const Term x = s.only_operand();
-  if (ir::bit_width(x.element()) != ir::bit_width(s.result_element()))
+  if (ir::bit_width(x.element()) != ir::bit_width(s.result_element())) {
     fail("{} needs types of one width", s.op.name);
+  }
   return x.as(s.result_element());
 }
 
@@ -271,8 +274,9 @@ Term apply_plain(const ArithOp& op, const Terms& operands) {
 Term apply_arith(std::string_view name, const Terms& operands) {
   // In a wider type, the zeros of an i1 would be miscounted.
   const bool counts_zeros = name == "math.ctlz" || name == "math.cttz";
-  if (counts_zeros && operands.size() == 1 && operands[0].element() == ElementType::I1)
+  if (counts_zeros && operands.size() == 1 && operands[0].element() == ElementType::I1) {
     return ~operands[0];
+  }
 
   const auto plain = std::ranges::find(kArithOps, name, &ArithOp::name);
   if (plain != std::end(kArithOps)) return apply_plain(*plain, operands);

@@ -78,8 +78,9 @@ Term inverse_erf(Term x) {
 /// The sum of B2k / divisor(2k) / x^(2k - 2), from k = 1.
 Term bernoulli_series(Term x, double (*divisor)(double)) {
   std::vector<double> coefficients;
-  for (const double b : kBernoulli)
+  for (const double b : kBernoulli) {
     coefficients.push_back(b / divisor(2.0 * coefficients.size() + 2));
+  }
   return polynomial(1 / (x * x), coefficients);
 }
 

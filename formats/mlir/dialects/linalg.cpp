@@ -58,8 +58,9 @@ std::optional<Value> as_contraction(ir::Builder& b, ScalarOp combiner, Value ter
                                     const Ints& kept) {
   const ir::Node& product = b[term];
   if (combiner != ScalarOp::Add || product.op->scalar != ScalarOp::Multiply ||
-      b.element(term) != b.element(output))
+      b.element(term) != b.element(output)) {
     return std::nullopt;
+  }
   const Factor x = factor_of(b, product.operands[0]), y = factor_of(b, product.operands[1]);
   if (x.value == product.operands[0] && y.value == product.operands[1]) return std::nullopt;
   return accumulate_product(b, x, y, b.shape(term), output, kept);
@@ -134,8 +135,9 @@ Values operands_at_points(Site& s, const LoopNest& nest) {
 
 /// What the region yields, with a lane for each point. A linalg.map's may leave out the output.
 Values run_region(Site& s, Values arguments, size_t output_count) {
-  if (s.op.name == "linalg.map" && s.region(0).arguments.size() + 1 == arguments.size())
+  if (s.op.name == "linalg.map" && s.region(0).arguments.size() + 1 == arguments.size()) {
     arguments.pop_back();
+  }
   Values yielded = s.in.flatten(s.in.run(s.region(0), s.in.bind(arguments)));
   if (yielded.size() != output_count) fail("the region must yield {} values", output_count);
   for (Value& v : yielded) v = s.in.spread(v);
@@ -149,8 +151,9 @@ Values reduce_in_order(Site& s, const LoopNest& nest) {
   const Ints shape = ir::pick(nest.loops, parallel), reduced_shape = ir::pick(nest.loops, reduced);
   const int64_t steps = ir::product(reduced_shape);
   for (size_t k = 0; k < nest.outputs.size(); ++k) {
-    if (nest.output_loops(k) != parallel)
+    if (nest.output_loops(k) != parallel) {
       fail("the outputs of this reduction need the same indexing map");
+    }
   }
   const Ints order = ir::join(reduced, parallel);
   const Affines reordered = ir::pick(ir::dims(static_cast<int>(order.size())), ir::inverse(order));
@@ -168,8 +171,9 @@ Values reduce_in_order(Site& s, const LoopNest& nest) {
     return s.in.in_lanes(shape, [&](Importer::Lanes& lanes) {
       lanes.loops = ir::pick(ir::join(position, lanes.loops), ir::inverse(order));
       Values arguments;
-      for (const Value all : s.in.flatten(rows))
+      for (const Value all : s.in.flatten(rows)) {
         arguments.push_back(s.in.builder().gather(all, state[0], 0));
+      }
       arguments.insert(arguments.end(), state.begin() + 1, state.end());
       return run_region(s, arguments, nest.outputs.size());
     });
@@ -185,8 +189,9 @@ Values run_nest(Site& s, const LoopNest& nest) {
       Values results = run_region(s, operands_at_points(s, nest), count);
       for (size_t k = 0; k < count; ++k) {
         results[k] = s.b.transpose(results[k], nest.output_loops(k));
-        if (s.b.type(results[k]) != s.b.type(nest.outputs[k]))
+        if (s.b.type(results[k]) != s.b.type(nest.outputs[k])) {
           fail("the region must yield the type of its output");
+        }
       }
       return results;
     });
@@ -232,8 +237,9 @@ Results read_generic(Site& s) {
   const Values outputs = nest.outputs;
   squeeze_outputs(s.b, nest);
   Values results = run_nest(s, nest);
-  for (size_t k = 0; k < results.size(); ++k)
+  for (size_t k = 0; k < results.size(); ++k) {
     results[k] = s.b.reshape(results[k], s.b.shape(outputs[k]));
+  }
   return results;
 }
 
@@ -257,8 +263,9 @@ Results read_linalg_map(Site& s) {
   const Terms operands = terms_of(s.b, nest.inputs);
   const std::string_view name = short_form_op(s);
   const ElementType element = s.b.element(nest.outputs[0]);
-  if (name == "arith.select" && operands.size() == 3)
+  if (name == "arith.select" && operands.size() == 3) {
     return select(operands[0], operands[1], operands[2]);
+  }
   if (name == "arith.bitcast" && operands.size() == 1) return operands[0].as(element);
   if (const auto is_unsigned = cast_signedness(name); is_unsigned && operands.size() == 1) {
     return cast_signless(operands[0], element, *is_unsigned);
@@ -308,8 +315,9 @@ Results read_linalg_reduce(Site& s) {
 
 Results read_index(Site& s) {
   const int64_t loop = s.number(s.positional(0, {"dim"}));
-  if (!s.in.lanes() || loop < 0 || loop >= std::ssize(s.in.lanes()->loops))
+  if (!s.in.lanes() || loop < 0 || loop >= std::ssize(s.in.lanes()->loops)) {
     fail("there is no loop {} here", loop);
+  }
   return Binding::of_index(s.in.lanes()->loops[loop]);
 }
 
@@ -336,13 +344,15 @@ void LoopNest::require(const Site& s, size_t input_count, size_t output_count) c
 void LoopNest::index_with(const ir::Builder& b, std::vector<Affines> given, int loop_count) {
   maps = std::move(given);
   const Values operands = ir::join(inputs, outputs);
-  if (maps.size() != operands.size())
+  if (maps.size() != operands.size()) {
     fail("there are {} operands but {} indexing maps", operands.size(), maps.size());
+  }
   loops.assign(loop_count, kDynamic);
   for (size_t k = 0; k < maps.size(); ++k) {
     const Ints& shape = b.shape(operands[k]);
-    if (maps[k].size() != shape.size())
+    if (maps[k].size() != shape.size()) {
       fail("operand {} must have rank {}, but is {}", k, maps[k].size(), b.type(operands[k]).str());
+    }
     for (size_t axis = 0; axis < shape.size(); ++axis) {
       const auto loop = maps[k][axis].as_dim();
       if (!loop) continue;
@@ -353,8 +363,9 @@ void LoopNest::index_with(const ir::Builder& b, std::vector<Affines> given, int 
       loops[*loop] = shape[axis];
     }
   }
-  if (ir::contains(loops, kDynamic))
+  if (ir::contains(loops, kDynamic)) {
     fail("each loop must be an axis of some operand, which gives its size");
+  }
 }
 
 void LoopNest::index_with(const Site& s, const Attr& given) {
@@ -376,8 +387,9 @@ Ints LoopNest::loops_along(size_t operand) const {
   Ints along;
   for (const Affine& index : maps[operand]) {
     const auto loop = index.as_dim();
-    if (!loop || ir::contains(along, *loop))
+    if (!loop || ir::contains(along, *loop)) {
       fail("the indexing map of operand {} must list distinct loops", operand);
+    }
     along.push_back(*loop);
   }
   return along;

@@ -104,8 +104,9 @@ Term apply_pointwise(std::string_view kind, Terms x) {
   if (kind == "max_unsigned") return apply_arith("arith.maxui", x);
   if (kind == "min_unsigned") return apply_arith("arith.minui", x);
   const auto op = std::ranges::find(kPointwise, kind, &Pointwise::name);
-  if (op == std::end(kPointwise) || x.empty())
+  if (op == std::end(kPointwise) || x.empty()) {
     fail("the function '{}' is not supported with {} inputs", kind, x.size());
+  }
   const ElementType element = x[0].element();
   const std::string_view name = ir::is_float(element) ? op->on_floats
                                 : element == ElementType::I1 && !op->on_booleans.empty()
@@ -123,8 +124,9 @@ Results read_pointwise(std::string_view kind, Site& s) {
     nest.index_with(s, *maps);
   } else {
     std::vector<Affines> maps_by_rank;
-    for (const Value v : ir::join(nest.inputs, nest.outputs))
+    for (const Value v : ir::join(nest.inputs, nest.outputs)) {
       maps_by_rank.push_back(ir::dims(s.b.rank(v) ? s.b.rank(output) : 0));
+    }
     nest.index_with(s.b, maps_by_rank, s.b.rank(output));
   }
   const bool casts = s.op.name.starts_with("linalg.elemwise");
@@ -186,8 +188,9 @@ struct Lettered {
   Ints sorting(std::string_view order) const {
     Ints perm;
     for (const char letter : order) {
-      if (const size_t axis = letters.find(letter); axis != std::string_view::npos)
+      if (const size_t axis = letters.find(letter); axis != std::string_view::npos) {
         perm.push_back(axis);
+      }
     }
     return perm;
   }
@@ -228,8 +231,9 @@ std::array<Lettered, 3> lettered_operands(const Site& s, const NamedLayout& layo
     int64_t size = kDynamic;
     for (const Lettered& operand : operands) {
       if (operand.letters.find(letter) == std::string_view::npos) continue;
-      if (size != kDynamic && size != operand.size(s.b, letter))
+      if (size != kDynamic && size != operand.size(s.b, letter)) {
         fail("the operands of {} disagree on a size", s.op.name);
+      }
       size = operand.size(s.b, letter);
     }
   }

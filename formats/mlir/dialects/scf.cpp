@@ -115,14 +115,16 @@ Results read_forall(Site& s) {
     fail("scf.forall needs two bounds and a step for each of at most {} variables", ir::kMaxRank);
   }
   ir::Affines counts;
-  for (size_t k = 0; k < limits.size(); ++k)
+  for (size_t k = 0; k < limits.size(); ++k) {
     counts.push_back(trip_count(s, firsts[k], limits[k], strides[k]));
+  }
 
   const Iteration iterate = [&](const Affine& step, const Bindings& outputs) {
     const ir::Affines point = ir::delinearize(step, counts);
     Bindings variables;
-    for (size_t k = 0; k < point.size(); ++k)
+    for (size_t k = 0; k < point.size(); ++k) {
       variables.push_back(Binding::of_index(firsts[k] + strides[k] * point[k]));
+    }
     return s.in.run_part(body, ir::join(variables, outputs), {},
                          [&] { return publish(s.in, body, outputs); });
   };
@@ -141,15 +143,17 @@ Results read_if(Site& s) {
   if (const auto known = condition.shape().empty() ? s.in.known(s.bindings()[0]) : std::nullopt) {
     return s.in.run(s.region(known->at(0).bits ? 0 : 1), {});
   }
-  if (!s.in.lanes())
+  if (!s.in.lanes()) {
     return s.in.add_case((~condition).to(ElementType::I32).value(), {branch(s, 0), branch(s, 1)});
+  }
 
   // No op traps, so each lane may take both branches.
   Values results = branch(s, 0)({});
   const Values others = branch(s, 1)({});
   if (results.size() != others.size()) fail("both branches must yield the same number of values");
-  for (size_t k = 0; k < results.size(); ++k)
+  for (size_t k = 0; k < results.size(); ++k) {
     results[k] = s.b.apply(ScalarOp::Select, {condition.value(), results[k], others[k]});
+  }
   return results;
 }
 
@@ -160,12 +164,14 @@ Results read_index_switch(Site& s) {
   for (const Attr& attr : s.op.positional) {
     if (attr.kind == Attr::Kind::Number) cases.push_back(s.number(attr));
   }
-  if (cases.size() + 1 != s.op.regions.size())
+  if (cases.size() + 1 != s.op.regions.size()) {
     fail("the switch needs a region for each case, and a default");
+  }
   // The generic form lists the default first.
   std::vector<Importer::Emitter> branches;
-  for (size_t k = 0; k <= cases.size(); ++k)
+  for (size_t k = 0; k <= cases.size(); ++k) {
     branches.push_back(branch(s, (k + s.op.is_generic) % s.op.regions.size()));
+  }
 
   const ir::Node& node = s.b[operand.value()];
   if (cases == ir::range(0, std::ssize(cases)) && node.is(ir::kConvert) &&

@@ -179,8 +179,9 @@ const Region& Site::region(size_t position) const {
 ir::Body Site::scalar_body(size_t position) const {
   const Region& body = region(position);
   std::vector<ir::Type> types;
-  for (const BlockArgument& argument : body.arguments)
+  for (const BlockArgument& argument : body.arguments) {
     types.push_back(in.static_type(argument.type));
+  }
   const Closure closure = in.close(
       types, [&](const Values& arguments) { return in.flatten(in.run(body, in.bind(arguments))); });
 

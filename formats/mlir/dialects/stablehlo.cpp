@@ -92,8 +92,9 @@ Results read_slice(Site& s) {
   }
   Ints start, limit, stride;
   for (const Attr& axis : s.op.positional[0].items) {
-    if (axis.items.size() < 2)
+    if (axis.items.size() < 2) {
       s.in.source().fail(axis.at, "expected start:limit or start:limit:stride");
+    }
     start.push_back(s.number(axis.items[0]));
     limit.push_back(s.number(axis.items[1]));
     stride.push_back(axis.items.size() > 2 ? s.number(axis.items[2]) : 1);

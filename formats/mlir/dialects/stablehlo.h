@@ -6,7 +6,7 @@
 #include <string>
 
 #include "formats/term.h"
-#include "ir/compose.h"
+#include "ir/gather_scatter.h"
 
 namespace isoform::formats::mlir {
 

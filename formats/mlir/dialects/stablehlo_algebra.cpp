@@ -171,13 +171,15 @@ class Features {
   }
 
   Term spread(Term x) const {
-    if (x.shape() != Ints{shape_[axis_]})
+    if (x.shape() != Ints{shape_[axis_]}) {
       fail("expected one value for each of {} features", shape_[axis_]);
+    }
     return x.broadcast(shape_, {axis_});
   }
   Term sum(Term x) const {
-    if (x.shape() != shape_)
+    if (x.shape() != shape_) {
       fail("expected the shape {}, but found {}", ir::str(shape_), ir::str(x.shape()));
+    }
     return x.reduce(ir::other_axes(x.rank(), {axis_}), ScalarOp::Add);
   }
   Term mean(Term x) const {

@@ -6,6 +6,7 @@
 #include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
 #include "formats/mlir/expand.h"
+#include "ir/compose.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -30,8 +31,9 @@ Values promote(ir::Builder& b, std::span<const Value> values, const ir::Program&
 /// The inputs and the initial values of a reduction.
 std::pair<Values, Values> reduction_operands(Site& s, const ir::Program& body) {
   const Values all = s.operands();
-  if (all.empty() || all.size() % 2 != 0)
+  if (all.empty() || all.size() % 2 != 0) {
     fail("{} needs an initial value for each input", s.op.name);
+  }
   const size_t count = all.size() / 2;
   return {promote(s.b, std::span(all).first(count), body),
           promote(s.b, std::span(all).last(count), body)};
@@ -117,8 +119,9 @@ Results read_select_and_scatter(Site& s) {
 
 Results read_scatter(Site& s) {
   const Values all = s.operands();
-  if (all.size() < 3 || all.size() % 2 == 0)
+  if (all.size() < 3 || all.size() % 2 == 0) {
     fail("scatter takes inputs, indices, and as many updates");
+  }
   const ir::Body body = s.scalar_body(0);
   const size_t count = all.size() / 2;
   const Values xs = promote(s.b, std::span(all).first(count), *body);

@@ -40,8 +40,9 @@ Values index_values(const Site& s, const Affines& indices) {
 ir::Type sized_result(const Site& s, const Affines& dynamic_sizes) {
   ir::Type type{s.result_element(), s.result_syntax().type.shape};
   const Ints sizes = s.sizes(dynamic_sizes);
-  if (std::ranges::count(type.shape, kDynamic) != std::ssize(sizes))
+  if (std::ranges::count(type.shape, kDynamic) != std::ssize(sizes)) {
     fail("{} needs a size for each '?'", s.op.name);
+  }
   auto next = sizes.begin();
   for (int64_t& size : type.shape) size = size == kDynamic ? *next++ : size;
   return type;
@@ -113,21 +114,24 @@ struct SliceSpec {
     offsets = s.mixed_list(s.positional(0, {"static_offsets"}), first_segment);
     const Attr& written = s.positional(1, {"static_sizes"});
     sizes = s.sizes(s.mixed_list(written, first_segment + 1));
-    for (const Attr& item : written.items)
+    for (const Attr& item : written.items) {
       is_operand.push_back(item.kind == Attr::Kind::Value || s.number(item) < 0);
+    }
     strides = s.sizes(s.mixed_list(s.positional(2, {"static_strides"}), first_segment + 2));
     if (offsets.size() != whole.size() || sizes.size() != whole.size() ||
         strides.size() != whole.size()) {
       fail("{} needs {} offsets, sizes and strides", s.op.name, whole.size());
     }
     for (size_t k = 0; k < whole.size(); ++k) {
-      if (sizes[k] < 0 || strides[k] < 1)
+      if (sizes[k] < 0 || strides[k] < 1) {
         fail("sizes must not be negative, and strides must be positive");
+      }
       spans.push_back(sizes[k] == 0 ? 0 : (Affine(sizes[k] - 1) * strides[k] + 1).constant());
       offsets[k] = s.in.simplified(offsets[k]);
       const int64_t offset = offsets[k].is_constant() ? offsets[k].constant() : 0;
-      if (offset < 0 || offset > whole[k] - spans[k])
+      if (offset < 0 || offset > whole[k] - spans[k]) {
         fail("the slice leaves axis {}, of size {}", k, whole[k]);
+      }
     }
   }
 
@@ -140,8 +144,9 @@ struct SliceSpec {
     for (size_t k = 0; k < sizes.size(); ++k) {
       const int64_t wanted = kept.size() < shape.size() ? shape[kept.size()] : 0;
       const bool is_needed = sizes.size() - k + kept.size() <= shape.size();
-      if (sizes[k] != 1 || wanted == 1 || is_needed || (wanted == kDynamic && is_operand[k]))
+      if (sizes[k] != 1 || wanted == 1 || is_needed || (wanted == kDynamic && is_operand[k])) {
         kept.push_back(sizes[k]);
+      }
     }
     return kept;
   }
@@ -197,8 +202,9 @@ std::optional<Value> as_gather(const Site& s, Value x, const Affines& indices) {
     }
     const Value index = s.in.spread(s.in.value(Binding::of_index(indices[axis])));
     if (passed.empty()) return s.b.gather(x, index, axis);
-    if (s.b[index].is(ir::kBroadcastInDim) && s.b[index].ints("dims") == own)
+    if (s.b[index].is(ir::kBroadcastInDim) && s.b[index].ints("dims") == own) {
       return s.b.gather(x, s.b[index].operands[0], axis);
+    }
   }
   return std::nullopt;
 }
@@ -208,12 +214,14 @@ Results read_extract(Site& s) {
   const Ints& shape = s.b.shape(x);
   const Affines indices = index_operands(s, 1);
   if (indices.size() != shape.size()) fail("{} needs {} indices", s.op.name, shape.size());
-  if (std::ranges::all_of(indices, &Affine::is_constant) && !s.in.lanes())
+  if (std::ranges::all_of(indices, &Affine::is_constant) && !s.in.lanes()) {
     return read_through(s.b, x, {}, indices);
+  }
   if (indices.empty()) return x;
   if (s.in.lanes()) {
-    if (const auto map = as_lane_map(s, indices, shape))
+    if (const auto map = as_lane_map(s, indices, shape)) {
       return read_through(s.b, x, s.in.lanes()->shape, *map);
+    }
     if (const auto taken = as_gather(s, x, indices)) return *taken;
   }
   const Affine position = ir::linearize(indices, ir::to_affines(shape));
@@ -237,8 +245,9 @@ Ints collapsed(const Site& s, const Ints& expanded) {
                        fmt::format("the groups must list the {} axes in order", expanded.size()));
   }
   Ints shape;
-  for (const Attr& group : groups.items)
+  for (const Attr& group : groups.items) {
     shape.push_back(ir::product(ir::pick(expanded, s.ints(group))));
+  }
   return shape;
 }
 
@@ -256,8 +265,9 @@ Results read_expand_shape(Site& s) {
     shape = sized_result(s, index_operands(s, 1)).shape;
   }
   const Value expanded = s.b.reshape(x, shape);
-  if (collapsed(s, shape) != s.b.shape(x))
+  if (collapsed(s, shape) != s.b.shape(x)) {
     fail("the groups of {} do not multiply to {}", ir::str(shape), ir::str(s.b.shape(x)));
+  }
   return expanded;
 }
 
@@ -317,8 +327,9 @@ Value with_slice_inserted(const Site& s, Value whole) {
     fail("{} does not fit a slice of sizes {}", s.b.type(part).str(), ir::str(slice.sizes));
   }
   part = s.b.reshape(part, slice.sizes);
-  if (slice.has_constant_offsets())
+  if (slice.has_constant_offsets()) {
     return insert_slice(s.b, whole, part, ir::to_ints(slice.offsets), slice.strides);
+  }
   const Values starts = index_values(s, slice.offsets);
   const Value covered = s.b.add(ir::kDynamicSlice, ir::join({whole}, starts), {slice.spans});
   part = insert_slice(s.b, covered, part, Ints(starts.size(), 0), slice.strides);

@@ -98,10 +98,12 @@ class Points {
   void extend(const Ints& sizes) {
     const int64_t rank = std::ssize(shape_);
     shape_ = ir::join(shape_, sizes);
-    for (Value& dimension : dimensions_)
+    for (Value& dimension : dimensions_) {
       dimension = b_.broadcast(dimension, shape_, ir::range(0, rank));
-    for (const int64_t axis : ir::range(rank, std::ssize(shape_)))
+    }
+    for (const int64_t axis : ir::range(rank, std::ssize(shape_))) {
       dimensions_.push_back(b_.iota({ElementType::I64, shape_}, axis));
+    }
   }
 
   const Lowered& site_;

@@ -55,8 +55,9 @@ std::string_view cast_name(ElementType from, ElementType to) {
 std::string comparison(ScalarOp direction, ElementType element) {
   std::string name(ir::info(direction).name);
   for (char& letter : name) letter += 'a' - 'A';
-  if (ir::is_float(element))
+  if (ir::is_float(element)) {
     return (direction == ScalarOp::Ne ? "arith.cmpf u" : "arith.cmpf o") + name;
+  }
   if (direction == ScalarOp::Eq || direction == ScalarOp::Ne) return "arith.cmpi " + name;
   return (ir::is_signed(element) ? "arith.cmpi s" : "arith.cmpi u") + name;
 }
@@ -163,8 +164,9 @@ class LinalgBlock {
   std::string write_node(Value v) {
     const Node& node = program_[v];
     if (node.is(ir::kResult)) return names_[node.operands[0]][node.number("index")];
-    if (const auto splat = splat_value(program_, v))
+    if (const auto splat = splat_value(program_, v)) {
       return w_.constant("arith.constant", ir::Tensor(*splat), node.type);
+    }
     if (node.is(ir::kConstant)) return w_.constant("arith.constant", node.value(), node.type);
     if (node.op->has(ir::kElementwise)) return write_elementwise(node);
     if (node.is(ir::kIota)) return write_iota(node);
@@ -218,8 +220,9 @@ class LinalgBlock {
   std::string write_elementwise(const Node& node) {
     const ir::Type& from = type(node.operands.back());
     const bool is_bitcast = node.is(ir::kBitcastConvert);
-    if (is_bitcast && signless_type(from) == signless_type(node.type))
+    if (is_bitcast && signless_type(from) == signless_type(node.type)) {
       return name(node.operands[0]);
+    }
     return generic(node.type, node.operands, {}, [&](const Names& x) {
       if (is_bitcast || node.is(ir::kConvert)) {
         return w_.op("{} {} : {} to {}",
@@ -287,8 +290,9 @@ class LinalgBlock {
               loops = rank - static_cast<int>(std::ranges::min(node.ints("a_labels")));
     const auto map = [&](const Ints& labels) {
       Affines indices;
-      for (const int64_t k : labels)
+      for (const int64_t k : labels) {
         indices.push_back(ir::Affine::dim(static_cast<int>(k >= 0 ? k : rank - 1 - k)));
+      }
       return map_text(loops, indices);
     };
     return accumulating(
@@ -322,9 +326,10 @@ class LinalgBlock {
 
   std::string write_slicing(const Node& node) {
     const Value x = node.operands[0];
-    if (node.is(ir::kSlice))
+    if (node.is(ir::kSlice)) {
       return extract_slice(x, listed(node.ints("start")), node.type.shape, node.ints("stride"),
                            node.type);
+    }
     const bool is_update = node.is(ir::kDynamicUpdateSlice);
     expect(is_update || node.is(ir::kDynamicSlice), "lowering leaves only the ops that linalg has");
     const std::string offsets =
@@ -352,10 +357,12 @@ class LinalgBlock {
     const bool follows_transpose = program_[x].is(ir::kTranspose);
     const std::string origin = listed(Ints(longer.size(), 0));
     const Ints ones(longer.size(), 1);
-    if (changes_only_units && collapses && (feeds_transpose_[v] || !follows_transpose))
+    if (changes_only_units && collapses && (feeds_transpose_[v] || !follows_transpose)) {
       return extract_slice(x, origin, longer, ones, to);
-    if (changes_only_units && !collapses && (follows_transpose || !feeds_transpose_[v]))
+    }
+    if (changes_only_units && !collapses && (follows_transpose || !feeds_transpose_[v])) {
       return insert_slice(x, empty(to), origin, longer, ones, to);
+    }
     return w_.op("tensor.{}_shape {} [{}]{} : {} into {}", collapses ? "collapse" : "expand",
                  name(x), listed(groups, [](const Ints& group) { return ir::str(group); }),
                  collapses ? "" : " output_shape " + ir::str(longer), type_text(from),
@@ -385,8 +392,9 @@ class LinalgBlock {
       clauses =
           fmt::format(" padding_value({} : {})", scalar(node.operands[1]), element_text(node.type));
     }
-    if (!std::ranges::is_sorted(node.ints("outer")))
+    if (!std::ranges::is_sorted(node.ints("outer"))) {
       clauses += " outer_dims_perm = " + ir::str(node.ints("outer"));
+    }
     return w_.op("linalg.{} {}{} inner_dims_pos = {} inner_tiles = {} into {} : {} -> {}",
                  node.op->name, name(node.operands[0]), clauses, ir::str(node.ints("pos")),
                  ir::str(node.ints("tiles")), empty(node.type), type_text(type(node.operands[0])),

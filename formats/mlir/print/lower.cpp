@@ -77,8 +77,9 @@ Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
                     const Lowering& lowering) {
   if (node.is(ir::kCase)) return lower_case(b, node, operands, lowering);
   ir::Bodies bodies;
-  for (const ir::Body& body : node.bodies())
+  for (const ir::Body& body : node.bodies()) {
     bodies.push_back(ir::make_body(lower(*body, lowering)));
+  }
   if (node.is(ir::kFold)) {
     const auto middle = operands.begin() + std::ssize(operands) / 2;
     return ir::reduce_with(b, {operands.begin(), middle}, {middle, operands.end()},
@@ -91,12 +92,14 @@ Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
 
 Value keep(const Lowered& site) {
   const auto& [b, source, node, operands] = site;
-  if (node.is(ir::kArgument))
+  if (node.is(ir::kArgument)) {
     return b.argument(node.type, source.argument_names()[node.number("index")]);
+  }
   if (node.is(ir::kConstant)) return b.constant(node.value());
   if (node.is(ir::kReshape)) return b.reshape(operands[0], node.type.shape);
-  if (node.is(ir::kBroadcastInDim))
+  if (node.is(ir::kBroadcastInDim)) {
     return b.broadcast(operands[0], node.type.shape, node.ints("dims"));
+  }
   if (node.is(ir::kConvert)) return b.convert(operands[0], node.type.element);
   if (node.is(ir::kBitcastConvert)) return b.bitcast(operands[0], node.type.element);
   return b.copy(node, operands);
@@ -105,8 +108,9 @@ Value keep(const Lowered& site) {
 Values lower_node(const Lowered& site, const Lowering& lowering) {
   if (!is_known_to_printers(*site.node.op)) return {spell_definition(site)};
   if (Values values = lowering(site); !values.empty()) return values;
-  if (site.node.op->has(ir::kOpaque))
+  if (site.node.op->has(ir::kOpaque)) {
     return lower_opaque(site.b, site.node, site.operands, lowering);
+  }
   return {keep(site)};
 }
 

@@ -113,8 +113,9 @@ Values sort_as_loop(const Lowered& site) {
           later_then_earlier.push_back(b.apply(ScalarOp::Select, {leads, xs[k], partners[k]}));
         }
         const Value swaps = ir::map_body(b, *site.node.bodies()[0], later_then_earlier, shape)[0];
-        for (size_t k = 0; k < xs.size(); ++k)
+        for (size_t k = 0; k < xs.size(); ++k) {
           xs[k] = b.apply(ScalarOp::Select, {swaps, partners[k], xs[k]});
+        }
         return xs;
       });
 }
@@ -191,8 +192,9 @@ Value lower_dot(const Lowered& site) {
   const ElementType element = ir::accumulator_type(node.type.element);
   const Value x = b.convert(operands[0], element), y = b.convert(operands[1], element);
   const Ints &x_labels = node.ints("a_labels"), &y_labels = node.ints("b_labels");
-  if (ir::contains(x_labels, -1))
+  if (ir::contains(x_labels, -1)) {
     return b.convert(widening_dot(b, x, y, x_labels, y_labels), node.type.element);
+  }
   const Term product = Term(b, b.broadcast(x, node.type.shape, x_labels)) *
                        Term(b, b.broadcast(y, node.type.shape, y_labels));
   return (0.0 + product).to(node.type.element).value();  // A sum starts from +0.
@@ -247,8 +249,9 @@ Value clamped(Builder& b, Value indices, int64_t highest) {
     const Term i = as_indices({b, v});
     return minimum(maximum(i, 0), i.like_integer(highest)).value();
   };
-  if (const auto known = b.rank(indices) == 0 ? b.evaluate(clamp(indices)) : std::nullopt)
+  if (const auto known = b.rank(indices) == 0 ? b.evaluate(clamp(indices)) : std::nullopt) {
     return b.constant(*known);
+  }
   const Node& outer = b[indices];
   const bool may_be_clamped =
       outer.op->scalar == ScalarOp::Minimum && b[outer.operands[0]].op->scalar == ScalarOp::Maximum;
@@ -297,8 +300,9 @@ Value lower_reverse(const Lowered& site) {
 Value lower_reindex(const Lowered& site) {
   const auto& [b, source, node, operands] = site;
   const auto& map = std::get<ir::Affines>(node.attr("map"));
-  if (std::ranges::all_of(map, &Affine::is_pure_affine))
+  if (std::ranges::all_of(map, &Affine::is_pure_affine)) {
     return read_through(b, operands[0], node.type.shape, map);
+  }
   return reindex_as_gather(b, operands[0], node.type.shape, map);
 }
 
@@ -308,14 +312,16 @@ Values lower_reductions_and_reads(const Lowered& site) {
   if (node.is(ir::kDot)) return {lower_dot(site)};
   if (node.is(ir::kReduce)) return {lower_reduce(site)};
   if (node.is(ir::kPad)) return {lower_pad(site)};
-  if (node.is(ir::kDynamicSlice) || node.is(ir::kDynamicUpdateSlice))
+  if (node.is(ir::kDynamicSlice) || node.is(ir::kDynamicUpdateSlice)) {
     return {lower_dynamic_slicing(site)};
+  }
   if (node.is(ir::kGather)) return {lower_gather(site)};
   if (node.is(ir::kReverse)) return {lower_reverse(site)};
   if (node.is(ir::kReindex)) return {lower_reindex(site)};
-  if (node.is(ir::kSlice))
+  if (node.is(ir::kSlice)) {
     return {slice_unless_whole(b, operands[0], node.ints("start"), node.ints("limit"),
                                node.ints("stride"))};
+  }
   return {};
 }
 
@@ -355,8 +361,9 @@ Term lower_shift(Builder& b, ScalarOp op, Term x, Term y) {
   const int highest = ir::bit_width(x.element()) - 1;
   const auto harmless = [&](Term amount) { return amount & highest; };
   const auto constant = splat_value(b, y.value());
-  if (constant ? constant->bits <= highest : is_guarded(b, y.value(), harmless))
+  if (constant ? constant->bits <= highest : is_guarded(b, y.value(), harmless)) {
     return x.apply(op, y);
+  }
   const Term shifted_out =
       op == ScalarOp::ShiftRightArithmetic ? x.apply(op, highest) : x.like(0.0);
   return select(harmless(y) == y, x.apply(op, harmless(y)), shifted_out);
@@ -382,8 +389,9 @@ Term lower_convert(Builder& b, Term x, ElementType to) {
   const ElementType from = x.element();
   if (to == ElementType::I1) return x != 0;
   if (!ir::is_float(from)) return x.to(to);
-  if (ir::is_float(to))
+  if (ir::is_float(to)) {
     return ir::bit_width(from) == ir::bit_width(to) ? x.to(ElementType::F32).to(to) : x.to(to);
+  }
 
   const double limit = std::ldexp(1.0, ir::bit_width(to) - ir::is_signed(to));
   const auto fits = [&](Term v) {
@@ -447,8 +455,9 @@ Values lower_elements(const Lowered& site) {
   const ElementType element = node.type.element;
   if (is_empty(node)) return {zeros(b, node.type)};
   if (node.op->scalar) return {lower_scalar_op(site, *node.op->scalar).value()};
-  if (node.is(ir::kConvert) && b.element(operands[0]) != element)
+  if (node.is(ir::kConvert) && b.element(operands[0]) != element) {
     return {lower_convert(b, site.operand(0), element).value()};
+  }
   if (node.is(ir::kBroadcastInDim)) return {lower_broadcast(site)};
   if (node.is(ir::kReshape)) return {lower_reshape(site)};
   if (node.is(ir::kClamp)) {
@@ -478,8 +487,9 @@ Values lower_signs(const Lowered& site) {
   auto [b, source, node, operands] = site;
   const ElementType to = node.type.element;
   const ir::Type type = node.type.with(signless(to));
-  if (node.is(ir::kArgument))
+  if (node.is(ir::kArgument)) {
     return {b.argument(type, source.argument_names()[node.number("index")])};
+  }
   if (node.is(ir::kConstant) && ir::is_unsigned(to)) {
     const auto owner = std::make_shared<ir::Tensor>(node.value());
     return {b.constant(ir::Tensor(type, owner->data(), owner))};
@@ -523,8 +533,9 @@ std::optional<std::vector<Ints>> reassociation(const Ints& expanded, const Ints&
 
 ir::Program lower_to_linalg(const ir::Program& program) {
   ir::Program lowered = lower(program, lower_loops_and_windows);
-  for (const auto pass : {lower_reductions_and_reads, lower_elements, lower_signs})
+  for (const auto pass : {lower_reductions_and_reads, lower_elements, lower_signs}) {
     lowered = lower(lowered, pass);
+  }
   return lowered;
 }
 

@@ -114,8 +114,9 @@ class Outline {
   Values named_by(Value v) const {
     if (is_literal(program_, v)) return {};
     const Node& node = program_[transposes_convolution(v) ? program_[v].operands[0] : v];
-    if (node.is(ir::kCase))
+    if (node.is(ir::kCase)) {
       return named_by_case(node, [](const ir::Program& branch) { return Outline(branch).order; });
+    }
     Values named = node.operands;
     if (node.is(ir::kConvolution)) {
       for (Value& operand : named) {
@@ -166,16 +167,18 @@ class StablehloBlock {
       return {w_.constant("stablehlo.constant", ir::Tensor(*splat), node.type)};
     }
     if (node.is(ir::kConstant)) return {w_.constant("stablehlo.constant", node.value(), node.type)};
-    if (node.is(ir::kConvolution) || outline_.transposes_convolution(v))
+    if (node.is(ir::kConvolution) || outline_.transposes_convolution(v)) {
       return {write_convolution(v)};
+    }
     if (node.is(ir::kReduceWindow)) return {write_reduce_window(v)};
     if (node.is(ir::kWhile)) return write_while(node);
     if (node.is(ir::kCase)) return write_case(v);
     if (node.op->has(ir::kOpaque)) return write_with_scalar_body(v);
 
     const std::string operands = listed(names(node.operands)), type = tensor_type(node.type);
-    if (node.is(ir::kIota))
+    if (node.is(ir::kIota)) {
       return {w_.op("stablehlo.iota dim = {} : {}", node.number("axis"), type)};
+    }
     if (const auto op = node.op->scalar; op && op != ScalarOp::IsFinite && op != ScalarOp::Select) {
       const std::string name = stablehlo_name(*op);
       return {w_.op("{} {} : {}{}", name, operands, type,
@@ -202,10 +205,12 @@ class StablehloBlock {
                          list("interior"));
     }
     if (node.is(ir::kSlice)) return fmt::format("{} [{}]", head, slice_ranges(node));
-    if (node.is(ir::kDot))
+    if (node.is(ir::kDot)) {
       return fmt::format("stablehlo.dot_general {}, {}", operands, dot_dimensions(node));
-    if (node.is(ir::kGather))
+    }
+    if (node.is(ir::kGather)) {
       return fmt::format("\"stablehlo.gather\"({}) <{{{}}}>", operands, gather_properties(node));
+    }
     if (node.is(ir::kReduce)) {
       const Names both = names(node.operands);
       return fmt::format("stablehlo.reduce({} init: {}) applies {} across dimensions = {}", both[0],
@@ -315,8 +320,9 @@ class StablehloBlock {
   Names write_with_scalar_body(Value v) {
     const Node& node = program_[v];
     const ir::Program& body = *node.bodies()[0];
-    if (node.is(ir::kFold))
+    if (node.is(ir::kFold)) {
       return write_generic(v, "reduce", "dimensions = " + array(node.ints("axes")), body);
+    }
     if (node.is(ir::kSort)) {
       return write_generic(
           v, "sort", fmt::format("dimension = {} : i64, is_stable = true", node.number("axis")),
@@ -396,8 +402,9 @@ std::string print_stablehlo(std::span<const ir::Type> arguments,
   using namespace mlir;
   const std::vector<ir::Type> inputs(arguments.begin(), arguments.end());
   std::vector<ir::Type> types = inputs;
-  for (const CalledFunction& call : calls)
+  for (const CalledFunction& call : calls) {
     types = ir::join(std::move(types), call.body.result_types());
+  }
   const Ints returned(results.begin(), results.end());
 
   Writer w;

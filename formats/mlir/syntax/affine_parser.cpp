@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "formats/mlir/read.h"
 #include "formats/mlir/syntax/attribute_parser.h"
@@ -82,8 +81,9 @@ class MapParser {
              "a divisor must be a positive constant or a symbol");
     }
     if (divisor == Affine(0)) refuse(token, "division by zero");
-    if (divisor.is_constant() && divisor.constant() < 0)
+    if (divisor.is_constant() && divisor.constant() < 0) {
       refuse(token, "a divisor must be positive");
+    }
   }
 
   Affine factor(int depth) {

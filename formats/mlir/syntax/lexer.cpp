@@ -1,7 +1,5 @@
 #include "formats/mlir/syntax/lexer.h"
 
-#include <algorithm>
-
 #include "support/error.h"
 
 namespace isoform::formats::mlir {
@@ -53,8 +51,9 @@ void Lexer::seek(size_t offset) {
   if (const size_t sigil = std::string_view("%^@#!").find(first); sigil != std::string_view::npos) {
     constexpr Token::Kind kKinds[] = {Value, Label, Symbol, Hash, Bang};
     size_t end = skip_while(text, at + 1, continues_name);
-    if (first == '%' && text.substr(end).starts_with('#'))
+    if (first == '%' && text.substr(end).starts_with('#')) {
       end = skip_while(text, end + 1, is_digit);
+    }
     return found(end > at + 1 ? kKinds[sigil] : Punctuation, end);
   }
   const auto byte = static_cast<unsigned char>(first);

@@ -212,8 +212,9 @@ std::string print_scalar(ir::Scalar value) {
     std::string text = value.type == ElementType::F64
                            ? fmt::format("{}", number)
                            : fmt::format("{}", static_cast<float>(number));
-    if (text.find('.') == std::string::npos)
+    if (text.find('.') == std::string::npos) {
       text.insert(std::min(text.find('e'), text.size()), ".0");
+    }
     // MLIR rounds twice, through f64, which a shortest f32 spelling does not allow for.
     if (parse_scalar(text, value.type) == value) return text;
   }

@@ -27,8 +27,9 @@ std::string_view full_op_name(std::string_view name) {
 
 bool starts_op(Lexer lex) {
   if (lex.at(Token::Kind::String)) return lex.ahead().at("(");
-  if (lex.at(Token::Kind::Word))
+  if (lex.at(Token::Kind::Word)) {
     return full_op_name(lex.peek().text).find('.') != std::string::npos;
+  }
   while (lex.at(Token::Kind::Value)) {
     lex.take();
     if (lex.accept(":")) return lex.at(Token::Kind::Number);

@@ -185,8 +185,9 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
     const Terms last =
         run_direction(layer, cell, projected, states, direction == "reverse" || d == 1);
     parts[0].push_back(last.back().reshape({x.size(0), 1, batch, hidden}));
-    for (int64_t k = 0; k < layer.states; ++k)
+    for (int64_t k = 0; k < layer.states; ++k) {
       parts[1 + k].push_back(last[k].reshape({1, batch, hidden}));
+    }
   }
 
   const ElementType element = call.input(kSequence).element();

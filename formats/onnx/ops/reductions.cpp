@@ -180,8 +180,9 @@ Term instance_normalization(const Call& call) {
 Term group_normalization(const Call& call) {
   const Term x = stashed(call);
   const int64_t groups = call.integer("num_groups"), channels = x.size(1);
-  if (groups < 1 || channels % groups != 0)
+  if (groups < 1 || channels % groups != 0) {
     fail("{} groups do not divide {} channels", groups, channels);
+  }
   const Term grouped =
       x.reshape(ir::join({x.size(0), groups, channels / groups}, x.sizes(2, x.rank())));
   const Term y = standardize(call, grouped, ir::range(2, grouped.rank())).values;

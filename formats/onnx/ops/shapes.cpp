@@ -205,8 +205,9 @@ Terms split(const Call& call) {
   Ints sizes = call.list("split", 1).value_or(Ints{});
   if (sizes.empty() && count > 0) {
     const int64_t each = (total + count - 1) / count;
-    for (int64_t k = 0; k < count; ++k)
+    for (int64_t k = 0; k < count; ++k) {
       sizes.push_back(std::clamp<int64_t>(total - k * each, 0, each));
+    }
   }
   check_amounts(sizes, "split", 0);
   Terms parts;

@@ -111,8 +111,9 @@ Term transposed_convolution(const Call& call) {
 
   const Term w = call.input(1);  // [in, out / groups, space...]
   const int64_t groups = call.integer("group", 1);
-  if (groups < 1 || w.size(0) % groups != 0)
+  if (groups < 1 || w.size(0) % groups != 0) {
     fail("{} groups do not divide {} channels", groups, w.size(0));
+  }
   const int64_t inputs = w.size(0) / groups;
   return convolve(call,
                   w.reverse(ir::range(2, w.rank()))

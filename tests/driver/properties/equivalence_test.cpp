@@ -34,8 +34,9 @@ ir::Target other_target(uint32_t seed) {
 void require_same(std::string_view what, const Tensors& got, const Tensors& expected,
                   Numerics numerics) {
   for (size_t k = 0; k < expected.size(); ++k) {
-    if (got[k].type() != expected[k].type())
+    if (got[k].type() != expected[k].type()) {
       fail("{}: result {} is {}", what, k, got[k].type().str());
+    }
     for (int64_t at = 0, count = expected[k].type().count(); at < count; ++at) {
       const ir::Scalar a = got[k].at(at), b = expected[k].at(at);
       if (a == b || (std::isnan(a.to_float()) && std::isnan(b.to_float()))) continue;

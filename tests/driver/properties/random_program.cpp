@@ -103,8 +103,9 @@ class Grower : Chooser {
   Scalar element(ElementType type, bool has_specials, bool is_wild) {
     if (is_wild && one_in(2)) return {type, random_() >> (64 - ir::bit_width(type))};
     if (is_wild && ir::is_float(type)) return Scalar::of_float(type, between(-4000, 4000) / 997.0);
-    if (!has_specials || !one_in(24))
+    if (!has_specials || !one_in(24)) {
       return Scalar::of_int(type, between(-kLeafMagnitude, kLeafMagnitude));
+    }
     if (ir::is_float(type) && (!strict_ || one_in(2))) {
       return Scalar::of_float(type, one_in(2) ? -0.0 : std::nan(""));
     }
@@ -170,8 +171,9 @@ class Grower : Chooser {
       if (op.op <= Ge && (op.accepts & ir::type_class(b_.element(x))) != 0) ops.push_back(op.op);
     }
     const bool is_relaxed_float = !strict_ && ir::is_float(b_.element(x));
-    if (is_relaxed_float)
+    if (is_relaxed_float) {
       ops = {Negate, Abs, Sign, Floor, Tanh, Erf, Sine, Cosine, IsFinite, Lt, Ge, Eq};
+    }
     const ScalarOp op = pick(ops);
     if (is_relaxed_float) x = within(x, 9);
     const Value y = b_.apply(op, ir::info(op).arity == 1 ? Values{x} : Values{x, partner(x)});
@@ -333,8 +335,9 @@ class Grower : Chooser {
     const int rank = b_.rank(x);
     const int64_t terms = std::max<int64_t>(b_.shape(x).back(), 1);
     const double room = std::sqrt(exact_limit(x) / terms);
-    if (rank < 2 || b_.type(x).count() * b_.shape(x)[rank - 2] > 10 * largest_ || room < 1)
+    if (rank < 2 || b_.type(x).count() * b_.shape(x)[rank - 2] > 10 * largest_ || room < 1) {
       return x;
+    }
     const Value a = within(x, room), c = one_in(2) ? a : within(partner(x), room);
     const Ints batch = ir::range(0, rank - 2);
     return bounded(
@@ -397,8 +400,9 @@ class Grower : Chooser {
 
   Value indexed(Value x, int64_t axis) {
     const ElementType index_type = pick<ElementType>({I32, I64, U8});
-    if (one_in(3) && b_.shape(x)[axis] > 0)
+    if (one_in(3) && b_.shape(x)[axis] > 0) {
       return copied(b_.gather(x, leaf({index_type, {size()}}), axis), {x});
+    }
     Ints sizes;
     Values starts;
     for (const int64_t n : b_.shape(x)) {

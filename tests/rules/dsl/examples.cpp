@@ -37,8 +37,9 @@ class RandomChooser : public Chooser {
   /// Uses up `numbers` first, and appends to them what else it draws.
   RandomChooser(const Rule& rule, std::vector<uint32_t>& numbers, std::mt19937& random)
       : numbers_(numbers), random_(random) {
-    if (std::ranges::count(rule.nodes, &ir::kConvolution, &RuleNode::op) != 0)
+    if (std::ranges::count(rule.nodes, &ir::kConvolution, &RuleNode::op) != 0) {
       rank_ = pick({3, 3, 4});
+    }
     if (rule.numerics == Numerics::Relaxed && chance(0.7)) element_ = F32;
   }
 
@@ -88,8 +89,9 @@ class RandomChooser : public Chooser {
 
   Operation function(std::span<const SymbolicType> operands) override {
     using enum ir::ScalarOp;
-    if (operands.size() == 3)
+    if (operands.size() == 3) {
       return {operands[0].element == I1 ? &ir::elementwise(Select) : &ir::kClamp};
+    }
     if (chance(0.2)) {
       return operands.size() == 1 ? Operation{&ir::kConvert, {ir::attribute(any_element())}}
                                   : Operation{&ir::kCompare, {ir::attribute(Lt)}};
@@ -212,8 +214,9 @@ class RandomChooser : public Chooser {
     if (&op == &ir::kUnpack) {
       const Ints &pos = std::get<Ints>(earlier[0]), &tiles = std::get<Ints>(earlier[1]);
       Ints shape = ir::pick(from, ir::inverse(std::get<Ints>(earlier[2])));
-      for (size_t k = 0; k < pos.size(); ++k)
+      for (size_t k = 0; k < pos.size(); ++k) {
         shape[pos[k]] = shape[pos[k]] * tiles[k] - upto(std::min<int64_t>(tiles[k] - 1, 1));
+      }
       return shape;
     }
     Ints shape = ir::to_ints(sizes(std::max<int>(chance(0.5) ? rank_ : upto(4), std::ssize(from))));

@@ -44,8 +44,9 @@ testing::AssertionResult agrees(const Example& example, const ir::Program& other
     for (int64_t i = 0; is_same && i < wanted[k].type().count(); ++i) {
       is_same = elements_agree(wanted[k].at(i), got[k].at(i), numerics);
     }
-    if (!is_same)
+    if (!is_same) {
       return testing::AssertionFailure() << example.left.str() << "differs from\n" << other.str();
+    }
   }
   return testing::AssertionSuccess();
 }
@@ -178,8 +179,9 @@ TEST(Library, RulesPassOverTheirNearMisses) {
     ASSERT_NE(rule, library().end()) << twins.rule;
     const auto fires_with = [&](const std::string& filling) {
       std::string expression = twins.expression;
-      while (expression.find('@') != std::string::npos)
+      while (expression.find('@') != std::string::npos) {
         expression.replace(expression.find('@'), 1, filling);
+      }
       return has_fired(saturate_with(*rule, program_of(expression, twins.types)));
     };
     EXPECT_TRUE(fires_with(twins.yes)) << twins.rule;
@@ -207,8 +209,9 @@ TEST(DecomposePacks, ThreeTiledAxesKeepAnOrderThatIsNotItsOwnInverse) {
                    packed.result_types());
     for (const ir::Program& program : {packed, unpacked}) {
       ir::Tensor input(program[0].type);
-      for (int64_t i = 0; i < input.type().count(); ++i)
+      for (int64_t i = 0; i < input.type().count(); ++i) {
         input.set(i, ir::Scalar::of_int(ElementType::F32, i));
+      }
       const Derivation derivation = decompose_packs(program);
       EXPECT_TRUE(agrees({program, std::nullopt, {input}}, derivation.output, Numerics::Strict));
       ASSERT_EQ(derivation.steps.size(), 1);
