@@ -15,8 +15,8 @@
 namespace isoform::codegen {
 namespace {
 
-constexpr runtime::Host kHost{.parallel_for = runtime::parallel_for,
-                              .kernel_done = [](void*, int64_t) {}};
+constexpr runtime::Host kThisProcess{.parallel_for = runtime::parallel_for,
+                                     .kernel_done = [](void*, int64_t) {}};
 
 void check_loading(LLVMErrorRef error) {
   if (error == nullptr) return;
@@ -84,11 +84,11 @@ Executable::Executable(const Compiled& compiled) {
 }
 
 void Executable::run(const void* const* arguments, void* const* results) const {
-  loaded_->call(arguments, results, kHost);
+  loaded_->call(arguments, results, kThisProcess);
 }
 
 void Executable::run(const void* const* arguments, void* const* results, void* workspace) const {
-  loaded_->entry(arguments, results, loaded_->constants.data(), workspace, &kHost);
+  loaded_->entry(arguments, results, loaded_->constants.data(), workspace, &kThisProcess);
 }
 
 std::vector<double> Executable::profile(const void* const* arguments, void* const* results) const {
