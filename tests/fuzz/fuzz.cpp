@@ -38,8 +38,7 @@ const std::map<std::string, Parser> kParsers{
      [](std::string bytes) {
        ir::simplify(formats::parse_affine_map(Source("fuzz", std::move(bytes))).results);
      }},
-    {"npy",
-     [](std::string bytes) { formats::print_npy(formats::parse_npy(bytes, "fuzz")); }},
+    {"npy", [](std::string bytes) { formats::print_npy(formats::parse_npy(bytes, "fuzz")); }},
     {"egg",
      [](std::string bytes) {
        egraph::run_egglog(Source("fuzz", std::move(bytes)), {.nodes = 500, .matches = 5000});
