@@ -69,6 +69,8 @@ def windows(x):
     )
     return (
         summed,
+        # Along the last axis there is one window, which leaves an element unread.
+        lax.reduce_window(x, 0.0, lax.add, (1, 2, x.shape[2] - 1), (1, 1, 2), "VALID"),
         pool(x),
         jax.grad(lambda x: (pool(x) ** 2).sum())(x),
         *jax.jvp(pool, [x], [2 * x]),

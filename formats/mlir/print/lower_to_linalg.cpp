@@ -300,10 +300,16 @@ Value lower_reverse(const Lowered& site) {
 Value lower_reindex(const Lowered& site) {
   const auto& [b, source, node, operands] = site;
   const auto& map = std::get<ir::Affines>(node.attr("map"));
-  if (std::ranges::all_of(map, &Affine::is_pure_affine)) {
-    return read_through(b, operands[0], node.type.shape, map);
+  if (!std::ranges::all_of(map, &Affine::is_pure_affine)) {
+    return reindex_as_gather(b, operands[0], node.type.shape, map);
   }
-  return reindex_as_gather(b, operands[0], node.type.shape, map);
+  // In linalg, an axis that a bare loop indexes must have that loop's size.
+  Ints limit = b.shape(operands[0]);
+  for (size_t axis = 0; axis < map.size(); ++axis) {
+    if (const auto loop = map[axis].as_dim()) limit[axis] = node.type.shape[*loop];
+  }
+  const Value x = slice_unless_whole(b, operands[0], Ints(limit.size(), 0), limit);
+  return read_through(b, x, node.type.shape, map);
 }
 
 Values lower_reductions_and_reads(const Lowered& site) {
