@@ -63,11 +63,15 @@ class Grower : Chooser {
   }
 
   Ints shape() {
+    constexpr int64_t kLargestIfEmpty = 1 << 24;  // The limit on elements counts the other axes.
     Ints sizes;
+    int64_t extent = 1;
     for (int64_t rank = pick<int64_t>({0, 1, 1, 2, 2, 2, 2, 2, 3, 3, 3, 4, 4, 4, 4, 5}); rank > 0;
          --rank) {
       const int64_t n = size();
-      sizes.push_back(ir::product(sizes) * n <= largest_ / 4 ? n : 1);
+      const bool fits = ir::product(sizes) * n <= largest_ / 4 && extent * n <= kLargestIfEmpty;
+      sizes.push_back(fits ? n : 1);
+      extent *= std::max<int64_t>(sizes.back(), 1);
     }
     return sizes;
   }
