@@ -355,7 +355,8 @@ class ScalarEncoder {
     require(a.nan || (0 <= rest && rest < 1));
     if (wholes_.empty()) wholes_.emplace_back(c_.real_val(0), no());
     for (const auto& [other, is_other_odd] : wholes_) {
-      const z3::expr gap = z3::abs(lower - other);
+      // Not z3::abs, which in Z3 4.8 frees a part of the term before it uses it.
+      const z3::expr gap = z3::ite(lower >= other, lower - other, other - lower);
       require((gap == 0 && is_odd == is_other_odd) || (gap == 1 && is_odd != is_other_odd) ||
               gap >= 2);
     }
