@@ -141,7 +141,7 @@ std::string cache_key(const ir::Program& program, const Options& options,
   key.add_all(target.triple, target.cpu, target.features, target.threads, target.l1_bytes,
               target.l2_bytes, target.l3_bytes);
   key.add_all(options.numerics, options.optimize, options.rules, options.allow_unproved_rules,
-              options.disabled_rules, options.extraction, options.greedy);
+              options.disabled_rules, options.extraction, options.greedy, options.assume_in_range);
   key.add_all(limits.nodes, limits.matches, limits.iterations, limits.seconds);
   return key.hex();
 }

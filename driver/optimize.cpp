@@ -9,13 +9,15 @@
 #include "ir/builder.h"
 #include "rules/dsl/rewrites.h"
 #include "rules/graph/greedy.h"
+#include "rules/premises/checks.h"
+#include "rules/premises/pins.h"
 #include "support/error.h"
 #include "support/stopwatch.h"
 
 namespace isoform::driver {
 namespace {
 
-/// After this many tries that needed an unproved step, the step's whole rule is left out.
+/// After this many tries that needed a step which was left out, the step's whole rule is left out.
 constexpr int kTriesWithoutSteps = 2;
 /// Each trial plans the whole program, so a larger one gets fewer.
 constexpr int kOpsPlannedInBlending = 2000;
@@ -54,14 +56,17 @@ struct Lap {
 class Optimizer {
  public:
   explicit Optimizer(const OptimizeOptions& options)
-      : options_(options), rewrites_(choose_rewrites(options)) {
-    bans_.rules = options.disabled_rules;
+      : options_(options),
+        pricing_(options.pricing),
+        rewrites_(choose_rewrites(options)),
+        bans_{options.banned_steps, options.disabled_rules} {
+    pricing_.target.threads = 1;  // Or the form, and with it the last bits, would follow them.
   }
 
   Optimized run(const ir::Program& input) && {
-    result_.cost_before = predict(input);
+    result_.cost_before = result_.cost_after = predict(input);
     result_.program = optimize(input, /*is_outermost=*/true);
-    result_.cost_after = result_.steps.empty() ? result_.cost_before : predict(result_.program);
+    if (!result_.steps.empty()) result_.cost_after = predict(result_.program);
     // A body that is faster alone can be slower in its loop.
     if (result_.cost_after > result_.cost_before) {
       result_.program = input;
@@ -69,18 +74,32 @@ class Optimizer {
       result_.steps.clear();
       result_.proofs.clear();
     }
+    if (options_.pricing.target.threads > 1) price_with_threads(input);
     return std::move(result_);
   }
 
  private:
+  void price_with_threads(const ir::Program& input) {
+    const Lap lap{result_.seconds.extract};
+    result_.cost_before = result_.cost_after = extract::predict(input, options_.pricing);
+    if (result_.steps.empty()) return;
+    result_.cost_after = extract::predict(result_.program, options_.pricing);
+  }
+
   ir::Program optimize(const ir::Program& program, bool is_outermost) {
-    ir::Program input = with_optimized_bodies(program);
+    ir::Program unpinned = with_optimized_bodies(program);
+    const ir::Program input = rules::with_pins(unpinned);
     for (int tries = 0;; ++tries) {
       std::optional<rules::Derivation> derivation =
           options_.greedy ? search_greedily(input, is_outermost) : search(input, is_outermost);
-      if (!derivation) return input;
-      if (validate(input, *derivation, tries)) return std::move(derivation->output);
+      if (!derivation) return unpinned;
+      if (validate(input, *derivation, tries))
+        return rules::without_pins(checked(input, *derivation));
     }
+  }
+
+  ir::Program checked(const ir::Program& input, const rules::Derivation& derivation) const {
+    return pricing_.checks_premises ? rules::with_checks(input, derivation) : derivation.output;
   }
 
   std::optional<rules::Derivation> search(const ir::Program& input, bool is_outermost) {
@@ -89,13 +108,13 @@ class Optimizer {
     const std::optional<ir::Choice> choice = choose(input, saturation);
     if (!choice) return std::nullopt;
     const Lap lap{result_.seconds.validate};
-    return saturation.derive(*choice);
+    return saturation.derive(*choice, !is_outermost);
   }
 
   std::optional<rules::Derivation> search_greedily(const ir::Program& input, bool is_outermost) {
     const auto cost = [&](const ir::Program& candidate) { return predict(candidate); };
-    rules::GreedyResult found =
-        rules::rewrite_greedily(input, rewrites_, cost, options_.limits, bans_);
+    rules::GreedyResult found = rules::rewrite_greedily(
+        input, rewrites_, cost, {options_.limits, bans_, !is_outermost, pricing_.checks_premises});
     if (is_outermost) result_.saturation = std::move(found.statistics);
     return std::move(found.derivation);
   }
@@ -103,25 +122,15 @@ class Optimizer {
   ir::Program with_optimized_bodies(const ir::Program& program) {
     const auto has_bodies = [](const ir::Node& n) { return n.is(ir::kWhile) || n.is(ir::kCase); };
     if (std::ranges::none_of(program.nodes(), has_bodies)) return program;
-    ir::Builder b;
-    ir::Values copies;
-    for (const std::string& name : program.argument_names()) {
-      copies.push_back(b.argument(program[b.size()].type, name));
-    }
-    const auto copies_of = [&](ir::Values values) {
-      for (ir::Value& v : values) v = copies[v];
-      return values;
-    };
-    for (ir::Value v = program.argument_count(); v < program.size(); ++v) {
+    return ir::rebuilt(program, [&](ir::Builder& b, ir::Value v, ir::Values operands) {
       ir::Node node = program[v];
       if (has_bodies(node)) {
         ir::Bodies bodies;
         for (const ir::Body& body : node.bodies()) bodies.push_back(optimize_body(body));
         node.attrs = ir::Attributes({std::move(bodies)});
       }
-      copies.push_back(b.copy(node, copies_of(node.operands)));
-    }
-    return b.finish(copies_of(program.results()), program.result_names());
+      return b.copy(node, std::move(operands));
+    });
   }
 
   ir::Body optimize_body(const ir::Body& body) {
@@ -138,7 +147,7 @@ class Optimizer {
   void record(const rules::Saturation& saturation) {
     result_.saturation = saturation.statistics();
     if (!options_.dump_egraph) return;
-    const extract::NamedGraph graph = describe(saturation.alternatives(), options_.pricing);
+    const extract::NamedGraph graph = describe(saturation.alternatives(), pricing_);
     result_.egraph_json = extract::to_json(graph);
     result_.egraph_graphviz = extract::to_graphviz(graph);
   }
@@ -153,9 +162,10 @@ class Optimizer {
                                   .interrupted = options_.limits.interrupted};
     bool has_improved = false;
     const auto is_better = [&](const ir::Choice& choice) {
-      const ir::Program candidate = saturation.program(choice);
+      ir::Program candidate = saturation.program(choice);
       if (candidate == input) return false;
-      const double seconds = extract::predict(candidate, options_.pricing);
+      if (saturation.has_premises()) candidate = checked(input, saturation.derive(choice));
+      const double seconds = extract::predict(candidate, pricing_);
       const bool is_shorter = !has_improved && candidate.size() < input.size();
       if (!(seconds < least || (seconds == least && is_shorter))) return false;
       least = seconds;
@@ -163,13 +173,13 @@ class Optimizer {
     };
 
     const ir::Alternatives& alternatives = saturation.alternatives();
-    std::vector<ir::Choice> choices = promising_choices(alternatives, options_.pricing, search);
+    std::vector<ir::Choice> choices = promising_choices(alternatives, pricing_, search);
     ir::Choice best = extract::input_choice(alternatives);
     const ir::Choice unchanged = best;
     for (const ir::Choice& choice : choices) {
       if (is_better(choice)) best = choice;
     }
-    if (options_.pricing.audience == extract::Audience::OwnKernels) {
+    if (pricing_.audience == extract::Audience::OwnKernels) {
       choices.push_back(unchanged);
       const int trials = kOpsPlannedInBlending / std::max(input.size(), 1);
       best = extract::blend(alternatives, std::move(best), choices, trials, is_better);
@@ -177,7 +187,7 @@ class Optimizer {
     return has_improved ? std::optional(std::move(best)) : std::nullopt;
   }
 
-  /// Says whether all the steps hold, and bans those that could not be proved.
+  /// Says whether all the steps hold, and bans those that could not be proved or are misused.
   bool validate(const ir::Program& input, rules::Derivation& derivation, int tries) {
     const Lap lap{result_.seconds.validate};
     std::vector<verify::Proof> proofs;
@@ -187,7 +197,9 @@ class Optimizer {
       const verify::Proof& proof = proofs.emplace_back(verify::validate(step));
       step.verdict = proof.verdict;
       if (step.verdict == ir::Verdict::Refuted) refuse(step, proof);
-      if (step.verdict == ir::Verdict::Unknown && !has(options_.unproved_rules, step.rule)) {
+      const bool is_unproved =
+          step.verdict == ir::Verdict::Unknown && !has(options_.unproved_rules, step.rule);
+      if (is_unproved || !rules::misuse_of(step).empty()) {
         result_.left_out.push_back(step);
         bans_.steps.push_back(step);
         if (tries >= kTriesWithoutSteps) bans_.rules.push_back(step.rule);
@@ -196,7 +208,7 @@ class Optimizer {
     if (result_.left_out.size() > left_out) return false;
 
     rules::replay(input, derivation);
-    std::ranges::move(derivation.steps, std::back_inserter(result_.steps));
+    std::ranges::copy(derivation.steps, std::back_inserter(result_.steps));
     std::ranges::move(proofs, std::back_inserter(result_.proofs));
     return true;
   }
@@ -208,7 +220,7 @@ class Optimizer {
 
   double predict(const ir::Program& program) {
     const Lap lap{result_.seconds.extract};
-    return extract::predict(program, options_.pricing);
+    return extract::predict(program, pricing_);
   }
 
   void announce(std::string_view stage, int64_t done, int64_t total) const {
@@ -217,6 +229,7 @@ class Optimizer {
   }
 
   const OptimizeOptions& options_;
+  extract::Pricing pricing_;  ///< For the search.
   const std::vector<rules::Rewrite> rewrites_;
   rules::Bans bans_;
   std::unordered_map<ir::Body, ir::Body> bodies_;

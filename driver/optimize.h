@@ -15,7 +15,8 @@
 namespace isoform::driver {
 
 struct OptimizeOptions {
-  /// The audience, target, numerics and rates. Layout rules serve only our own kernels.
+  /// The audience, target, numerics and rates. Layout rules serve only our own kernels. The
+  /// target's threads bear on the costs that are reported, and never on the search.
   extract::Pricing pricing;
   /// Added to the built-in rules. Proving them for all shapes is up to the caller.
   std::vector<rules::Rule> rules;
@@ -23,6 +24,8 @@ struct OptimizeOptions {
   std::vector<std::string> disabled_rules;
   /// Rules whose steps are kept even if their verdict is Unknown.
   std::vector<std::string> unproved_rules;
+  /// Not made, wherever they would be.
+  std::vector<ir::Step> banned_steps;
   /// Its `interrupted` is polled by every stage.
   rules::SaturationLimits limits;
   extract::Method method = extract::Method::Fast;
@@ -40,7 +43,7 @@ struct Optimized {
   /// Each with its verdict: those in the bodies of loops and branches, then the program's own.
   std::vector<ir::Step> steps;
   std::vector<verify::Proof> proofs;  ///< One for each step.
-  std::vector<ir::Step> left_out;     ///< Steps that could not be proved, and were not used.
+  std::vector<ir::Step> left_out;     ///< Steps that could not be proved or would be misused.
   double cost_before = 0;             ///< Predicted seconds a call.
   double cost_after = 0;
   egraph::Statistics saturation;  ///< Of the outermost program.
@@ -50,7 +53,8 @@ struct Optimized {
   std::string egraph_json, egraph_graphviz;
 };
 
-/// The cheapest program found that is proved equal to the input. A refuted step is a CheckFailed
+/// The cheapest program found that is proved equal to the input, with the checks of its
+/// premises. A refuted step is a CheckFailed
 /// that names its rule.
 Optimized optimize(const ir::Program& input, const OptimizeOptions& options);
 

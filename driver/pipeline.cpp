@@ -41,7 +41,9 @@ void admit(rules::Rule rule, const Options& options, OptimizeOptions& to, Outcom
     }
     to.unproved_rules.push_back(rule.name);
   }
-  outcome.user_rules.push_back({rule.name, proof.verdict, proof.scope});
+  const verify::RuleAccuracy accuracy = verify::test_accuracy(rule);
+  rule.is_one_way |= accuracy.backwards != verify::Accuracy::Passed;
+  outcome.user_rules.push_back({rule.name, proof.verdict, proof.scope, accuracy.forwards});
   to.rules.push_back(std::move(rule));
 }
 
@@ -72,6 +74,7 @@ Outcome saturate_and_extract(const ir::Program& input, const Options& options,
   OptimizeOptions how{
       .pricing = pricing,
       .disabled_rules = options.disabled_rules,
+      .banned_steps = extras.banned_steps,
       .limits = saturation_limits(options),
       .method =
           options.extraction == Extraction::Exact ? extract::Method::Exact : extract::Method::Fast,
@@ -122,13 +125,14 @@ ir::Target host_for(const Options& options) {
 }
 
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
-  return {extract::Audience::OwnKernels, target, options.numerics, rates_for(target)};
+  return {extract::Audience::OwnKernels, target, options.numerics, rates_for(target),
+          !options.assume_in_range};
 }
 
 extract::Pricing portable_pricing(const Options& options) {
   const ir::Target typical;  // Not this machine, so that every machine prints the same text.
   return {extract::Audience::OtherCompiler, typical, options.numerics,
-          codegen::default_rates(typical)};
+          codegen::default_rates(typical), !options.assume_in_range};
 }
 
 Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,

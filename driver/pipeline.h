@@ -9,6 +9,7 @@
 #include "driver/kernel.h"
 #include "driver/optimize.h"
 #include "isoform/options.h"
+#include "verify/accuracy/rule_test.h"
 
 namespace isoform::driver {
 
@@ -17,6 +18,7 @@ struct UserRule {
   std::string name;
   ir::Verdict verdict;
   std::string scope;
+  verify::Accuracy accuracy;
 };
 
 /// A region that another back end could run, with the predicted seconds there and here.
@@ -52,6 +54,7 @@ struct Extras {
   bool dump_egraph = false;
   /// Afterwards splits every pack and unpack into simpler ops, whatever it costs.
   bool decompose_pack = false;
+  std::vector<ir::Step> banned_steps;
 };
 
 /// Proves the user's rules, then saturates, extracts and validates.

@@ -20,42 +20,22 @@ std::string dumped(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-std::string variable_name(ir::Value k) {
-  return k < 26 ? std::string(1, static_cast<char>('a' + k)) : fmt::format("v{}", k);
+std::string range_text(ir::Value argument, const ir::ValueRange& range) {
+  const ir::ValueRange any = ir::ValueRange::any(range.low.type);
+  const std::string name = ir::variable_name(argument);
+  if (range.low == any.low && range.high == any.high) return name + " is not NaN";
+  return fmt::format("{} is {}in [{}, {}]", name, range.may_be_nan ? "NaN or " : "",
+                     range.low.str(), range.high.str());
 }
 
-void write_term(const ir::Program& claim, ir::Value v, std::string& text) {
-  constexpr size_t kLongestSide = 400;  // Shared subterms would make it exponential.
-  const ir::Node& node = claim[v];
-  if (text.size() > kLongestSide) {
-    text += "...";
-  } else if (node.is(ir::kArgument)) {
-    text += variable_name(v);
-  } else if (node.is(ir::kConstant)) {
-    text += node.type.rank() == 0 ? node.value().at(0).str() : "constant " + node.type.str();
-  } else if (node.is(ir::kBroadcastInDim) && claim[node.operands[0]].is(ir::kConstant) &&
-             node.ints("dims").empty()) {
-    text += fmt::format("splat({})", claim[node.operands[0]].value().at(0).str());
-  } else {
-    text.append(node.op->name).append("(");
-    for (const ir::Value operand : node.operands) {
-      write_term(claim, operand, text);
-      text += ", ";
-    }
-    for (size_t k = 0; k < node.op->attrs.size(); ++k) {
-      if (node.op->attrs[k].kind != ir::AttrKind::Regions) {
-        text += ir::str(node.op->attrs[k], node.attrs[k]) + ", ";
-      }
-    }
-    if (text.ends_with(", ")) text.resize(text.size() - 2);
-    text += ")";
-  }
+std::string_view direction_name(const ir::Step& step) {
+  return !step.runs_backwards ? "forwards" : step.runs_forwards ? "both" : "backwards";
 }
 
-Json step_json(const ir::Step& step) {
+Json step_json(const ir::Step& step, const Outcome& outcome) {
   Json variables = Json::object();
   for (ir::Value v = 0; v < step.claim.argument_count(); ++v) {
-    variables[variable_name(v)] = step.claim[v].type.str();
+    variables[ir::variable_name(v)] = step.claim[v].type.str();
   }
   const Location location = step.location ? *step.location : Location();
   return {{"rule", step.rule},
@@ -65,7 +45,10 @@ Json step_json(const ir::Step& step) {
           {"origin", location.origin},
           {"before", claim_side(step.claim, 0)},
           {"after", claim_side(step.claim, 1)},
-          {"variables", variables}};
+          {"variables", variables},
+          {"assumed", assumed_text(step, outcome)},
+          {"direction", direction_name(step)},
+          {"accuracy", name(accuracy_of(step, outcome))}};
 }
 
 Json saturation_json(const Outcome& outcome) {
@@ -99,9 +82,13 @@ std::string rules_line(const Json& steps) {
 std::string steps_line(const Json& steps, size_t left_out) {
   const auto proved = std::count_if(steps.begin(), steps.end(),
                                     [](const Json& step) { return step["verdict"] == "proved"; });
+  const auto lossy = std::count_if(steps.begin(), steps.end(), [](const Json& step) {
+    return step.value("accuracy", "") == "failed";
+  });
   return fmt::format(
-      "steps       {} of {} proved{}\n", proved, steps.size(),
-      left_out ? fmt::format("; {} more could not be, and were left out", left_out) : "");
+      "steps       {} of {} proved{}{}\n", proved, steps.size(),
+      lossy ? fmt::format("; {} by rules that failed the test of accuracy", lossy) : "",
+      left_out ? fmt::format("; {} more were left out", left_out) : "");
 }
 
 std::string offload_line(const Json& regions) {
@@ -136,10 +123,36 @@ std::string_view numerics_name(Numerics numerics) {
   return numerics == Numerics::Strict ? "strict" : "relaxed";
 }
 
+std::string assumed_text(const ir::Step& step, const Outcome& outcome) {
+  const std::string_view standing =
+      outcome.pricing.checks_premises ? " (checked in each call)" : " (taken on trust)";
+  std::vector<std::string> facts = step.facts;
+  for (ir::Value v = 0; v < std::ssize(step.assumed); ++v) {
+    if (step.assumed[v].narrows()) facts.push_back(range_text(v, step.assumed[v]));
+  }
+  for (ir::Value v = 0; v < std::ssize(step.premises); ++v) {
+    if (step.premises[v].narrows())
+      facts.push_back(range_text(v, step.premises[v]).append(standing));
+  }
+  if (step.needs_stability) {
+    facts.push_back(fmt::format("new intermediates stay in range and do not cancel{}", standing));
+  }
+  return joined(facts, "; ");
+}
+
+verify::Accuracy accuracy_of(const ir::Step& step, const Outcome& outcome) {
+  // The tests hold every built-in rule to it.
+  const auto own = std::ranges::find(outcome.user_rules, step.rule, &UserRule::name);
+  return own == outcome.user_rules.end() ? verify::Accuracy::Passed : own->accuracy;
+}
+
+std::string_view why_left_out(const ir::Step& step) {
+  const std::string_view misuse = rules::misuse_of(step);
+  return misuse.empty() ? "it could not be proved" : misuse;
+}
+
 std::string claim_side(const ir::Program& claim, int side) {
-  std::string text;
-  write_term(claim, claim.results()[side], text);
-  return text;
+  return ir::term_text(claim, claim.results()[side]);
 }
 
 std::string duration_text(double seconds) {
@@ -154,13 +167,19 @@ std::string report_json(const Outcome& outcome) {
   const ir::Target& target = outcome.pricing.target;
   Json steps = Json::array(), left_out = Json::array();
   for (size_t k = 0; k < optimized.steps.size(); ++k) {
-    steps.push_back(step_json(optimized.steps[k]));
+    steps.push_back(step_json(optimized.steps[k], outcome));
     steps.back()["trusted"] = optimized.proofs[k].trusted;
   }
-  for (const ir::Step& step : optimized.left_out) left_out.push_back(step_json(step));
+  for (const ir::Step& step : optimized.left_out) {
+    left_out.push_back(step_json(step, outcome));
+    left_out.back()["reason"] = why_left_out(step);
+  }
   Json user_rules = Json::array(), kernels = Json::array();
-  for (const auto& [name, verdict, scope] : outcome.user_rules) {
-    user_rules.push_back({{"rule", name}, {"verdict", verdict_name(verdict)}, {"scope", scope}});
+  for (const auto& [rule, verdict, scope, accuracy] : outcome.user_rules) {
+    user_rules.push_back({{"rule", rule},
+                          {"verdict", verdict_name(verdict)},
+                          {"scope", scope},
+                          {"accuracy", name(accuracy)}});
   }
   for (const codegen::KernelInfo& kernel : outcome.kernels) {
     kernels.push_back({{"name", kernel.name}, {"predicted_seconds", kernel.predicted_seconds}});

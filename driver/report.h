@@ -21,6 +21,11 @@ std::string duration_text(double seconds);
 std::string_view verdict_name(ir::Verdict verdict);
 std::string_view numerics_name(Numerics numerics);
 
+/// The facts and premises that a step relies on, in the names of claim_side(). Empty if none.
+std::string assumed_text(const ir::Step& step, const Outcome& outcome);
+/// How the step's rule did in the test of accuracy.
+verify::Accuracy accuracy_of(const ir::Step& step, const Outcome& outcome);
+std::string_view why_left_out(const ir::Step& step);
 /// One side of a step's claim as a nested expression over a, b, c, ...
 std::string claim_side(const ir::Program& claim, int side);
 

@@ -84,7 +84,7 @@ Id EGraph::lookup(Operator op, std::span<const Id> operands) const {
   return table_[probe(hash_node(op, operands), op, operands)].node;
 }
 
-Id EGraph::add(Operator op, std::span<const Id> operands) {
+Id EGraph::add(Operator op, std::span<const Id> operands, std::span<const Id> originals) {
   const uint32_t hash = hash_node(op, operands);
   Bucket& bucket = table_[probe(hash, op, operands)];
   if (bucket.node != kNoId) return bucket.node;
@@ -100,7 +100,8 @@ Id EGraph::add(Operator op, std::span<const Id> operands) {
   }
   if (keep_history_) {
     original_starts_.push_back(originals_.size());
-    originals_.insert(originals_.end(), operands.begin(), operands.end());
+    if (originals.empty()) originals = operands;
+    originals_.insert(originals_.end(), originals.begin(), originals.end());
   }
   rows_.push_back(row);
   parents_.push_back(node);

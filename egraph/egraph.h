@@ -65,12 +65,13 @@ class EGraph {
     Reason reason;
   };
 
-  /// `keep_history` is what explain() needs.
+  /// `keep_history` is what an Explainer needs.
   explicit EGraph(Analysis* analysis = nullptr, bool keep_history = false);
 
   /// The node with these very operands, new if need be. Operands that came from find() leave the
-  /// fewest duplicates for the next rebuild to remove.
-  Id add(Operator op, std::span<const Id> operands);
+  /// fewest duplicates for the next rebuild to remove. `originals`, of the same classes, are what
+  /// original_operands() will give in their place.
+  Id add(Operator op, std::span<const Id> operands, std::span<const Id> originals = {});
   /// The same without adding: kNoId if there is none.
   Id lookup(Operator op, std::span<const Id> operands) const;
   /// Says whether the classes were distinct.

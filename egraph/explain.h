@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <utility>
 #include <vector>
 
@@ -8,15 +7,29 @@
 
 namespace isoform::egraph {
 
-/// Pairs of ids, each pair in one class.
-using Equalities = std::vector<std::pair<Id, Id>>;
+/// One merge, on the way from one id to another.
+struct Link {
+  Id from, to;
+  /// For kCongruence and kSwappedCongruence, the original operands of the two are equal in pairs.
+  Reason reason;
+};
 
-/// The reasons, in ascending order, for the merges that make the goals follow by congruence.
-/// `add_premises` is called once for each, and appends the equalities that it rested on.
-///
-/// The graph must keep its history. No merge is visited twice, so this takes linear time where an
-/// explanation written as a tree could be exponential.
-std::vector<Reason> explain(const EGraph& graph, Equalities goals,
-                            const std::function<void(Reason, Equalities&)>& add_premises);
+/// Why ids are equal. The merges of a class form a tree, so there is one way between any two ids.
+class Explainer {
+ public:
+  /// The graph must keep its history.
+  explicit Explainer(const EGraph& graph);
+
+  /// The two must be in one class. The links come in no particular order.
+  std::vector<Link> between(Id from, Id to) const;
+
+ private:
+  struct Vertex {
+    Id parent = kNoId;
+    Reason reason = 0;  ///< Of the edge to the parent.
+    uint32_t depth = 0;
+  };
+  std::vector<Vertex> vertices_;
+};
 
 }  // namespace isoform::egraph

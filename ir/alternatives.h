@@ -12,6 +12,9 @@ struct Alternatives {
     Type type;
     bool depends_only_on_weights = false;
     std::vector<Node> nodes;  ///< Their operands are positions in `classes`.
+    /// For each node, whether it came of a step that needs stability, so that a call must measure
+    /// it. May be empty.
+    std::vector<bool> is_measured;
   };
 
   std::vector<Class> classes;

@@ -313,4 +313,16 @@ Value Builder::convolution(Value x, Value w, Window window, int64_t groups, Elem
                   {Ints{groups}, attribute(result)}));
 }
 
+Program rebuilt(const Program& program, const Rebuild& rebuild) {
+  Builder b;
+  Values values;
+  for (const std::string& name : program.argument_names()) {
+    values.push_back(b.argument(program[b.size()].type, name));
+  }
+  for (Value v = program.argument_count(); v < program.size(); ++v) {
+    values.push_back(rebuild(b, v, pick(values, program[v].operands)));
+  }
+  return b.finish(pick(values, program.results()), program.result_names());
+}
+
 }  // namespace isoform::ir

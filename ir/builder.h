@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include <functional>
 #include "ir/ops/ops.h"
 #include "ir/program.h"
 
@@ -94,6 +95,11 @@ class Builder {
   std::vector<std::string> argument_names_;
   std::shared_ptr<const Location> location_;
 };
+
+/// Gives the value that stands for node `v`, whose operands are already in `b`.
+using Rebuild = std::function<Value(Builder& b, Value v, Values operands)>;
+/// A program with the arguments and names of `program`, whose other nodes are made by `rebuild`.
+Program rebuilt(const Program& program, const Rebuild& rebuild);
 
 inline Body make_body(Program program) { return std::make_shared<Program>(std::move(program)); }
 

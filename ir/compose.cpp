@@ -1,16 +1,23 @@
 #include "ir/compose.h"
 
+#include <algorithm>
 #include "support/error.h"
 
 namespace isoform::ir {
 namespace {
 
-std::optional<ScalarOp> combiner_in(const Program& body) {
-  if (body.argument_count() != 2 || body.results().size() != 1) return std::nullopt;
-  const Node& node = body[body.results()[0]];
-  const bool plain = node.op->scalar && is_combiner(*node.op->scalar) && node.type.rank() == 0 &&
-                     (node.operands == Values{0, 1} || node.operands == Values{1, 0});
-  return plain ? node.op->scalar : std::nullopt;
+/// The combiner of each input, if the body combines each with its own accumulator and no other.
+std::optional<std::vector<ScalarOp>> combiners_in(const Program& body) {
+  const auto count = static_cast<Value>(body.results().size());
+  std::vector<ScalarOp> combiners;
+  for (Value k = 0; k < count; ++k) {
+    const Node& node = body[body.results()[k]];
+    const bool plain = node.op->scalar && is_combiner(*node.op->scalar) && node.type.rank() == 0 &&
+                       std::ranges::is_permutation(node.operands, Values{k, count + k});
+    if (!plain) return std::nullopt;
+    combiners.push_back(*node.op->scalar);
+  }
+  return combiners;
 }
 
 }  // namespace
@@ -59,10 +66,16 @@ Values promoted(Builder& b, Values xs, const Program& body) {
 Values reduce_with(Builder& b, const Values& xs, const Values& initials, const Ints& axes,
                    const Body& body) {
   const Values inputs = promoted(b, xs, *body), starts = promoted(b, initials, *body);
-  if (const auto combiner = combiner_in(*body)) {
-    return {b.reduce(inputs[0], starts[0], axes, *combiner)};
+  const auto combiners = combiners_in(*body);
+  const auto is_alike = [&](Value x) { return b.shape(x) == b.shape(inputs[0]); };
+  if (!combiners || !std::ranges::all_of(inputs, is_alike)) {
+    return b.add_opaque(kFold, join(inputs, starts), {axes, Bodies{body}});
   }
-  return b.add_opaque(kFold, join(inputs, starts), {axes, Bodies{body}});
+  Values results;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    results.push_back(b.reduce(inputs[k], starts[k], axes, (*combiners)[k]));
+  }
+  return results;
 }
 
 Value windows(Builder& b, Value x, Value fill, const Ints& sizes, const Window& window) {
@@ -87,8 +100,8 @@ Values reduce_window_with(Builder& b, const Values& xs, const Values& initials, 
                           const Window& window, const Body& body) {
   Values inputs = promoted(b, xs, *body);
   const Values starts = promoted(b, initials, *body);
-  if (const auto combiner = combiner_in(*body)) {
-    return {b.reduce_window(inputs[0], starts[0], sizes, window, *combiner)};
+  if (const auto combiners = combiners_in(*body); combiners && xs.size() == 1) {
+    return {b.reduce_window(inputs[0], starts[0], sizes, window, combiners->front())};
   }
   for (size_t k = 0; k < xs.size(); ++k) {
     inputs[k] = windows(b, inputs[k], starts[k], sizes, window);

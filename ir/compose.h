@@ -12,7 +12,7 @@ Values map_body(Builder& b, const Program& body, const Values& operands, const I
 /// `xs` in the types of a combining body, which may be wider than theirs.
 Values promoted(Builder& b, Values xs, const Program& body);
 
-/// A reduction with any body: a reduce where the body is a combiner, otherwise a fold.
+/// A reduction with any body: reduces where the body is made of combiners, otherwise a fold.
 Values reduce_with(Builder& b, const Values& xs, const Values& initials, const Ints& axes,
                    const Body& body);
 

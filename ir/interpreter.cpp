@@ -4,6 +4,9 @@
 #include <cstring>
 #include <unordered_map>
 
+#include <bit>
+#include <cmath>
+#include <random>
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/error.h"
@@ -33,11 +36,57 @@ void load_as(const Tensor& tensor, const Coordinate& positions, Column& out) {
   }
 }
 
+/// For each point of a batch, a sum of f32 or f64 terms and what its roundings have lost.
+class ExactSums {
+ public:
+  ExactSums(ElementType type, const Column& initial) : type_(type), lost_(initial.size()) {
+    for (const uint64_t bits : initial) sums_.push_back(number(bits));
+  }
+
+  void add(const Column& terms) {
+    for (size_t k = 0; k < sums_.size(); ++k) add(k, number(terms[k]));
+  }
+
+  void add_products(const Column& left, const Column& right) {
+    for (size_t k = 0; k < sums_.size(); ++k) {
+      const double a = number(left[k]), b = number(right[k]);
+      add(k, a * b);
+      if (type_ == ElementType::F64) lost_[k] += std::fma(a, b, -(a * b));
+    }
+  }
+
+  Column rounded() const {
+    Column out;
+    for (size_t k = 0; k < sums_.size(); ++k) {
+      // Adding nothing would lose the sign of a zero, and beside an infinity the loss is NaN.
+      const bool corrects = lost_[k] != 0 && std::isfinite(lost_[k]);
+      out.push_back(Scalar::of_float(type_, corrects ? sums_[k] + lost_[k] : sums_[k]).bits);
+    }
+    return out;
+  }
+
+ private:
+  double number(uint64_t bits) const {
+    return type_ == ElementType::F32 ? std::bit_cast<float>(static_cast<uint32_t>(bits))
+                                     : std::bit_cast<double>(bits);
+  }
+
+  void add(size_t k, double term) {
+    const double sum = sums_[k] + term, taken = sum - sums_[k];
+    lost_[k] += (sums_[k] - (sum - taken)) + (term - taken);
+    sums_[k] = sum;
+  }
+
+  ElementType type_;
+  std::vector<double> sums_, lost_;
+};
+
 /// Evaluates expressions at a batch of points.
 class Batch {
  public:
-  Batch(size_t size, std::vector<Coordinate> dims, std::span<const Tensor> sources)
-      : size_(size), dims_(std::move(dims)), sources_(sources) {}
+  Batch(size_t size, std::vector<Coordinate> dims, std::span<const Tensor> sources,
+        Summation summation)
+      : size_(size), dims_(std::move(dims)), sources_(sources), summation_(summation) {}
 
   const Column& value(const Expr& e) {
     if (const auto found = known_.find(e.get()); found != known_.end()) return found->second;
@@ -142,7 +191,7 @@ class Batch {
       if (points[side].empty()) continue;
       std::vector<Coordinate> dims;
       for (const Coordinate& d : dims_) dims.push_back(d.size() == 1 ? d : pick(d, points[side]));
-      Batch part(points[side].size(), std::move(dims), sources_);
+      Batch part(points[side].size(), std::move(dims), sources_, summation_);
       const Column& values = part.value(e.args[side]);
       for (size_t k = 0; k < values.size(); ++k) out[points[side][k]] = values[k];
     }
@@ -150,20 +199,19 @@ class Batch {
   }
 
   Batch nested(int first_dim, size_t count) const {
-    Batch inner(size_, dims_, sources_);
+    Batch inner(size_, dims_, sources_, summation_);
     inner.dims_.resize(first_dim, {0});
     inner.dims_.resize(first_dim + count, {0});
     return inner;
   }
 
-  Column reduce(const ExprNode& e) {
-    Column total = value(e.args[0]), next(size_);
+  /// Calls `visit` with a batch at each point of a Reduce's box, in row-major order.
+  template <class Visit>
+  void for_each_term(const ExprNode& e, Visit visit) const {
     const Ints sizes = to_ints(e.index);
     Batch inner = nested(e.first_dim, sizes.size());
     for (int64_t left = product(sizes); left > 0; --left) {
-      const Lanes both[] = {{e.type, total.data()}, {e.type, inner.value(e.args[1]).data()}};
-      evaluate(e.op, e.type, both, size_, next.data());
-      total.swap(next);
+      visit(inner);
       inner.known_.clear();
       for (size_t k = sizes.size(); k-- > 0;) {
         int64_t& counter = inner.dims_[e.first_dim + k][0];
@@ -171,7 +219,48 @@ class Batch {
         counter = 0;
       }
     }
+  }
+
+  void combine_into(Column& total, const ExprNode& e, const Column& term) const {
+    const Lanes both[] = {{e.type, total.data()}, {e.type, term.data()}};
+    Column next(size_);
+    evaluate(e.op, e.type, both, size_, next.data());
+    total.swap(next);
+  }
+
+  Column reduce(const ExprNode& e) {
+    if (e.op == ScalarOp::Add && (e.type == ElementType::F32 || e.type == ElementType::F64)) {
+      return summation_.seed ? sum_in_blocks(e, *summation_.seed) : sum_exactly(e);
+    }
+    Column total = value(e.args[0]);
+    for_each_term(e, [&](Batch& at) { combine_into(total, e, at.value(e.args[1])); });
     return total;
+  }
+
+  Column sum_exactly(const ExprNode& e) {
+    const Expr& term = e.args[1];
+    const bool multiplies = term->kind == Expr::Kind::Apply && term->op == ScalarOp::Multiply;
+    ExactSums sums(e.type, value(e.args[0]));
+    for_each_term(e, [&](Batch& at) {
+      multiplies ? sums.add_products(at.value(term->args[0]), at.value(term->args[1]))
+                 : sums.add(at.value(term));
+    });
+    return sums.rounded();
+  }
+
+  Column sum_in_blocks(const ExprNode& e, uint32_t seed) {
+    constexpr size_t kBlock = 64;
+    std::vector<Column> terms;
+    for_each_term(e, [&](Batch& at) { terms.push_back(at.value(e.args[1])); });
+    std::ranges::shuffle(terms, std::mt19937(seed));
+    ExactSums sums(e.type, value(e.args[0]));
+    for (size_t first = 0; first < terms.size(); first += kBlock) {
+      for (size_t k = first + 1; k < std::min(first + kBlock, terms.size()); ++k) {
+        combine_into(terms[first], e, terms[k]);
+      }
+      sums.add(terms[first]);
+    }
+    return sums.rounded();
   }
 
   Column bind(const ExprNode& e) {
@@ -189,6 +278,7 @@ class Batch {
   size_t size_;
   std::vector<Coordinate> dims_;
   std::span<const Tensor> sources_;
+  Summation summation_;
   std::unordered_map<const ExprNode*, Column> known_;
 };
 
@@ -204,7 +294,8 @@ Values last_users(const Program& program) {
 
 }  // namespace
 
-Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tensor> sources) {
+Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tensor> sources,
+                 Summation summation) {
   Tensor result(Type{definition->type, shape});
   const int64_t count = product(shape);
   Ints index(shape.size());
@@ -218,14 +309,15 @@ Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tens
     for (Coordinate& d : dims) {
       if (std::ranges::count(d, d[0]) == size) d.resize(1);
     }
-    Batch batch(size, std::move(dims), sources);
+    Batch batch(size, std::move(dims), sources, summation);
     const Column& values = batch.value(definition);
     for (size_t k = 0; k < size; ++k) result.set(begin + k, {definition->type, values[k]});
   }
   return result;
 }
 
-std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> arguments) {
+std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> arguments,
+                              Summation summation) {
   if (arguments.size() != program.argument_count()) {
     fail("the program takes {} arguments, not {}", program.argument_count(), arguments.size());
   }
@@ -252,7 +344,7 @@ std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> ar
       for (const Tensor& operand : operands) types.push_back(symbolic(operand.type()));
       values[v] = node.op->evaluate(OpView(*node.op, types, node.attrs.values()), operands);
     } else {
-      values[v] = {interpret(program.define(v), node.type.shape, operands)};
+      values[v] = {interpret(program.define(v), node.type.shape, operands, summation)};
     }
     for (const Value operand : node.operands) {
       if (last_user[operand] == v) values[operand].clear();

@@ -3,14 +3,24 @@
 #include <span>
 #include <vector>
 
+#include <optional>
 #include "ir/program.h"
 
 namespace isoform::ir {
 
-/// The reference: evaluates each op's definition as written, with sums in row-major order.
-std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> arguments);
+/// How floats are summed. By default exactly: with exact products, in twice the precision of f64,
+/// and rounded once.
+struct Summation {
+  /// If set, as a kernel might: rounding each step within blocks, in an order that this shuffles.
+  std::optional<uint32_t> seed;
+};
+
+/// The reference: evaluates each op's definition as written.
+std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> arguments,
+                              Summation summation = {});
 
 /// Every element of a definition whose Reads name `sources`.
-Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tensor> sources);
+Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tensor> sources,
+                 Summation summation = {});
 
 }  // namespace isoform::ir

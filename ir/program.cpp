@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include <utility>
 #include "ir/limits.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
@@ -25,6 +26,8 @@ std::string tensor_text(const Tensor& tensor) {
 }
 
 }  // namespace
+
+bool Node::is_contraction() const { return is(kDot) || is(kConvolution); }
 
 std::span<const Body> Node::bodies() const {
   for (const Attribute& value : attrs.values()) {
@@ -114,6 +117,27 @@ std::vector<bool> constant_nodes(const Program& program) {
         std::ranges::all_of(program[v].operands, [&](Value x) -> bool { return constant[x]; });
   }
   return constant;
+}
+
+std::vector<int> user_counts(const Program& program) {
+  std::vector<int> users(program.size());
+  Values last_user(program.size(), -1);
+  for (Value v = 0; v < program.size(); ++v) {
+    for (const Value operand : program[v].operands) {
+      if (std::exchange(last_user[operand], v) != v) ++users[operand];
+    }
+  }
+  for (const Value result : program.results()) ++users[result];
+  return users;
+}
+
+std::optional<Scalar> uniform_value(const Program& program, Value v) {
+  while (program[v].op->has(kMovesData) && program[v].operands.size() == 1) {
+    v = program[v].operands[0];
+  }
+  const Node& node = program[v];
+  if (!node.is(kConstant) || node.type.count() != 1) return std::nullopt;
+  return node.value().at(0);
 }
 
 std::string str(const AttrSpec& spec, const Attribute& value) {

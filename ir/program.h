@@ -23,6 +23,7 @@ struct Node {
   std::shared_ptr<const Location> location;  ///< May be null.
 
   bool is(const OpDef& def) const { return op == &def; }
+  bool is_contraction() const;  ///< A dot or a convolution.
   const Attribute& attr(std::string_view name) const { return attrs[op->attr_index(name)]; }
   int64_t number(std::string_view name) const { return std::get<int64_t>(attr(name)); }
   const Ints& ints(std::string_view name) const { return std::get<Ints>(attr(name)); }
@@ -71,6 +72,10 @@ class Program {
 
 /// For each node, whether it depends on no argument.
 std::vector<bool> constant_nodes(const Program& program);
+/// How many nodes read each node. Being a result counts as one more.
+std::vector<int> user_counts(const Program& program);
+/// The value of every element, for a constant that has only one or data movement of such.
+std::optional<Scalar> uniform_value(const Program& program, Value v);
 
 std::string str(const AttrSpec& spec, const Attribute& value);
 

@@ -73,11 +73,11 @@ Ints other_axes(int rank, const Ints& axes);
 std::string str(const Ints& values);
 
 /// The list of values[at[k]].
-template <class T>
-std::vector<T> pick(const std::vector<T>& values, const Ints& at) {
+template <class T, class Position = int64_t>
+std::vector<T> pick(const std::vector<T>& values, const std::vector<Position>& at) {
   std::vector<T> picked;
   picked.reserve(at.size());
-  for (const int64_t k : at) picked.push_back(values.at(k));
+  for (const Position k : at) picked.push_back(values.at(k));
   return picked;
 }
 

@@ -69,6 +69,7 @@ Options options_of(nb::handle given) {
   field("time_limit", options.limits.seconds);
   field("threads", options.threads);
   field("cache", options.cache);
+  field("assume_in_range", options.assume_in_range);
   return options;
 }
 

@@ -39,11 +39,6 @@ std::string nested_text(const Tensor& tensor, size_t axis, int64_t& next) {
   return text + "]";
 }
 
-std::string tensor_text(const Tensor& tensor) {
-  int64_t next = 0;
-  return fmt::format("{} {}", tensor.type().str(), nested_text(tensor, 0, next));
-}
-
 Scalar confined(Scalar value, const ir::ValueRange& range) {
   if (std::isnan(value.to_float())) return range.may_be_nan ? value : range.low;
   value = ir::evaluate(ir::ScalarOp::Maximum, value.type, std::array{value, range.low});
@@ -210,6 +205,11 @@ std::optional<std::string> find_counterexample(const ir::Program& claim,
                                                Numerics numerics,
                                                const std::vector<Suspect>& suspects) {
   return Search(claim, assumed, numerics).run(suspects);
+}
+
+std::string tensor_text(const Tensor& tensor) {
+  int64_t next = 0;
+  return fmt::format("{} {}", tensor.type().str(), nested_text(tensor, 0, next));
 }
 
 std::string spell(const ir::Program& program, ir::Value v) {

@@ -17,6 +17,9 @@ std::optional<std::string> find_counterexample(const ir::Program& claim,
                                                Numerics numerics,
                                                const std::vector<Suspect>& suspects);
 
+/// Its type and elements: "f32[2] [1, 2]".
+std::string tensor_text(const ir::Tensor& tensor);
+
 /// The expression that computes `v`, with its arguments by name: "pad(x, v, [1], [0], [0])".
 std::string spell(const ir::Program& program, ir::Value v);
 

@@ -4,6 +4,7 @@
 
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
+#include "rules/graph/ranges.h"
 #include "support/error.h"
 #include "verify/counterexample.h"
 #include "verify/memo.h"
@@ -119,7 +120,12 @@ Proof validate(const ir::Step& step) {
   expect(step.claim.results().size() == 2 && step.assumed.size() == step.claim.argument_count(),
          "a claim has two sides, and a range for each argument");
   if (step.claim.results()[0] == step.claim.results()[1]) return {Verdict::Proved};
-  const StepClaim claim{step.claim, step.assumed, step.numerics};
+  StepClaim claim{step.claim, step.assumed, step.numerics};
+  for (size_t k = 0; k < step.premises.size(); ++k) {
+    const auto both = rules::intersection(claim.assumed[k], step.premises[k]);
+    if (!both) return {Verdict::Unknown, {}, "its premise cannot hold"};
+    claim.assumed[k] = *both;
+  }
   const auto attempt = [&]() -> Proof {
     try {
       return decide(claim);

@@ -38,7 +38,7 @@ ir::Tensor evaluate_constants(const Plan& plan, Numerics numerics) {
                  .constants = constants,
                  .workspace_bytes = plan.setup.workspace_bytes};
   {
-    Module m(setup.target, numerics);
+    Module m(setup.target, numerics, plan.orders_zeros);
     emit_entry(m, plan, plan.setup, setup.entry, /*profile=*/false);
     setup.code = translate(m, CodeFormat::Object);
   }
@@ -74,7 +74,7 @@ Compiled compile(const ir::Program& program, const ir::Target& target,
     compiled.kernels.push_back({plan.kernels[k].name, predicted.kernels[k]});
   }
 
-  Module m(target, options.numerics);
+  Module m(target, options.numerics, plan.orders_zeros);
   LLVMValueRef entry = emit_entry(m, plan, plan.call, options.entry, options.profile);
   if (options.embed_constants) embed(m, entry, compiled.constants);
   if (!options.description.empty()) {

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "codegen/llvm/control.h"
+#include "codegen/llvm/totals.h"
 #include "codegen/plan/contraction.h"
 
 namespace isoform::codegen {
@@ -31,6 +32,10 @@ class TileEmitter {
     const int64_t kept_tiles = c_.part_size == 0 ? 1 : c_.group_tiles * c_.block_panels;
     waiting_ = stack_slot(m_, LLVMArrayType2(register_type(m_, type_), kept_tiles * tile_size()),
                           kCacheLine);
+    if (c_.blocks) {
+      const int64_t count = kept_tiles * tile_.rows * row_sums() * lanes();
+      total_memory_ = stack_slot(m_, LLVMArrayType2(register_type(m_, type_), count), kCacheLine);
+    }
     const ir::Ints items{nest_.shape[Contraction::kBatch],
                          blocks_of(nest_.shape[Contraction::kPanel], c_.block_panels),
                          blocks_of(row_tiles_, c_.group_tiles)};
@@ -58,6 +63,7 @@ class TileEmitter {
     Offsets offsets;
     LLVMValueRef begin, end;
     LLVMValueRef is_first, is_last;
+    LLVMValueRef number;
   };
 
   int dim(Contraction::Loop loop) const { return first_loop_ + loop; }
@@ -92,11 +98,9 @@ class TileEmitter {
   }
 
   void for_parts(const std::function<void(const Part&)>& body) {
-    ir::Ints counts;
-    for (int level = 0; level <= c_.parted_loop; ++level) counts.push_back(c_.summed[level].size);
-    const int64_t length = counts.back();
+    const ir::Ints counts = c_.part_counts();
+    const int64_t length = c_.summed[c_.parted_loop].size;
     const int64_t size = c_.part_size == 0 ? length : c_.part_size;
-    counts.back() = blocks_of(length, size);
     emit_loop(m_, m_.i64(0), m_.i64(ir::product(counts)), 1, [&](LLVMValueRef number) {
       const auto is = [&](int64_t value) {
         return LLVMBuildICmp(m_.builder(), LLVMIntEQ, number, m_.i64(value), "");
@@ -107,7 +111,7 @@ class TileEmitter {
       }
       LLVMValueRef begin = m_.scale(digit(number, counts, c_.parted_loop), size);
       body({offsets, begin, m_.at_most(m_.add(begin, m_.i64(size)), length), is(0),
-            is(ir::product(counts) - 1)});
+            is(ir::product(counts) - 1), number});
     });
   }
 
@@ -228,6 +232,28 @@ class TileEmitter {
                            m_.scale(m_.add(vectors, m_.i64(vector)), tile_.width));
   }
 
+  void place_totals(LLVMValueRef slot) {
+    totals_.emplace(m_, *c_.blocks);
+    const int count = tile_.rows * row_sums();
+    LLVMValueRef first = element_address(m_, type_, total_memory_, m_.scale(slot, count * lanes()));
+    for (int k = 0; k < count; ++k) {
+      totals_->add(k, type_, lanes(), element_address(m_, type_, first, m_.i64(k * lanes())));
+    }
+  }
+
+  /// The sums after a part: whole after the last, and begun anew where a block of parts ends.
+  Registers after_part(const Part& part, const Registers& sums) {
+    if (c_.part_size == 0) return totals_->finish(sums);
+    const int64_t rounds = c_.blocks->rounds;
+    LLVMValueRef place = LLVMBuildURem(m_.builder(), part.number, m_.i64(rounds), "");
+    const auto goes_on = [&] {
+      return emit_if(
+          m_, m_.less(place, m_.i64(rounds - 1)), [&] { return sums; },
+          [&] { return totals_->take(sums); });
+    };
+    return emit_if(m_, part.is_last, [&] { return totals_->finish(sums); }, goes_on);
+  }
+
   /// Adds one part to the sums, and stores the results after the last.
   void emit_tile(const Part& part, LLVMValueRef slot) {
     const Addresses addresses{tile_addresses(0), tile_addresses(1)};
@@ -238,17 +264,18 @@ class TileEmitter {
     };
 
     Registers sums(addresses[0].size(), constant(m_, {type_, 0}, lanes()).value);
-    if (c_.part_size != 0) {
-      sums = emit_if(
-          m_, part.is_first, [&] { return sums; },
-          [&] {
-            Registers resumed;
-            each_vector([&](int, LLVMValueRef at) {
-              resumed.push_back(load(m_, type_, at, tile_.width).value);
-            });
-            return resumed;
-          });
-    }
+    if (c_.blocks) place_totals(slot);
+    const auto begun = [&] {
+      if (totals_) totals_->clear();
+      return sums;
+    };
+    const auto resumed = [&] {
+      Registers waited;
+      each_vector(
+          [&](int, LLVMValueRef at) { waited.push_back(load(m_, type_, at, tile_.width).value); });
+      return waited;
+    };
+    sums = c_.part_size == 0 ? begun() : emit_if(m_, part.is_first, begun, resumed);
     prefetch_for_stores();
     sums = ir::join(sums, prefetches_);
     sums = emit_if(
@@ -257,6 +284,7 @@ class TileEmitter {
           return sum_from(c_.parted_loop, part.begin, part.end, addresses, part.offsets, sums);
         },
         [&] { return sums; });
+    if (totals_) sums = after_part(part, sums);
     if (is_dots()) sums = add_up_lanes(sums);
 
     if (c_.unrolls_stores && c_.part_size == 0) {
@@ -312,8 +340,13 @@ class TileEmitter {
     constexpr int64_t kMaxUnrolled = 4;
     const Contraction::SummedLoop& loop = c_.summed[level];
     const auto at = [&](LLVMValueRef k) { return moved(offsets, level, k); };
+    const bool is_blocked = totals_ && c_.part_size == 0 && c_.blocks->loop == level;
+    const auto run = [&](const Totals::Round& round) {
+      return is_blocked ? totals_->loop(loop.size, 1, sums, round)
+                        : emit_loop(m_, begin, end, 1, sums, round);
+    };
     if (level + 1 < c_.summed.size()) {
-      return emit_loop(m_, begin, end, 1, sums, [&](LLVMValueRef k, const Registers& carried) {
+      return run([&](LLVMValueRef k, const Registers& carried) {
         const Emitter::Scope scope(e_);
         e_.bind(loop.dim, k);
         return sum_from(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses, at(k),
@@ -325,12 +358,13 @@ class TileEmitter {
     };
     if (is_dots()) {
       const int64_t rest = loop.size % lanes();
-      sums = emit_loop(m_, begin, m_.i64(loop.size - rest), lanes(), sums, step);
+      sums = is_blocked ? totals_->loop(loop.size - rest, lanes(), sums, step)
+                        : emit_loop(m_, begin, m_.i64(loop.size - rest), lanes(), sums, step);
       if (rest == 0) return sums;
       return sum_step(addresses, at(m_.i64(loop.size - lanes())), sums, lanes() - rest);
     }
     if (loop.size > kMaxUnrolled || (c_.part_size != 0 && level == c_.parted_loop)) {
-      return emit_loop(m_, begin, end, 1, sums, step);
+      return run(step);
     }
     for (int64_t k = 0; k < loop.size; ++k) sums = step(m_.i64(k), sums);
     return sums;
@@ -405,7 +439,9 @@ class TileEmitter {
   int first_loop_;
   int shares_;
   int64_t row_tiles_;
-  LLVMValueRef waiting_ = nullptr;  ///< Sums in memory, a tile after a tile.
+  LLVMValueRef waiting_ = nullptr;       ///< Sums in memory, a tile after a tile.
+  LLVMValueRef total_memory_ = nullptr;  ///< Likewise, for the totals of long sums.
+  std::optional<Totals> totals_;         ///< Those of the tile that is being emitted.
   LLVMValueRef first_row_ = nullptr;
   Registers prefetches_;  ///< Addresses that are carried through the summed loops, after the sums.
 };

@@ -9,6 +9,7 @@
 
 #include "codegen/llvm/arrays.h"
 #include "codegen/llvm/scalar.h"
+#include "codegen/llvm/totals.h"
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/plan.h"
 
@@ -85,7 +86,8 @@ class Emitter {
   void reduce_together(const std::vector<ir::Expr>& reductions);
   Sums reduce_across_lanes(const std::vector<ir::Expr>& reductions, int lanes);
   /// Passes the sums through `inner` at each point of the loops from `loop` up to `loop_end`.
-  Sums accumulate(const std::vector<ir::Expr>& reductions, int loop, int loop_end, const Sums& sums,
+  Sums accumulate(const std::vector<ir::Expr>& reductions, const std::optional<Totals>& totals,
+                  int loop, int loop_end, const Sums& sums,
                   const std::function<Sums(const Sums&)>& inner);
   Sums add_terms(const std::vector<ir::Expr>& reductions, Sums sums);
 

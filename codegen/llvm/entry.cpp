@@ -123,6 +123,9 @@ class EntryEmitter {
         case Step::Kind::Case:
           emit_case(step);
           break;
+        case Step::Kind::Fallback:
+          emit_fallback(step);
+          break;
       }
     }
   }
@@ -165,6 +168,14 @@ class EntryEmitter {
     emit_steps(step.bodies[0]);
     LLVMBuildCondBr(m_.builder(), load_scalar(step.buffers[0]).value, body, after);
     emit_body(step.bodies[1], body, test);
+    LLVMPositionBuilderAtEnd(m_.builder(), after);
+  }
+
+  void emit_fallback(const Step& step) {
+    LLVMBasicBlockRef body = add_block(m_, "fallback");
+    LLVMBasicBlockRef after = add_block(m_, "after");
+    LLVMBuildCondBr(m_.builder(), load_scalar(step.buffers[0]).value, after, body);
+    emit_body(step.bodies[0], body, after);
     LLVMPositionBuilderAtEnd(m_.builder(), after);
   }
 

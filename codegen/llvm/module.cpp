@@ -4,9 +4,10 @@
 
 namespace isoform::codegen {
 
-Module::Module(ir::Target target, Numerics numerics)
+Module::Module(ir::Target target, Numerics numerics, bool orders_zeros)
     : target_(std::move(target)),
       numerics_(numerics),
+      orders_zeros_(orders_zeros),
       context_(LLVMContextCreate()),
       module_(LLVMModuleCreateWithNameInContext("isoform", context_)),
       builder_(LLVMCreateBuilderInContext(context_)) {

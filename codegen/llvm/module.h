@@ -17,13 +17,15 @@ inline bool is_aarch64(const ir::Target& target) { return target.triple.starts_w
 
 class Module {
  public:
-  Module(ir::Target target, Numerics numerics);
+  Module(ir::Target target, Numerics numerics, bool orders_zeros);
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   ~Module();
 
   const ir::Target& target() const { return target_; }
   Numerics numerics() const { return numerics_; }
+  /// Whether a maximum or minimum must tell -0 from +0.
+  bool orders_zeros() const { return orders_zeros_; }
 
   LLVMContextRef context() const { return context_; }
   LLVMModuleRef get() const { return module_; }
@@ -61,6 +63,7 @@ class Module {
  private:
   ir::Target target_;
   Numerics numerics_;
+  bool orders_zeros_;
   LLVMContextRef context_;
   LLVMModuleRef module_;
   LLVMBuilderRef builder_;

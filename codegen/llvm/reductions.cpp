@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/control.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/llvm/totals.h"
 #include "codegen/plan/instantiate.h"
 #include "codegen/plan/schedule.h"
 
@@ -24,23 +25,48 @@ Lanes identity_of(const Module& m, const Expr& reduction, int lanes) {
   return constant(m, ir::identity(reduction->op, reduction->type), lanes);
 }
 
-/// A loop from 0 that carries typed values.
-std::vector<Lanes> carry(
-    Module& m, int64_t end, int64_t step, std::vector<Lanes> sums,
-    const std::function<std::vector<Lanes>(LLVMValueRef, const std::vector<Lanes>&)>& body) {
-  const auto untyped = [](const std::vector<Lanes>& list) {
-    Registers registers;
-    for (const Lanes& x : list) registers.push_back(x.value);
-    return registers;
+using Sums = std::vector<Lanes>;
+
+Registers untyped(const Sums& sums) {
+  Registers registers;
+  for (const Lanes& x : sums) registers.push_back(x.value);
+  return registers;
+}
+
+Sums typed_like(Sums sums, const Registers& registers) {
+  for (size_t k = 0; k < sums.size(); ++k) sums[k].value = registers[k];
+  return sums;
+}
+
+/// Totals for the sums of floats among `sums`, if their loops make them long. The accumulators are
+/// those of `reductions`, once or several times over.
+std::optional<Totals> totals_for(Module& m, const std::vector<Expr>& reductions, const Sums& sums,
+                                 const ir::Ints& rounds) {
+  std::optional<Totals> totals;
+  for (size_t k = 0; k < sums.size(); ++k) {
+    const Expr& e = reductions[k % reductions.size()];
+    const std::optional<SumBlocks> blocks = sum_blocks(e->type, rounds, kLoopChain);
+    if (!blocks || e->op != ScalarOp::Add) continue;
+    if (!totals) totals.emplace(m, *blocks);
+    totals->add(k, e->type, sums[k].count(), stack_slot(m, LLVMTypeOf(sums[k].value), kCacheLine));
+  }
+  if (totals) totals->clear();
+  return totals;
+}
+
+Sums finished(const std::optional<Totals>& totals, const Sums& sums) {
+  return totals ? typed_like(sums, totals->finish(untyped(sums))) : sums;
+}
+
+/// Loop number `loop` of a reduction, from 0.
+Sums carry(Module& m, const std::optional<Totals>& totals, int loop, int64_t end, int64_t step,
+           const Sums& sums, const std::function<Sums(LLVMValueRef, const Sums&)>& body) {
+  const auto round = [&](LLVMValueRef index, const Registers& carried) {
+    return untyped(body(index, typed_like(sums, carried)));
   };
-  const auto typed = [&](const Registers& registers) {
-    for (size_t k = 0; k < sums.size(); ++k) sums[k].value = registers[k];
-    return sums;
-  };
-  return typed(emit_loop(m, m.i64(0), m.i64(end), step, untyped(sums),
-                         [&](LLVMValueRef index, const Registers& carried) {
-                           return untyped(body(index, typed(carried)));
-                         }));
+  return typed_like(sums, totals && totals->blocks().loop == loop
+                              ? totals->loop(end, step, untyped(sums), round)
+                              : emit_loop(m, m.i64(0), m.i64(end), step, untyped(sums), round));
 }
 
 }  // namespace
@@ -54,8 +80,13 @@ void Emitter::reduce_together(const std::vector<Expr>& given) {
   if (reductions.empty()) return;
 
   const Expr& first = reductions[0];
+  // A last point that is alone in its vector sums in the same order as the others. Where tiles
+  // overlap, two threads may compute it, one at each end of a tile.
+  const bool is_of_points =
+      varies(first) ||
+      (state_.vector_dim >= 0 && (free_dims_(first) & dim_bit(state_.vector_dim)) != 0);
   const int lanes =
-      varies(first) || state_.mask != nullptr ? 1 : reduction_lanes(first, m_.target());
+      is_of_points || state_.mask != nullptr ? 1 : reduction_lanes(first, m_.target());
   Sums sums;
   if (lanes > 1) {
     sums = reduce_across_lanes(reductions, lanes);
@@ -63,24 +94,27 @@ void Emitter::reduce_together(const std::vector<Expr>& given) {
     for (const Expr& e : reductions) {
       sums.push_back(splat(m_, value(e->args[0]), varies(e) ? state_.width : 1));
     }
-    sums = accumulate(reductions, 0, static_cast<int>(first->index.size()), sums,
+    const auto totals = totals_for(m_, reductions, sums, ir::to_ints(first->index));
+    sums = accumulate(reductions, totals, 0, static_cast<int>(first->index.size()), sums,
                       [&](const Sums& carried) { return add_terms(reductions, carried); });
+    sums = finished(totals, sums);
   }
   for (size_t k = 0; k < reductions.size(); ++k) define(reductions[k], sums[k]);
 }
 
-Emitter::Sums Emitter::accumulate(const std::vector<Expr>& reductions, int loop, int loop_end,
+Emitter::Sums Emitter::accumulate(const std::vector<Expr>& reductions,
+                                  const std::optional<Totals>& totals, int loop, int loop_end,
                                   const Sums& sums, const std::function<Sums(const Sums&)>& inner) {
   if (loop == loop_end) return inner(sums);
   const int dim = reductions[0]->first_dim + loop;
-  return carry(m_, reductions[0]->index[loop].constant(), 1, sums,
+  return carry(m_, totals, loop, reductions[0]->index[loop].constant(), 1, sums,
                [&](LLVMValueRef index, const Sums& carried) {
                  const Scope scope(*this);
                  bind(dim, index);
                  if (loop + 1 < std::ssize(reductions[0]->index)) {
                    hoist(terms_of(reductions), dims_from(dim + 1));
                  }
-                 return accumulate(reductions, loop + 1, loop_end, carried, inner);
+                 return accumulate(reductions, totals, loop + 1, loop_end, carried, inner);
                });
 }
 
@@ -115,19 +149,25 @@ Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, 
   for (const int width : {lanes, rest_lanes}) {
     for (const Expr& e : reductions) sums.push_back(identity_of(m_, e, width));
   }
+  ir::Ints rounds = ir::to_ints(reductions[0]->index);
+  rounds.back() = std::max<int64_t>(size / lanes, 1);
+  const auto long_sums = totals_for(m_, reductions, sums, rounds);
   {
     const Scope uniform(*this);
     vectorize(dim, 1, 1);
-    sums = accumulate(reductions, 0, last, sums, [&](const Sums& carried) {
-      Sums next = carry(m_, size - rest, lanes, {carried.begin(), carried.begin() + count},
-                        [&](LLVMValueRef index, const Sums& whole) {
-                          const Scope scope(*this);
-                          bind(dim, index);
-                          vectorize(dim, lanes, lanes);
-                          return add_terms(reductions, whole);
-                        });
-      const Sums before(carried.begin() + count, carried.end());
-      if (rest == 0) return ir::join(next, before);
+    const auto add_vector = [&](LLVMValueRef index, Sums carried) {
+      const Scope scope(*this);
+      bind(dim, index);
+      vectorize(dim, lanes, lanes);
+      std::ranges::copy(add_terms(reductions, {carried.begin(), carried.begin() + count}),
+                        carried.begin());
+      return carried;
+    };
+    sums = accumulate(reductions, long_sums, 0, last, sums, [&](const Sums& carried) {
+      Sums next = carry(m_, long_sums, last, size - rest, lanes, carried, add_vector);
+      if (rest == 0) return next;
+      const Sums before(next.begin() + count, next.end());
+      next.resize(count);
       const Scope scope(*this);
       bind(dim, m_.i64(size - rest));
       vectorize(dim, rest_lanes, rest);
@@ -141,6 +181,7 @@ Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, 
     });
   }
 
+  sums = finished(long_sums, sums);
   Sums totals;
   for (size_t k = 0; k < count; ++k) {
     const Expr& e = reductions[k];

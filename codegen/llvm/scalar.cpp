@@ -152,7 +152,10 @@ Lanes float_extreme(Module& m, ScalarOp op, Lanes a, Lanes b) {
   };
   if (float_constant(m, b)) std::swap(a, b);
   const std::optional<double> known = float_constant(m, a);
-  const bool zeros_matter = m.numerics() == Numerics::Strict && known.value_or(0) == 0;
+  const bool zeros_matter = m.orders_zeros() && known.value_or(0) == 0;
+  if (zeros_matter && known && std::signbit(*known) == (op == Minimum)) {
+    return select(m, compare(m, op == Maximum ? Le : Ge, b, a), a, b);  // `a` wins a tie.
+  }
   const Lanes extreme = or_second(a, b);
   if (known && !std::isnan(*known) && !zeros_matter) return extreme;
 

@@ -220,7 +220,7 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
     part_sum(c, rows_share_b ? 16 : 8);  // So that b is read along its rows.
   } else if (may_part && rows_share_b && tiles * panels > 1 &&
              footprint(0, c.tile.rows) + footprint(1, c.tile.columns) > target.l2_bytes) {
-    part_sum(c, target.l2_bytes / 4 / kCloseBytes);
+    part_sum(c, std::min(target.l2_bytes / 4 / kCloseBytes, kTileChain));
   }
   if (c.part_size == 0) {
     // The second level holds this block and the next, and what passes through meanwhile.
@@ -236,6 +236,16 @@ void choose_blocks(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
   c.group_tiles = evenly(tiles, rows_share_b ? std::min(room, kMostGroupRows / c.tile.rows) : room,
                          shares_panels ? 1 : shares);
   c.block_panels = evenly(panels, room / c.group_tiles, shares_panels ? shares : 1);
+}
+
+std::optional<SumBlocks> blocks_of_sum(const Contraction& c, const ir::Target& target) {
+  ir::Ints rounds;
+  for (const Contraction::SummedLoop& loop : c.summed) rounds.push_back(loop.size);
+  if (c.form == Form::Dots) rounds.back() /= target.vector_bytes / ir::byte_size(c.sum->type);
+  const std::optional<SumBlocks> blocks = sum_blocks(c.sum->type, rounds, kTileChain);
+  if (!blocks || c.part_size == 0) return blocks;
+  const int64_t parts = ir::product(c.part_counts());
+  return sum_blocks(c.sum->type, {parts}, std::max<int64_t>(kTileChain * parts / c.depth(), 1));
 }
 
 /// Decides what is fetched ahead of its use, from among the arrays too large for the second level.
@@ -313,6 +323,13 @@ int64_t Contraction::depth() const {
   return terms;
 }
 
+ir::Ints Contraction::part_counts() const {
+  ir::Ints counts;
+  for (int level = 0; level <= parted_loop; ++level) counts.push_back(summed[level].size);
+  counts.back() = part_size == 0 ? 1 : blocks_of(counts.back(), part_size);
+  return counts;
+}
+
 bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& target) {
   const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
   if (!product || plain_vector_dim(*product, {}, target)) return false;
@@ -330,6 +347,7 @@ bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& ta
   describe_sum(c, *product, arrangement->orientation.vector_factor, dims, bounds_of(grid, nest),
                target);
   choose_blocks(c, nest.shape, kernel, target);
+  c.blocks = blocks_of_sum(c, target);
   choose_prefetches(c, nest, kernel, target);
   if (c.depth() >= kLongSum && c.part_size == 0) c.is_needed = condition_for_use(nest, c.sum);
   c.unrolls_stores = c.depth() <= kDeepestUnrolledSum &&

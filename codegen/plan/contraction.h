@@ -7,6 +7,7 @@
 
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/product.h"
+#include "codegen/plan/sum_blocks.h"
 
 namespace isoform::codegen {
 
@@ -46,6 +47,8 @@ struct Contraction {
   /// the sums wait in memory.
   int parted_loop = 0;
   int64_t part_size = 0;
+  /// If the sum is long. With parts, its one loop is that over them.
+  std::optional<SumBlocks> blocks;
   /// The tiles, one under the other, that a thread takes at a time across a block.
   int64_t group_tiles = 1;
   /// How many bytes each step of a tile prefetches: of a's next rows, and of b's next block or
@@ -60,6 +63,8 @@ struct Contraction {
 
   /// The number of terms in a sum.
   int64_t depth() const;
+  /// The rounds of the summed loops up to `parted_loop`, which counts its parts.
+  ir::Ints part_counts() const;
 };
 
 /// Gives the nest a `contraction` and rearranges its loops, unless plain loops would serve it as

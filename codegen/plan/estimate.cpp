@@ -186,6 +186,7 @@ double seconds_a_byte(double working_set, const ir::Target& target, const Rates&
 void add_runs(const Steps& steps, double times, std::vector<double>& runs) {
   for (const Step& step : steps) {
     if (step.kind == Step::Kind::Run) runs[step.kernel] += times;
+    if (step.kind == Step::Kind::Fallback) continue;
     const double each = step.kind == Step::Kind::While ? step.trips : 1.0 / step.bodies.size();
     for (const Steps& body : step.bodies) add_runs(body, times * each, runs);
   }
@@ -267,7 +268,8 @@ double estimate(const Kernel& kernel, const ir::Target& target, const Rates& rat
 }
 
 Estimate estimate(const Plan& plan, const Rates& rates) {
-  double working_set = plan.constant_bytes + plan.call.workspace_bytes;
+  double working_set = plan.constant_bytes - plan.spare_constant_bytes + plan.call.workspace_bytes -
+                       plan.spare_workspace_bytes;
   for (const Buffer& buffer : plan.buffers) {
     const bool is_given =
         buffer.place == Buffer::Place::Argument || buffer.place == Buffer::Place::Result;

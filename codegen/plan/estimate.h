@@ -45,7 +45,7 @@ struct Estimate {
   double seconds = 0;
 };
 
-/// Of one call. The setup costs nothing.
+/// Of one call. The setup costs nothing, and no fallback runs.
 Estimate estimate(const Plan& plan, const Rates& rates);
 
 }  // namespace isoform::codegen

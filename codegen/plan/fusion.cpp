@@ -28,32 +28,8 @@ constexpr int kLargestIndex = 48;
 constexpr double kCachedStoreCost = 6;
 constexpr double kUncachedStoreCost = 20;
 
-/// A divisor is worth inverting for a row of this many dividends.
-constexpr int64_t kReusedDivisor = 128;
-
 /// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
 constexpr double kReductionWeight = 100;
-
-/// A divisor near either end of the range is first scaled by a power of two, and the dividend with
-/// it, so that the reciprocal is normal.
-Expr times_reciprocal(const Expr& dividend, const Expr& divisor) {
-  using enum ScalarOp;
-  const auto number = [&](double x) {
-    return Expr::constant(ir::Scalar::of_float(divisor->type, x));
-  };
-  if (divisor->kind == Expr::Kind::Constant) {
-    const auto reciprocal = static_cast<float>(1 / divisor->value.to_float());
-    return std::isnormal(reciprocal) ? Expr::apply(Multiply, {dividend, number(reciprocal)})
-                                     : Expr::apply(Divide, {dividend, divisor});
-  }
-  const auto where = [&](ScalarOp beyond, double limit, double scale, const Expr& otherwise) {
-    const Expr is_extreme = Expr::apply(beyond, {Expr::apply(Abs, {divisor}), number(limit)});
-    return Expr::apply(Select, {is_extreme, number(scale), otherwise});
-  };
-  const Expr scale = where(Lt, 0x1p-126, 0x1p32, where(Gt, 0x1p126, 0x1p-32, number(1)));
-  const Expr reciprocal = Expr::apply(Divide, {number(1), Expr::apply(Multiply, {divisor, scale})});
-  return Expr::apply(Multiply, {Expr::apply(Multiply, {dividend, scale}), reciprocal});
-}
 
 bool overlap(const ir::Bounds& a, const ir::Bounds& b) {
   for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
@@ -104,14 +80,9 @@ std::optional<ScanAxis> scan_axis(const ir::Node& node) {
 Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
                const ir::Target& target, Numerics numerics)
     : program_(program), target_(target), numerics_(numerics), facts_(program.size()) {
-  std::vector<Value> last_user(program.size(), -1);
-  for (Value v = 0; v < program.size(); ++v) {
-    for (const Value operand : program[v].operands) {
-      if (std::exchange(last_user[operand], v) != v) ++facts_[operand].users;
-    }
-  }
+  const std::vector<int> users = ir::user_counts(program);
+  for (Value v = 0; v < program.size(); ++v) facts_[v].users = users[v];
   for (const Value result : program.results()) {
-    ++facts_[result].users;
     facts_[result].is_result = true;
     facts_[result].last_reader = program.size();
   }
@@ -137,7 +108,9 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
   } else if (node.op->has(ir::kOpaque) || node.is(ir::kResult)) {
     facts.role = Role::Given;
     // A loop might never end, or never be reached, so the compiler does not run it.
-    if (node.is(ir::kWhile) || node.is(ir::kCase)) facts.is_constant = false;
+    if (node.is(ir::kWhile) || node.is(ir::kCase) || node.is(ir::kFallback)) {
+      facts.is_constant = false;
+    }
   } else if (node.type.count() == 0) {
     facts.role = Role::Root;
   } else if (updates_in_place(node)) {
@@ -147,10 +120,25 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
   } else {
     learn_definition(v);
   }
+  facts.has_rounded_product = has_rounded_product(node);
   if (facts.splat) {
     facts.is_constant = facts.is_formula = true;
     facts.weight = 0;
   }
+}
+
+bool Fusion::has_rounded_product(const ir::Node& node) const {
+  const auto is_exact_factor = [&](Value x) {
+    return facts_[x].splat && ir::is_power_of_two(*facts_[x].splat);
+  };
+  const std::optional<ScalarOp> op = node.op->scalar;
+  if (op == ScalarOp::Power) return true;
+  if (op == ScalarOp::Multiply && std::ranges::none_of(node.operands, is_exact_factor)) return true;
+  const bool is_linear = op == ScalarOp::Add || op == ScalarOp::Subtract ||
+                         op == ScalarOp::Negate || op == ScalarOp::Multiply ||
+                         node.op->has(ir::kMovesData);
+  return is_linear &&
+         std::ranges::any_of(node.operands, [&](Value x) { return facts_[x].has_rounded_product; });
 }
 
 bool Fusion::updates_in_place(const ir::Node& node) const {
@@ -404,7 +392,7 @@ std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) con
                                               : load(x, index, homes);
         });
     return expanded[v]
-        .emplace_back(site, numerics_ == Numerics::Relaxed ? relax(v, e, operands) : e)
+        .emplace_back(site, numerics_ == Numerics::Relaxed ? contract(v, e, operands) : e)
         .second;
   };
   std::vector<Expr> elements;
@@ -416,15 +404,8 @@ std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) con
 
 // The choice rests on the node alone, so that all copies of a value round alike: `y - max(y)` must
 // never be positive.
-Expr Fusion::relax(Value v, const Expr& e, const std::vector<Expr>& operands) const {
+Expr Fusion::contract(Value v, const Expr& e, const std::vector<Expr>& operands) const {
   const ir::Node& node = program_[v];
-  if (node.op->scalar == ScalarOp::Divide && e->type == ElementType::F32) {
-    const ir::Ints& shape = facts_[v].shape;
-    const ir::Ints& divisor = facts_[node.operands[1]].shape;
-    int64_t row = 1;
-    for (size_t k = shape.size(); k > 0 && divisor[k - 1] == 1; --k) row *= shape[k - 1];
-    return row >= kReusedDivisor ? times_reciprocal(operands[0], operands[1]) : e;
-  }
   const bool adds = node.op->scalar == ScalarOp::Add;
   if (!target_.has_fma || node.operands.size() != 2 ||
       (!adds && node.op->scalar != ScalarOp::Subtract)) {
@@ -439,6 +420,8 @@ Expr Fusion::relax(Value v, const Expr& e, const std::vector<Expr>& operands) co
         role(x) != Role::Inline || x == node.operands[1 - k] || !is_fusable_product(operands[k])) {
       continue;
     }
+    // Equal products must round alike, or a * b - b * a would be the rounding error of one.
+    if (facts_[x].has_rounded_product && facts_[node.operands[1 - k]].has_rounded_product) continue;
     const std::vector<Expr>& factors = operands[k]->args;
     return Expr::apply(ScalarOp::Fma, {negate_if(k == 1, factors[0]), factors[1],
                                        negate_if(k == 0, operands[1 - k])});

@@ -85,7 +85,8 @@ class Fusion {
     bool is_formula = false;  ///< Made of iotas and scalars alone.
     bool reduces = false;
     bool contracts = false;
-    bool branches = false;  ///< Its definition has a guard or an index from data.
+    bool branches = false;             ///< Its definition has a guard or an index from data.
+    bool has_rounded_product = false;  ///< It is one, or a sum that holds one.
     int users = 0;
     double weight = 1;  ///< Instructions to compute it again, with what only it uses.
 
@@ -105,6 +106,7 @@ class Fusion {
   void learn(ir::Value v, const std::vector<Home>& arguments);
   void learn_definition(ir::Value v);
   std::optional<ir::Scalar> known_element(ir::Value v, const ir::Affines& index) const;
+  bool has_rounded_product(const ir::Node& node) const;
   bool updates_in_place(const ir::Node& node) const;
   bool scans(const ir::Node& node) const;
 
@@ -117,9 +119,8 @@ class Fusion {
   void pass_on(ir::Value v, const Site& site);
   void add_site(ir::Value v, Site site);
 
-  /// The element `e` of a node, whose operands are `operands`, in a cheaper form that rounds
-  /// otherwise.
-  ir::Expr relax(ir::Value v, const ir::Expr& e, const std::vector<ir::Expr>& operands) const;
+  /// The element `e` of a node, whose operands are `operands`, as an FMA if it can be one.
+  ir::Expr contract(ir::Value v, const ir::Expr& e, const std::vector<ir::Expr>& operands) const;
 
   const ir::Program& program_;
   const ir::Target& target_;

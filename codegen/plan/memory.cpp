@@ -141,6 +141,25 @@ int64_t place_workspace(std::vector<Buffer>& buffers, const Liveness& live) {
   return arena.size();
 }
 
+Steps without_fallbacks(Steps steps) {
+  for (Step& step : steps) {
+    if (step.kind == Step::Kind::Fallback) step.bodies.clear();
+    for (Steps& body : step.bodies) body = without_fallbacks(std::move(body));
+  }
+  return steps;
+}
+
+void count_spare_bytes(Plan& plan) {
+  const Liveness usual(without_fallbacks(plan.call.steps), plan.buffers.size());
+  std::vector<Buffer> buffers = plan.buffers;
+  plan.spare_workspace_bytes =
+      std::max<int64_t>(plan.call.workspace_bytes - place_workspace(buffers, usual), 0);
+  for (BufferId id = 0; id < std::ssize(buffers); ++id) {
+    if (buffers[id].place != Place::Constants || usual[id].is_used()) continue;
+    plan.spare_constant_bytes += whole_lines(buffers[id].bytes());
+  }
+}
+
 }  // namespace
 
 void place_buffers(Plan& plan) {
@@ -163,6 +182,7 @@ void place_buffers(Plan& plan) {
   }
   plan.call.workspace_bytes = place_workspace(plan.buffers, in_call);
   plan.setup.workspace_bytes = place_workspace(plan.buffers, in_setup);
+  count_spare_bytes(plan);
 }
 
 }  // namespace isoform::codegen

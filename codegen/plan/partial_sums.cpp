@@ -17,8 +17,9 @@ constexpr int64_t kDistantRowBytes = 512;
 /// Threads cannot share fewer points than this, and need not share fewer terms.
 constexpr int64_t kFewPoints = 64;
 constexpr int64_t kManyTerms = 1 << 16;
-constexpr int64_t kBlocksPerThread = 8;
-/// A thread's blocks are a multiple of this many terms, and so of any vector.
+/// The same for any number of threads, which so changes no bit.
+constexpr int64_t kSharedBlocks = 32;
+/// Such a block is a multiple of this many terms, and so of any vector.
 constexpr int64_t kBlockUnit = 64;
 
 /// The nest's reductions, if they all have one and the same loop and are not under a guard.
@@ -50,11 +51,11 @@ int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& ta
       std::ranges::any_of(subexprs({&reduction->args[1], 1}), walks_column)) {
     return kRowsAtOnce;
   }
-  if (target.threads == 1 || points > kFewPoints) return 0;
+  if (points > kFewPoints) return 0;
   if (points * terms >= kManyTerms && terms > points * kFewPoints) {
-    return terms / (kBlocksPerThread * target.threads) / kBlockUnit * kBlockUnit;
+    return std::max<int64_t>(terms / kSharedBlocks / kBlockUnit, 1) * kBlockUnit;
   }
-  return sharing == Sharing::Always && terms >= kBlockUnit ? terms / target.threads : 0;
+  return sharing == Sharing::Always && terms >= kBlockUnit ? terms / 3 : 0;
 }
 
 }  // namespace

@@ -15,6 +15,8 @@
 #include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
 #include "codegen/plan/stage.h"
+#include "ir/ops/ops.h"
+#include "ir/zero_signs.h"
 #include "support/hash.h"
 #include "support/text.h"
 
@@ -87,6 +89,23 @@ Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
   }
   add_prefetches(kernel, target);
   return kernel;
+}
+
+/// Whether the sign of a zero that a maximum or minimum picks can show.
+bool shows_picked_zeros(const ir::Program& program, bool show_in_results) {
+  const std::vector<bool> show = ir::zero_signs_show(program, show_in_results);
+  for (ir::Value v = 0; v < program.size(); ++v) {
+    const ir::Node& node = program[v];
+    const bool combines = node.is(ir::kReduce) || node.is(ir::kReduceWindow);
+    const auto op = combines ? node.scalar_op("combiner") : node.op->scalar;
+    const bool picks =
+        node.is(ir::kClamp) || op == ir::ScalarOp::Maximum || op == ir::ScalarOp::Minimum;
+    if (picks && show[v] && ir::is_float(node.type.element)) return true;
+    for (const ir::Body& body : node.bodies()) {
+      if (shows_picked_zeros(*body, show[v] || !node.is(ir::kFallback))) return true;
+    }
+  }
+  return false;
 }
 
 class Planner {
@@ -162,15 +181,21 @@ class Planner {
     }
   }
 
-  void count_usage(const Steps& steps) {
+  void count_usage(const Steps& steps, bool in_fallback = false) {
     for (const Step& step : steps) {
-      for (const Steps& body : step.bodies) count_usage(body);
+      for (const Steps& body : step.bodies) {
+        count_usage(body, in_fallback || step.kind == Step::Kind::Fallback);
+      }
       for (const BufferId buffer : step.buffers) ++usage_[buffer].readers;
       if (step.kind != Step::Kind::Run) continue;
       const Stage& stage = stages_[step.kernel];
       const auto reads = stage.sort ? std::vector{stage.sort->before} : exprs_of(stage.nest.stores);
       for (const BufferId source : sources_of(reads)) ++usage_[source].readers;
-      for (const Store& store : stage.nest.stores) ++usage_[store.target].writers;
+      for (const Store& store : stage.nest.stores) {
+        // What a fallback overwrites was first written whole, and may be grouped as such.
+        ++(in_fallback && stage.updates ? usage_[store.target].readers
+                                        : usage_[store.target].writers);
+      }
       if (stage.sort) ++usage_[stage.sort->order].writers;
     }
   }
@@ -288,7 +313,9 @@ double Kernel::grid_points() const {
 
 Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
                Sharing sharing) {
-  return Planner(make_stages(program, target, numerics), target, sharing).plan();
+  Plan plan = Planner(make_stages(program, target, numerics), target, sharing).plan();
+  plan.orders_zeros = numerics == Numerics::Strict || shows_picked_zeros(program, false);
+  return plan;
 }
 
 }  // namespace isoform::codegen

@@ -123,10 +123,11 @@ using Steps = std::vector<Step>;
 
 struct Step {
   enum class Kind : uint8_t {
-    Run,    ///< Calls `kernel` with `buffers` for its parameters.
-    Swap,   ///< The two `buffers` trade their memory.
-    While,  ///< Runs bodies[0], then if the i1 in buffers[0] holds, bodies[1], and over again.
-    Case,   ///< Runs the body that the integer in buffers[0] names, or else the last.
+    Run,       ///< Calls `kernel` with `buffers` for its parameters.
+    Swap,      ///< The two `buffers` trade their memory.
+    While,     ///< Runs bodies[0], then if the i1 in buffers[0] holds, bodies[1], and over again.
+    Case,      ///< Runs the body that the integer in buffers[0] names, or else the last.
+    Fallback,  ///< Runs bodies[0] unless the i1 in buffers[0] holds, as it is expected to.
   };
   Kind kind = Kind::Run;
   int kernel = 0;
@@ -149,6 +150,10 @@ struct Plan {
   Routine setup;                ///< Run once, at compile time, to fill the constants.
   Routine call;
   int64_t constant_bytes = 0;
+  /// The part of the constants, and of the call's workspace, that only fallbacks use.
+  int64_t spare_constant_bytes = 0, spare_workspace_bytes = 0;
+  /// Whether a maximum or minimum must tell -0 from +0.
+  bool orders_zeros = true;
 
   /// The steps and their loops, for tests and debugging.
   std::string str() const;

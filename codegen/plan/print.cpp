@@ -55,7 +55,7 @@ std::string kernel_text(const Kernel& kernel) {
 }
 
 std::string steps_text(const Steps& steps, const std::string& indent) {
-  constexpr const char* kVerbs[] = {"run", "swap", "while", "case"};
+  constexpr const char* kVerbs[] = {"run", "swap", "while", "case", "unless"};
   std::string text;
   for (const Step& step : steps) {
     text += fmt::format("{}{} {}{}\n", indent, kVerbs[static_cast<int>(step.kind)],

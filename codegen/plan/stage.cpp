@@ -7,6 +7,7 @@
 
 #include "codegen/plan/fusion.h"
 #include "codegen/plan/product.h"
+#include "codegen/plan/running_total.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
 
@@ -114,6 +115,12 @@ class Stager {
     return staging_.fill(type(v), load(v, ir::dims(type(v).rank())), is_constant, steps_, "copy");
   }
 
+  /// A home with every element of `v`, also along the axes on which it does not vary.
+  Home dense_home(Value v, bool is_constant) {
+    const bool is_dense = staging_.staged.buffers[homes_[v].buffer].count == type(v).count();
+    return is_dense ? homes_[v] : copy(v, is_constant);
+  }
+
   /// A home with the value of an operand of `user`, which `user` may overwrite.
   Home take(Value user, size_t operand) {
     const ir::Values& operands = program_[user].operands;
@@ -157,12 +164,20 @@ class Stager {
     } else if (node.is(ir::kResult)) {
       settle(v, opaque_results_.at(node.operands[0])[node.number("index")]);
     } else {
-      opaque_results_[v] = node.is(ir::kFold)      ? stage_fold(v)
-                           : node.is(ir::kSort)    ? stage_sort(v)
-                           : node.is(ir::kScatter) ? stage_scatter(v)
-                           : node.is(ir::kWhile)   ? stage_while(v)
-                                                   : stage_case(v);
+      opaque_results_[v] = stage_opaque(v);
     }
+  }
+
+  Homes stage_opaque(Value v) {
+    const ir::Node& node = program_[v];
+    if (node.is(ir::kFold)) return stage_fold(v);
+    if (node.is(ir::kSort)) return stage_sort(v);
+    if (node.is(ir::kScatter)) return stage_scatter(v);
+    if (node.is(ir::kWhile)) return stage_while(v);
+    if (node.is(ir::kCase)) return stage_case(v);
+    if (node.is(ir::kFallback)) return {stage_fallback(v)};
+    expect(node.is(ir::kBarrier), "each opaque op has a lowering");
+    return stage_barrier(v);
   }
 
   /// The axes of a root, slowest first. What comes of a convolution keeps its features last,
@@ -262,25 +277,32 @@ class Stager {
     const ScanAxis scan = *scan_axis(node);
     const ir::Ints& shape = node.type.shape;
     const ir::Ints rows = ir::pick(shape, ir::other_axes(node.type.rank(), {scan.axis}));
-    const ScalarOp combiner = node.scalar_op("combiner");
-    const ElementType wide =
-        combiner == ScalarOp::Add ? ir::accumulator_type(node.type.element) : node.type.element;
-    const Home totals = staging_.fill({wide, rows}, Expr::convert(wide, load(node.operands[1], {})),
-                                      fusion_.is_constant(v), steps_, "fill");
+    const RunningTotal total(node.scalar_op("combiner"), node.type.element);
+    const RunningTotal::State initial = total.start(load(node.operands[1], {}));
+    Homes carried;
+    for (const Expr& part : initial) {
+      carried.push_back(
+          staging_.fill({part->type, rows}, part, fusion_.is_constant(v), steps_, "fill"));
+    }
     const Home home = staging_.allocate(node.type.element, shape, fusion_.is_constant(v));
     const ir::Affines row = ir::dims(node.type.rank() - 1, 1);
     run_steps(v, {}, shape[scan.axis], kStepsAtOnce, rows, [&](const Affine& first, int64_t count) {
       std::vector<Store> stores;
-      Expr total = Expr::read(totals.buffer, wide, {totals.position(row)});
+      RunningTotal::State state;
+      for (size_t k = 0; k < carried.size(); ++k) {
+        state.push_back(
+            Expr::read(carried[k].buffer, initial[k]->type, {carried[k].position(row)}));
+      }
       for (int64_t k = 0; k < count; ++k) {
         ir::Affines index = row;
         index.insert(index.begin() + scan.axis,
                      scan.backwards ? shape[scan.axis] - 1 - first - k : first + k);
-        total = Expr::apply(combiner, {total, Expr::convert(wide, load(node.operands[0], index))});
-        stores.push_back(
-            {home.buffer, home.position(index), Expr::convert(node.type.element, total)});
+        state = total.next(state, load(node.operands[0], index));
+        stores.push_back({home.buffer, home.position(index), total.value(state)});
       }
-      stores.push_back({totals.buffer, totals.position(row), total});
+      for (size_t k = 0; k < carried.size(); ++k) {
+        stores.push_back({carried[k].buffer, carried[k].position(row), state[k]});
+      }
       return stores;
     });
     settle(v, home);
@@ -432,8 +454,7 @@ class Stager {
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const Value x = node.operands[k];
       const bool is_invariant = body.results()[k] == static_cast<Value>(k);
-      const bool is_dense = staging_.staged.buffers[homes_[x].buffer].count == type(x).count();
-      state.push_back(!is_invariant ? take(v, k) : is_dense ? homes_[x] : copy(x, false));
+      state.push_back(is_invariant ? dense_home(x, false) : take(v, k));
       // An invariant has two names from now on.
       if (is_invariant) busy_until_[state[k].buffer] = std::numeric_limits<Value>::max();
       if (!is_invariant) owned.insert(state[k].buffer);
@@ -462,6 +483,38 @@ class Stager {
     }
     steps_.push_back(std::move(choice));
     return results;
+  }
+
+  /// The body overwrites the value where it lies, so that it costs nothing unless it runs.
+  Home stage_fallback(Value v) {
+    const ir::Values& operands = program_[v].operands;
+    const Home home = take(v, 1);
+    Step fallback{.kind = Step::Kind::Fallback,
+                  .buffers = {homes_[operands[0]].buffer},
+                  .bodies = {{}},
+                  .stores = {v}};
+    const Homes arguments = ir::pick(homes_, ir::Values(operands.begin() + 2, operands.end()));
+    Stager(staging_, *program_[v].bodies()[0], arguments, fallback.bodies[0]).copy_result_to(home);
+    steps_.push_back(std::move(fallback));
+    return home;
+  }
+
+  void copy_result_to(const Home& home) {
+    const Value v = program_.results()[0];
+    const ir::Affines index = ir::dims(type(v).rank());
+    const Store store{home.buffer, home.position(index), load(v, index)};
+    staging_.run({.nest = {type(v).shape, {store}}, .ops = {"copy"}, .updates = true}, false,
+                 steps_);
+  }
+
+  /// Its operands are stored, which is all that it asks for.
+  Homes stage_barrier(Value v) {
+    Homes homes;
+    for (const Value x : program_[v].operands) {
+      homes.push_back(dense_home(x, fusion_.is_constant(x)));
+      busy_until_[homes.back().buffer] = std::numeric_limits<Value>::max();  // It has two names.
+    }
+    return homes;
   }
 
   Staging& staging_;

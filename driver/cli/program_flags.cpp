@@ -62,6 +62,8 @@ std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
                     &numerics,
                     "What rewrites may change; relaxed by default",
                     {"strict", "relaxed"}},
+                   {"--assume-in-range", &assume_in_range,
+                    "Takes the premises of rewrites on trust, and checks none"},
                    {"--no-optimize", &no_optimize, "Applies no rule"},
                    {"--rules", &rules, "A file of your own rules, which are proved first"},
                    {"--allow-unproved-rules", &allow_unproved,
@@ -104,7 +106,8 @@ Options ProgramFlags::options() const {
                  .extraction = extraction == "exact" ? Extraction::Exact : Extraction::Fast,
                  .greedy = greedy,
                  .threads = static_cast<int>(std::min<int64_t>(threads.value_or(0), INT32_MAX)),
-                 .interrupted = interrupted};
+                 .interrupted = interrupted,
+                 .assume_in_range = assume_in_range};
   for (const std::string& file : rules) result.rules.push_back(RuleFile::read(file));
   if (!quiet && isatty(STDERR_FILENO)) result.progress = show_progress;
   return result;

@@ -17,6 +17,7 @@ struct ProgramFlags {
   std::string numerics = "relaxed", extraction = "fast", report;
   std::vector<std::string> rules, disabled_rules;
   bool no_optimize = false, greedy = false, allow_unproved = false, quiet = false;
+  bool assume_in_range = false;
   std::optional<int64_t> threads;
   Limits limits;
 

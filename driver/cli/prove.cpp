@@ -10,6 +10,7 @@
 #include "support/error.h"
 #include "support/file.h"
 #include "support/text.h"
+#include "verify/accuracy/rule_test.h"
 
 namespace isoform::cli {
 namespace {
@@ -41,7 +42,8 @@ std::vector<rules::Rule> selected_rules(const ProveFlags& flags) {
   return all;
 }
 
-nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof& proof) {
+nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof& proof,
+                               const std::optional<verify::RuleAccuracy>& accuracy) {
   nlohmann::ordered_json entry{{"rule", rule.name},
                                {"verdict", verdict_name(proof.verdict)},
                                {"numerics", driver::numerics_name(rule.numerics)},
@@ -53,16 +55,41 @@ nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof&
   } else {
     entry[proof.verdict == ir::Verdict::Refuted ? "counterexample" : "reason"] = proof.detail;
   }
+  if (accuracy) {
+    entry["accuracy"] = name(accuracy->forwards);
+    entry["backward_accuracy"] = name(accuracy->backwards);
+    if (!accuracy->forward_failure.empty()) entry["loses_digits"] = accuracy->forward_failure;
+  }
   return entry;
 }
 
-std::string as_text(const rules::Rule& rule, const verify::RuleProof& proof) {
+std::string indented(const std::string& lines) {
+  std::string text;
+  for (const char c : "\n" + lines) text += c == '\n' ? "\n    " : std::string(1, c);
+  return lines.empty() ? "" : text;
+}
+
+std::string accuracy_text(const verify::RuleAccuracy& accuracy) {
+  switch (accuracy.forwards) {
+    case verify::Accuracy::Untested:
+      return "its accuracy is untested, since no example met its guards; it is never used "
+             "backwards";
+    case verify::Accuracy::Failed:
+      return "it fails the test of accuracy, and is still applied as written:\n" +
+             accuracy.forward_failure;
+    default:
+      return accuracy.backwards == verify::Accuracy::Passed
+                 ? ""
+                 : "it loses accuracy backwards, so it is never used that way";
+  }
+}
+
+std::string as_text(const rules::Rule& rule, const verify::RuleProof& proof,
+                    const std::optional<verify::RuleAccuracy>& accuracy) {
   std::string text = fmt::format("{:8}{}", verdict_name(proof.verdict), rule.name);
   if (proof.verdict == ir::Verdict::Proved) text += ": " + proof.scope;
   if (!proof.trusted.empty()) text += " (trusts " + joined(proof.trusted) + ")";
-  if (proof.detail.empty()) return text + "\n";
-  for (const char c : "\n" + proof.detail) text += c == '\n' ? "\n    " : std::string(1, c);
-  return text + "\n";
+  return text + indented(proof.detail) + indented(accuracy ? accuracy_text(*accuracy) : "") + "\n";
 }
 
 void prove(const ProveFlags& flags) {
@@ -75,8 +102,12 @@ void prove(const ProveFlags& flags) {
         verify::prove(rule, is_quick ? verify::Effort::Quick : verify::Effort::Thorough);
     refuted += proof.verdict == ir::Verdict::Refuted;
     unknown += proof.verdict == ir::Verdict::Unknown;
-    entries.push_back(as_json(rule, proof));
-    if (!flags.json) write_output("", as_text(rule, proof));
+    std::optional<verify::RuleAccuracy> accuracy;
+    if (!is_quick && rule.numerics == Numerics::Relaxed && proof.verdict != ir::Verdict::Refuted) {
+      accuracy = verify::test_accuracy(rule);
+    }
+    entries.push_back(as_json(rule, proof, accuracy));
+    if (!flags.json) write_output("", as_text(rule, proof, accuracy));
     std::fflush(stdout);
   }
   if (flags.json) {
@@ -98,7 +129,7 @@ Command prove_command() {
           {{"FILE", &flags->files, "Rule files; the built-in rules by default"},
            {"--rule", &flags->names, "Proves only the rule of this name"},
            {"--thorough", &flags->thorough,
-            "Goes to higher ranks for the built-in rules, as for files"},
+            "Treats the built-in rules as files: higher ranks, and the test of accuracy"},
            {"--json", &flags->json, "Prints a list of {rule, verdict, ...}"}},
           [flags] { prove(*flags); }};
 }

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdio>
 
+#include "driver/accuracy_check.h"
 #include "driver/arrays.h"
 #include "driver/cli/program_flags.h"
 #include "driver/compare.h"
@@ -138,7 +139,20 @@ double time_calls(const Kernel& kernel, const std::vector<Array>& arguments, dou
 }
 
 void check_results(const Program& program, const std::vector<Array>& arguments,
-                   const std::vector<Array>& results, bool quiet) {
+                   const std::vector<Array>& results, const Options& options, bool quiet) {
+  const auto tensors = [](const std::vector<Array>& arrays) {
+    std::vector<ir::Tensor> list;
+    for (const Array& array : arrays) list.push_back(driver::to_ir(array));
+    return list;
+  };
+  const driver::AccuracyCheck accuracy =
+      driver::check_accuracy(program.ir(), options, tensors(arguments), tensors(results));
+  if (!quiet) {
+    fmt::print(stderr, "accuracy    against f64, off by {:.2g} as compiled and {:.2g} as written\n",
+               accuracy.compiled_error, accuracy.written_error);
+  }
+  if (accuracy.loss) throw CheckFailed("rewriting lost accuracy: " + *accuracy.loss);
+
   const std::vector<Array> expected = program.interpret(arguments);
   double error = 0;
   for (size_t k = 0; k < results.size(); ++k) {
@@ -204,7 +218,7 @@ std::vector<Array> run_program(const RunFlags& flags) {
 
   const auto [program, arguments] = read_call(flags);
   std::vector<Array> results = call_and_time(compile(program, options, offload), arguments, flags);
-  if (flags.check) check_results(program, arguments, results, flags.quiet);
+  if (flags.check) check_results(program, arguments, results, options, flags.quiet);
   return results;
 }
 
@@ -227,7 +241,7 @@ Command run_command() {
               {"--random", &flags->random, "Makes up the arguments"},
               {"--seed", &flags->seed, "For --random"},
               {"-o,--output", &flags->output, "An .npz for the results, as out0, out1, ..."},
-              {"--check", &flags->check, "Compares with the interpreter on the input program"},
+              {"--check", &flags->check, "Compares with the input program, interpreted and in f64"},
               {"--backend",
                &flags->backend,
                "Offers the regions that it supports to another back end",

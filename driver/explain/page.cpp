@@ -86,22 +86,26 @@ std::string growth_chart(const std::vector<egraph::Growth>& growth) {
       curve(&egraph::Growth::classes, "classes", "good"));
 }
 
-std::string step_row(size_t number, const ir::Step& step) {
+std::string step_row(size_t number, const ir::Step& step, const Outcome& outcome) {
+  std::string remarks;
+  for (const std::string& remark : remarks_on(step, outcome)) {
+    remarks += fmt::format(R"(<br><span class="dim">{}</span>)", escaped(remark));
+  }
   return fmt::format(
-      R"(<tr><td class="number">{0}</td><td><code>{1}<br>&rArr; {2}</code></td><td><code>{3}</code></td>)"
+      R"(<tr><td class="number">{0}</td><td><code>{1}<br>&rArr; {2}</code>{5}</td><td><code>{3}</code></td>)"
       R"(<td class="{4}">{4}</td></tr>)",
       number, escaped(claim_side(step.claim, 0)), escaped(claim_side(step.claim, 1)),
-      escaped(source_line(step.location.get())), verdict_name(step.verdict));
+      escaped(source_line(step.location.get())), verdict_name(step.verdict), remarks);
 }
 
 /// Grouped by rule, since a deep model uses each many times.
-std::string step_list(const std::vector<ir::Step>& steps) {
+std::string step_list(const std::vector<ir::Step>& steps, const Outcome& outcome) {
   constexpr size_t kOpenUpTo = 12;
   std::map<std::string, std::pair<int, std::string>> by_rule;
   for (size_t k = 0; k < steps.size(); ++k) {
     auto& [count, rows] = by_rule[steps[k].rule];
     ++count;
-    rows += step_row(k + 1, steps[k]);
+    rows += step_row(k + 1, steps[k], outcome);
   }
   std::string html = steps.empty() ? "<p>None.</p>" : "";
   for (const auto& [rule, group] : by_rule) {
@@ -123,10 +127,10 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
   const auto run_time_ops = [](const ir::Program& p) {
     return shown_ops(p).size() - p.argument_count();
   };
-  const std::string left_out =
-      optimized.left_out.empty()
-          ? ""
-          : "<h2>Left out, because they could not be proved</h2>" + step_list(optimized.left_out);
+  const std::string left_out = optimized.left_out.empty()
+                                   ? ""
+                                   : "<h2>Left out, as unproved or unsafe here</h2>" +
+                                         step_list(optimized.left_out, outcome);
   using fmt::arg;
   return fmt::format(
       fmt::runtime(R"(<!doctype html>
@@ -157,7 +161,7 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
       arg("graph_after", draw_program(output, regions)),
       arg("kernels", kernel_table(output, regions)), arg("stop", stop_sentence(outcome)),
       arg("growth", growth_chart(optimized.saturation.iterations)),
-      arg("steps", step_list(optimized.steps)), arg("left_out", left_out));
+      arg("steps", step_list(optimized.steps, outcome)), arg("left_out", left_out));
 }
 
 }  // namespace isoform::driver

@@ -7,18 +7,36 @@
 namespace isoform::driver {
 namespace {
 
-std::string step_text(size_t number, const ir::Step& step,
-                      const std::vector<std::string>& trusted) {
+std::string step_text(size_t number, const ir::Step& step, const std::vector<std::string>& trusted,
+                      const Outcome& outcome) {
   std::string verdict(verdict_name(step.verdict));
   if (step.numerics == Numerics::Relaxed) verdict += ", relaxed";
   if (!trusted.empty()) verdict += "; trusts " + joined(trusted);
   const std::string line = source_line(step.location.get());
-  return fmt::format("{:>4}. {}{}{} ({})\n         {}\n      => {}\n", number, step.rule,
-                     line.empty() ? "" : " at ", line, verdict, claim_side(step.claim, 0),
-                     claim_side(step.claim, 1));
+  std::string text = fmt::format("{:>4}. {}{}{} ({})\n         {}\n      => {}\n", number,
+                                 step.rule, line.empty() ? "" : " at ", line, verdict,
+                                 claim_side(step.claim, 0), claim_side(step.claim, 1));
+  for (const std::string& remark : remarks_on(step, outcome)) text += "         " + remark + "\n";
+  return text;
 }
 
 }  // namespace
+
+std::vector<std::string> remarks_on(const ir::Step& step, const Outcome& outcome) {
+  std::vector<std::string> remarks;
+  if (const std::string assumed = assumed_text(step, outcome); !assumed.empty()) {
+    remarks.push_back("given: " + assumed);
+  }
+  if (step.runs_backwards)
+    remarks.emplace_back(step.runs_forwards ? "used both ways" : "used backwards");
+  if (accuracy_of(step, outcome) == verify::Accuracy::Failed) {
+    remarks.emplace_back("its rule failed the test of accuracy: `isoform prove` shows where");
+  }
+  if (const std::string_view misuse = rules::misuse_of(step); !misuse.empty()) {
+    remarks.emplace_back(misuse);
+  }
+  return remarks;
+}
 
 std::string source_line(const Location* location) {
   if (!location) return "";
@@ -51,11 +69,11 @@ std::string explain_text(const Outcome& outcome) {
   const Optimized& optimized = outcome.optimized;
   std::string text = optimized.steps.empty() ? "No rewrite was used.\n" : "";
   for (size_t k = 0; k < optimized.steps.size(); ++k) {
-    text += step_text(k + 1, optimized.steps[k], optimized.proofs[k].trusted);
+    text += step_text(k + 1, optimized.steps[k], optimized.proofs[k].trusted, outcome);
   }
-  if (!optimized.left_out.empty()) text += "\nLeft out, because they could not be proved:\n";
+  if (!optimized.left_out.empty()) text += "\nLeft out, as unproved or unsafe here:\n";
   for (size_t k = 0; k < optimized.left_out.size(); ++k) {
-    text += step_text(k + 1, optimized.left_out[k], {});
+    text += step_text(k + 1, optimized.left_out[k], {}, outcome);
   }
   return fmt::format("{}\n{}\n{}\n", text, saving_sentence(outcome), stop_sentence(outcome));
 }

@@ -77,11 +77,20 @@ void for_each_usable(const Alternatives& alternatives, Visit visit) {
   }
 }
 
+/// What the checks of premises add to alternative `k` of class `c`.
+double checking(const Alternatives& alternatives, const Prices& prices, ir::Value c, int32_t k) {
+  const Alternatives::Class& forms = alternatives.classes[c];
+  const bool is_measured = k < std::ssize(forms.is_measured) && forms.is_measured[k];
+  return is_measured ? prices.measured(forms.nodes[k]) : 0;
+}
+
 PricedGraph all_stored(const Alternatives& alternatives, Prices& prices) {
   PricedGraph priced(alternatives);
   for_each_usable(alternatives, [&](ir::Value c, int32_t k, const Node& node) {
     const bool is_weight = alternatives.classes[c].depends_only_on_weights;
-    priced.add(c, c, k, is_weight ? prices.folded(node) : prices.stored(node), node.operands);
+    const double seconds = is_weight ? prices.folded(node)
+                                     : prices.stored(node) + checking(alternatives, prices, c, k);
+    priced.add(c, c, k, seconds, node.operands);
   });
   for (const ir::Value result : alternatives.results) priced.graph.add_root(result);
   return priced;
@@ -121,7 +130,8 @@ PricedGraph with_twins(const Alternatives& alternatives, Prices& prices) {
     for (int i = 0; i < children.size(); ++i) {
       if (prices.needs_stored(node, i)) children[i] = stored[children[i]];
     }
-    const double seconds = node.is(ir::kArgument) ? 0 : prices.fused(node);
+    const double seconds =
+        node.is(ir::kArgument) ? 0 : prices.fused(node) + checking(alternatives, prices, c, k);
     priced.add(c, c, k, seconds, children);
     if (is_view(node) && stored[c] != c && !is_result[c]) {
       priced.add(stored[c], c, k, seconds, std::span(&stored[node.operands[0]], 1));
@@ -206,7 +216,7 @@ NamedGraph describe(const Alternatives& alternatives, const Pricing& pricing) {
   Prices prices(alternatives, pricing);
   NamedGraph named{Graph(static_cast<ClassId>(alternatives.classes.size()))};
   for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
-    const auto& [type, is_weight, nodes] = alternatives.classes[c];
+    const auto& [type, is_weight, nodes, is_measured] = alternatives.classes[c];
     named.class_names.push_back(std::to_string(c));
     named.class_types.push_back(type.str());
     for (size_t k = 0; k < nodes.size(); ++k) {

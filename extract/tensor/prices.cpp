@@ -15,11 +15,12 @@ using ir::ScalarOp;
 constexpr double kOpSeconds = 2e-10;
 /// How much a second at compile time counts beside a second in each call.
 constexpr double kCompileTimeWeight = 1e-6;
-
-bool is_contraction(const Node& node) { return node.is(ir::kDot) || node.is(ir::kConvolution); }
+/// Weights that only a fallback reads take memory, though no time. They are priced as if this share
+/// of them were read in each call.
+constexpr double kSpareWeightShare = 0.01;
 
 bool is_reduction(const Node& node) {
-  return is_contraction(node) || node.is(ir::kReduce) || node.is(ir::kReduceWindow);
+  return node.is_contraction() || node.is(ir::kReduce) || node.is(ir::kReduceWindow);
 }
 
 /// Whether a dot's result is ordered as dot_general's is: batch axes, then those of each operand.
@@ -73,7 +74,8 @@ ir::Alternatives only_alternative(const ir::Program& program) {
 double predict(const ir::Program& program, const Pricing& pricing) {
   if (pricing.audience == Audience::OwnKernels) {
     const codegen::Plan plan = codegen::make_plan(program, pricing.target, pricing.numerics);
-    return codegen::estimate(plan, pricing.rates).seconds;
+    return codegen::estimate(plan, pricing.rates).seconds +
+           kSpareWeightShare * plan.spare_constant_bytes / pricing.rates.memory_bytes;
   }
   const ir::Alternatives alternatives = only_alternative(program);
   Prices prices(alternatives, pricing);
@@ -154,7 +156,7 @@ double Prices::arithmetic(const Node& node) const {
   const ElementType operand = type(node.operands.back()).element;
   const int width = std::max(ir::byte_size(operand), ir::byte_size(node.type.element));
   const double vectors = terms(node) * width / pricing_.target.vector_bytes;
-  if (is_contraction(node)) return vectors / pricing_.rates.fmas;
+  if (node.is_contraction()) return vectors / pricing_.rates.fmas;
   return vectors * instructions_of(node, operand) / pricing_.rates.operations;
 }
 
@@ -212,6 +214,7 @@ double Prices::planned(const Node& node) {
 
 double Prices::stored(const Node& node) {
   if (node.operands.empty() || node.is(ir::kResult)) return 0;
+  if (node.is(ir::kFallback)) return pricing_.rates.kernel_seconds;
   const bool is_own = pricing_.audience == Audience::OwnKernels;
   if (is_own && is_reduction(node)) return kOpSeconds + planned(node);
 
@@ -233,6 +236,15 @@ double Prices::fused(const Node& node) {
     if (!is_weight(c)) continue;
     const double share = std::min(1.0, terms(node) / std::max<double>(1, type(c).count()));
     seconds += share * read(c);
+  }
+  return seconds;
+}
+
+double Prices::measured(const Node& node) const {
+  if (!pricing_.checks_premises || !is_reduction(node)) return 0;
+  double seconds = pricing_.rates.kernel_seconds + transfer(static_cast<double>(node.type.bytes()));
+  for (const ir::Value c : node.operands) {
+    if (!is_weight(c)) seconds += pricing_.rates.kernel_seconds + read(c);
   }
   return seconds;
 }

@@ -16,6 +16,8 @@ class Prices {
   double stored(const ir::Node& node);
   /// Of an op in its user's loops. It pays for reading weights, but not its other operands.
   double fused(const ir::Node& node);
+  /// Of measuring the operands and the result of a sum, to check that it is stable.
+  double measured(const ir::Node& node) const;
   /// Of an op on weights alone. It runs at compile time, so its price only breaks ties.
   double folded(const ir::Node& node) const;
   /// Of a kernel that writes the class to memory.

@@ -15,6 +15,7 @@ struct Pricing {
   ir::Target target;
   Numerics numerics = Numerics::Relaxed;
   codegen::Rates rates;
+  bool checks_premises = true;
 };
 
 /// The predicted seconds of one call.

@@ -53,6 +53,9 @@ struct Options {
   std::function<bool()> interrupted;
   /// Told of each stage as it starts.
   std::function<void(std::string_view stage)> progress;
+
+  /// Takes the premises of docs/numerics.md on trust: no call checks them, and nothing falls back.
+  bool assume_in_range = false;
 };
 
 }  // namespace isoform

@@ -1,4 +1,4 @@
-// Ops that have bodies. Each brings its own evaluation.
+// Ops that rules cannot look into, such as those with bodies.
 
 #include <algorithm>
 
@@ -227,6 +227,19 @@ Tensors evaluate_case(const OpView& op, std::span<const Tensor> operands) {
   return interpret(*bodies_of(op)[branch], operands.subspan(1));
 }
 
+Types infer_fallback(const OpView& op) {
+  op.require(op.rank(0) == 0 && op.element(0) == ElementType::I1, "the test must be an i1 scalar");
+  op.require(bodies_of(op).size() == 1, "it needs one body");
+  Types value = operand_types(op, 1, 2);
+  require_signature(op, *bodies_of(op)[0], operand_types(op, 2, op.operand_count()), value);
+  return value;
+}
+
+Tensors evaluate_fallback(const OpView& op, std::span<const Tensor> operands) {
+  if (operands[0].at(0).bits != 0) return {operands[1]};
+  return interpret(*bodies_of(op)[0], operands.subspan(2));
+}
+
 constexpr AttrSpec kBodiesAttr{"bodies", AttrKind::Regions};
 
 }  // namespace
@@ -286,6 +299,33 @@ const OpDef kCase{
     .evaluate = evaluate_case,
 };
 
-OpList opaque_ops() { return {&kResult, &kFold, &kSort, &kScatter, &kWhile, &kCase}; }
+const OpDef kFallback{
+    .name = "fallback",
+    .operands = {"holds", "value", "xs"},
+    .attrs = {kBodiesAttr},
+    .traits = kOpaque | kVariadic,
+    .infer_results = infer_fallback,
+    .evaluate = evaluate_fallback,
+};
+
+const OpDef kBarrier{
+    .name = "optimization_barrier",
+    .operands = {"xs"},
+    .traits = kOpaque | kVariadic,
+    .infer_results = [](const OpView& op) { return operand_types(op, 0, op.operand_count()); },
+    .evaluate = [](const OpView&,
+                   std::span<const Tensor> xs) { return Tensors(xs.begin(), xs.end()); },
+};
+
+const OpDef kPinned{
+    .name = "pinned",
+    .operands = {"x"},
+    .infer = [](const OpView& op) { return op.type(0); },
+    .define = [](const OpView& op, const Affines& out) { return op.read(0, out); },
+};
+
+OpList opaque_ops() {
+  return {&kResult, &kFold, &kSort, &kScatter, &kWhile, &kCase, &kFallback, &kBarrier, &kPinned};
+}
 
 }  // namespace isoform::ir

@@ -69,5 +69,14 @@ extern const OpDef kScatter;
 extern const OpDef kWhile;  ///< while(xs...; {condition, body})
 /// case(index, xs...; branches): each branch takes xs. An index out of range takes the last.
 extern const OpDef kCase;
+/// fallback(holds, value, xs...; body): `value` if the i1 scalar `holds` is true, and otherwise
+/// body(xs...). The body is expected never to run, and is left as it is written.
+extern const OpDef kFallback;
+/// optimization_barrier(xs...): its operands. Nothing is rewritten, fused or shared across it.
+extern const OpDef kBarrier;
+
+/// pinned(x): x itself, which rules can neither look into nor compute a second time. It stands in a
+/// program only while that is searched.
+extern const OpDef kPinned;
 
 }  // namespace isoform::ir

@@ -3,6 +3,7 @@
 #include <bit>
 #include <limits>
 
+#include <cmath>
 #include "ir/scalar/evaluate.h"
 #include "support/error.h"
 
@@ -107,6 +108,11 @@ std::span<const ScalarOpInfo> scalar_ops() {
   };
   static_assert(std::size(kOps) == static_cast<size_t>(Fma) + 1);
   return kOps;
+}
+
+bool is_power_of_two(Scalar x) {
+  int exponent = 0;
+  return is_float(x.type) && std::abs(std::frexp(x.to_float(), &exponent)) == 0.5;
 }
 
 bool is_combiner(ScalarOp op) {

@@ -30,6 +30,9 @@ struct Scalar {
   friend bool operator==(const Scalar&, const Scalar&) = default;
 };
 
+/// Whether `x` is a float that multiplies exactly: plus or minus a power of two.
+bool is_power_of_two(Scalar x);
+
 /// The functions of single elements, with the meanings in docs/numerics.md. On i1, Add and Maximum
 /// are Or; Multiply and Minimum are And.
 enum class ScalarOp : uint8_t {

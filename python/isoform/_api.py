@@ -27,6 +27,7 @@ def compile(
     disabled_rules: Iterable[str] = (),
     extract: Extract = "fast",
     limits: dict[str, float] | None = None,
+    assume_in_range: bool = False,
 ) -> Kernel:
     """Optimizes a program, proves each rewrite, and compiles it for this machine.
 
@@ -34,7 +35,8 @@ def compile(
     `constants` maps an argument's position or name to an array that is fixed now; the kernel takes
     the other arguments, in order. ONNX inputs with symbolic dimensions take their sizes from
     `shapes`, or else from each call. `rules` are paths or texts of rule files, proved before use.
-    `limits` may hold "nodes", "matches", "iterations" and "seconds".
+    `limits` may hold "nodes", "matches", "iterations" and "seconds". `assume_in_range` takes it on
+    trust that regrouped sums neither overflow nor cancel, where each call would otherwise check.
     """
     options = make_options(
         numerics=numerics,
@@ -44,6 +46,7 @@ def compile(
         optimize=optimize,
         extract=extract,
         limits=limits,
+        assume_in_range=assume_in_range,
         threads=threads,
         cache=cache,
     )
@@ -74,6 +77,7 @@ def optimize(
     disabled_rules: Iterable[str] = (),
     extract: Extract = "fast",
     limits: dict[str, float] | None = None,
+    assume_in_range: bool = False,
 ) -> Optimized:
     """The cheapest equal program, as MLIR text. The arguments are those of `compile`."""
     require_choice("emit", emit, "stablehlo", "linalg")
@@ -85,6 +89,7 @@ def optimize(
         optimize=optimize,
         extract=extract,
         limits=limits,
+        assume_in_range=assume_in_range,
     )
     program, report = Source(source, constants, shapes).program().optimize(options)
     return Optimized(program.text(emit), json.loads(report))

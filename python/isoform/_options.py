@@ -65,6 +65,7 @@ class Options:
     time_limit: float | None
     threads: int
     cache: bool
+    assume_in_range: bool = False  # Stored options may be without it.
 
 
 def make_options(
@@ -76,6 +77,7 @@ def make_options(
     optimize: bool,
     extract: Extract,
     limits: dict[str, float] | None,
+    assume_in_range: bool,
     threads: int | None = None,
     cache: bool = False,
 ) -> Options:
@@ -100,4 +102,5 @@ def make_options(
         time_limit=seconds,
         threads=thread_count(threads),
         cache=bool(cache),
+        assume_in_range=bool(assume_in_range),
     )

@@ -292,16 +292,44 @@ bool Evaluator::assume_elements() {
   return true;
 }
 
+bool Evaluator::assume(const Expr& condition) {
+  const std::optional<bool> answer = decided(condition);
+  if (!answer) instance_.conditions.push_back(condition);
+  return answer != false;
+}
+
 bool Evaluator::assume_conditions() {
   is_left_done_ = true;
   if (rule_.needs_elements && !assume_elements()) return false;
   for (const NodeId node : rule_.conditions) {
-    const Expr& condition = std::get<Expr>(value(node));
-    const std::optional<bool> answer = decided(condition);
-    if (answer == false) return false;
-    if (!answer) instance_.conditions.push_back(condition);
+    if (!assume(std::get<Expr>(value(node)))) return false;
   }
+  const auto rounds = [](const Instance::Term& term) { return ir::is_float(term.type.element); };
+  instance_.needs_stability = rule_.is_stable_anyway &&
+                              std::ranges::any_of(instance_.terms, rounds) &&
+                              decided(std::get<Expr>(value(*rule_.is_stable_anyway))) == false;
   return true;
+}
+
+std::pair<Expr, Expr> Evaluator::bounds(const RangePremise& premise) {
+  const ElementType element = element_of(premise.variable);
+  if (premise.bounds) {
+    return {scalar(premise.bounds->first, element), scalar(premise.bounds->second, element)};
+  }
+  ir::Scalar low = ir::Scalar::lowest(element), high = ir::Scalar::highest(element);
+  if (ir::is_float(element)) --low.bits, --high.bits;  // Next to the infinities.
+  return {Expr::constant(low), Expr::constant(high)};
+}
+
+bool Evaluator::assume_range_premises() {
+  using enum ir::ScalarOp;
+  return std::ranges::all_of(rule_.range_premises, [&](const RangePremise& premise) {
+    const TermId x = std::get<TermRef>(value(premise.variable)).id;
+    const auto [low, high] = bounds(premise);
+    return assume(apply_to_scalars(Ge, {ask({Fact::Lower, x}), low})) &&
+           assume(apply_to_scalars(Le, {ask({Fact::Upper, x}), high})) &&
+           (premise.bounds || assume(apply_to_scalars(Not, {ask({Fact::MayBeNan, x})})));
+  });
 }
 
 void Evaluator::build_right() {

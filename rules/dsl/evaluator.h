@@ -44,14 +44,20 @@ class Evaluator {
 
   /// Ends the left side, and evaluates the conditions in order. False if one cannot hold.
   bool assume_conditions();
+  /// Adds the range premises to the conditions, as facts. False if one cannot hold.
+  bool assume_range_premises();
+  /// The least and the greatest element that a premise allows.
+  std::pair<ir::Expr, ir::Expr> bounds(const RangePremise& premise);
   /// Fills in the right side of the instance. Its left side gives splats their types.
   void build_right();
 
   /// For primitives.
+  ir::Expr ask(const Question& question) { return oracle_.fact(question, instance_); }
   bool decide(const ir::Expr& truth);
   const ir::Affine& divisor(const ir::Affine& value);
 
  private:
+  bool assume(const ir::Expr& condition);
   bool assume_elements();
   Datum evaluate(NodeId node);
   Datum call(const RuleNode& node);

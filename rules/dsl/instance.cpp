@@ -165,7 +165,7 @@ std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser) {
   try {
     LeftBuilder builder(rule, chooser, evaluator);
     for (const NodeId root : rule.left) instance.left.push_back(builder.build(root, {}));
-    applies = evaluator.assume_conditions();
+    applies = evaluator.assume_conditions() && evaluator.assume_range_premises();
     if (applies) evaluator.build_right();
   } catch (const NeedsNumber&) {
     throw;

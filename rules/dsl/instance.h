@@ -16,6 +16,7 @@ namespace isoform::rules {
 
 /// The position of a term in its instance.
 using TermId = int32_t;
+inline constexpr TermId kNoTerm = -1;
 
 /// A rule at fixed ranks, element types and structural attributes. It claims: wherever
 /// `left_valid` and `conditions` hold, so does `right_valid`, and left[k] equals right[k].
@@ -36,6 +37,7 @@ struct Instance {
   std::vector<TermId> left, right;
   ir::Guard left_valid;
   std::vector<ir::Expr> conditions;  ///< Of type i1. A comparison of sizes is an If.
+  bool needs_stability = false;      ///< False too where that hangs on a symbol.
   ir::Guard right_valid;
   /// If not empty, why the right side cannot be built; `right` is then empty.
   std::string right_error;
@@ -43,7 +45,7 @@ struct Instance {
   std::function<ir::Affines(const ir::Affines&)> to_right, to_left;
 };
 
-/// What a guard may ask about a tensor variable.
+/// What a guard may ask about the tensors of a left side.
 enum class Fact : uint8_t {
   Lower,     ///< A scalar, not NaN. No element is below it, where -0 is below +0.
   Upper,     ///< Likewise.
@@ -52,6 +54,21 @@ enum class Fact : uint8_t {
   IsWeight,
   IsBroadcast,
   IsConcatenation,
+  // These i1 values bear on rounding alone, which no proof sees. facts.h says what they mean.
+  IsRounded,
+  IsNearOne,
+  IsPowerOfTwo,
+  IsSoftmaxSum,
+  HasAllTaps,
+  AreComparable,
+  AreDistinct,
+};
+
+struct Question {
+  Fact fact;
+  TermId term;
+  TermId other = kNoTerm;  ///< For a fact of two terms.
+  friend auto operator<=>(const Question&, const Question&) = default;
 };
 
 /// What a rule's expressions ask of the world. A scalar is an Expr of rank 0.
@@ -60,7 +77,7 @@ class Oracle {
   virtual ~Oracle() = default;
 
   /// Asked again, it must give the same answer.
-  virtual ir::Expr fact(Fact fact, TermId variable, ElementType element) = 0;
+  virtual ir::Expr fact(const Question& question, const Instance& so_far) = 0;
   /// How many elements fill one of the target's vectors: at least 1.
   virtual ir::Affine lanes(ElementType element) = 0;
   /// Picks a branch where the length or content of a list hangs on a symbolic truth. The choice is
@@ -105,6 +122,7 @@ class NeedsNumber : public Error {
   using Error::Error;
 };
 
+/// Its range premises are among its conditions.
 /// Nothing if the left side is invalid or a condition is false whatever the symbols are.
 std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser);
 

@@ -5,8 +5,11 @@
 #include <optional>
 #include <utility>
 
+#include <map>
 #include "ir/ops/ops.h"
 #include "rules/dsl/evaluator.h"
+#include "rules/dsl/facts.h"
+#include "rules/graph/ranges.h"
 #include "support/error.h"
 
 namespace isoform::rules {
@@ -160,12 +163,14 @@ class RuleMatcher : Oracle {
   bool finish() {
     Evaluator evaluator(rule_, *this);
     terms_.clear();
+    relied_on_.clear();
+    premises_.clear();
     try {
       if (!bind_variables(evaluator) || !check_details(evaluator)) return false;
       for (size_t k = 0; k < rule_.left.size(); ++k) {
         evaluator.instance().left.push_back(std::get<TermRef>(evaluator.value(rule_.left[k])).id);
       }
-      if (!evaluator.assume_conditions()) return false;
+      if (!evaluator.assume_conditions() || !can_meet_premises(evaluator)) return false;
       evaluator.build_right();
     } catch (const Interrupted&) {
       throw;
@@ -177,10 +182,36 @@ class RuleMatcher : Oracle {
     for (const Goal& goal : goals_) {
       if (goal.is_refined) match_.refine(goals_[goal.parent].term, goal.position, goal.term);
     }
+    for (const auto& [fact, term, other] : relied_on_) {
+      match_.rely_on(name(fact),
+                     other == kNoTerm ? Terms{terms_[term]} : Terms{terms_[term], terms_[other]});
+    }
+    for (const auto& [variable, range] : premises_) match_.require(variable, range);
+    if (instance.needs_stability) match_.require_stability();
     for (size_t k = 0; k < instance.right.size(); ++k) {
       match_.equate(goals_[k].term, terms_[instance.right[k]]);
     }
     return true;
+  }
+
+  /// Collects the ranges that the premises ask for. Weights are worked on at compile time, where
+  /// nothing falls back, so theirs must be settled.
+  bool can_meet_premises(Evaluator& evaluator) {
+    for (const RangePremise& premise : rule_.range_premises) {
+      const Term variable = terms_[std::get<TermRef>(evaluator.value(premise.variable)).id];
+      const auto [low, high] = evaluator.bounds(premise);
+      const std::optional<ir::ValueRange> range =
+          range_between(low->value, high->value, /*may_be_nan=*/premise.bounds.has_value());
+      if (!range || low->type != match_.type(variable).element) return false;
+      ir::ValueRange& required = premises_.try_emplace(variable, *range).first->second;
+      const std::optional<ir::ValueRange> both = intersection(required, *range);
+      if (!both) return false;
+      if (match_.depends_only_on_weights(variable) && !match_.is_known_within(variable, *both)) {
+        return false;
+      }
+      required = *both;
+    }
+    return !evaluator.instance().needs_stability || !match_.depends_only_on_weights(goals_[0].term);
   }
 
   bool bind_variables(Evaluator& evaluator) {
@@ -271,9 +302,9 @@ class RuleMatcher : Oracle {
     return true;
   }
 
-  ir::Expr fact(Fact fact, TermId variable, ElementType) override {
-    const Term term = terms_[variable];
-    switch (fact) {
+  ir::Expr fact(const Question& question, const Instance&) override {
+    const Term term = terms_[question.term];
+    switch (question.fact) {
       case Fact::Lower:
         return ir::Expr::constant(match_.range(term).low);
       case Fact::Upper:
@@ -286,8 +317,13 @@ class RuleMatcher : Oracle {
         return truth(!match_.forms(term, &ir::kBroadcastInDim).empty());
       case Fact::IsConcatenation:
         return truth(!match_.forms(term, &ir::kConcatenate).empty());
+      default: {
+        const Term other = question.other == kNoTerm ? term : terms_[question.other];
+        const bool holds = holds_in_graph(question.fact, match_, term, other);
+        if (holds && std::ranges::count(relied_on_, question) == 0) relied_on_.push_back(question);
+        return truth(holds);
+      }
     }
-    bug("unknown fact");
   }
 
   ir::Affine lanes(ElementType element) override {
@@ -309,6 +345,8 @@ class RuleMatcher : Oracle {
   small_vector<std::pair<NodeId, int>, 4> lengths_;  ///< The turns of each Repeat.
   small_vector<Detail, 8> details_;
   small_vector<Term, 24> terms_;  ///< For each term of the instance.
+  std::vector<Question> relied_on_;
+  std::map<Term, ir::ValueRange> premises_;
   int goals_tried_ = 0;
 };
 

@@ -6,6 +6,7 @@
 
 #include "ir/scalar/evaluate.h"
 #include "rules/dsl/evaluator.h"
+#include "rules/dsl/facts.h"
 #include "support/error.h"
 
 namespace isoform::rules {
@@ -19,20 +20,6 @@ using ir::ScalarOp;
 constexpr int64_t kMaxListLength = 1024;
 
 bool is_known(const Expr& e) { return e->kind == Expr::Kind::Constant; }
-
-/// `op` of scalars of one type, folded where they are known.
-Expr apply_to_scalars(ScalarOp op, std::vector<Expr> args) {
-  const ElementType type = args.front()->type;
-  if (args.back()->type != type || (ir::info(op).accepts & ir::type_class(type)) == 0) {
-    fail("'{}' does not take {} and {}", ir::info(op).name, ir::name(type),
-         ir::name(args.back()->type));
-  }
-  if (!std::ranges::all_of(args, is_known)) return Expr::apply(op, std::move(args));
-  std::vector<ir::Scalar> values;
-  for (const Expr& arg : args) values.push_back(arg->value);
-  const bool gives_truth = ir::is_comparison(op) || op == ScalarOp::IsFinite;
-  return Expr::constant(ir::evaluate(op, gives_truth ? ElementType::I1 : type, values));
-}
 
 template <ScalarOp op>
 Datum on_scalars(const Call& c) {
@@ -136,7 +123,7 @@ Datum inverse_permutation(const Call& c) {
 
 template <Fact fact>
 Datum ask(const Call& c) {
-  return c.evaluator.oracle().fact(fact, c.term(0), c.evaluator.type(c.term(0)).element);
+  return c.evaluator.ask({fact, c.term(0), c.args.size() > 1 ? c.term(1) : kNoTerm});
 }
 
 Affine enumerator(ElementType type) { return static_cast<int64_t>(type); }
@@ -265,6 +252,13 @@ std::vector<Primitive> make_primitives() {
     {"is_weight", {Tensor}, Truth, AsksFact, ask<Fact::IsWeight>},
     {"is_broadcast", {Tensor}, Truth, AsksFact, ask<Fact::IsBroadcast>},
     {"is_concatenation", {Tensor}, Truth, AsksFact, ask<Fact::IsConcatenation>},
+    {name(Fact::IsRounded), {Tensor}, Truth, AsksTerms, ask<Fact::IsRounded>},
+    {name(Fact::IsNearOne), {Tensor}, Truth, AsksTerms, ask<Fact::IsNearOne>},
+    {name(Fact::IsPowerOfTwo), {Tensor}, Truth, AsksTerms, ask<Fact::IsPowerOfTwo>},
+    {name(Fact::IsSoftmaxSum), {Tensor}, Truth, AsksTerms, ask<Fact::IsSoftmaxSum>},
+    {name(Fact::HasAllTaps), {Tensor}, Truth, AsksTerms, ask<Fact::HasAllTaps>},
+    {name(Fact::AreComparable), {Tensor, Tensor}, Truth, AsksTerms, ask<Fact::AreComparable>},
+    {name(Fact::AreDistinct), {Tensor, Tensor}, Truth, AsksTerms, ask<Fact::AreDistinct>},
   };
   // clang-format on
 }
@@ -284,6 +278,19 @@ const Expr& truth(bool value) {
 
 std::optional<bool> decided(const Expr& truth) {
   return is_known(truth) ? std::optional(truth->value.bits != 0) : std::nullopt;
+}
+
+Expr apply_to_scalars(ScalarOp op, std::vector<Expr> args) {
+  const ElementType type = args.front()->type;
+  if (args.back()->type != type || (ir::info(op).accepts & ir::type_class(type)) == 0) {
+    fail("'{}' does not take {} and {}", ir::info(op).name, ir::name(type),
+         ir::name(args.back()->type));
+  }
+  if (!std::ranges::all_of(args, is_known)) return Expr::apply(op, std::move(args));
+  std::vector<ir::Scalar> values;
+  for (const Expr& arg : args) values.push_back(arg->value);
+  const bool gives_truth = ir::is_comparison(op) || op == ScalarOp::IsFinite;
+  return Expr::constant(ir::evaluate(op, gives_truth ? ElementType::I1 : type, values));
 }
 
 Expr both(const Expr& a, const Expr& b) {

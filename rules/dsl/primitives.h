@@ -39,10 +39,11 @@ struct Call {
 struct Primitive {
   enum class Form : uint8_t {
     Plain,
-    Lifts,     ///< Given lists for some arguments, it works entry by entry.
-    AsksType,  ///< A tensor or a scalar may stand for its element type.
-    AsksFact,  ///< Its argument must be a variable of the left side.
-    Variadic,  ///< Takes any number of its one parameter.
+    Lifts,      ///< Given lists for some arguments, it works entry by entry.
+    AsksType,   ///< A tensor or a scalar may stand for its element type.
+    AsksFact,   ///< Its argument must be a variable of the left side.
+    AsksTerms,  ///< Its arguments may be any parts of the left side.
+    Variadic,   ///< Takes any number of its one parameter.
   };
 
   std::string_view name;
@@ -58,6 +59,8 @@ std::span<const Primitive> primitives();
 const ir::Expr& truth(bool value);
 /// The answer, if it does not depend on symbols.
 std::optional<bool> decided(const ir::Expr& truth);
+/// `op` of scalars of one type, folded where they are known.
+ir::Expr apply_to_scalars(ir::ScalarOp op, std::vector<ir::Expr> args);
 ir::Expr both(const ir::Expr& a, const ir::Expr& b);
 /// Throws NeedsNumber for a symbolic value.
 int64_t as_number(const ir::Affine& value);

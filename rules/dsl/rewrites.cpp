@@ -90,9 +90,9 @@ void append_rewrites(const Rule& rule, const ir::Target& target, std::vector<Rew
                         .numerics = rule.numerics,
                         .grows = rule.is_growing,
                         .pattern = std::move(outliner.pattern),
-                        .apply = [outline = std::move(outliner.outline)](Match& match) {
-                          apply_rule(outline, match);
-                        }});
+                        .apply = [outline = std::move(outliner.outline)](
+                                     Match& match) { apply_rule(outline, match); },
+                        .is_one_way = rule.is_one_way});
   }
 }
 

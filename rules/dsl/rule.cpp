@@ -51,6 +51,7 @@ class Resolver {
       const NodeId test = expression(condition, Sort::Truth);
       rule_.conditions.push_back(rule_[test].repeats ? repeat(test, condition) : test);
     }
+    for (const PremiseSyntax& premise : syntax_.premises) add_premise(premise);
     for (const Syntax& root : right) {
       rule_.right.push_back(single(expression(root, Sort::Tensor), root));
     }
@@ -103,6 +104,37 @@ class Resolver {
   bool has_repeat(const RuleNode& node) const {
     return std::ranges::any_of(node.operands(),
                                [&](NodeId id) { return rule_[id].kind == NodeKind::Repeat; });
+  }
+
+  void add_premise(const PremiseSyntax& premise) {
+    const Syntax& claim = premise.claim;
+    if (claim.text == "stable" && claim.kind == Syntax::Kind::Name) return add_stability(premise);
+    const bool has_bounds = claim.text == "within" && claim.args.size() == 3;
+    if (!has_bounds && !(claim.text == "finite" && claim.args.size() == 1)) {
+      source_.fail(claim.offset, "this is not a premise",
+                   "write 'stable', 'finite(x)' or 'within(x, low, high)', one to a clause");
+    }
+    if (premise.exception) {
+      source_.fail(premise.exception->offset, "only 'stable' takes an 'unless'",
+                   "range analysis settles this premise where it can");
+    }
+    RangePremise range{single(expression(claim.args[0], Sort::Tensor), claim.args[0])};
+    if (rule_[range.variable].kind != NodeKind::Variable) {
+      source_.fail(claim.args[0].offset,
+                   fmt::format("'{}' takes a variable of the left side", claim.text));
+    }
+    const auto bound = [&](const Syntax& at) { return single(detail(at, Sort::Scalar, true), at); };
+    if (has_bounds) range.bounds = std::pair{bound(claim.args[1]), bound(claim.args[2])};
+    rule_.range_premises.push_back(range);
+  }
+
+  void add_stability(const PremiseSyntax& premise) {
+    const auto& [claim, exception] = premise;
+    if (rule_.numerics == Numerics::Strict || rule_.is_stable_anyway) {
+      source_.fail(claim.offset, "a relaxed rule may assume 'stable' once, and a strict one never");
+    }
+    rule_.is_stable_anyway = exception ? single(expression(*exception, Sort::Truth), *exception)
+                                       : add(*named_literal("false"), claim);
   }
 
   SumMap sum_map(const Definition& map) {
@@ -307,6 +339,12 @@ class Resolver {
           rule_[args[0]].kind != NodeKind::Variable) {
         source_.fail(syntax.args[0].offset,
                      fmt::format("'{}' takes a variable of the left side", syntax.text));
+      }
+      for (size_t k = 0; primitive->form == Primitive::Form::AsksTerms && k < args.size(); ++k) {
+        if (is_pattern(args[k])) continue;
+        source_.fail(syntax.args[k].offset,
+                     fmt::format("'{}' takes a part of the left side", syntax.text),
+                     "name that part with a 'let'");
       }
       return add({.kind = NodeKind::Primitive,
                   .sort = *result,
@@ -518,7 +556,8 @@ std::vector<Rule> parse_rules(Source text) {
                        .is_reversed = is_reversed,
                        .is_growing = syntax.is_growing,
                        .is_layout = syntax.is_layout,
-                       .is_lowering = syntax.is_lowering});
+                       .is_lowering = syntax.is_lowering,
+                       .is_one_way = syntax.is_one_way});
       Resolver(*source, file, syntax, rules.back()).resolve();
     }
   }

@@ -75,6 +75,12 @@ struct SumMap {
   NodeId image;
 };
 
+/// `assuming within(variable, low, high)`, or without those bounds `assuming finite(variable)`.
+struct RangePremise {
+  NodeId variable;
+  std::optional<std::pair<NodeId, NodeId>> bounds;
+};
+
 /// One direction of an identity. `a <=> b` is two rules, NAME and NAME.reversed.
 struct Rule {
   std::string name;
@@ -88,6 +94,7 @@ struct Rule {
   bool is_growing = false;   ///< May feed itself, so it runs in budgeted rounds.
   bool is_layout = false;    ///< Pays only with our own code generator.
   bool is_lowering = false;  ///< Takes no part in the search, and runs only when asked for.
+  bool is_one_way = false;   ///< A derivation must not lead from its right side to its left.
   /// A relaxed rule that holds a contraction passes over empty tensors: inf * (an empty sum) is
   /// NaN.
   bool needs_elements = false;
@@ -95,6 +102,9 @@ struct Rule {
   std::vector<RuleNode> nodes;
   std::vector<NodeId> left, right;  ///< As many of each: left[k] equals right[k].
   std::vector<NodeId> conditions;
+  std::vector<RangePremise> range_premises;
+  /// For `assuming stable`: the condition under which that is known to hold.
+  std::optional<NodeId> is_stable_anyway;
   std::optional<SumMap> to_right, to_left;
 
   const RuleNode& operator[](NodeId id) const { return nodes[id]; }

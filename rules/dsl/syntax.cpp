@@ -101,8 +101,10 @@ class SyntaxReader {
         rule.is_layout = true;
       } else if (accept("lowering")) {
         rule.is_lowering = true;
+      } else if (accept("one_way")) {
+        rule.is_one_way = true;
       } else {
-        unexpected("':'", "only 'growing', 'layout' and 'lowering' may follow the mode");
+        unexpected("':'", "only 'growing', 'layout', 'lowering' and 'one_way' may follow the mode");
       }
     }
     rule.left = roots();
@@ -114,6 +116,9 @@ class SyntaxReader {
         rule.lets.push_back(definition());
       } else if (accept("when")) {
         add_conditions(expression(), rule.conditions);
+      } else if (accept("assuming")) {
+        PremiseSyntax& premise = rule.premises.emplace_back(PremiseSyntax{expression()});
+        if (accept("unless")) premise.exception = expression();
       } else if (rule.via.empty() && accept("via")) {
         rule.via.push_back(sum_map());
         require(",", "'via' takes a map and its inverse: 'via i -> LIST, j -> LIST'");

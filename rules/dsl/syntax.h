@@ -33,6 +33,12 @@ struct Definition {
   Syntax body;
 };
 
+/// `assuming claim [unless exception]`.
+struct PremiseSyntax {
+  Syntax claim;
+  std::optional<Syntax> exception;
+};
+
 struct RuleSyntax {
   Syntax name;
   std::string comment;
@@ -41,10 +47,12 @@ struct RuleSyntax {
   bool is_growing = false;
   bool is_layout = false;
   bool is_lowering = false;
+  bool is_one_way = false;
   bool is_two_way = false;
   std::vector<Syntax> left, right;
   std::vector<Definition> lets;
   std::vector<Syntax> conditions;
+  std::vector<PremiseSyntax> premises;
   std::vector<Definition> via;  ///< None, or there and back.
 };
 

@@ -17,7 +17,7 @@ namespace {
 using Spelling = std::pair<std::string_view, std::string_view>;
 
 bool has_definition(const ir::OpDef& op) {
-  return op.define && &op != &ir::kArgument && &op != &ir::kResult;
+  return op.define && &op != &ir::kArgument && &op != &ir::kPinned;
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {

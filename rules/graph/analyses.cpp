@@ -71,6 +71,7 @@ bool TensorGraph::absorb(Id root, Id other) {
   Facts &kept = facts_[root], &lost = facts_[other];
   bool changed = lost.depends_only_on_weights && !kept.depends_only_on_weights;
   kept.depends_only_on_weights |= lost.depends_only_on_weights;
+  kept.is_unwritten &= lost.is_unwritten;
   if (other < root) kept.region = lost.region;
   has_clashing_constants |= constants_differ(kept.constant, lost.constant);
   changed |= improve(kept.constant, lost.constant);
@@ -161,7 +162,8 @@ void TensorGraph::fold(Id node) {
   int64_t stored = 0;
   for (const Id operand : nodes.operands(node)) {
     const KnownConstant& constant = facts(operand).constant;
-    if (constant.form == ConstantForm::Unknown) return;
+    // The check of stability must see such a value, to tell whether it cancels here.
+    if (constant.form == ConstantForm::Unknown || facts(operand).is_unwritten) return;
     if (constant.literal != kNoId) stored += type(constant.literal).count();
   }
   Match match = draft_.begin(kFoldCause);

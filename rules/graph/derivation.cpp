@@ -4,89 +4,15 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/ops/ops.h"
+#include "ir/zero_signs.h"
+#include "rules/graph/closure.h"
 #include "rules/graph/ranges.h"
 #include "support/error.h"
 #include "support/hash.h"
 
 namespace isoform::rules {
 namespace {
-
-/// Terms, and what follows from equations between them: equal ops on equal operands are equal. It
-/// shares no code with the e-graph, whose work it checks.
-class Closure {
- public:
-  /// The terms for the results of `program`. Without `arguments`, its own stand for themselves.
-  ir::Values add(const ir::Program& program, std::span<const ir::Value> arguments = {}) {
-    ir::Values terms(arguments.begin(), arguments.end());
-    for (const ir::Node& node : std::span(program.nodes()).subspan(arguments.size())) {
-      Application term{node.op, node.attrs};
-      for (const ir::Value operand : node.operands) term.operands.push_back(terms[operand]);
-      terms.push_back(add(std::move(term)));
-    }
-    ir::Values results;
-    for (const ir::Value result : program.results()) results.push_back(terms[result]);
-    return results;
-  }
-
-  void equate(ir::Value first, ir::Value second) {
-    for (std::vector pending{std::pair(first, second)}; !pending.empty();) {
-      ir::Value a = find(pending.back().first), b = find(pending.back().second);
-      pending.pop_back();
-      if (a == b) continue;
-      if (users_[a].size() < users_[b].size()) std::swap(a, b);
-      leaders_[b] = a;
-      for (const ir::Value user : std::exchange(users_[b], {})) {
-        pending.emplace_back(user, known_.emplace(signature(terms_[user]), user).first->second);
-        users_[a].push_back(user);
-      }
-    }
-  }
-
-  ir::Value find(ir::Value term) {
-    while (leaders_[term] != term) term = leaders_[term] = leaders_[leaders_[term]];
-    return term;
-  }
-
- private:
-  struct Application {
-    const ir::OpDef* op;
-    ir::Attributes attrs;
-    ir::Values operands;
-
-    friend bool operator==(const Application&, const Application&) = default;
-  };
-  struct Hash {
-    size_t operator()(const Application& term) const {
-      uint64_t hash = hash_mix(std::hash<const void*>()(term.op), term.attrs.hash());
-      for (const ir::Value operand : term.operands) hash = hash_mix(hash, operand);
-      return hash;
-    }
-  };
-
-  Application signature(Application term) {
-    for (ir::Value& operand : term.operands) operand = find(operand);
-    if (term.op->has(ir::kCommutative)) std::ranges::sort(term.operands);
-    return term;
-  }
-
-  ir::Value add(Application term) {
-    const auto [entry, is_new] = known_.emplace(signature(std::move(term)), terms_.size());
-    if (is_new) {
-      terms_.push_back(entry->first);
-      leaders_.push_back(entry->second);
-      users_.emplace_back();
-      for (const ir::Value operand : entry->first.operands) {
-        users_[operand].push_back(entry->second);
-      }
-    }
-    return entry->second;
-  }
-
-  std::vector<Application> terms_;
-  ir::Values leaders_;
-  std::vector<ir::Values> users_;
-  std::unordered_map<Application, ir::Value, Hash> known_;
-};
 
 /// Works ranges out on demand, since that means reading the weights.
 class LazyRanges {
@@ -122,7 +48,32 @@ void require_in_replay(bool condition, std::string_view otherwise, std::string_v
   throw CheckFailed(fmt::format("the rewrites do not replay: {}{}", otherwise, rule));
 }
 
+/// Products and quotients that are equal have equal signs, unless a factor is a constant zero.
+bool only_multiplies(const ir::Program& claim) {
+  return std::ranges::all_of(claim.nodes(), [](const ir::Node& node) {
+    using enum ir::ScalarOp;
+    if (node.is(ir::kConstant)) return node.type.count() == 1 && node.value().at(0).to_float() != 0;
+    const std::optional<ir::ScalarOp> op = node.op->scalar;
+    return node.is(ir::kArgument) || node.op->has(ir::kMovesData) || op == Multiply ||
+           op == Divide || op == Negate || op == Power;
+  });
+}
+
+bool keeps_zero_signs(const ir::Step& step) {
+  const auto is_positive = [&](ir::Value v) { return ir::has_only_positive_zeros(step.claim, v); };
+  return step.numerics == Numerics::Strict || only_multiplies(step.claim) ||
+         std::ranges::all_of(step.claim.results(), is_positive);
+}
+
 }  // namespace
+
+std::string_view misuse_of(const ir::Step& step) {
+  if (step.runs_backwards && step.is_one_way) return "it may lose accuracy when used backwards";
+  if (step.shows_zero_signs && !keeps_zero_signs(step)) {
+    return "it may change the sign of a zero, which would show";
+  }
+  return {};
+}
 
 void replay(const ir::Program& input, const Derivation& derivation) {
   const ir::Program &output = derivation.output, &places = derivation.places;
@@ -130,8 +81,11 @@ void replay(const ir::Program& input, const Derivation& derivation) {
                         output.result_types() == input.result_types(),
                     "the output's signature is not the input's");
   Closure closure;
-  const ir::Values before = closure.add(input), after = closure.add(output);
-  const ir::Values terms = closure.add(places);
+  const auto results_of = [&](const ir::Program& program) {
+    return ir::pick(closure.add(program), program.results());
+  };
+  const ir::Values before = results_of(input), after = results_of(output);
+  const ir::Values terms = results_of(places);
   LazyRanges ranges(places);
 
   size_t next = 0;
@@ -148,13 +102,12 @@ void replay(const ir::Program& input, const Derivation& derivation) {
                             range_contains(step.assumed[k], ranges.of(place)),
                         "a range may not hold in a step of ", step.rule);
     }
-    const ir::Values sides = closure.add(step.claim, std::span(terms).subspan(next, count));
-    closure.equate(sides[0], sides[1]);
+    closure.equate(step.claim, std::span(terms).subspan(next, count));
     next += count;
   }
   for (size_t k = 0; k < before.size(); ++k) {
-    require_in_replay(closure.find(before[k]) == closure.find(after[k]),
-                      "the steps do not lead to result ", input.result_names()[k]);
+    require_in_replay(closure.are_equal(before[k], after[k]), "the steps do not lead to result ",
+                      input.result_names()[k]);
   }
 }
 

@@ -15,6 +15,9 @@ struct Derivation {
   ir::Program places;
 };
 
+/// Why a step must not be used as its derivation uses it, however true its claim. Empty if it may.
+std::string_view misuse_of(const ir::Step& step);
+
 /// Checks, without the e-graph, that the claims make the output equal to the input, and that each
 /// assumed range holds where it is assumed. Whether the claims are true is for the prover.
 /// Throws CheckFailed.

@@ -4,6 +4,7 @@
 
 #include "ir/builder.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::rules {
 namespace {
@@ -35,6 +36,13 @@ egraph::Pattern lower_pattern(const GraphPattern& pattern, Vocabulary& vocabular
 
 }  // namespace
 
+bool Journal::has_premise(const Entry& entry) const {
+  if (entry.conditions == kAbsent) return false;
+  const Conditions& of = conditions[entry.conditions];
+  const auto is_open = [](const auto& premise) { return !premise.second.is_settled; };
+  return of.needs_stability || std::ranges::any_of(of.premises, is_open);
+}
+
 TensorGraph::TensorGraph(const ir::Program& program, Bans bans)
     : input(program),
       nodes(this, /*keep_history=*/true),
@@ -58,7 +66,7 @@ std::vector<egraph::Rule> TensorGraph::compile(std::span<const Rewrite> rewrites
   for (const Rewrite& rewrite : rewrites) {
     if (is_banned(rewrite.name)) continue;
     const auto cause = static_cast<uint32_t>(causes.size());
-    causes.push_back({ir::Step::Reason::Rule, rewrite.name, rewrite.numerics});
+    causes.push_back({ir::Step::Reason::Rule, rewrite.name, rewrite.numerics, rewrite.is_one_way});
     rules.push_back({rewrite.name, rewrite.grows, lower_pattern(rewrite.pattern, vocabulary),
                      [this, cause, &rewrite](std::span<const egraph::Binding> bindings) {
                        Match match = draft_.begin(cause, rewrite.pattern, bindings);
@@ -68,9 +76,12 @@ std::vector<egraph::Rule> TensorGraph::compile(std::span<const Rewrite> rewrites
   return rules;
 }
 
-Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands, ir::Value origin) {
+Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands, ir::Value origin,
+                    bool is_regrouped) {
   const Label& added = vocabulary.label(label_id);
-  const Id node = nodes.add(added.in_graph, operands);
+  Few<Id> classes;
+  for (const Id operand : operands) classes.push_back(nodes.find(operand));
+  const Id node = nodes.add(added.in_graph, {classes.data(), classes.size()}, operands);
   if (node < facts_.size()) return node;
 
   // A node belongs with the latest run-time value that it reads. A transpose that travels through
@@ -82,7 +93,9 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
   facts_.push_back({.type = type,
                     .origin = origin,
                     .region = latest < 0 ? origin : latest,
-                    .depends_only_on_weights = latest < 0 && !added.is(ir::kArgument)});
+                    .depends_only_on_weights = latest < 0 && !added.is(ir::kArgument),
+                    .is_regrouped = is_regrouped,
+                    .is_unwritten = is_regrouped && !added.is(ir::kConstant)});
   return node;
 }
 
@@ -118,6 +131,7 @@ void TensorGraph::merge(Match::State& draft, Term left, Term right) {
                        static_cast<PoolIndex>(journal.parts.size())};
   entry.left = record(draft, left, recorded);
   entry.right = record(draft, right, recorded);
+  entry.conditions = record_conditions(draft, recorded);
   entry.end = static_cast<PoolIndex>(journal.parts.size());
   const auto reason = static_cast<egraph::Reason>(journal.entries.size());
   journal.entries.push_back(entry);
@@ -143,12 +157,29 @@ PoolIndex TensorGraph::record(Match::State& draft, Term t, std::vector<PoolIndex
     part.is_swapped =
         nodes.op(term.node).commutative &&
         nodes.find(nodes.operands(term.node)[0]) != nodes.find(journal.parts[operands[0]].node);
-  } else if (term.range != kAbsent) {
-    part.node = ranges[term.range].node;
+  } else {
     part.detail = term.range;
   }
   journal.parts.push_back(part);
   return index = static_cast<PoolIndex>(journal.parts.size()) - 1;
+}
+
+PoolIndex TensorGraph::record_conditions(Match::State& draft, std::vector<PoolIndex>& recorded) {
+  Journal::Conditions conditions{draft.needs_stability};
+  for (size_t k = 0; k < draft.terms.size(); ++k) {
+    if (const std::optional<RequiredRange>& premise = draft.terms[k].premise) {
+      conditions.premises.emplace_back(record(draft, static_cast<Term>(k), recorded), *premise);
+    }
+  }
+  for (const auto& [fact, terms] : draft.relied_on) {
+    std::vector<PoolIndex>& parts = conditions.facts.emplace_back(fact, 0).second;
+    for (const Term t : terms) parts.push_back(record(draft, t, recorded));
+  }
+  if (!conditions.needs_stability && conditions.premises.empty() && conditions.facts.empty()) {
+    return kAbsent;
+  }
+  journal.conditions.push_back(std::move(conditions));
+  return static_cast<PoolIndex>(journal.conditions.size()) - 1;
 }
 
 ir::Step TensorGraph::step(egraph::Reason reason) const {
@@ -157,6 +188,7 @@ ir::Step TensorGraph::step(egraph::Reason reason) const {
   ir::Step step{.reason = cause.reason,
                 .rule = cause.name,
                 .numerics = cause.numerics,
+                .is_one_way = cause.is_one_way,
                 .location = input[entry.origin].location};
   ir::Builder claim;
   ir::Values values;
@@ -165,6 +197,7 @@ ir::Step TensorGraph::step(egraph::Reason reason) const {
     if (part.is_argument) {
       values.push_back(claim.argument(type(part.node)));
       step.assumed.push_back(range(part.node, part.detail));
+      step.premises.push_back(range(part.node, kAbsent));
       continue;
     }
     const ir::Node like = node(part.node);
@@ -175,6 +208,21 @@ ir::Step TensorGraph::step(egraph::Reason reason) const {
     values.push_back(claim.copy(like, std::move(operands)));
   }
   step.claim = claim.finish({values[entry.left - entry.begin], values[entry.right - entry.begin]});
+  if (entry.conditions == kAbsent) return step;
+
+  const Journal::Conditions& conditions = journal.conditions[entry.conditions];
+  step.needs_stability = conditions.needs_stability;
+  for (const auto& [part, premise] : conditions.premises) {
+    const int64_t argument = claim[values[part - entry.begin]].number("index");
+    (premise.is_settled ? step.assumed : step.premises)[argument] = premise.range;
+  }
+  for (const auto& [fact, parts] : conditions.facts) {
+    const auto text = [&](PoolIndex part) {
+      const ir::Program term = claim.finish({values[part - entry.begin]});
+      return ir::term_text(term, term.results()[0]);
+    };
+    step.facts.push_back(fmt::format("{}({})", fact, joined(parts, ", ", text)));
+  }
   return step;
 }
 

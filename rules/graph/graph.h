@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <unordered_map>
 #include "egraph/egraph.h"
 #include "egraph/runner.h"
 #include "rules/graph/index_maps.h"
@@ -58,6 +59,8 @@ struct Facts {
   ir::Value origin;  ///< The input op that this node was made from, for its location.
   ir::Value region;  ///< The input op whose share of the budget pays for rewriting here.
   bool depends_only_on_weights = false;
+  bool is_regrouped = false;  ///< This node came of a step that needs stability.
+  bool is_unwritten = false;  ///< So did every node of the class.
   uint8_t narrowings = 0;
   KnownConstant constant;
   PoolIndex range = kAbsent;
@@ -69,6 +72,15 @@ struct Cause {
   ir::Step::Reason reason;
   std::string name;
   Numerics numerics = Numerics::Strict;
+  bool is_one_way = false;
+};
+
+/// A range that a step needs of a variable.
+struct RequiredRange {
+  ir::ValueRange range;
+  /// The step then assumes this range and not the narrower one that was found, so that steps which
+  /// differ only in their weights share a proof.
+  bool is_settled = false;
 };
 
 /// A term of a Match.
@@ -78,12 +90,16 @@ struct DraftTerm {
   LabelId label = kVariable;
   TypeId type = 0;
   Few<Term> operands;
-  Id node = kNoId;  ///< Until equate(), none for a term that was built.
-  Id cls = kNoId;   ///< As the indexes know it.
+  /// Until equate(), none for a term that was built. For a variable, the operand that its first
+  /// user was made with: a step then neither leaves that form of the class nor comes back to it.
+  Id node = kNoId;
+  Id cls = kNoId;  ///< As the indexes know it.
 
   // What was asked about a variable.
   std::optional<Term> spelling;  ///< The constant that it turned out to be.
   PoolIndex range = kAbsent;     ///< The witness of the range that it was told to have.
+  std::optional<RequiredRange> premise;
+  bool has_user = false;
 
   bool is_variable() const { return label == kVariable; }
 };
@@ -104,11 +120,22 @@ struct Journal {
     ir::Value origin;
     PoolIndex begin, end;  ///< Of its parts, which list operands first.
     PoolIndex left, right;
+    PoolIndex conditions = kAbsent;
+  };
+  /// What few merges have.
+  struct Conditions {
+    bool needs_stability = false;
+    std::vector<std::pair<PoolIndex, RequiredRange>> premises;               ///< Of parts.
+    std::vector<std::pair<std::string_view, std::vector<PoolIndex>>> facts;  ///< Likewise.
   };
 
   std::vector<Entry> entries;  ///< By egraph::Reason.
   std::vector<Part> parts;
   std::vector<PoolIndex> operands;
+  std::vector<Conditions> conditions;
+
+  /// One that is not settled.
+  bool has_premise(const Entry& entry) const;
 };
 
 struct Match::State {
@@ -119,6 +146,8 @@ struct Match::State {
   std::vector<Term> matched;  ///< For each node of the pattern.
   std::span<const egraph::Binding> bindings;
   std::vector<Term> variables;  ///< By class. Stale unless the term there agrees.
+  std::vector<std::pair<std::string_view, Terms>> relied_on;
+  bool needs_stability = false;
 
   DraftTerm& operator[](Term t) { return terms[static_cast<size_t>(t)]; }
   /// Forgets the terms of the last match.
@@ -134,7 +163,7 @@ struct Match::State {
   std::optional<Term> build(LabelId label, std::span<const Term> operands);
   /// The variable's constant as a term, which stands for it in the claim from now on.
   std::optional<Term> spell(Term variable);
-  void insert(Term t, ir::Value origin);
+  void insert(Term t, ir::Value origin, bool is_regrouped);
 };
 
 /// An e-graph of one program, with its analyses and the journal of its merges.
@@ -146,8 +175,9 @@ class TensorGraph final : private egraph::Analysis {
   /// The rules call back into this graph, and refer to `rewrites`.
   std::vector<egraph::Rule> compile(std::span<const Rewrite> rewrites);
 
-  /// Adds a node if it is new.
-  Id add(LabelId label, TypeId type, std::span<const Id> operands, ir::Value origin);
+  /// Adds a node if it is new. Any ids of their classes will do for the operands.
+  Id add(LabelId label, TypeId type, std::span<const Id> operands, ir::Value origin,
+         bool is_regrouped = false);
   /// Merges two terms that are in the graph, and journals why, unless that is banned.
   void merge(Match::State& draft, Term left, Term right);
 
@@ -155,6 +185,9 @@ class TensorGraph final : private egraph::Analysis {
   const ir::Type& type(Id node) const { return vocabulary.type(facts_[node].type); }
   const Facts& facts(Id id) const { return facts_[nodes.find(id)]; }
   ir::Value origin(Id node) const { return facts_[node].origin; }
+  bool is_regrouped(Id node) const { return facts_[node].is_regrouped; }
+  /// As Match::sample.
+  const ir::Tensor* sample(Id cls);
   /// The range that a witness shows, or for kAbsent any value of the node's type.
   ir::ValueRange range(Id node, PoolIndex witness) const;
   /// With the operands as the last rebuild left them.
@@ -192,11 +225,13 @@ class TensorGraph final : private egraph::Analysis {
   Term chain_term(PoolIndex chain);
 
   PoolIndex record(Match::State& draft, Term t, std::vector<PoolIndex>& recorded);
+  PoolIndex record_conditions(Match::State& draft, std::vector<PoolIndex>& recorded);
   bool is_banned(std::string_view rule) const;
   bool is_banned(egraph::Reason reason) const;
 
   Bans bans_;
   std::vector<Facts> facts_;
+  std::unordered_map<Id, std::optional<ir::Tensor>> samples_;
   IndexMaps maps_;
   std::vector<Witness> chains_;
   Memo<PoolIndex> chain_of_view_;  ///< By map and sources.

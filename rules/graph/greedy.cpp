@@ -2,8 +2,11 @@
 
 #include <map>
 
+#include <numeric>
+#include "ir/zero_signs.h"
 #include "isoform/error.h"
 #include "rules/graph/steps.h"
+#include "rules/premises/checks.h"
 #include "support/stopwatch.h"
 
 namespace isoform::rules {
@@ -37,9 +40,15 @@ class Pass {
     return all;
   }
 
+  bool has_premise(const Replacements& replacements) const {
+    return std::ranges::any_of(replacements, [&](const auto& replacement) {
+      return graph_.journal.has_premise(graph_.journal.entries[replacement.second]);
+    });
+  }
+
   /// Nothing, if the replacements make a cycle. `goals` gets each node with its replacement.
   std::optional<ir::Program> apply(const Replacements& replacements,
-                                   egraph::Equalities* goals = nullptr) const {
+                                   std::vector<Goal>* goals = nullptr) const {
     constexpr ir::Value kNew = -1, kOpen = -2;
     ir::Builder builder = builder_for(graph_.input);
     ir::Values values(graph_.nodes.id_count(), kNew), results;
@@ -63,17 +72,21 @@ class Pass {
         ir::Values operands;
         for (const Id operand : needed) operands.push_back(values[operand]);
         values[id] = is_kept ? copy_into(builder, graph_.node(id), operands) : operands[0];
-        if (goals && !is_kept) goals->emplace_back(id, needed[0]);
+        if (goals && !is_kept) goals->push_back({id, needed[0]});
       }
       results.push_back(values[graph_.input_ids[result]]);
     }
     return builder.finish(results, graph_.input.result_names());
   }
 
-  Derivation derive(const Replacements& replacements) && {
-    egraph::Equalities goals;
+  Derivation derive(const Replacements& replacements, bool is_body) && {
+    std::vector<Goal> goals;
     Derivation derivation{.output = apply(replacements, &goals).value()};
-    for (const auto& [left, to] : goals) graph_.nodes.merge(left, to, replacements.at(left));
+    const std::vector<bool> show = ir::zero_signs_show(graph_.input, is_body);
+    for (Goal& goal : goals) {
+      graph_.nodes.merge(goal.from, goal.to, replacements.at(goal.from));
+      goal.use = Goal::use_of(show[graph_.origin(goal.from)]);
+    }
     collect_steps(graph_, std::move(goals), derivation);
     return derivation;
   }
@@ -87,13 +100,24 @@ class Pass {
   Id input_nodes_;
 };
 
+/// `first`, and then a derivation that starts from its output.
+Derivation followed_by(Derivation first, const Derivation& second) {
+  ir::Builder places = builder_for(first.places);
+  ir::Values arguments(first.places.argument_count());
+  std::iota(arguments.begin(), arguments.end(), 0);
+  const ir::Values earlier = places.call(first.places, arguments);
+  return {second.output, ir::join(std::move(first.steps), second.steps),
+          places.finish(ir::join(earlier, places.call(second.places, arguments)))};
+}
+
 }  // namespace
 
 GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrite> rewrites,
                               const std::function<double(const ir::Program&)>& cost,
-                              const SaturationLimits& limits, const Bans& bans) {
+                              const GreedyOptions& options) {
   const Stopwatch stopwatch;
-  GreedyResult result{{.output = program}};
+  const SaturationLimits& limits = options.limits;
+  GreedyResult result{{.output = program, .places = builder_for(program).finish({})}};
   Derivation& whole = result.derivation;
   egraph::Statistics& statistics = result.statistics;
   const auto has_time = [&] {
@@ -104,13 +128,15 @@ GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrit
     return false;
   };
 
-  ir::Builder places = builder_for(program);
-  const ir::Ints positions = ir::range(0, program.argument_count());
-  const ir::Values arguments(positions.begin(), positions.end());
-  ir::Values place_list;
   std::pair best(cost(program), program.size());
   while (has_time()) {
-    Pass pass(whole.output, rewrites, bans, limits.interrupted);
+    const auto new_pass = [&, start = whole.output] {
+      return Pass(start, rewrites, options.bans, limits.interrupted);
+    };
+    Pass pass = new_pass();
+    const auto with_its_checks = [&](const Replacements& trial) {
+      return with_checks(program, followed_by(whole, new_pass().derive(trial, options.is_body)));
+    };
     Replacements kept;
     for (Replacements& trial : pass.proposals()) {
       if (!has_time()) break;
@@ -119,7 +145,13 @@ GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrit
       if (trial.size() < size) continue;  // An earlier match took that node.
       const std::optional<ir::Program> rewritten = pass.apply(trial);
       if (!rewritten || *rewritten == whole.output) continue;
-      const std::pair score(cost(*rewritten), rewritten->size());
+      std::pair score(cost(*rewritten), rewritten->size());
+      const bool has_checks =
+          pass.has_premise(trial) || std::ranges::any_of(whole.steps, &ir::Step::has_premise);
+      // Checks only add to the cost, and take long to place.
+      if (score < best && has_checks && options.checks_premises) {
+        score.first = cost(with_its_checks(trial));
+      }
       if (score >= best) continue;
       best = score;
       kept = std::move(trial);
@@ -127,12 +159,9 @@ GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrit
     }
     if (kept.empty()) break;
 
-    const Derivation part = std::move(pass).derive(kept);
-    whole.steps = ir::join(std::move(whole.steps), part.steps);
-    place_list = ir::join(std::move(place_list), places.call(part.places, arguments));
+    whole = followed_by(std::move(whole), std::move(pass).derive(kept, options.is_body));
     statistics.iterations.push_back({whole.output.size(), whole.output.size()});
   }
-  whole.places = places.finish(place_list);
   statistics.nodes = statistics.classes = whole.output.size();
   return result;
 }

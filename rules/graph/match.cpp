@@ -13,6 +13,8 @@ Match Match::State::begin(uint32_t new_cause) {
   ++serial;
   terms.clear();
   matched.clear();
+  relied_on.clear();
+  needs_stability = false;
   return Match(*this);
 }
 
@@ -52,6 +54,14 @@ Term Match::State::variable(Id cls) {
 }
 
 Term Match::State::existing(Id node, Few<Term> operands) {
+  for (const Id own : graph.nodes.original_operands(node)) {
+    for (const Term operand : operands) {
+      DraftTerm& term = (*this)[operand];
+      if (!term.is_variable() || term.has_user) continue;
+      term.has_user = graph.nodes.find(term.cls) == graph.nodes.find(own);
+      if (term.has_user) term.node = own;
+    }
+  }
   return push({graph.nodes.op(node).attributes, graph.facts(node).type, std::move(operands), node,
                graph.nodes.class_of(node)});
 }
@@ -82,15 +92,16 @@ std::optional<Term> Match::State::spell(Term t) {
   return (*this)[t].spelling = spelling;
 }
 
-void Match::State::insert(Term t, ir::Value origin) {
+void Match::State::insert(Term t, ir::Value origin, bool is_regrouped) {
   DraftTerm& term = (*this)[t];
   if (term.node != kNoId) return;
   Few<Id> operands;
   for (const Term operand : term.operands) {
-    insert(operand, origin);
-    operands.push_back(graph.nodes.find((*this)[operand].cls));
+    insert(operand, origin, is_regrouped);
+    operands.push_back((*this)[operand].node);
   }
-  term.node = graph.add(term.label, term.type, {operands.data(), operands.size()}, origin);
+  term.node =
+      graph.add(term.label, term.type, {operands.data(), operands.size()}, origin, is_regrouped);
   term.cls = graph.nodes.find(term.node);
 }
 
@@ -187,6 +198,44 @@ ir::ValueRange Match::range(Term t) {
   return result_range(*op(t), attrs(t), type(t), ranged);
 }
 
+const ir::Tensor* Match::sample(Term t) {
+  return depends_only_on_weights(t) ? state_.graph.sample(state_[t].cls) : nullptr;
+}
+
+bool Match::have_same_elements(Term a, Term b) const {
+  const TensorGraph& graph = state_.graph;
+  const auto arrangements_of = [&](Term t) {
+    Few<Id> classes{graph.nodes.find(state_[t].cls)};
+    for (const View& view : graph.facts(state_[t].cls).views) {
+      if (view.sources.size() == 1 && graph.type(view.sources[0]).count() == type(t).count()) {
+        classes.push_back(graph.nodes.find(view.sources[0]));
+      }
+    }
+    return classes;
+  };
+  const Few<Id> of_a = arrangements_of(a);
+  return std::ranges::find_first_of(of_a, arrangements_of(b)) != of_a.end();
+}
+
+void Match::rely_on(std::string_view fact, Terms terms) {
+  state_.relied_on.emplace_back(fact, std::move(terms));
+}
+
+bool Match::is_known_within(Term variable, const ir::ValueRange& required) const {
+  const DraftTerm& term = state_[variable];
+  const PoolIndex witness = term.range != kAbsent ? term.range : state_.graph.facts(term.cls).range;
+  return range_contains(required, state_.graph.range(term.cls, witness));
+}
+
+void Match::require(Term variable, const ir::ValueRange& required) {
+  const bool is_settled = is_known_within(variable, required);
+  if (is_settled && (state_[variable].range != kAbsent || state_[variable].spelling)) return;
+  if (is_settled) range(variable);
+  state_[variable].premise = {required, is_settled};
+}
+
+void Match::require_stability() { state_.needs_stability = true; }
+
 Terms Match::forms(Term t, const ir::OpDef* wanted) {
   const TensorGraph& graph = state_.graph;
   Terms found;
@@ -237,7 +286,12 @@ void Match::equate(Term left, Term right) {
     throw CheckFailed(fmt::format("rule '{}' turns {} into {}", graph.causes[state_.cause].name,
                                   type(left).str(), type(right).str()));
   }
-  state_.insert(right, graph.origin(state_[left].node));
+  const auto is_regrouped = [&](Term t) {
+    return !state_[t].is_variable() && graph.is_regrouped(state_[t].node);
+  };
+  state_.insert(right, graph.origin(state_[left].node),
+                state_.needs_stability || is_regrouped(left) ||
+                    std::ranges::any_of(state_.matched, is_regrouped));
   graph.merge(state_, left, right);
 }
 

@@ -71,6 +71,25 @@ class Match {
   std::optional<ir::Tensor> constant_value(Term t);
   ir::ValueRange range(Term t);
 
+  // Facts of terms that were matched. The claim does not rest on these.
+
+  /// Elements of a weight at even steps along each axis; all of them, if it is small. Null for
+  /// other values, and where they would take long to work out.
+  const ir::Tensor* sample(Term t);
+  /// Whether the two are one value, or transposes or reshapes of one.
+  bool have_same_elements(Term a, Term b) const;
+  /// Notes for the report that the rewrite relies on a fact of some terms.
+  void rely_on(std::string_view fact, Terms terms);
+
+  // Premises. The step holds only where they do, which a call must check.
+
+  /// Whether range analysis settles it.
+  bool is_known_within(Term variable, const ir::ValueRange& range) const;
+  /// Once for a variable, after any call of range(). If it is settled, the step assumes it.
+  void require(Term variable, const ir::ValueRange& range);
+  /// That the new intermediates stay in range, and that nothing cancels after them.
+  void require_stability();
+
   // Looking past the pattern. A change out there does not make the pattern match again.
   /// The nodes in the class of `t` with this op (any, if null), each over variables.
   Terms forms(Term t, const ir::OpDef* op);
@@ -107,6 +126,7 @@ struct Rewrite {
   GraphPattern pattern;
   /// Checks the guards, builds the right side and calls equate(). Called from many threads.
   std::function<void(Match&)> apply;
+  bool is_one_way = false;  ///< As in ir::Step.
 };
 
 }  // namespace isoform::rules

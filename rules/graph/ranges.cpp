@@ -97,19 +97,6 @@ ValueRange scan_elements(const ir::Tensor& tensor) {
   return is_known ? range : ValueRange::any(type);
 }
 
-ValueRange constant_range(const ir::Tensor& tensor) {
-  switch (ir::byte_size(tensor.type().element)) {
-    case 1:
-      return scan_elements<uint8_t>(tensor);
-    case 2:
-      return scan_elements<uint16_t>(tensor);
-    case 4:
-      return scan_elements<uint32_t>(tensor);
-    default:
-      return scan_elements<uint64_t>(tensor);
-  }
-}
-
 /// For a function that is monotonic in each argument when the other is held still.
 ValueRange over_corners(ScalarOp op, ElementType type, std::span<const ValueRange> x) {
   ValueRange result;
@@ -239,6 +226,19 @@ ValueRange hull_of(std::span<const RangedOperand> operands) {
 
 }  // namespace
 
+ValueRange range_of(const ir::Tensor& tensor) {
+  switch (ir::byte_size(tensor.type().element)) {
+    case 1:
+      return scan_elements<uint8_t>(tensor);
+    case 2:
+      return scan_elements<uint16_t>(tensor);
+    case 4:
+      return scan_elements<uint32_t>(tensor);
+    default:
+      return scan_elements<uint64_t>(tensor);
+  }
+}
+
 ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const ir::Type& type,
                         std::span<const RangedOperand> x) {
   const ElementType element = type.element;
@@ -250,7 +250,7 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
     return scalar_op_range(scalar, element, std::span(both).first(ir::info(scalar).arity));
   };
 
-  if (&op == &ir::kConstant) return constant_range(std::get<ir::Tensor>(attrs[0]));
+  if (&op == &ir::kConstant) return range_of(std::get<ir::Tensor>(attrs[0]));
   if (&op == &ir::kIota) {
     const int64_t last = std::max<int64_t>(type.shape[number("axis")] - 1, 0);
     return converted_range(element, integer_range(ElementType::I64, 0, last));
@@ -275,6 +275,21 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
 bool range_contains(const ValueRange& outer, const ValueRange& inner) {
   return ordinal(outer.low) <= ordinal(inner.low) && ordinal(inner.high) <= ordinal(outer.high) &&
          (outer.may_be_nan || !inner.may_be_nan);
+}
+
+std::optional<ValueRange> range_between(Scalar low, Scalar high, bool may_be_nan) {
+  const ElementType type = low.type;
+  if (high.type != type || is_nan_scalar(low) || is_nan_scalar(high)) return std::nullopt;
+  if (ir::is_float(type) && low.to_float() == 0) low = Scalar::of_float(type, -0.0);
+  if (ir::is_float(type) && high.to_float() == 0) high = Scalar::of_float(type, 0.0);
+  return intersection(ValueRange::any(type), {low, high, may_be_nan});
+}
+
+std::optional<ValueRange> intersection(const ValueRange& known, const ValueRange& required) {
+  const ValueRange both{std::ranges::max(known.low, required.low, {}, ordinal),
+                        std::ranges::min(known.high, required.high, {}, ordinal),
+                        known.may_be_nan && required.may_be_nan};
+  return ordinal(both.low) <= ordinal(both.high) ? std::optional(both) : std::nullopt;
 }
 
 }  // namespace isoform::rules

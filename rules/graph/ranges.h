@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include <optional>
 #include "ir/step.h"
 
 namespace isoform::rules {
@@ -13,10 +14,19 @@ struct RangedOperand {
   ir::ValueRange range;
 };
 
+ir::ValueRange range_of(const ir::Tensor& constant);
+
 /// Holds every element of the op's result. Narrower operands never give a wider result.
 ir::ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const ir::Type& type,
                             std::span<const RangedOperand> operands);
 
 bool range_contains(const ir::ValueRange& outer, const ir::ValueRange& inner);
+
+/// The values that compare as lying between two bounds, so both zeros or neither. Nothing if there
+/// are none.
+std::optional<ir::ValueRange> range_between(ir::Scalar low, ir::Scalar high, bool may_be_nan);
+/// What is left of `known` where `required` holds too. Nothing if no number is.
+std::optional<ir::ValueRange> intersection(const ir::ValueRange& known,
+                                           const ir::ValueRange& required);
 
 }  // namespace isoform::rules

@@ -85,6 +85,7 @@ Saturation::Saturation(std::shared_ptr<const TensorGraph> saturated, egraph::Sta
     for (const Id id : ids) {
       ir::Node& node = alternatives_.classes.back().nodes.emplace_back(graph.node(id));
       for (ir::Value& operand : node.operands) operand = position_of(operand);
+      alternatives_.classes.back().is_measured.push_back(graph.is_regrouped(id));
     }
   }
 }
@@ -103,18 +104,32 @@ ir::Program Saturation::program(const ir::Choice& choice) const {
   return builder.finish(values_of(alternatives_.results), graph_->input.result_names());
 }
 
-Derivation Saturation::derive(const ir::Choice& choice) const {
+bool Saturation::has_premises() const {
+  const Journal& journal = graph_->journal;
+  return std::ranges::any_of(journal.entries,
+                             [&](const auto& e) { return journal.has_premise(e); });
+}
+
+Derivation Saturation::derive(const ir::Choice& choice, bool is_body) const {
   Derivation derivation{.output = program(choice)};
   const auto chosen = [&](ir::Value cls) { return node_ids_[cls][choice[cls]]; };
-  egraph::Equalities goals;
+  std::vector<Goal> goals;
+  std::vector uses(alternatives_.classes.size(), Goal::Use::Value);
+  const auto add_goal = [&](Id from, ir::Value cls, Goal::Use use) {
+    goals.push_back({from, chosen(cls), use});
+    uses[cls] = std::max(uses[cls], use);
+  };
   for (size_t k = 0; k < alternatives_.results.size(); ++k) {
-    goals.emplace_back(graph_->input_ids[graph_->input.results()[k]],
-                       chosen(alternatives_.results[k]));
+    add_goal(graph_->input_ids[graph_->input.results()[k]], alternatives_.results[k],
+             Goal::use_of(is_body));
   }
-  for (const ir::Value cls : chosen_classes(alternatives_, choice)) {
-    const std::span<const Id> own = graph_->nodes.original_operands(chosen(cls));
-    const ir::Values& operands = alternatives_.classes[cls].nodes[choice[cls]].operands;
-    for (size_t k = 0; k < own.size(); ++k) goals.emplace_back(own[k], chosen(operands[k]));
+  const ir::Values order = chosen_classes(alternatives_, choice);
+  for (auto cls = order.rbegin(); cls != order.rend(); ++cls) {
+    const std::span<const Id> own = graph_->nodes.original_operands(chosen(*cls));
+    const ir::Values& operands = alternatives_.classes[*cls].nodes[choice[*cls]].operands;
+    for (int k = 0; k < std::ssize(own); ++k) {
+      add_goal(own[k], operands[k], operand_use(*graph_, chosen(*cls), k, uses[*cls]));
+    }
   }
   collect_steps(*graph_, std::move(goals), derivation);
   return derivation;

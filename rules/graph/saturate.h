@@ -48,8 +48,11 @@ class Saturation {
 
   /// The chosen program, with the input's arguments and names.
   ir::Program program(const ir::Choice& choice) const;
-  /// The same, with the steps that lead to it.
-  Derivation derive(const ir::Choice& choice) const;
+  /// The same, with the steps that lead to it. The signs of zeros show in the results of a body,
+  /// since nothing is known of their users.
+  Derivation derive(const ir::Choice& choice, bool is_body = false) const;
+  /// Whether any step that was made has a premise that is not settled.
+  bool has_premises() const;
 
  private:
   std::shared_ptr<const TensorGraph> graph_;

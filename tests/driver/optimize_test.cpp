@@ -27,9 +27,9 @@ Value matmul(ir::Builder& b, Value x, Value y) {
 /// (A B) v. On small whole numbers, every order gives the same bits.
 ir::Program matrix_chain() {
   ir::Builder b;
-  const Value x = b.argument({kF32, {24, 20}});
-  const Value y = b.argument({kF32, {28, 20}});
-  const Value v = b.argument({kF32, {28, 1}});
+  const Value x = b.argument({kF32, {96, 80}});
+  const Value y = b.argument({kF32, {112, 80}});
+  const Value v = b.argument({kF32, {112, 1}});
   return b.finish({matmul(b, matmul(b, x, b.transpose(y, {1, 0})), v)});
 }
 
@@ -173,7 +173,8 @@ TEST(Optimize, AnyExtractionGivesTheSameValues) {
 
 TEST(Optimize, TheDumpedGraphCanBeExtractedAgain) {
   const Optimized result = optimize(
-      matrix_chain(), {.pricing = {.audience = Audience::OtherCompiler}, .dump_egraph = true});
+      matrix_chain(), {.pricing = {.audience = Audience::OtherCompiler, .checks_premises = false},
+                       .dump_egraph = true});
   const extract::NamedGraph named = extract::parse_graph(Source("dump", result.egraph_json));
   EXPECT_NEAR(extract::extract(named.graph).cost, 1e9 * result.cost_after, 0.1);
 }

@@ -231,8 +231,25 @@ TEST(Explain, TheMergesThatItNamesAreEnough) {
       naive.add({e.graph.op(id), {operands.begin(), operands.end()}});
     }
     const Id a = *rc::gen::arbitrary<uint8_t>() % e.graph.id_count(), b = e.graph.find(a);
-    for (const Reason reason : explain(e.graph, {{a, b}}, [](Reason, Equalities&) {})) {
-      naive.merge(e.ids[e.merges[reason].first], e.ids[e.merges[reason].second]);
+    const Explainer explainer(e.graph);
+    for (std::vector goals{std::pair(a, b)}; !goals.empty();) {
+      const auto [from, to] = goals.back();
+      goals.pop_back();
+      std::vector<Id> starts{to}, ends{from};
+      for (const Link& link : explainer.between(from, to)) {
+        starts.push_back(link.from);
+        ends.push_back(link.to);
+        if (link.reason != kCongruence && link.reason != kSwappedCongruence) {
+          naive.merge(e.ids[e.merges[link.reason].first], e.ids[e.merges[link.reason].second]);
+          continue;
+        }
+        const std::span<const Id> left = e.graph.original_operands(link.from);
+        for (size_t k = 0; k < left.size(); ++k) {
+          const size_t twin = link.reason == kSwappedCongruence ? 1 - k : k;
+          goals.emplace_back(left[k], e.graph.original_operands(link.to)[twin]);
+        }
+      }
+      RC_ASSERT(std::ranges::is_permutation(starts, ends));  // Each link points toward `to`.
     }
     naive.close();
     RC_ASSERT(naive.classes[a] == naive.classes[b]);

@@ -87,15 +87,12 @@ def test_run_takes_open_shapes_from_its_arrays(cli):
 
 
 def test_check_fails_when_results_differ(cli, folder):
-    # In order, each 1 is lost against 2^24; vector lanes and pairwise sums keep them.
-    x = np.ones(100_000, np.float32)
-    x[0] = 2**24
+    # The kernel loses the 1 against 2^25, and the interpreter keeps it.
+    x = np.array([2**25, 1, -(2**25)], np.float32)
     np.save("big", x)
-    (folder / "sum.mlir").write_text(
-        lowered(lambda a: jnp.where(a.sum() > 2**24, 1, 0), x).as_text()
-    )
+    (folder / "sum.mlir").write_text(lowered(lambda a: jnp.where(a.sum() > 0, 1, 0), x).as_text())
     done = cli("run", "sum.mlir", "big.npy", "--check", "-o", "out.npz", status=3)
-    assert "the interpreter gives 0" in done.stderr and not (folder / "out.npz").exists()
+    assert "the interpreter gives 1" in done.stderr and not (folder / "out.npz").exists()
 
 
 @pytest.mark.parametrize(

@@ -80,10 +80,12 @@ class SymbolicChooser : public rules::Chooser {
     return choices_.scalars.emplace_back(unknown(element));
   }
 
-  Expr fact(rules::Fact fact, rules::TermId variable, ElementType element) override {
-    Expr& known = choices_.facts[{variable, fact}];
-    const bool is_bound = fact == rules::Fact::Lower || fact == rules::Fact::Upper;
-    if (!known) known = unknown(is_bound ? element : ElementType::I1);
+  Expr fact(const rules::Question& question, const rules::Instance& so_far) override {
+    Expr& known = choices_.facts[question];
+    const bool is_bound =
+        question.fact == rules::Fact::Lower || question.fact == rules::Fact::Upper;
+    if (!known)
+      known = unknown(is_bound ? so_far.terms[question.term].type.element : ElementType::I1);
     return known;
   }
 

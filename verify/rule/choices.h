@@ -61,7 +61,7 @@ struct Choices {
   std::vector<ir::Attribute> attributes;
   std::vector<ElementType> function_results;
   std::vector<ir::Expr> scalars;
-  std::map<std::pair<rules::TermId, rules::Fact>, ir::Expr> facts;
+  std::map<rules::Question, ir::Expr> facts;
   std::map<ElementType, ir::Affine> lanes;
   int symbol_count = 0;
   ir::Guard natural;  ///< What is true of sizes and lane counts.

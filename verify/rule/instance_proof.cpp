@@ -62,10 +62,10 @@ Premises premises_of(const rules::Rule& rule, const SymbolicInstance& instance,
   premises.has_one_float_type = has_one_float_type(types);
   premises.sources.resize(instance.terms.size());
   for (const auto& [asked, value] : instance.choices.facts) {
-    SourceFacts& facts = premises.sources[asked.first];
-    if (asked.second == rules::Fact::Lower) facts.lower = value;
-    if (asked.second == rules::Fact::Upper) facts.upper = value;
-    if (asked.second == rules::Fact::MayBeNan) facts.may_be_nan = value;
+    SourceFacts& facts = premises.sources[asked.term];
+    if (asked.fact == rules::Fact::Lower) facts.lower = value;
+    if (asked.fact == rules::Fact::Upper) facts.upper = value;
+    if (asked.fact == rules::Fact::MayBeNan) facts.may_be_nan = value;
   }
   const auto guarded = [&solved](const std::function<Affines(const Affines&)>& map) {
     return [&map, &solved](const Affines& index) -> std::optional<Affines> {

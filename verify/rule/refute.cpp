@@ -68,8 +68,8 @@ class ConcreteChooser : public rules::Chooser {
 
   Expr scalar(ElementType) override { return value_of(choices_.scalars.at(scalars_++)); }
 
-  Expr fact(rules::Fact fact, rules::TermId variable, ElementType) override {
-    const auto known = choices_.facts.find({variable, fact});
+  Expr fact(const rules::Question& question, const rules::Instance&) override {
+    const auto known = choices_.facts.find(question);
     if (known == choices_.facts.end()) fail("the fact was not part of the instance");
     return value_of(known->second);
   }
@@ -85,11 +85,11 @@ class ConcreteChooser : public rules::Chooser {
   std::optional<ir::ValueRange> range_of(rules::TermId variable, ElementType element) {
     ir::ValueRange range = ir::ValueRange::any(element);
     for (const auto& [asked, symbol] : choices_.facts) {
-      if (asked.first != variable) continue;
+      if (asked.term != variable) continue;
       const Scalar value = value_of(symbol)->value;
-      if (asked.second == rules::Fact::Lower) range.low = value;
-      if (asked.second == rules::Fact::Upper) range.high = value;
-      if (asked.second == rules::Fact::MayBeNan) range.may_be_nan = value.bits != 0;
+      if (asked.fact == rules::Fact::Lower) range.low = value;
+      if (asked.fact == rules::Fact::Upper) range.high = value;
+      if (asked.fact == rules::Fact::MayBeNan) range.may_be_nan = value.bits != 0;
     }
     const double low = range.low.to_float(), high = range.high.to_float();
     const bool is_ordered =

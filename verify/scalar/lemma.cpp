@@ -5,6 +5,7 @@
 #include <limits>
 #include <unordered_map>
 
+#include <random>
 #include "ir/scalar/evaluate.h"
 #include "support/hash.h"
 #include "verify/memo.h"

@@ -188,6 +188,11 @@ Results read_call(Site& s) {
   return s.in.call(unquote(callee->text), s.bindings());
 }
 
+Results read_barrier(Site& s) {
+  const Bindings given = s.bindings();
+  return s.in.regroup(s.b.add_opaque(ir::kBarrier, s.in.flatten(given), {}), given);
+}
+
 }  // namespace
 
 Term compare(Site& s, Term x, Term y) {
@@ -255,7 +260,7 @@ void add_stablehlo_readers(OpReaders& readers) {
                      {"stablehlo.get_tuple_element", read_get_tuple_element},
                      {"stablehlo.imag", read_imag},
                      {"stablehlo.iota", read_iota},
-                     {"stablehlo.optimization_barrier", read_identity},
+                     {"stablehlo.optimization_barrier", read_barrier},
                      {"stablehlo.pad", read_pad},
                      {"stablehlo.real", read_identity},
                      {"stablehlo.real_dynamic_slice", read_real_dynamic_slice},

@@ -51,6 +51,13 @@ ir::Type sized_result(const Site& s, const Affines& dynamic_sizes) {
 /// Its contents are unspecified, and zeros are as good as any.
 Results read_empty(Site& s) { return zeros(s.b, sized_result(s, index_operands(s, 0))); }
 
+/// A copy into new memory is how linalg programs keep two ops apart.
+Results read_alloc_tensor(Site& s) {
+  const Bindings copied = s.operand_group("copy", 1);
+  if (copied.empty()) return read_empty(s);
+  return s.b.add_opaque(ir::kBarrier, {s.in.value(copied[0])}, {});
+}
+
 Results read_splat(Site& s) {
   return s.b.broadcast(scalar_operand(s, leading_operand(s, 0)),
                        sized_result(s, index_operands(s, 1)).shape, {});
@@ -338,6 +345,7 @@ Value with_slice_inserted(const Site& s, Value whole) {
 
 void add_tensor_readers(OpReaders& readers) {
   readers.insert(readers.end(), {
+                                    {"bufferization.alloc_tensor", read_alloc_tensor},
                                     {"linalg.pack", read_pack},
                                     {"linalg.unpack", read_unpack},
                                     {"tensor.cast", read_identity},

@@ -116,9 +116,10 @@ class LinalgBlock {
     for (const Value v : linalg_order(program_)) {
       const Node& node = program_[v];
       if (node.is(ir::kArgument)) continue;
-      names_[v] = node.is(ir::kWhile)  ? write_while(node)
-                  : node.is(ir::kCase) ? write_case(v)
-                                       : Names{write_node(v)};
+      names_[v] = node.is(ir::kWhile)     ? write_while(node)
+                  : node.is(ir::kCase)    ? write_case(v)
+                  : node.is(ir::kBarrier) ? write_barrier(node.operands[0])
+                                          : Names{write_node(v)};
     }
     return names(program_.results());
   }
@@ -404,6 +405,10 @@ class LinalgBlock {
   void write_yielding(const ir::Program& body, const Names& arguments) {
     w_.terminator("scf.yield", LinalgBlock(w_, body, arguments).write(),
                   tensor_types(body.result_types()));
+  }
+
+  Names write_barrier(Value x) {
+    return {w_.op("bufferization.alloc_tensor() copy({}) : {}", name(x), type_text(type(x)))};
   }
 
   Names write_while(const Node& node) {

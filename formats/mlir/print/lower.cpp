@@ -44,7 +44,7 @@ bool is_known_to_printers(const ir::OpDef& op) {
 
 /// In text a branch names outer values, so it cannot tell two equal operands apart, and a reader
 /// moves the constants among them inside.
-Values lower_case(ir::Builder& b, const Node& node, const Values& operands,
+Values lower_case(ir::Builder& b, std::span<const ir::Body> bodies, const Values& operands,
                   const Lowering& lowering) {
   const std::span<const Value> given = std::span(operands).subspan(1);
   Values passed;
@@ -52,7 +52,7 @@ Values lower_case(ir::Builder& b, const Node& node, const Values& operands,
     if (!is_literal(b, v) && std::ranges::count(passed, v) == 0) passed.push_back(v);
   }
   ir::Bodies branches;
-  for (const ir::Body& branch : node.bodies()) {
+  for (const ir::Body& branch : bodies) {
     ir::Builder inner;
     for (const Value v : passed) inner.argument(b.type(v));
     Values arguments;
@@ -73,9 +73,36 @@ Values lower_case(ir::Builder& b, const Node& node, const Values& operands,
   return b.add_opaque(ir::kCase, ir::join({index.value()}, passed), {std::move(branches)});
 }
 
+/// A body with a barrier after each step of its arithmetic, so that no compiler regroups it.
+ir::Program as_written(const ir::Program& body) {
+  return ir::rebuilt(body, [&](ir::Builder& b, Value v, Values operands) {
+    const Node& node = body[v];
+    const Value copy = b.copy(node, std::move(operands));
+    const bool computes = ir::is_float(node.type.element) && !node.operands.empty() &&
+                          !node.op->has(ir::kMovesData) && !node.is(ir::kResult);
+    return computes && v != body.results()[0] ? b.add_opaque(ir::kBarrier, {copy}, {})[0] : copy;
+  });
+}
+
+/// No dialect has a fallback, so it becomes a case of the written form and the checked value.
+Values lower_fallback(ir::Builder& b, const Node& node, Values operands, const Lowering& lowering) {
+  const ir::Program& body = *node.bodies()[0];
+  ir::Builder branch;
+  const Value value = branch.argument(b.type(operands[1]));
+  Values inputs;
+  for (const ir::Type& type : body.argument_types()) inputs.push_back(branch.argument(type));
+  const Values written = branch.call(as_written(body), inputs);
+  const ir::Bodies branches{ir::make_body(branch.finish(written)),
+                            ir::make_body(branch.finish({value}))};
+  operands[0] = b.convert(operands[0], ElementType::I32);
+  return lower_case(b, branches, operands, lowering);
+}
+
 Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
                     const Lowering& lowering) {
-  if (node.is(ir::kCase)) return lower_case(b, node, operands, lowering);
+  if (node.is(ir::kCase)) return lower_case(b, node.bodies(), operands, lowering);
+  if (node.is(ir::kFallback)) return lower_fallback(b, node, operands, lowering);
+  if (node.is(ir::kBarrier)) return b.add_opaque(ir::kBarrier, operands, {});
   ir::Bodies bodies;
   for (const ir::Body& body : node.bodies()) {
     bodies.push_back(ir::make_body(lower(*body, lowering)));

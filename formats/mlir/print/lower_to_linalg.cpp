@@ -489,6 +489,14 @@ bool depends_on_sign(const Node& node) {
                 op == ScalarOp::Minimum || (op >= ScalarOp::Lt && op <= ScalarOp::Ge));
 }
 
+/// A copy has one operand.
+Values split_barriers(const Lowered& site) {
+  if (!site.node.is(ir::kBarrier)) return {};
+  Values copies;
+  for (const Value x : site.operands) copies.push_back(site.b.add_opaque(ir::kBarrier, {x}, {})[0]);
+  return copies;
+}
+
 Values lower_signs(const Lowered& site) {
   auto [b, source, node, operands] = site;
   const ElementType to = node.type.element;
@@ -539,7 +547,8 @@ std::optional<std::vector<Ints>> reassociation(const Ints& expanded, const Ints&
 
 ir::Program lower_to_linalg(const ir::Program& program) {
   ir::Program lowered = lower(program, lower_loops_and_windows);
-  for (const auto pass : {lower_reductions_and_reads, lower_elements, lower_signs}) {
+  for (const auto pass :
+       {split_barriers, lower_reductions_and_reads, lower_elements, lower_signs}) {
     lowered = lower(lowered, pass);
   }
   return lowered;

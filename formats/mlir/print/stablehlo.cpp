@@ -173,6 +173,10 @@ class StablehloBlock {
     if (node.is(ir::kReduceWindow)) return {write_reduce_window(v)};
     if (node.is(ir::kWhile)) return write_while(node);
     if (node.is(ir::kCase)) return write_case(v);
+    if (node.is(ir::kBarrier)) {
+      return w_.op_with(node.operands.size(), "stablehlo.optimization_barrier {} : {}",
+                        listed(names(node.operands)), tensor_types(program_.types(node.operands)));
+    }
     if (node.op->has(ir::kOpaque)) return write_with_scalar_body(v);
 
     const std::string operands = listed(names(node.operands)), type = tensor_type(node.type);

@@ -12,7 +12,9 @@
 #include "formats/mlir/print.h"
 #include "formats/mlir/read.h"
 #include "ir/interpreter.h"
+#include "ir/ops/ops.h"
 #include "rules/dsl/rewrites.h"
+#include "rules/premises/checks.h"
 #include "support/error.h"
 #include "tests/codegen/fenced.h"
 #include "tests/driver/properties/random_program.h"
@@ -71,8 +73,9 @@ void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
   const bool with_layout = seed % 17 < 9;
   const auto rewrites = rules::make_rewrites(rules::library(), {numerics, with_layout}, host);
   const rules::Saturation saturation = rules::saturate(program, rewrites, {.nodes = 500});
-  const ir::Program any =
-      saturation.program(extract::random_choice(saturation.alternatives(), seed));
+  const rules::Derivation derivation =
+      saturation.derive(extract::random_choice(saturation.alternatives(), seed));
+  const ir::Program any = rules::with_checks(program, derivation);
   check_interpreted("a random extraction", any);
   check_compiled(seed % 13 < 7 ? any : program, other_target(seed));
 
@@ -111,8 +114,9 @@ TEST(RandomPrograms, HoldEveryOpAndType) {
   }
   EXPECT_EQ(types.size(), std::size(ir::kElementTypes));
   for (const ir::OpDef* op : ir::all_ops()) {
-    // Winograd's ops come from a rule, in the extractions.
-    EXPECT_TRUE(ops.contains(op) || op->name.starts_with("winograd")) << op->name;
+    const bool comes_of_search =
+        op->name.starts_with("winograd") || op == &ir::kFallback || op == &ir::kPinned;
+    EXPECT_TRUE(ops.contains(op) || comes_of_search) << op->name;
   }
 }
 

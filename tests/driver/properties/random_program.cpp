@@ -490,6 +490,11 @@ class Grower : Chooser {
     return exact(b_.add_opaque(ir::kWhile, state, {bodies})[between(1, 2)]);
   }
 
+  Value behind_barrier(Value x) {
+    const Values both{x, partner(x)};
+    return copied(b_.add_opaque(ir::kBarrier, both, {})[between(0, 1)], both);
+  }
+
   /// One step taken twice and joined, which gives rules something to factor or merge. The two may
   /// share their input, their weights, or neither.
   Value grown_twice(Value x) {
@@ -521,6 +526,7 @@ class Grower : Chooser {
                             {4, [&] { return copied(reshaped(x), {x}); }},
                             {2, [&] { return copied(broadcast(x), {x}); }},
                             {1, [&] { return controlled(x); }},
+                            {1, [&] { return behind_barrier(x); }},
                             {1, [&] {
                                const Values three{partner(x), x, partner(x)};
                                return copied(b_.clamp(three[0], x, three[2]), three);

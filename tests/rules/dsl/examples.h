@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "rules/dsl/random_chooser.h"
 #include "rules/dsl/rule.h"
 
 namespace isoform::rules {
@@ -29,11 +30,12 @@ class Examples {
  private:
   const Rule& rule_;
   std::mt19937 random_{1};
-  std::vector<uint32_t> last_numbers_;
+  Dice dice_;
 };
 
 /// The program of an expression without attribute variables, whose tensor variables have these
-/// types in order of appearance. Those whose names start with `w` are weights.
+/// types in order of appearance. Those whose names start with `w` are plain weights, and
+/// those with `rounded` are weights that are not.
 ir::Program program_of(const std::string& expression, const std::vector<ir::Type>& types);
 
 }  // namespace isoform::rules

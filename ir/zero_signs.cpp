@@ -1,0 +1,84 @@
+#include "ir/zero_signs.h"
+
+#include <algorithm>
+
+#include "ir/ops/ops.h"
+
+namespace isoform::ir {
+namespace {
+
+/// A sum is -0 only if all of its terms are.
+bool is_known_not_negative_zero(const std::optional<Scalar>& x) {
+  return x && *x != Scalar::of_float(x->type, -0.0);
+}
+
+bool is_sum_without_negative_zeros(const Node& node, const UniformOperand& uniform) {
+  if (node.is_contraction()) return true;
+  if (node.is(kReduce) || node.is(kReduceWindow)) {
+    return node.scalar_op("combiner") == ScalarOp::Add && is_known_not_negative_zero(uniform(1));
+  }
+  return node.op->scalar == ScalarOp::Add &&
+         (is_known_not_negative_zero(uniform(0)) || is_known_not_negative_zero(uniform(1)));
+}
+
+UniformOperand uniform_operands(const Program& program, Value v) {
+  return [&program, v](int k) { return uniform_value(program, program[v].operands[k]); };
+}
+
+}  // namespace
+
+bool zero_signs_show(const Node& node, int operand, bool show_in_result,
+                     const UniformOperand& uniform) {
+  using enum ScalarOp;
+  if (node.is(kBarrier) || node.is(kFallback)) return show_in_result;
+  if (node.is(kBitcastConvert) || node.op->has(kOpaque)) return true;
+  if (!is_float(node.type.element) || is_sum_without_negative_zeros(node, uniform)) return false;
+  switch (node.op->scalar.value_or(Add)) {
+    case Atan2:
+    case Rsqrt:
+      return true;
+    case Divide:
+      return operand == 1 || show_in_result;
+    case Power: {
+      const std::optional<Scalar> exponent = uniform(1);
+      return operand == 0 && (show_in_result || !exponent || !(exponent->to_float() >= 0));
+    }
+    case Abs:
+    case Cosine:
+    case Erfc:
+    case Exponential:
+    case Log:
+    case Logistic:
+      return false;
+    default:
+      return show_in_result;
+  }
+}
+
+std::vector<bool> zero_signs_show(const Program& program, bool show_in_results) {
+  std::vector<bool> show(program.size());
+  for (const Value result : program.results()) show[result] = show_in_results;
+  for (Value v = program.size(); v-- > 0;) {
+    const Node& node = program[v];
+    for (int k = 0; k < std::ssize(node.operands); ++k) {
+      if (zero_signs_show(node, k, show[v], uniform_operands(program, v))) {
+        show[node.operands[k]] = true;
+      }
+    }
+  }
+  return show;
+}
+
+bool has_only_positive_zeros(const Program& program, Value v) {
+  const Node& node = program[v];
+  if (!is_float(node.type.element) || is_known_not_negative_zero(uniform_value(program, v)) ||
+      is_sum_without_negative_zeros(node, uniform_operands(program, v))) {
+    return true;
+  }
+  const auto of_operand = [&](Value x) { return has_only_positive_zeros(program, x); };
+  if (node.op->scalar == ScalarOp::Add) return std::ranges::any_of(node.operands, of_operand);
+  if (node.op->scalar == ScalarOp::Subtract) return of_operand(node.operands[0]);
+  return node.op->has(kMovesData) && std::ranges::all_of(node.operands, of_operand);
+}
+
+}  // namespace isoform::ir

@@ -1,0 +1,212 @@
+#include "rules/premises/measures.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <map>
+#include <set>
+
+#include "ir/ops/ops.h"
+#include "ir/ops/winograd.h"
+
+namespace isoform::rules {
+namespace {
+
+using ir::Node;
+using ir::ScalarOp;
+using ir::Value;
+
+/// How far a result may lie below the size of its terms, squared. Independent terms give 1.
+constexpr double kMostCancellation = 64;
+/// A result of fewer elements is small by chance too often, and is allowed more.
+constexpr double kFewElements = 8;
+
+/// The value whose elements `x` holds, each equally often.
+Value unspread(const ir::Builder& b, Value x) {
+  const auto spreads = [](const Node& node) {
+    return node.is(ir::kTranspose) || node.is(ir::kReshape) || node.is(ir::kReverse) ||
+           node.is(ir::kBroadcastInDim);
+  };
+  while (spreads(b[x])) x = b[x].operands[0];
+  return x;
+}
+
+Value over_all(ir::Builder& b, Value x, ScalarOp combiner) {
+  return b.rank(x) == 0 ? x : b.reduce(x, ir::range(0, b.rank(x)), combiner);
+}
+
+Value sum_of_squares(ir::Builder& b, Value x) {
+  const ir::Ints labels = ir::range(-b.rank(x), 0);
+  return b.dot(x, x, labels, labels, ir::accumulator_type(b.element(x)));
+}
+
+/// Below this mean square, a value may have underflowed, or its square has.
+double least_size(ElementType type) {
+  constexpr double kLeastNormalHalf = 0x1p-14;
+  if (type == ElementType::F16) return kLeastNormalHalf * kLeastNormalHalf;
+  return type == ElementType::F64 ? std::numeric_limits<double>::min()
+                                  : std::numeric_limits<float>::min();
+}
+
+/// Follows rounding errors through a part of a program. Each value has a *size*, its mean square,
+/// and a *scale*: the size of the terms at which it was rounded, as its users have magnified them.
+/// Its errors are a few units in the last place of a number of that size.
+class Stability {
+ public:
+  explicit Stability(ir::Builder& b) : b_(b) {}
+
+  Value check(Value root, const std::function<bool(Value)>& is_given) {
+    std::set<Value> inside;
+    for (ir::Values pending{root}; !pending.empty();) {
+      const Value v = pending.back();
+      pending.pop_back();
+      if ((v != root && is_given(v)) || !inside.insert(v).second) continue;
+      pending = ir::join(std::move(pending), inputs(b_[v]));
+    }
+    for (const Value v : inside) {
+      if (const std::optional<Value> scale = propagated(v)) scales_[v] = *scale;
+    }
+    require_accurate(root);
+    // A result that nothing was summed for must still not overflow or vanish alone.
+    if (!holds_ && ir::is_float(b_.element(root))) require_within(root, size(root));
+    return holds_ ? *holds_ : b_.scalar({ElementType::I1, 1});
+  }
+
+ private:
+  /// Winograd's transforms count as part of the product between them.
+  ir::Values inputs(const Node& node) const {
+    if (node.is(ir::kFallback)) return {node.operands[1]};
+    if (!node.is(ir::kWinogradOutput)) return node.operands;
+    ir::Values factors = b_[node.operands[0]].operands;
+    for (Value& factor : factors) {
+      const Node& transform = b_[factor];
+      if (transform.is(ir::kWinogradInput) || transform.is(ir::kWinogradFilter)) {
+        factor = transform.operands[0];
+      }
+    }
+    return b_[node.operands[0]].is(ir::kDot) ? factors : node.operands;
+  }
+
+  /// How many terms each element adds up, if the node is a sum.
+  std::optional<double> summed_terms(const Node& node, const ir::Values& from) const {
+    if (node.is(ir::kDot)) {
+      double terms = 1;
+      const ir::Ints& labels = node.ints("a_labels");
+      for (size_t k = 0; k < labels.size(); ++k) terms *= labels[k] < 0 ? b_.shape(from[0])[k] : 1;
+      return terms;
+    }
+    if (node.is(ir::kConvolution) || (node.is(ir::kWinogradOutput) && from.size() == 2)) {
+      const ir::Ints& filter = b_.shape(from[1]);
+      return ir::product(ir::Ints(filter.begin(), filter.end() - 1));
+    }
+    const bool combines = node.is(ir::kReduce) || node.is(ir::kReduceWindow);
+    if (!combines || node.scalar_op("combiner") != ScalarOp::Add) return std::nullopt;
+    return ir::product(node.is(ir::kReduce) ? ir::pick(b_.shape(from[0]), node.ints("axes"))
+                                            : node.ints("window"));
+  }
+
+  /// The scale of `v`. Nothing if it is its own size, as for a value that is given.
+  std::optional<Value> propagated(Value v) {
+    const Node& node = b_[v];
+    if (node.is(ir::kResult) && b_[node.operands[0]].is(ir::kFallback)) {
+      const ir::Values& checked = b_[node.operands[0]].operands;
+      require(checked[0]);
+      return ir::is_float(node.type.element) ? std::optional(scale(checked[1])) : std::nullopt;
+    }
+    const ir::Values from = inputs(node);
+    if (std::optional<Value> linear = through_linear(v, from)) return linear;
+    // What any other op makes of an error is not known, so it needs accurate operands.
+    for (const Value x : from) require_accurate(x);
+    return std::nullopt;
+  }
+
+  std::optional<Value> through_linear(Value v, const ir::Values& from) {
+    const Node& node = b_[v];
+    const auto is_float = [&](Value x) { return ir::is_float(b_.element(x)); };
+    if (!is_float(v) || from.empty() || !std::ranges::all_of(from, is_float)) return std::nullopt;
+
+    if (const std::optional<double> terms = summed_terms(node, from)) {
+      const Value each = times(scale(from[0]), *terms);
+      const bool has_factor = !node.is(ir::kReduce) && !node.is(ir::kReduceWindow);
+      return largest(size(v), has_factor ? times(each, scale(from[1])) : each);
+    }
+    const std::optional<ScalarOp> op = node.op->scalar;
+    const auto is_one_number = [&](Value x) { return b_.type(unspread(b_, x)).count() == 1; };
+    if (op == ScalarOp::Multiply && std::ranges::any_of(from, is_one_number)) {
+      return floored(times(scale(from[0]), scale(from[1])), node.type.element);
+    }
+    const auto has_scale = [&](Value x) { return scales_.contains(x); };
+    const bool moves = node.op->has(ir::kMovesData) || op == ScalarOp::Negate;
+    if (op != ScalarOp::Add && op != ScalarOp::Subtract &&
+        !(moves && std::ranges::any_of(from, has_scale))) {
+      return std::nullopt;
+    }
+    Value result = scale(from[0]);
+    for (const Value x : std::span(from).subspan(1)) result = largest(result, scale(x));
+    return result;
+  }
+
+  void require_accurate(Value x) {
+    if (scales_.contains(x)) require_within(x, scales_.at(x));
+  }
+
+  void require_within(Value x, Value scale) {
+    if (b_.type(x).count() == 0) return;
+    const auto count = static_cast<double>(b_.type(unspread(b_, x)).count());
+    const double allowed = kMostCancellation * std::max(kFewElements / count, 1.0);
+    const Value measured = mean_square(x);
+    require(b_.apply(ScalarOp::IsFinite, {b_.apply(ScalarOp::Add, {scale, measured})}));
+    require(b_.apply(ScalarOp::Le, {scale, times(measured, allowed)}));
+  }
+
+  void require(Value truth) { holds_ = holds_ ? b_.apply(ScalarOp::And, {*holds_, truth}) : truth; }
+
+  Value scale(Value x) { return scales_.contains(x) ? scales_.at(x) : size(x); }
+  Value size(Value x) { return floored(mean_square(x), b_.element(x)); }
+
+  Value mean_square(Value x) {
+    const Value source = unspread(b_, x);
+    const auto count = static_cast<double>(std::max<int64_t>(b_.type(source).count(), 1));
+    return times(sum_of_squares(b_, source), 1 / count);
+  }
+
+  Value floored(Value size, ElementType of) {
+    return b_.apply(ScalarOp::Add, {size, b_.splat_like(size, least_size(of))});
+  }
+  Value times(Value x, double factor) {
+    return factor == 1 ? x : times(x, b_.splat_like(x, factor));
+  }
+  Value times(Value x, Value y) {
+    return b_.apply(ScalarOp::Multiply, {x, b_.convert(y, b_.element(x))});
+  }
+  Value largest(Value x, Value y) {
+    return b_.apply(ScalarOp::Maximum, {x, b_.convert(y, b_.element(x))});
+  }
+
+  ir::Builder& b_;
+  std::map<Value, Value> scales_;
+  std::optional<Value> holds_;
+};
+
+}  // namespace
+
+Value check_range(ir::Builder& b, Value x, const ir::ValueRange& range) {
+  // So wide a range is only there to keep out overflow, and one multiply-add an element tells that.
+  constexpr double kWide = 0x1p50;
+  x = unspread(b, x);
+  const double reach = std::min(-range.low.to_float(), range.high.to_float());
+  if (ir::is_float(b.element(x)) && reach >= kWide) {
+    const Value squares = sum_of_squares(b, x);
+    return b.apply(ScalarOp::Lt, {squares, b.splat_like(squares, reach * reach)});
+  }
+  const Value lowest = over_all(b, x, ScalarOp::Minimum);
+  const Value highest = over_all(b, x, ScalarOp::Maximum);
+  return b.apply(ScalarOp::And, {b.apply(ScalarOp::Ge, {lowest, b.scalar(range.low)}),
+                                 b.apply(ScalarOp::Le, {highest, b.scalar(range.high)})});
+}
+
+Value check_stability(ir::Builder& b, Value root, const std::function<bool(Value)>& is_given) {
+  return Stability(b).check(root, is_given);
+}
+
+}  // namespace isoform::rules

@@ -1,0 +1,241 @@
+// The guards and premises that keep the relaxed rules accurate. Each has a place here where it
+// decides what happens, and a test takes each away in turn to make sure of that.
+
+#include <gmock/gmock.h>
+
+#include "rules/dsl/primitives.h"
+#include "rules/dsl/rewrites.h"
+#include "rules/graph/saturate.h"
+#include "tests/rules/dsl/examples.h"
+
+namespace isoform::rules {
+namespace {
+
+enum class Fires : uint8_t { Never, Freely, WithCheck };
+using enum Fires;
+
+/// What a rule does on `expression`, with each filling in place of its `@`. The variables are f32.
+struct Trial {
+  std::string rule;
+  std::string expression;
+  std::vector<ir::Ints> shapes;
+  std::vector<std::pair<std::string, Fires>> fillings;
+};
+
+std::string mm(const std::string& a, const std::string& b) {
+  return "dot(" + a + ", " + b + ", [0, -1], [-1, 1], f32)";
+}
+std::string conv(const std::string& x, const std::string& w, const std::string& edge = "0") {
+  return "convolution(" + x + ", " + w + ", 1, " + edge + ", " + edge + ", 1, 1, 1, f32)";
+}
+std::string op(const std::string& name, const std::string& a, const std::string& b) {
+  return name + "(" + a + ", " + b + ")";
+}
+std::string sum(const std::string& x, const std::string& axes) {
+  return "reduce(" + x + ", splat(0), " + axes + ", add)";
+}
+
+const ir::Ints kSquare{6, 6}, kImage{1, 6, 6, 4}, kFilter{3, 3, 4, 4}, kPoint{1, 1, 4, 4};
+
+/// A rule that moves the scale `#` into the weights `@`.
+void add_scaling(std::vector<Trial>& places, const std::string& rule, const std::string& expression,
+                 const std::vector<ir::Ints>& shapes) {
+  const auto with_scale = [&](const std::string& scale) {
+    return std::string(expression).replace(expression.find('#'), 1, "splat(" + scale + ")");
+  };
+  const std::string readings = "add(rounded, splat(101325))";
+  places.push_back(
+      {rule, with_scale("3"), shapes, {{"rounded", Freely}, {"w", Never}, {readings, Never}}});
+  places.push_back({rule, with_scale("4"), shapes, {{"w", Freely}}});
+  places.push_back({rule, with_scale("1e25"), shapes, {{"rounded", Never}}});
+}
+
+/// A rule that adds two factors, `@` and `#`, ahead of their product.
+void add_factoring(std::vector<Trial>& places, const std::string& rule,
+                   const std::string& expression, const std::vector<ir::Ints>& shapes) {
+  const auto with_second = [&](const std::string& name) {
+    return std::string(expression).replace(expression.find('#'), 1, name);
+  };
+  places.push_back(
+      {rule, with_second("rounded2"), shapes, {{"rounded", Freely}, {"w", WithCheck}}});
+  places.push_back({rule, with_second("w2"), shapes, {{"rounded", WithCheck}}});
+}
+
+void add_biases(std::vector<Trial>& places, const std::string& rule, const std::string& layer,
+                const std::vector<ir::Ints>& shapes) {
+  const auto biased = [&](const std::string& first, const std::string& second) {
+    return op("add", op("add", layer, "splat(" + first + ")"), "splat(" + second + ")");
+  };
+  places.push_back({rule, biased("1", "2"), shapes, {{"rounded", Freely}, {"w", Never}}});
+  for (const auto& [first, second] :
+       {std::pair("49152", "-49152"), {"-101325", "0.1"}, {"1", "99"}}) {
+    places.push_back({rule, biased(first, second), shapes, {{"rounded", Never}}});
+  }
+}
+
+std::vector<Trial> make_places() {
+  const std::vector<ir::Ints> squares(4, kSquare), layer{kImage, kFilter, kFilter};
+  const std::string by_rows = "broadcast_in_dim(@, [6, 6], [0])";
+  const std::string shifted =
+      "exponential(subtract(x, broadcast_in_dim(reduce(x, splat(-inf), @, maximum), [6, 6], [0])))";
+  const std::string softmax =
+      op("divide", "exponential(x)", "broadcast_in_dim(" + sum(shifted, "[1]") + ", [6, 6], [0])");
+  std::vector<Trial> places{
+      {"over_constant", "divide(x, splat(@))", squares, {{"4", Freely}, {"41", Never}}},
+      {"two_scales",
+       "multiply(multiply(x, splat(@)), splat(3))",
+       squares,
+       {{"4", Freely}, {"0.1", Never}}},
+      {"dot_associates",
+       mm(mm("a", "b"), "@"),
+       squares,
+       {{"c", WithCheck}, {"b", Never}, {mm("a", "b"), Never}}},
+      {"dot_distributes", mm("a", op("add", "b", mm("u", "@"))), squares, {{"v", WithCheck}}},
+      {"dot_distributes_over_scaled",
+       mm("a", op("add", "b", op("multiply", mm("u", "v"), "splat(@)"))),
+       squares,
+       {{"0.3", WithCheck}}},
+      {"dot_of_biased_dot",
+       mm(op("add", mm("x", "w"), "splat(@)"), "w2"),
+       squares,
+       {{"1", WithCheck}}},
+      {"sum_of_dot", sum(mm("a", "b"), "@"), squares, {{"[1]", WithCheck}}},
+      {"sum_over_batch",
+       sum("dot(a, b, @, @, f32)", "[0]"),
+       squares,
+       {{"[0, -1]", WithCheck}, {"[0, 1]", Freely}}},
+      {"scale_out_of_dot",
+       mm("multiply(a, splat(@))", "b"),
+       squares,
+       {{"3", Freely}, {"1e25", Never}}},
+      {"scale_out_of_dot",
+       mm(op("multiply", "a", by_rows), "b"),
+       {kSquare, {6}, kSquare},
+       {{"clamp(splat(1), c, splat(9))", Freely},
+        {"clamp(splat(-1), c, splat(9))", Never},
+        {"c", Never}}},
+      {"divisor_out_of_dot",
+       mm("divide(a, splat(@))", "b"),
+       squares,
+       {{"3", Freely}, {"1e25", Never}}},
+      {"divisor_out_of_dot", mm(softmax, "b"), squares, {{"[1]", Freely}, {"[0]", Never}}},
+      {"sum_of_scaled",
+       sum("multiply(x, splat(@))", "[1]"),
+       squares,
+       {{"3", Freely}, {"1e-25", Never}}},
+      {"sum_of_biased",
+       sum(op("add", "@", "splat(-101325)"), "[1]"),
+       squares,
+       {{mm("x", "k"), WithCheck}, {"x", Never}}},
+      {"sum_of_biased_convolution",
+       sum(op("add", "@", "splat(1)"), "[1]"),
+       layer,
+       {{conv("x", "k"), WithCheck}, {"x", Never}}},
+      {"common_kernel",
+       op("add", conv("x", "k"), conv("@", "k")),
+       {kImage, kFilter, kImage},
+       {{"y", WithCheck}}},
+      {"dot_of_convolution",
+       "dot(" + conv("x", "k") + ", @, [0, 1, 2, -1], [-1, 3], f32)",
+       {kImage, kFilter, {4, 4}},
+       {{"m", WithCheck}}},
+      {"two_convolutions",
+       conv(conv("x", "k"), "@"),
+       {kImage, kFilter, kPoint},
+       {{"u", WithCheck}}},
+      {"winograd",
+       conv("x", "@"),
+       layer,
+       {{"rounded", WithCheck},
+        {"k", Never},
+        {"add(w, splat(1))", Never},
+        {"multiply(rounded, splat(1e30))", Never},
+        {"maximum(subtract(rounded, splat(2)), splat(0))", Never}}},
+      {"winograd",
+       conv("x", "pad(subtract(rounded, splat(2)), splat(@), 0, [1, 0, 0, 0], 0)"),
+       {kImage, {2, 3, 4, 4}},
+       {{"0.3", WithCheck}, {"0", Never}}},
+      {"winograd", conv("@", "rounded"), layer, {{"tanh(x)", Freely}}},
+  };
+  add_scaling(places, "scale_into_dot", op("multiply", mm("x", "@"), "#"), squares);
+  add_scaling(places, "scale_across_dot", mm("multiply(x, #)", "@"), squares);
+  add_scaling(places, "scale_of_biased_dot",
+              op("multiply", op("add", mm("x", "@"), "splat(1)"), "#"), squares);
+  add_scaling(places, "scale_into_convolution", op("multiply", conv("x", "@"), "#"), layer);
+  add_scaling(places, "scale_across_convolution", conv("multiply(x, #)", "@"), layer);
+  add_scaling(places, "scale_of_biased_convolution",
+              op("multiply", op("add", conv("x", "@"), "splat(1)"), "#"), layer);
+  add_factoring(places, "common_factor", op("add", mm("x", "@"), mm("x", "#")), squares);
+  add_factoring(places, "common_factor_of_difference", op("subtract", mm("x", "@"), mm("x", "#")),
+                squares);
+  add_factoring(places, "common_input", op("add", conv("x", "@"), conv("x", "#")), layer);
+  add_factoring(places, "nested_kernels", op("add", conv("x", "@", "1"), conv("x", "#")),
+                {kImage, kFilter, kPoint});
+  add_biases(places, "two_biases_of_dot", mm("x", "@"), squares);
+  add_biases(places, "two_biases_of_convolution", conv("x", "@"), layer);
+  return places;
+}
+
+Fires how_it_fires(const Rule& rule, const Trial& place, const std::string& filling) {
+  std::string expression = place.expression;
+  while (expression.find('@') != std::string::npos)
+    expression.replace(expression.find('@'), 1, filling);
+  std::vector<ir::Type> types;
+  for (const ir::Ints& shape : place.shapes) types.push_back({ElementType::F32, shape});
+  const Saturation saturation =
+      saturate(program_of(expression, types), make_rewrites(rule, {}), {.iterations = 1},
+               {.rules = {std::string(kFoldRule), std::string(kIndexMapRule)}});
+  if (saturation.has_premises()) return WithCheck;
+  const auto has_applied = [](const egraph::RuleStatistics& of) { return of.applied > 0; };
+  return std::ranges::any_of(saturation.statistics().rules, has_applied) ? Freely : Never;
+}
+
+/// The places where the rule does something else than it should.
+std::vector<std::string> surprises(const Rule& rule) {
+  static const std::vector<Trial> places = make_places();
+  std::vector<std::string> found;
+  for (const Trial& place : places) {
+    if (place.rule != rule.name) continue;
+    for (const auto& [filling, expected] : place.fillings) {
+      if (how_it_fires(rule, place, filling) != expected)
+        found.push_back(place.expression + " at " + filling);
+    }
+  }
+  return found;
+}
+
+/// The rule, each time without one of its facts about rounding or one of its premises.
+std::vector<Rule> weakened(const Rule& rule) {
+  std::vector<Rule> rules;
+  for (size_t k = 0; k < rule.nodes.size(); ++k) {
+    const Primitive* primitive = rule.nodes[k].primitive;
+    if (primitive == nullptr || primitive->form != Primitive::Form::AsksTerms) continue;
+    rules.emplace_back(rule).nodes[k] = {
+        .kind = RuleNode::Kind::Literal, .sort = Sort::Truth, .integer = 1};
+  }
+  for (size_t k = 0; k < rule.range_premises.size(); ++k) {
+    std::vector<RangePremise>& premises = rules.emplace_back(rule).range_premises;
+    premises.erase(premises.begin() + k);
+  }
+  if (rule.is_stable_anyway) rules.emplace_back(rule).is_stable_anyway.reset();
+  return rules;
+}
+
+TEST(Guards, RulesFireOnlyWhereTheyStayAccurate) {
+  for (const Rule& rule : library()) EXPECT_THAT(surprises(rule), testing::IsEmpty()) << rule.name;
+}
+
+TEST(Guards, TakingAnyOneAwayIsNoticed) {
+  size_t count = 0;
+  for (const Rule& rule : library()) {
+    for (const Rule& weaker : weakened(rule)) {
+      EXPECT_THAT(surprises(weaker), testing::Not(testing::IsEmpty()))
+          << rule.name << ", " << count;
+      ++count;
+    }
+  }
+  EXPECT_GE(count, 50);
+}
+
+}  // namespace
+}  // namespace isoform::rules
