@@ -93,6 +93,39 @@ void load_span(Module& m, const Array& array, const Walk& walk, std::span<const 
   }
 }
 
+/// Whether these are interleaved bytes, such as pixels, in a loop that computes in 32 bits.
+bool are_bytes_for_words(const Module& m, const Array& array, const Walk& walk) {
+  return ir::bit_width(array.element) == 8 && walk.stride > 2 && walk.active == walk.width &&
+         walk.width * 4 == m.target().vector_bytes && walk.width >= 8;
+}
+
+/// Like load_span, but each byte is picked within its block, straight to the word that it will be
+/// widened to. That is one shuffle for each vector.
+void load_bytes_into_words(Module& m, const Array& array, const Walk& walk,
+                           std::span<const int64_t> offsets, std::span<Lanes> out) {
+  constexpr int kWords = kBlockBytes / 4;
+  const int64_t end = offsets.back() + walk.stride * (walk.width - 1) + 1;
+  const auto start = [&](int lane) {
+    return std::min(offsets.front() + walk.stride * (lane / kWords * kWords), end - kBlockBytes);
+  };
+  std::vector<Lanes> blocks;
+  for (int lane = 0; lane < walk.width; lane += kWords) {
+    blocks.push_back(
+        load(m, array.element, address_of(m, array, walk.position, start(lane)), kBlockBytes));
+  }
+  const Lanes all = concatenate(m, blocks), zeros = constant(m, {array.element, 0}, all.count());
+  for (size_t k = 0; k < offsets.size(); ++k) {
+    std::vector<int> picks(all.count(), all.count());
+    for (int lane = 0; lane < walk.width; ++lane) {
+      const int64_t in_block = offsets[k] + walk.stride * lane - start(lane);
+      picks[size_t{4} * lane] = lane / kWords * kBlockBytes + static_cast<int>(in_block);
+    }
+    LLVMValueRef words = LLVMBuildBitCast(m.builder(), shuffle(m, all, zeros, picks).value,
+                                          register_type(m, ElementType::U32, walk.width), "");
+    out[k] = convert(m, {words, ElementType::U32}, array.element);
+  }
+}
+
 void load_transposed(Module& m, const Array& array, const Walk& walk, int64_t offset,
                      std::span<Lanes> out) {
   const int size = static_cast<int>(out.size());
@@ -169,7 +202,8 @@ std::vector<Lanes> load_strided(Module& m, const Array& array, const Walk& walk,
       out[0] = slice_lanes(m, loaded, 0, walk.width);
     } else if (stride <= kShortStride && !fills_block) {
       taken = static_cast<int>(std::ranges::lower_bound(rest, rest[0] + stride) - rest.begin());
-      load_span(m, array, walk, rest.first(taken), out);
+      const auto load_all = are_bytes_for_words(m, array, walk) ? load_bytes_into_words : load_span;
+      load_all(m, array, walk, rest.first(taken), out);
     } else {
       for_each_block(taken, array, walk, [&](int first, int size) {
         load_transposed(m, array, walk, rest[first], out.subspan(first, size));

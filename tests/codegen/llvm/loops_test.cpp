@@ -95,7 +95,26 @@ TEST(Loops, RepeatedLayersShareTheirCodeAndTheirWorkspace) {
   EXPECT_EQ(many.call.workspace_bytes, few.call.workspace_bytes);
 }
 
-TEST(Loops, RelaxedDivisionOfARowHoldsAtTheEndsOfTheRange) {
+TEST(Loops, PixelsAreSplitIntoChannelsWithoutReadingPastThem) {
+  for (const int vector_bytes : {32, 64}) {
+    ir::Target target = host_target();
+    target.vector_bytes = vector_bytes;
+    for (const Ints& channels : {Ints{3, 0, 3}, Ints{4, 0, 4}, Ints{4, 1, 3}, Ints{3, 2, 3}}) {
+      ir::Builder b;
+      std::vector<ir::Tensor> pixels{ir::Tensor({I8, {67, channels[0]}})};
+      for (int64_t k = 0; k < pixels[0].type().count(); ++k) {
+        pixels[0].set(k, ir::Scalar::of_int(I8, 7 * k));
+      }
+      const Value some = b.slice_axis(b.argument(pixels[0].type()), 1, channels[1], channels[2]);
+      const ir::Program program = b.finish({b.transpose(b.convert(some, F32), {1, 0})});
+      EXPECT_TRUE(run_fenced(program, pixels, target, Numerics::Strict, true) ==
+                  ir::interpret(program, pixels))
+          << program.str();
+    }
+  }
+}
+
+TEST(Loops, DivisionOfARowHoldsAtTheEndsOfTheRange) {
   constexpr int64_t kRow = 128;
   ir::Builder b;
   const Value x = b.argument({F32, {kRow}}), y = b.argument({F32, {}});
@@ -113,7 +132,7 @@ TEST(Loops, RelaxedDivisionOfARowHoldsAtTheEndsOfTheRange) {
       if (std::isnan(exact)) {
         EXPECT_TRUE(std::isnan(quotients[k])) << dividends[k] << " / " << divisor;
       } else {
-        EXPECT_FLOAT_EQ(quotients[k], exact) << dividends[k] << " / " << divisor;
+        EXPECT_EQ(quotients[k], exact) << dividends[k] << " / " << divisor;
       }
     }
   }
