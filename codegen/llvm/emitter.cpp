@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "codegen/llvm/control.h"
+#include "codegen/llvm/quotients.h"
 #include "support/error.h"
 
 namespace isoform::codegen {
@@ -201,6 +202,9 @@ Lanes Emitter::apply_op(const Expr& e) {
   }
   if (e->op == ScalarOp::Convert) return convert(m_, value(first), e->type);
   if (e->op == ScalarOp::Bitcast) return bitcast(m_, value(first), e->type);
+  if (spares_divider_) {
+    if (const auto quotient = multiplied_quotient(m_, e, value(first))) return *quotient;
+  }
   std::vector<Lanes> arguments;
   for (const Expr& argument : e->args) arguments.push_back(value(argument));
   // A plan holds this op only where one rounding and two are both right.
@@ -299,7 +303,10 @@ std::vector<Lanes> Emitter::values(std::span<const Expr> exprs) {
 }
 
 void Emitter::store(std::span<const Store> stores) {
-  values(exprs_of(stores));
+  const std::vector<Expr> exprs = exprs_of(stores);
+  spares_divider_ = state_.width > 1 && waits_for_divider(exprs);
+  values(exprs);
+  spares_divider_ = false;
   std::vector<const Store*> regular;
   for (const Store& store : stores) {
     const bool is_scattered = (store.shift && varies(store.shift)) || !lane_stride(store.position);

@@ -94,6 +94,7 @@ class Emitter {
   Module& m_;
   std::vector<Array> arrays_;
   State state_;
+  bool spares_divider_ = false;
   FreeDims free_dims_;
   std::unordered_map<ir::Expr, Lanes> known_;
   std::vector<ir::Expr> learned_;  ///< The keys of `known_`, oldest first.

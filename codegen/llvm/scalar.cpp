@@ -240,7 +240,7 @@ LLVMValueRef limited_function(Module& m, ScalarOp op, const ir::MathFunction& ma
   const Lanes x{LLVMGetParam(function, 0), like.type};
   const Lanes within = expand(m, math.definition, {x});
   const Lanes beyond = compare(m, Gt, apply(m, Abs, {x}), float_like(m, x, math.limit));
-  LLVMBuildCondBr(builder, reduce_lanes(m, Or, beyond).value, rare, common);
+  LLVMBuildCondBr(builder, any_lane(m, beyond), rare, common);
   LLVMPositionBuilderAtEnd(builder, common);
   LLVMBuildRet(builder, within.value);
   LLVMPositionBuilderAtEnd(builder, rare);
@@ -308,6 +308,11 @@ Lanes apply(Module& m, ScalarOp op, std::vector<Lanes> arguments) {
 Lanes multiply_add(Module& m, Lanes a, Lanes b, Lanes c) {
   if (m.target().has_fma && (a.type == F32 || a.type == F64)) return apply(m, Fma, {a, b, c});
   return apply(m, Add, {apply(m, Multiply, {a, b}), c});
+}
+
+LLVMValueRef any_lane(Module& m, Lanes truths) {
+  LLVMTypeRef mask = LLVMIntTypeInContext(m.context(), truths.count());
+  return LLVMBuildIsNotNull(m.builder(), LLVMBuildBitCast(m.builder(), truths.value, mask, ""), "");
 }
 
 Lanes reduce_lanes(Module& m, ScalarOp combiner, Lanes x) {

@@ -40,6 +40,8 @@ Lanes bitcast(Module& m, Lanes x, ElementType to);
 Lanes multiply_add(Module& m, Lanes a, Lanes b, Lanes c);
 /// All lanes combined into one, as a tree.
 Lanes reduce_lanes(Module& m, ir::ScalarOp combiner, Lanes x);
+/// Whether some lane of an i1 holds.
+LLVMValueRef any_lane(Module& m, Lanes truths);
 
 /// The address of element `index`, an i64, of an array.
 LLVMValueRef element_address(Module& m, ElementType type, LLVMValueRef array, LLVMValueRef index);
