@@ -25,6 +25,8 @@ if(MOLD)
   add_link_options(-fuse-ld=mold)
 endif()
 
+add_link_options(LINKER:--build-id) # It is part of the key of a cached kernel.
+
 find_package(Boost 1.81 REQUIRED CONFIG)
 find_package(fmt REQUIRED CONFIG)
 find_package(nlohmann_json REQUIRED CONFIG)

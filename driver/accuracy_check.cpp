@@ -5,6 +5,7 @@
 #include "driver/explain/explain.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
+#include "ir/assertions.h"
 #include "support/error.h"
 #include "verify/accuracy/error.h"
 
@@ -31,8 +32,8 @@ class Inquiry {
   const Deviations& written() const { return written_; }
 
   Deviations deviations(std::span<const ir::Tensor> results) const {
-    Deviations all(results.size());
-    for (size_t k = 0; k < results.size(); ++k) all[k].add(results[k], truths_[k]);
+    Deviations all(program_.visible_result_count());
+    for (size_t k = 0; k < all.size(); ++k) all[k].add(results[k], truths_[k]);
     return all;
   }
 
@@ -48,10 +49,11 @@ class Inquiry {
   std::string blame() {
     for (Outcome outcome = rewritten(options_);;) {
       const std::vector<ir::Step>& steps = outcome.optimized.steps;
+      const auto sums = [](const ir::Node& n) { return n.is_contraction() || n.is(ir::kReduce); };
       const auto suspicion = [&](const ir::Step& step) {
         return std::tuple(step.numerics == Numerics::Relaxed,
                           accuracy_of(step, outcome) != verify::Accuracy::Passed,
-                          step.has_premise());
+                          step.has_premise(), std::ranges::any_of(step.claim.nodes(), sums));
       };
       if (steps.empty()) return "no step is to blame";
       const std::string rule = std::ranges::max(steps, {}, suspicion).rule;
@@ -71,7 +73,7 @@ class Inquiry {
 
   Deviations deviations_of(Outcome outcome) const {
     const codegen::Executable code(generate(outcome, options_).compiled);
-    const std::vector<ir::Type> types = program_.result_types();
+    const std::vector<ir::Type> types = ir::with_status(program_).result_types();
     std::vector<ir::Tensor> results(types.begin(), types.end());
     std::vector<const void*> in;
     std::vector<void*> out;

@@ -47,6 +47,11 @@ Array to_public(const ir::Tensor& tensor) {
 ir::Tensor snapshot(const Array& array) {
   ir::Tensor copy(to_ir(array.type()));
   std::ranges::copy(to_ir(array).bytes(), copy.data());
+  if (copy.type().element == ElementType::I1) {
+    for (std::byte& byte : std::span(copy.data(), copy.type().bytes())) {
+      byte = std::byte{byte != std::byte{0}};
+    }
+  }
   return copy;
 }
 
@@ -55,7 +60,9 @@ std::vector<Parameter> arguments_of(const ir::Program& program) {
 }
 
 std::vector<Parameter> results_of(const ir::Program& program) {
-  return named(program.result_names(), program.result_types());
+  std::vector<Parameter> results = named(program.result_names(), program.result_types());
+  results.resize(program.visible_result_count());
+  return results;
 }
 
 void check_arguments(std::span<const Parameter> expected, std::span<const Array> given) {

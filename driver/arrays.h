@@ -15,7 +15,7 @@ inline TensorType to_public(const ir::Type& type) { return {type.element, type.s
 
 ir::Tensor to_ir(const Array& array);
 Array to_public(const ir::Tensor& tensor);
-/// A tensor that later changes to the array do not reach.
+/// A tensor that later changes to the array do not reach. Any boolean byte but 0 becomes 1.
 ir::Tensor snapshot(const Array& array);
 
 std::vector<Parameter> arguments_of(const ir::Program& program);

@@ -1,16 +1,20 @@
 #include "driver/cache.h"
 
-#include <dlfcn.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #include <algorithm>
 #include <cstdlib>
-#include <fstream>
 
 #include "driver/image.h"
+#include "support/build_id.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/output_files.h"
+#include "support/temporary.h"
 
 namespace isoform::driver {
 namespace {
@@ -18,7 +22,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr uintmax_t kDefaultCacheMegabytes = 2048;
-constexpr std::string_view kEntrySuffix = ".kernel";
 
 class Fingerprint {
  public:
@@ -56,6 +59,7 @@ class Fingerprint {
   }
   void add(std::string_view text) { add_bytes(text.data(), text.size()); }
   void add(const RuleFile& file) { add(file.text); }
+  void add(const ir::Assertion& assertion) { add(assertion.error()); }
   void add(const ir::Affine& e) { add(e.str()); }
   void add(const ir::Body& body) { add(*body); }
   void add(const codegen::Rates& rates) { add_bytes(&rates, sizeof rates); }
@@ -72,35 +76,42 @@ class Fingerprint {
     }
   }
   void add(const ir::Program& program) {
-    add_all(program.nodes(), program.results(), program.argument_names(), program.result_names());
+    add_all(program.nodes(), program.results(), program.argument_names(), program.result_names(),
+            program.assertions());
   }
 
   std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),
                                                                   XXH3_freeState};
 };
 
-/// Tells apart builds that share a version number.
-int64_t build_stamp() {
-  static const int64_t stamp = [] {
-    Dl_info library{};
-    dladdr(reinterpret_cast<void*>(&build_stamp), &library);
-    std::error_code not_a_path;  // For a program, the name is only how it was started.
-    auto written = fs::last_write_time(library.dli_fname, not_a_path);
-    if (not_a_path) written = fs::last_write_time("/proc/self/exe", not_a_path);
-    return written.time_since_epoch().count();
-  }();
-  return stamp;
-}
-
 fs::path cache_folder() {
   if (const auto folder = environment_variable("ISOFORM_CACHE_DIR")) return *folder;
-  if (const auto base = environment_variable("XDG_CACHE_HOME")) return *base + "/isoform";
-  if (const auto home = environment_variable("HOME")) return *home + "/.cache/isoform";
+  if (const auto folder = own_folder("XDG_CACHE_HOME", ".cache")) return *folder;
   fail("there is no folder for the cache");
 }
 
-fs::path entry_path(const std::string& key) {
-  return cache_folder() / (key + std::string(kEntrySuffix));
+/// Entries are machine code, so none is trusted that another user could have written.
+struct stat require_own(const Descriptor& file) {
+  struct stat status{};
+  if (fstat(file.get(), &status) != 0 || status.st_uid != geteuid() ||
+      (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    fail("the cache is missing, or others can write to it");
+  }
+  return status;
+}
+
+Descriptor open_folder() {
+  return Descriptor(open(cache_folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+}
+
+std::string entry_name(const std::string& key) { return key + ".kernel"; }
+
+/// An entry, or what a killed writer left of one. The folder may hold the user's files too.
+bool is_cache_file(const std::string& name) {
+  constexpr size_t kKeyDigits = 32;
+  const std::string key = name.substr(0, name.find_first_not_of("0123456789abcdef"));
+  return name.starts_with(Temporary::kPrefix) ||
+         (key.size() == kKeyDigits && name.starts_with(entry_name(key)));
 }
 
 uintmax_t cache_limit() {
@@ -109,13 +120,11 @@ uintmax_t cache_limit() {
          << 20;
 }
 
-/// What a killed writer left behind counts, and ages out, like any entry.
 void evict_oldest(const fs::path& folder, uintmax_t limit) {
   std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> entries;
   uintmax_t total = 0;
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
-    constexpr size_t kKeyDigits = 32;
-    if (file.path().filename().string().find(kEntrySuffix) != kKeyDigits) continue;
+    if (!is_cache_file(file.path().filename())) continue;
     std::error_code gone;
     const uintmax_t size = file.file_size(gone);
     if (gone) continue;
@@ -137,7 +146,7 @@ std::string cache_key(const ir::Program& program, const Options& options,
   const ir::Target& target = pricing.target;
   const Limits& limits = options.limits;
   Fingerprint key;
-  key.add_all(version(), build_stamp(), program, pricing.rates);
+  key.add_all(version(), build_id(), program, pricing.rates);
   key.add_all(target.triple, target.cpu, target.features, target.threads, target.l1_bytes,
               target.l2_bytes, target.l3_bytes);
   key.add_all(options.numerics, options.optimize, options.rules, options.allow_unproved_rules,
@@ -148,14 +157,17 @@ std::string cache_key(const ir::Program& program, const Options& options,
 
 std::optional<KernelImage> find_cached(const std::string& key) {
   try {
-    const fs::path path = entry_path(key);
-    const auto size = static_cast<int64_t>(fs::file_size(path));
+    const Descriptor folder = open_folder();
+    require_own(folder);
+    const Descriptor entry(
+        openat(folder.get(), entry_name(key).c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+    const int64_t size = require_own(entry).st_size;
     const std::shared_ptr<std::byte> memory = runtime::allocate(size);
-    if (!std::ifstream(path, std::ios::binary).read(reinterpret_cast<char*>(memory.get()), size)) {
-      return std::nullopt;
+    for (int64_t done = 0, count = 0; done < size; done += count) {
+      count = read(entry.get(), memory.get() + done, size - done);
+      if (count <= 0) return std::nullopt;
     }
-    std::error_code read_only;
-    fs::last_write_time(path, fs::file_time_type::clock::now(), read_only);
+    futimens(entry.get(), nullptr);  // It is now the most recently used.
     return decode_image({{ElementType::U8, {size}}, memory.get(), memory});
   } catch (const std::runtime_error&) {
     return std::nullopt;
@@ -164,13 +176,14 @@ std::optional<KernelImage> find_cached(const std::string& key) {
 
 void store_cached(const std::string& key, const KernelImage& image) {
   try {
-    const std::string bytes = encode_image(image);
-    if (bytes.size() > cache_limit()) return;
-    // Entries are machine code, so only their owner may write them.
-    if (fs::create_directories(cache_folder())) {
-      fs::permissions(cache_folder(), fs::perms::owner_all);
-    }
-    write_file(entry_path(key), bytes);
+    std::string bytes = encode_image(image);
+    if (bytes.size() > cache_limit() || build_id().empty()) return;
+    const fs::path folder = fs::absolute(cache_folder() / "").parent_path();
+    fs::create_directories(folder.parent_path());
+    mkdir(folder.c_str(), S_IRWXU);
+    require_own(open_folder());
+    const OutputFile entry = file_of(folder / entry_name(key), std::move(bytes), S_IRUSR | S_IWUSR);
+    write_files({&entry, 1});
     evict_oldest(cache_folder(), cache_limit());
   } catch (const std::runtime_error&) {
     return;

@@ -12,7 +12,8 @@ namespace isoform::driver {
 namespace {
 
 constexpr std::string_view kImageMagic = "isoform\x1a";
-constexpr uint32_t kImageVersion = 1;
+/// Version 2 adds assertions, whose status an earlier reader would not make room for.
+constexpr uint32_t kImageVersion = 2;
 
 /// Followed by the constants, the code, the report, and the rest as MessagePack.
 struct alignas(runtime::kAlignment) ImageHeader {
@@ -61,9 +62,14 @@ std::string encode_image(const KernelImage& image) {
                      .code_bytes = compiled.code.size(),
                      .report_bytes = image.report.size()};
   kImageMagic.copy(header.magic, sizeof header.magic);
+  nlohmann::json assertions = nlohmann::json::array();
+  for (const auto& [message, place] : image.assertions) {
+    assertions.push_back({{"message", message}, {"place", place}});
+  }
   std::string description;
   nlohmann::json::to_msgpack({{"arguments", parameters_to_json(image.arguments)},
                               {"results", parameters_to_json(image.results)},
+                              {"assertions", assertions},
                               {"entry", compiled.entry},
                               {"workspace_bytes", compiled.workspace_bytes},
                               {"triple", compiled.target.triple},
@@ -87,7 +93,7 @@ KernelImage decode_image(const ir::Tensor& bytes) {
   if (rest.size() < sizeof header || !rest.starts_with(kImageMagic)) fail("not an isoform kernel");
   std::memcpy(&header, rest.data(), sizeof header);
   if (header.checksum != checksum_of(rest)) fail("the kernel's bytes are damaged");
-  if (header.version != kImageVersion || header.abi_version != runtime::kAbiVersion) {
+  if (header.version > kImageVersion || header.abi_version != runtime::kAbiVersion) {
     fail("the kernel was stored by a later release of isoform");
   }
   const auto take = [&](uint64_t count) {
@@ -107,6 +113,9 @@ KernelImage decode_image(const ir::Tensor& bytes) {
   const auto description = nlohmann::json::from_msgpack(rest);
   image.arguments = parameters_from_json(description.at("arguments"));
   image.results = parameters_from_json(description.at("results"));
+  for (const nlohmann::json& entry : description.value("assertions", nlohmann::json::array())) {
+    image.assertions.push_back({entry.at("message"), entry.at("place")});
+  }
   compiled.entry = description.at("entry");
   compiled.workspace_bytes = description.at("workspace_bytes");
   compiled.target = {description.at("triple"), description.at("cpu"), description.at("features")};

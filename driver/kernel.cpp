@@ -1,8 +1,10 @@
 #include "driver/kernel.h"
 
+#include <boost/container/small_vector.hpp>
 #include "driver/arrays.h"
 #include "driver/image.h"
 #include "support/error.h"
+#include "support/task.h"
 
 namespace isoform {
 namespace driver {
@@ -16,7 +18,7 @@ Kernel make_kernel(KernelImage image, RunFunction run) {
 }
 
 Kernel make_kernel(KernelImage image) {
-  const codegen::Executable executable(image.compiled);
+  const auto executable = Task::run([&] { return codegen::Executable(image.compiled); });
   return make_kernel(std::move(image), [executable](const void* const* in, void* const* out) {
     executable.run(in, out);
   });
@@ -29,8 +31,15 @@ const std::vector<Parameter>& Kernel::results() const { return state_->image.res
 const std::string& Kernel::report() const { return state_->image.report; }
 
 void Kernel::run(const void* const* arguments, void* const* results) const {
+  const DefaultFloatMode float_mode;
+  const std::vector<ir::Assertion>& assertions = state_->image.assertions;
   try {
-    state_->run(arguments, results);
+    if (assertions.empty()) return state_->run(arguments, results);
+    int32_t status = 0;
+    boost::container::small_vector<void*, 256> all(results, results + this->results().size());
+    all.push_back(&status);
+    state_->run(arguments, all.data());
+    if (status != 0) throw Error(assertions.at(status - 1).error());
   } catch (const std::bad_alloc&) {
     fail("out of memory: a call needs {} bytes of workspace",
          state_->image.compiled.workspace_bytes);

@@ -17,6 +17,8 @@ struct KernelImage {
   std::vector<Parameter> arguments, results;
   std::string report;
   codegen::Compiled compiled;
+  /// If there are any, the code has one more result: the status of ir::with_status.
+  std::vector<ir::Assertion> assertions;
 };
 
 using RunFunction = std::function<void(const void* const* arguments, void* const* results)>;

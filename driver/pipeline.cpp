@@ -6,11 +6,13 @@
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
 #include "driver/report.h"
+#include "ir/builder.h"
 #include "rules/dsl/rewrites.h"
-#include "runtime/thread_pool.h"
+#include "runtime/cpu_quota.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/stopwatch.h"
+#include "support/task.h"
 #include "verify/prove.h"
 
 namespace isoform {
@@ -20,7 +22,7 @@ namespace {
 constexpr int kMaxThreads = 1024;
 
 void announce(const Options& options, std::string_view stage) {
-  if (options.interrupted && options.interrupted()) throw Interrupted();
+  stop_if_interrupted();
   if (options.progress) options.progress(stage);
 }
 
@@ -48,7 +50,7 @@ void admit(rules::Rule rule, const Options& options, OptimizeOptions& to, Outcom
 }
 
 rules::SaturationLimits saturation_limits(const Options& options) {
-  rules::SaturationLimits limits{.interrupted = options.interrupted};
+  rules::SaturationLimits limits{.interrupted = is_interrupted};
   limits.nodes = options.limits.nodes;
   limits.matches = options.limits.matches.value_or(limits.matches);
   limits.iterations = options.limits.iterations.value_or(limits.iterations);
@@ -137,22 +139,27 @@ extract::Pricing portable_pricing(const Options& options) {
 
 Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
                 const Extras& extras) {
-  Outcome outcome = saturate_and_extract(input, options, pricing, extras);
-  if (extras.decompose_pack) decompose_packs(outcome);
-  return outcome;
+  return Task::run(options.interrupted, [&] {
+    Outcome outcome = saturate_and_extract(input, options, pricing, extras);
+    if (extras.decompose_pack) decompose_packs(outcome);
+    return outcome;
+  });
 }
 
 KernelImage generate(Outcome& outcome, const Options& options, codegen::CompileOptions how) {
-  announce(options, "generate code");
-  const ir::Program& program = outcome.optimized.program;
-  const Stopwatch compiling;
-  how.numerics = options.numerics;
-  how.rates = &outcome.pricing.rates;
-  codegen::Compiled compiled = codegen::compile(program, outcome.pricing.target, how);
-  outcome.compile_seconds = compiling.seconds();
-  outcome.kernels = compiled.kernels;
-  outcome.workspace_bytes = compiled.workspace_bytes;
-  return {arguments_of(program), results_of(program), report_json(outcome), std::move(compiled)};
+  return Task::run(options.interrupted, [&] {
+    announce(options, "generate code");
+    const ir::Program& program = outcome.optimized.program;
+    const Stopwatch compiling;
+    how.numerics = options.numerics;
+    how.rates = &outcome.pricing.rates;
+    codegen::Compiled compiled = codegen::compile(program, outcome.pricing.target, how);
+    outcome.compile_seconds = compiling.seconds();
+    outcome.kernels = compiled.kernels;
+    outcome.workspace_bytes = compiled.workspace_bytes;
+    return KernelImage{arguments_of(program), results_of(program), report_json(outcome),
+                       std::move(compiled), program.assertions()};
+  });
 }
 
 }  // namespace driver
@@ -164,25 +171,29 @@ RuleFile RuleFile::read(const std::filesystem::path& path) {
 }
 
 Optimized optimize(const Program& program, const Options& options) {
-  driver::Outcome outcome =
-      driver::rewrite(program.ir(), options, driver::portable_pricing(options));
-  std::string report = driver::report_json(outcome);
-  return {Program(std::make_shared<ir::Program>(std::move(outcome.optimized.program))),
-          std::move(report)};
+  return Task::run([&] {
+    driver::Outcome outcome =
+        driver::rewrite(program.ir(), options, driver::portable_pricing(options));
+    std::string report = driver::report_json(outcome);
+    return Optimized{Program(ir::make_body(std::move(outcome.optimized.program))),
+                     std::move(report)};
+  });
 }
 
 Kernel compile(const Program& program, const Options& options) {
   using namespace driver;
-  const extract::Pricing pricing = kernel_pricing(options, host_for(options));
-  const std::string key = options.cache ? cache_key(program.ir(), options, pricing) : "";
-  if (auto cached = options.cache ? find_cached(key) : std::nullopt) {
-    cached->report = marked_cached(cached->report);
-    return make_kernel(std::move(*cached));
-  }
-  Outcome outcome = rewrite(program.ir(), options, pricing);
-  KernelImage image = generate(outcome, options);
-  if (options.cache) store_cached(key, image);
-  return make_kernel(std::move(image));
+  return Task::run([&] {
+    const extract::Pricing pricing = kernel_pricing(options, host_for(options));
+    const std::string key = options.cache ? cache_key(program.ir(), options, pricing) : "";
+    if (auto cached = options.cache ? find_cached(key) : std::nullopt) {
+      cached->report = marked_cached(cached->report);
+      return make_kernel(std::move(*cached));
+    }
+    Outcome outcome = rewrite(program.ir(), options, pricing);
+    KernelImage image = generate(outcome, options);
+    if (options.cache) store_cached(key, image);
+    return make_kernel(std::move(image));
+  });
 }
 
 }  // namespace isoform

@@ -11,6 +11,8 @@
 #include <map>
 #include <mutex>
 
+#include <pthread.h>
+#include <memory>
 #include "extract/greedy.h"
 #include "extract/local_search.h"
 
@@ -235,13 +237,17 @@ std::vector<std::vector<ClassId>> cycles(const Graph& graph, Selection selection
   return sets;
 }
 
+/// CBC's factorization keeps state in statics. `stop` lets forks through while this is held.
+std::mutex solver_mutex;
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { std::construct_at(&solver_mutex); });
+
 }  // namespace
 
 bool solve_integer_program(const Graph& graph, Selection& best, const std::function<bool()>& stop) {
   const double known_cost = dag_cost(graph, best);
   if (!(known_cost > 1e-300 && known_cost < 1e300)) return false;  // Cannot be scaled.
 
-  static std::mutex solver_mutex;  // CBC's factorization keeps state in statics.
   const std::lock_guard lock(solver_mutex);
   Watch watch(stop);
   IntegerProgram program(graph, known_cost);

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "ir/assertions.h"
 #include "ir/interpreter.h"
 #include "ir/limits.h"
 #include "support/error.h"
@@ -79,6 +80,11 @@ Value Builder::copy(const Node& node, Values operands) {
 }
 
 Values Builder::add_opaque(const OpDef& op, Values operands, std::vector<Attribute> attrs) {
+  const auto* bodies = attrs.empty() ? nullptr : std::get_if<Bodies>(&attrs.back());
+  const auto asserts = [](const Body& body) { return !body->assertions().empty(); };
+  if (bodies != nullptr && std::ranges::any_of(*bodies, asserts)) {
+    return add_asserting(*this, op, operands, *bodies);
+  }
   const Value all = add(op, operands, std::move(attrs));
   std::vector<SymbolicType> types;
   for (const Value v : operands) types.push_back(symbolic(type(v)));
@@ -106,10 +112,45 @@ Values Builder::call(const Program& callee, const Values& arguments) {
     }
     mapped.push_back(k < arguments.size() ? arguments[k] : copy(node, map_all(node.operands)));
   }
-  return map_all(callee.results());
+  Values results = map_all(callee.results());
+  const size_t visible = callee.visible_result_count();
+  for (size_t k = visible; k < results.size(); ++k) {
+    require(results[k], callee.assertions()[k - visible]);
+  }
+  results.resize(visible);
+  return results;
 }
 
-Program Builder::finish(const Values& results, std::vector<std::string> result_names) const {
+Values Builder::arguments_like(const Program& program) {
+  Values values;
+  for (const std::string& name : program.argument_names()) {
+    values.push_back(argument(program[static_cast<Value>(values.size())].type, name));
+  }
+  return values;
+}
+
+void Builder::require(Value holds, Assertion assertion) {
+  if (element(holds) != ElementType::I1)
+    fail("an assertion takes an i1, not {}", type(holds).str());
+  if (rank(holds) > 0) holds = reduce(holds, range(0, rank(holds)), ScalarOp::And);
+  const auto same = std::ranges::find(requirements_, assertion, &Requirement::assertion);
+  if (same == requirements_.end()) return requirements_.push_back({std::move(assertion), holds});
+  if (same->holds != holds) same->holds = apply(ScalarOp::And, {same->holds, holds});
+}
+
+Program Builder::finish_like(const Program& original, const Values& results) const {
+  Program program = finish(results, original.result_names());
+  program.assertions_ = original.assertions();
+  return program;
+}
+
+Program Builder::finish(const Values& visible, std::vector<std::string> result_names) const {
+  Program program;
+  Values results = visible;
+  for (const auto& [assertion, holds] : requirements_) {
+    results.push_back(holds);
+    program.assertions_.push_back(assertion);
+  }
   std::vector<bool> used(size());
   for (const Value v : results) used.at(v) = true;
   for (Value v = size(); v-- > 0;) {
@@ -117,7 +158,6 @@ Program Builder::finish(const Values& results, std::vector<std::string> result_n
     for (const Value operand : nodes_[v]->operands) used[operand] = true;
   }
 
-  Program program;
   Values position(size(), -1);
   const auto keep = [&](Value v) {
     position[v] = program.size();
@@ -315,14 +355,11 @@ Value Builder::convolution(Value x, Value w, Window window, int64_t groups, Elem
 
 Program rebuilt(const Program& program, const Rebuild& rebuild) {
   Builder b;
-  Values values;
-  for (const std::string& name : program.argument_names()) {
-    values.push_back(b.argument(program[b.size()].type, name));
-  }
+  Values values = b.arguments_like(program);
   for (Value v = program.argument_count(); v < program.size(); ++v) {
     values.push_back(rebuild(b, v, pick(values, program[v].operands)));
   }
-  return b.finish(pick(values, program.results()), program.result_names());
+  return b.finish_like(program, pick(values, program.results()));
 }
 
 }  // namespace isoform::ir

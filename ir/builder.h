@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <functional>
+#include <utility>
 #include "ir/ops/ops.h"
 #include "ir/program.h"
 
@@ -27,12 +28,25 @@ class Builder {
   Value add(const OpDef& op, Values operands, std::vector<Attribute> attrs = {});
   /// The op and attributes of `node`, with its location, on other operands.
   Value copy(const Node& node, Values operands);
-  /// Adds an opaque op and returns its results.
+  /// Adds an opaque op and returns its results. What its bodies assert is required here.
   Values add_opaque(const OpDef& op, Values operands, std::vector<Attribute> attrs);
-  /// Copies a program's nodes in, and returns its results.
+  /// Copies a program's nodes in, requires what it asserts, and returns its other results.
   Values call(const Program& callee, const Values& arguments);
   /// Drops unused nodes. Unnamed arguments and results become in0, in1, ... and out0, out1, ...
-  Program finish(const Values& results, std::vector<std::string> result_names = {}) const;
+  Program finish(const Values& visible, std::vector<std::string> result_names = {}) const;
+  /// With the names and assertions of `original`, for all of whose results `results` stand.
+  Program finish_like(const Program& original, const Values& results) const;
+  /// An argument for each of the program's, with its name.
+  Values arguments_like(const Program& program);
+
+  struct Requirement {
+    Assertion assertion;
+    Value holds;
+  };
+  /// Makes the finished program assert that every element of `holds` is true.
+  void require(Value holds, Assertion assertion);
+  /// Gives up what was required so far.
+  std::vector<Requirement> take_requirements() { return std::exchange(requirements_, {}); }
 
   /// Given to the nodes added from now on.
   void set_location(std::shared_ptr<const Location> location) { location_ = std::move(location); }
@@ -57,7 +71,7 @@ class Builder {
   Value splat_like(Value x, double value);
   Value iota(Type type, int64_t axis);
 
-  /// Any ScalarOp but Convert, Bitcast and Fma, comparisons included.
+  /// Any ScalarOp but Convert and Bitcast, comparisons included.
   Value apply(ScalarOp op, Values operands);
   Value convert(Value x, ElementType to);
   /// Between widths, the last axis splits or merges as in StableHLO.
@@ -93,6 +107,7 @@ class Builder {
   std::unordered_multimap<uint64_t, Value> by_hash_;
   Values arguments_;
   std::vector<std::string> argument_names_;
+  std::vector<Requirement> requirements_;
   std::shared_ptr<const Location> location_;
 };
 

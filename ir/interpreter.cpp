@@ -10,6 +10,7 @@
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/error.h"
+#include "support/task.h"
 
 namespace isoform::ir {
 namespace {
@@ -211,6 +212,7 @@ class Batch {
     const Ints sizes = to_ints(e.index);
     Batch inner = nested(e.first_dim, sizes.size());
     for (int64_t left = product(sizes); left > 0; --left) {
+      if (left % kBatchSize == 0) stop_if_interrupted();
       visit(inner);
       inner.known_.clear();
       for (size_t k = sizes.size(); k-- > 0;) {
@@ -300,6 +302,7 @@ Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tens
   const int64_t count = product(shape);
   Ints index(shape.size());
   for (int64_t begin = 0; begin < count; begin += kBatchSize) {
+    stop_if_interrupted();
     const size_t size = std::min(kBatchSize, count - begin);
     std::vector<Coordinate> dims(shape.size(), Coordinate(size));
     for (size_t k = 0; k < size; ++k) {

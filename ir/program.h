@@ -33,6 +33,15 @@ struct Node {
   std::span<const Body> bodies() const;
 };
 
+/// Something that must hold, or the call is an error.
+struct Assertion {
+  std::string message;
+  std::string place;  ///< In the user's file. May be empty.
+
+  std::string error() const { return place.empty() ? message : place + ": error: " + message; }
+  friend bool operator==(const Assertion&, const Assertion&) = default;
+};
+
 /// A function of tensors: well typed, with operands before their users, no two equal nodes and
 /// none unused. Its first nodes are its arguments, in order. Only a Builder makes one.
 class Program {
@@ -45,6 +54,10 @@ class Program {
   const std::vector<std::string>& argument_names() const { return argument_names_; }
   const Values& results() const { return results_; }
   const std::vector<std::string>& result_names() const { return result_names_; }
+  /// The last results are i1 scalars that tell whether these held, so that a program stays pure.
+  /// Callers never see them. A body has none.
+  const std::vector<Assertion>& assertions() const { return assertions_; }
+  size_t visible_result_count() const { return results_.size() - assertions_.size(); }
 
   std::vector<Type> types(const Values& values) const;
   std::vector<Type> argument_types() const;
@@ -68,6 +81,7 @@ class Program {
   std::vector<std::string> argument_names_;
   Values results_;
   std::vector<std::string> result_names_;
+  std::vector<Assertion> assertions_;
 };
 
 /// For each node, whether it depends on no argument.

@@ -3,9 +3,12 @@
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <nanobind/ndarray.h>
 #include <algorithm>
 #include <array>
 #include <boost/container/small_vector.hpp>
+#include <span>
+#include "python/threads.h"
 
 namespace isoform::python {
 namespace {
@@ -53,6 +56,36 @@ void* data_of(nb::handle array) {
   return PyArray_DATA(reinterpret_cast<PyArrayObject*>(array.ptr()));
 }
 
+template <class Owner>
+void keep_alive(nb::handle array, Owner owner) {
+  nb::capsule base(new Owner(std::move(owner)),
+                   [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), base.release().ptr());
+}
+
+/// `arrays` are the kernel's arguments, and then its results.
+bool results_lie_apart(const Kernel& kernel, std::span<void* const> arrays) {
+  struct Extent {
+    const char *begin, *end;
+    bool is_result;
+  };
+  boost::container::small_vector<Extent, 16> extents;
+  for (const std::vector<Parameter>* parameters : {&kernel.arguments(), &kernel.results()}) {
+    for (const Parameter& parameter : *parameters) {
+      const auto* begin = static_cast<const char*>(arrays[extents.size()]);
+      extents.push_back({begin, begin + parameter.type.bytes(), parameters == &kernel.results()});
+    }
+  }
+  std::ranges::sort(extents, {}, &Extent::begin);
+  const char *end_of_any = nullptr, *end_of_results = nullptr;
+  for (const auto& [begin, end, is_result] : extents) {
+    if (std::less()(begin, is_result ? end_of_any : end_of_results)) return false;
+    end_of_any = std::max(end_of_any, end, std::less());
+    if (is_result) end_of_results = end;
+  }
+  return true;
+}
+
 }  // namespace
 
 void import_numpy() {
@@ -67,29 +100,47 @@ void import_numpy() {
 
 nb::handle dtype_of(ElementType element) { return dtypes[static_cast<size_t>(element)]; }
 
+ElementType element_of(nb::handle dtype) {
+  for (size_t k = 0; k < kElementTypeCount; ++k) {
+    if (dtype.equal(nb::handle(dtypes[k]))) return static_cast<ElementType>(k);
+  }
+  throw Error("arrays of " + std::string(nb::repr(dtype).c_str()) + " are not supported");
+}
+
+nb::object bfloat16_from_dlpack(nb::handle capsule) {
+  const nb::dlpack::dtype bfloat16{static_cast<uint8_t>(nb::dlpack::dtype_code::Bfloat), 16, 1};
+  using View = nb::ndarray<nb::ro, nb::device::cpu>;
+  View view;
+  if (!nb::try_cast(capsule, view, /*convert=*/false) || view.dtype() != bfloat16)
+    return nb::none();
+  Shape strides(view.stride_ptr(), view.stride_ptr() + view.ndim());
+  for (int64_t& stride : strides) stride *= view.itemsize();
+  Py_INCREF(descriptor(ElementType::BF16));
+  nb::object array = nb::steal(PyArray_NewFromDescr(
+      &PyArray_Type, descriptor(ElementType::BF16), static_cast<int>(view.ndim()), view.shape_ptr(),
+      strides.data(), const_cast<void*>(view.data()), /*flags=*/0, nullptr));
+  if (!array) throw nb::python_error();
+  keep_alive(array, std::move(view));
+  return array;
+}
+
 Array borrow(nb::handle object) {
   PyArrayObject* array = as_dense_array(object);
   if (!array) throw Error("expected a dense NumPy array");
-  for (size_t k = 0; k < kElementTypeCount; ++k) {
-    if (!has_element(array, static_cast<ElementType>(k))) continue;
-    const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
-    return {{static_cast<ElementType>(k), shape}, PyArray_DATA(array)};
-  }
-  const nb::object dtype = object.attr("dtype");
-  throw Error("arrays of " + std::string(nb::repr(dtype).c_str()) + " are not supported");
+  const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
+  return {{element_of(object.attr("dtype")), shape}, PyArray_DATA(array)};
 }
 
 nb::object to_numpy(Array array) {
   nb::object result = new_array(array.type(), array.data());
-  nb::capsule owner(new Array(std::move(array)),
-                    [](void* held) noexcept { delete static_cast<Array*>(held); });
-  PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(result.ptr()), owner.release().ptr());
+  keep_alive(result, std::move(array));
   return result;
 }
 
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out) {
   const std::vector<Parameter>&expected = kernel.arguments(), &results = kernel.results();
-  if (arguments.size() != expected.size()) return nb::borrow(Py_NotImplemented);
+  if (arguments.size() != expected.size() || (!out.is_none() && nb::len(out) != results.size()))
+    return nb::borrow(Py_NotImplemented);
   boost::container::small_vector<void*, 16> pointers;
   for (size_t k = 0; k < expected.size(); ++k) {
     PyArrayObject* array = as_array_of(arguments[k], expected[k].type);
@@ -102,7 +153,8 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out
     nb::object value;
     if (!out.is_none()) {
       value = out[k];
-      if (!as_array_of(value, results[k].type)) return nb::borrow(Py_NotImplemented);
+      PyArrayObject* array = as_array_of(value, results[k].type);
+      if (!array || !PyArray_ISWRITEABLE(array)) return nb::borrow(Py_NotImplemented);
     } else if (results[k].type.bytes() < kPooledBytes) {
       value = new_array(results[k].type, nullptr);
     } else {
@@ -111,8 +163,11 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out
     pointers.push_back(data_of(value));
     PyTuple_SET_ITEM(values.ptr(), k, value.release().ptr());
   }
+  if (!out.is_none() && !results_lie_apart(kernel, {pointers.data(), pointers.size()})) {
+    return nb::borrow(Py_NotImplemented);
+  }
   {
-    const nb::gil_scoped_release others_may_run;
+    const GilReleased others_may_run;
     kernel.run(pointers.data(), pointers.data() + expected.size());
   }
   return results.size() == 1 ? nb::borrow(PyTuple_GET_ITEM(values.ptr(), 0)) : values;

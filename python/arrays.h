@@ -16,6 +16,11 @@ namespace nb = nanobind;
 void import_numpy();
 
 nb::handle dtype_of(ElementType element);
+ElementType element_of(nb::handle dtype);
+
+/// A read-only NumPy array of a DLPack capsule, or None unless that holds bf16, which NumPy's
+/// DLPack lacks.
+nb::object bfloat16_from_dlpack(nb::handle capsule);
 
 /// Borrows a dense, aligned NumPy array, which the caller keeps alive.
 Array borrow(nb::handle array);
@@ -24,7 +29,8 @@ Array borrow(nb::handle array);
 nb::object to_numpy(Array array);
 
 /// Calls the kernel without the GIL. Gives NotImplemented unless every argument is a dense, aligned
-/// NumPy array of the right type. `out` is None, or a tuple of such arrays for the results.
+/// NumPy array of the right type. `out` is None, or a tuple of such arrays for the results, which
+/// are writable and overlap no other.
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out);
 
 }  // namespace isoform::python

@@ -9,20 +9,14 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
+#include <algorithm>
 #include "isoform/isoform.h"
 #include "python/arrays.h"
+#include "python/text.h"
+#include "python/threads.h"
 
 namespace isoform::python {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-/// Names and messages may quote any bytes of an input.
-nb::object lenient_str(std::string_view bytes) {
-  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
-}
 
 std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
@@ -73,36 +67,41 @@ Options options_of(nb::handle given) {
   return options;
 }
 
-template <class Work>
-auto without_gil(Work work) {
-  const nb::gil_scoped_release others_may_run;
-  return work();
+Options with_caller(Options options, const Caller& caller) {
+  options.interrupted = caller.interrupted;
+  options.progress = caller.progress;
+  return options;
 }
 
-/// Runs `work(options)` without the GIL, taking it now and then to let Ctrl-C through.
-template <class Work>
-auto interruptibly(nb::handle given, nb::handle progress, Work work) {
-  Options options = options_of(given);
-  std::optional<nb::python_error> raised;
-  Clock::time_point polled = Clock::now();
-  options.interrupted = [&] {
-    if (raised || Clock::now() - polled < std::chrono::milliseconds(50)) return raised.has_value();
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) raised.emplace();
-    polled = Clock::now();
-    return raised.has_value();
-  };
-  if (!progress.is_none()) {
-    options.progress = [progress](std::string_view stage) {
-      const nb::gil_scoped_acquire gil;
-      progress(lenient_str(stage));
-    };
+nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+
+Model parse_files(const nb::dict& given) {
+  Model::Files files;
+  for (const auto [location, data] : given) {
+    const auto bytes = nb::cast<nb::bytes>(data);
+    files[string_of(nb::cast<nb::bytes>(location))] = {bytes.c_str(), bytes.size()};
   }
-  try {
-    return without_gil([&] { return work(options); });
-  } catch (const Interrupted&) {
-    throw std::move(*raised);
+  const GilReleased others_may_run;
+  return Model::parse(files, "<pickle>");
+}
+
+Model with_signature(const Model& model, const nb::dict& constants, const nb::dict& ignored) {
+  std::map<size_t, Parameter> parameters;
+  for (const auto [position, parameter] : ignored) {
+    parameters[nb::cast<size_t>(position)] = {
+        nb::cast<std::string>(parameter[0]),
+        {element_of(parameter[1]), nb::cast<Shape>(parameter[2])}};
   }
+  const Bindings bindings = bindings_of(constants, nb::dict());
+  const GilReleased others_may_run;
+  return model.with_signature(bindings.constants, parameters);
+}
+
+Array copy_of(const Array& array) {
+  const Array copy(array.type());
+  std::copy_n(static_cast<const char*>(array.data()), array.type().bytes(),
+              static_cast<char*>(copy.data()));
+  return copy;
 }
 
 void define_errors(nb::module_& m) {
@@ -127,18 +126,31 @@ void define_errors(nb::module_& m) {
 
 void define_model(nb::module_& m) {
   nb::class_<Model>(m, "Model")
-      .def_static("read", &Model::read, nb::call_guard<nb::gil_scoped_release>())
+      .def_static("read",
+                  [](const std::filesystem::path& path) {
+                    return interruptibly([path](const Caller&) { return Model::read(path); });
+                  })
       .def_static("parse",
                   [](const nb::bytes& given) {
-                    std::string bytes = string_of(given);
-                    return without_gil([&] { return Model::parse(std::move(bytes)); });
+                    return interruptibly([bytes = string_of(given)](const Caller&) mutable {
+                      return Model::parse(std::move(bytes));
+                    });
                   })
       .def_static("parse",
                   [](const nb::bytes& given, const std::filesystem::path& path) {
-                    std::string bytes = string_of(given);
-                    return without_gil(
-                        [&] { return Model::parse(std::move(bytes), path, path.parent_path()); });
+                    return interruptibly([bytes = string_of(given), path](const Caller&) mutable {
+                      return Model::parse(std::move(bytes), path, path.parent_path());
+                    });
                   })
+      .def_static("parse_files", parse_files)
+      .def("files",
+           [](const Model& model) {
+             nb::dict files;
+             for (const auto& [location, data] : model.files())
+               files[bytes_of(location)] = bytes_of(data);
+             return files;
+           })
+      .def("with_signature", with_signature)
       .def("find_input", &Model::find_input)
       .def("inputs",
            [](const Model& model) {
@@ -155,7 +167,8 @@ void define_model(nb::module_& m) {
            })
       .def("bind", [](const Model& model, const nb::dict& constants, const nb::dict& shapes) {
         const Bindings bindings = bindings_of(constants, shapes);
-        return without_gil([&] { return model.bind(bindings); });
+        const GilReleased others_may_run;
+        return model.bind(bindings);
       });
 }
 
@@ -170,24 +183,31 @@ void define_program(nb::module_& m) {
       .def("interpret",
            [](const Program& program, const nb::tuple& given) {
              std::vector<Array> arguments;
-             for (const nb::handle array : given) arguments.push_back(borrow(array));
+             for (const nb::handle array : given) arguments.push_back(copy_of(borrow(array)));
              nb::list results;
-             for (Array& result : without_gil([&] { return program.interpret(arguments); })) {
+             const auto work = [program, arguments](const Caller& caller) {
+               return program.interpret(arguments, caller.interrupted);
+             };
+             for (Array& result : interruptibly(work)) {
                results.append(to_numpy(std::move(result)));
              }
              return results;
            })
       .def("optimize",
            [](const Program& program, nb::handle options) {
-             Optimized result = interruptibly(
-                 options, nb::none(), [&](const Options& how) { return optimize(program, how); });
+             Optimized result =
+                 interruptibly([program, how = options_of(options)](const Caller& caller) {
+                   return optimize(program, with_caller(how, caller));
+                 });
              return std::pair(std::move(result.program), std::move(result.report));
            })
       .def(
           "compile",
           [](const Program& program, nb::handle options, nb::handle progress) {
-            return interruptibly(options, progress,
-                                 [&](const Options& how) { return compile(program, how); });
+            const auto work = [program, how = options_of(options)](const Caller& caller) {
+              return compile(program, with_caller(how, caller));
+            };
+            return interruptibly(work, progress);
           },
           nb::arg(), nb::arg().none());
 }
@@ -198,11 +218,7 @@ void define_kernel(nb::module_& m) {
       .def_static(
           "deserialize",
           [](const nb::bytes& bytes) { return Kernel::deserialize({bytes.c_str(), bytes.size()}); })
-      .def("serialize",
-           [](const Kernel& kernel) {
-             const std::string bytes = kernel.serialize();
-             return nb::bytes(bytes.data(), bytes.size());
-           })
+      .def("serialize", [](const Kernel& kernel) { return bytes_of(kernel.serialize()); })
       .def("arguments", [](const Kernel& kernel) { return describe(kernel.arguments()); })
       .def("results", [](const Kernel& kernel) { return describe(kernel.results()); })
       .def("report", &Kernel::report)
@@ -220,6 +236,8 @@ NB_MODULE(_isoform, m) {
   using namespace isoform::python;
   nb::set_leak_warnings(false);  // Kernels in a user's globals rightly live until the end.
   import_numpy();
+  stop_background_work_at_exit();
+  m.def("bfloat16_from_dlpack", bfloat16_from_dlpack);
   m.attr("version") = isoform::version();
   define_errors(m);
   define_model(m);

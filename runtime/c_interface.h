@@ -9,7 +9,13 @@ namespace isoform::runtime {
 inline constexpr int kInterfaceVersion = 1;
 inline constexpr const char* kDescriptionSymbol = "isoform_kernel_description";
 
-enum Status : int { kOk, kUnsupportedCpu, kOutOfMemory, kMisalignedWorkspace };
+enum Status : int {
+  kOk,
+  kUnsupportedCpu,
+  kOutOfMemory,
+  kMisalignedWorkspace,
+  kFirstAssertion = 64,  ///< Failed. The others follow.
+};
 
 struct Context {
   void* workspace = nullptr;

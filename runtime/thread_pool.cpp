@@ -12,6 +12,9 @@
 #include <atomic>
 #include <chrono>
 
+#include "support/float_mode.h"
+#include "support/signals.h"
+
 namespace isoform::runtime {
 namespace {
 
@@ -47,12 +50,14 @@ class alignas(kAlignment) Worker {
 
   /// If there can be no thread, every offer is simply taken back.
   void start() {
+    const SignalsBlocked signals_go_to_the_caller;
     pthread_t thread{};
     is_started_ = pthread_create(&thread, nullptr, serve, this) == 0;
     if (is_started_) pthread_detach(thread);
   }
 
   static void* serve(void* self) {
+    const DefaultFloatMode float_mode;
     for (auto& worker = *static_cast<Worker*>(self);;) {
       worker.await(kOffered);
       if (!worker.claim(kRunning)) continue;
@@ -102,11 +107,6 @@ void forget_workers() {
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, forget_workers);
 
 }  // namespace
-
-int available_threads() {
-  cpu_set_t cpus;
-  return sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
-}
 
 void parallel_for(void* /*user*/, Task task, void* closure, int64_t count) {
   const bool has_workers = count > 1 && !workers_are_busy.exchange(true);

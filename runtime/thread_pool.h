@@ -4,9 +4,6 @@
 
 namespace isoform::runtime {
 
-/// The number of CPUs that this process may run on.
-int available_threads();
-
 /// A Host's parallel_for on the process's own workers: `count` threads, the caller included.
 /// Workers start at first use, again after a fork, and sleep when idle. A caller that finds them
 /// busy does all of its own work. `user` is ignored.

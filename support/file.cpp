@@ -1,12 +1,13 @@
 #include "support/file.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
-#include <cstdio>
+#include <charconv>
 #include <memory>
+#include <utility>
 
 #include "support/error.h"
 
@@ -14,23 +15,6 @@ namespace isoform {
 namespace {
 
 namespace fs = std::filesystem;
-
-struct CloseFile {
-  void operator()(FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<FILE, CloseFile>;
-
-[[noreturn]] void fail_with_errno(std::string_view verb, const fs::path& path) {
-  fail("cannot {} '{}': {}", verb, path.string(), std::generic_category().message(errno));
-}
-
-void write_in_place(const fs::path& path, std::string_view bytes, const fs::path& shown) {
-  File file(std::fopen(path.c_str(), "wb"));
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fclose(file.release()) != 0) {
-    fail_with_errno("write", shown);
-  }
-}
 
 /// Faulting in small pages is most of the time that a large model takes to read.
 void reserve_huge_pages(std::string& bytes, size_t size) {
@@ -40,45 +24,55 @@ void reserve_huge_pages(std::string& bytes, size_t size) {
   if (std::align(kHugePage, kHugePage, start, size)) madvise(start, size, MADV_HUGEPAGE);
 }
 
+std::optional<int> descriptor_named(const fs::path& path) {
+  const std::string name = path.filename();
+  int number = 0;
+  std::error_code ignored;
+  const bool is_one = std::from_chars(name.data(), name.data() + name.size(), number).ptr ==
+                          name.data() + name.size() &&
+                      !name.empty() &&
+                      fs::weakly_canonical(path.parent_path(), ignored) ==
+                          fs::weakly_canonical("/proc/self/fd", ignored);
+  return is_one ? std::optional(number) : std::nullopt;
+}
+
 }  // namespace
 
+bool Descriptor::close() { return number_ < 0 || ::close(std::exchange(number_, -1)) == 0; }
+
+Destination follow_links(fs::path path) {
+  constexpr int kMostLinks = 40;  // As in Linux.
+  for (int links = 0; links <= kMostLinks; ++links) {
+    if (const std::optional<int> descriptor = descriptor_named(path)) return {path, descriptor};
+    std::error_code not_a_link;
+    const fs::path next = fs::read_symlink(path, not_a_link);
+    if (not_a_link) return {path};
+    path = path.parent_path() / next;
+  }
+  errno = ELOOP;
+  fail_with_errno("follow", path);
+}
+
+void fail_with_errno(std::string_view verb, const fs::path& path) {
+  const std::string cause = std::generic_category().message(errno);
+  if (path == kStandardOutput) fail("cannot {} to standard output: {}", verb, cause);
+  if (path == kStandardInput) fail("cannot {} standard input: {}", verb, cause);
+  fail("cannot {} '{}': {}", verb, path.string(), cause);
+}
+
 std::string read_file(const fs::path& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
-  if (!file) fail_with_errno("read", path);
+  const std::optional<int> own = follow_links(path).descriptor;
+  const Descriptor file(own ? dup(*own) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (file.get() < 0) fail_with_errno("read", path);
   std::string bytes;
   std::error_code no_size;  // Pipes have none.
   if (const auto size = fs::file_size(path, no_size); !no_size) reserve_huge_pages(bytes, size);
   char block[1 << 16];
-  while (const size_t count = std::fread(block, 1, sizeof block, file.get())) {
+  while (const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), block, sizeof block))) {
+    if (count < 0) fail_with_errno("read", path);
     bytes.append(block, count);
   }
-  if (std::ferror(file.get())) fail_with_errno("read", path);
   return bytes;
-}
-
-void replace_file(const fs::path& path, const std::function<void(const fs::path&)>& produce) {
-  std::error_code error;
-  // Renaming over /dev/stdout or a pipe would replace it rather than write to it.
-  if (fs::is_other(fs::status(path, error))) return produce(path);
-
-  static std::atomic<unsigned> serial;
-  const fs::path target = fs::is_symlink(path, error) ? fs::weakly_canonical(path, error) : path;
-  const fs::path temporary = fmt::format("{}.{}-{}.tmp", target.string(), getpid(), serial++);
-  try {
-    produce(temporary);
-    if (const fs::file_status old = fs::status(target, error); fs::is_regular_file(old)) {
-      fs::permissions(temporary, old.permissions(), error);
-    }
-    fs::rename(temporary, target, error);
-    if (error) fail("cannot write '{}': {}", path.string(), error.message());
-  } catch (...) {
-    fs::remove(temporary, error);
-    throw;
-  }
-}
-
-void write_file(const fs::path& path, std::string_view bytes) {
-  replace_file(path, [&](const fs::path& temporary) { write_in_place(temporary, bytes, path); });
 }
 
 }  // namespace isoform

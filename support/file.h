@@ -1,21 +1,44 @@
 #pragma once
 
 #include <filesystem>
-#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
 namespace isoform {
 
-/// The bytes of a file; an Error names the path and the cause.
+inline constexpr const char* kStandardInput = "/proc/self/fd/0";
+inline constexpr const char* kStandardOutput = "/proc/self/fd/1";
+
+/// An open file, or a negative number. It is closed at the end of its scope.
+class Descriptor {
+ public:
+  explicit Descriptor(int number) : number_(number) {}
+  Descriptor(const Descriptor&) = delete;
+  Descriptor& operator=(const Descriptor&) = delete;
+  ~Descriptor() { close(); }
+
+  int get() const { return number_; }
+  /// Whether what was written has arrived.
+  bool close();
+
+ private:
+  int number_;
+};
+
+/// Where a path leads through symbolic links, whether or not anything is there yet.
+struct Destination {
+  std::filesystem::path path;
+  /// For /dev/stdout and the like. Opened again, such a file would be read or written from its
+  /// start.
+  std::optional<int> descriptor;
+};
+Destination follow_links(std::filesystem::path path);
+
+/// Throws an Error that names the path, and the cause that errno holds.
+[[noreturn]] void fail_with_errno(std::string_view verb, const std::filesystem::path& path);
+
+/// The bytes of a file.
 std::string read_file(const std::filesystem::path& path);
-
-/// Has `produce` write a temporary file beside `path`, then renames it. An old file passes on its
-/// permissions. On failure it is kept, and nothing is left behind.
-void replace_file(const std::filesystem::path& path,
-                  const std::function<void(const std::filesystem::path& temporary)>& produce);
-
-/// Writes all of `bytes` or nothing.
-void write_file(const std::filesystem::path& path, std::string_view bytes);
 
 }  // namespace isoform

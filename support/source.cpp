@@ -21,6 +21,10 @@ size_t count_characters(std::string_view text) {
 
 Source::Source(std::string name, std::string text)
     : name_(std::move(name)), text_(std::move(text)), line_starts_{0} {
+  if (text_.starts_with("\xFF\xFE") || text_.starts_with("\xFE\xFF")) {
+    throw LocatedError(
+        fmt::format("{}: error: this is UTF-16\nnote: save the file as UTF-8", name_));
+  }
   if (text_.starts_with(kByteOrderMark)) text_.erase(0, kByteOrderMark.size());
   for (size_t at = text_.find('\n'); at != std::string::npos; at = text_.find('\n', at + 1)) {
     line_starts_.push_back(at + 1);

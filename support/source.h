@@ -21,7 +21,7 @@ class LocatedError : public Error {
   using Error::Error;
 };
 
-/// A named text, without its byte-order mark. Positions are byte offsets into text().
+/// A named UTF-8 text, without its byte-order mark. Positions are byte offsets into text().
 class Source {
  public:
   Source(std::string name, std::string text);

@@ -6,65 +6,15 @@
 
 #include <map>
 #include <mutex>
-#include <span>
 #include <string>
 
+#include "codegen/llvm/features.h"
 #include "codegen/llvm/machine.h"
 #include "runtime/c_interface.h"
 #include "support/error.h"
 
 namespace isoform::codegen {
 namespace {
-
-/// A word in which the CPU or the system reports features, as the IR call that gives it.
-using FeatureWord = std::string_view;
-
-struct FeatureBit {
-  std::string_view feature;
-  FeatureWord word;
-  int bit;
-};
-
-constexpr FeatureWord kLeaf1Ecx = "call i32 @isoform.cpuid(i32 1, i32 0, i32 2)";
-constexpr FeatureWord kLeaf7Ebx = "call i32 @isoform.cpuid(i32 7, i32 0, i32 1)";
-constexpr FeatureWord kLeaf7Ecx = "call i32 @isoform.cpuid(i32 7, i32 0, i32 2)";
-constexpr FeatureWord kLeaf7Edx = "call i32 @isoform.cpuid(i32 7, i32 0, i32 3)";
-constexpr FeatureWord kLeaf71Eax = "call i32 @isoform.cpuid(i32 7, i32 1, i32 0)";
-constexpr FeatureWord kLeaf71Edx = "call i32 @isoform.cpuid(i32 7, i32 1, i32 3)";
-constexpr FeatureWord kExtendedEcx = "call i32 @isoform.cpuid(i32 u0x80000001, i32 0, i32 2)";
-constexpr FeatureWord kSavedRegisters = "call i32 @isoform.xcr0()";
-constexpr FeatureWord kHwcap = "call i32 @isoform.hwcap(i64 16)";
-constexpr FeatureWord kHwcap2 = "call i32 @isoform.hwcap(i64 26)";
-
-/// The features whose instructions LLVM may select for a kernel.
-constexpr FeatureBit kX86Features[] = {
-    {"sse3", kLeaf1Ecx, 0},          {"ssse3", kLeaf1Ecx, 9},
-    {"fma", kLeaf1Ecx, 12},          {"sse4.1", kLeaf1Ecx, 19},
-    {"sse4.2", kLeaf1Ecx, 20},       {"movbe", kLeaf1Ecx, 22},
-    {"popcnt", kLeaf1Ecx, 23},       {"avx", kLeaf1Ecx, 28},
-    {"f16c", kLeaf1Ecx, 29},         {"bmi", kLeaf7Ebx, 3},
-    {"avx2", kLeaf7Ebx, 5},          {"bmi2", kLeaf7Ebx, 8},
-    {"avx512f", kLeaf7Ebx, 16},      {"avx512dq", kLeaf7Ebx, 17},
-    {"avx512ifma", kLeaf7Ebx, 21},   {"avx512cd", kLeaf7Ebx, 28},
-    {"avx512bw", kLeaf7Ebx, 30},     {"avx512vl", kLeaf7Ebx, 31},
-    {"avx512vbmi", kLeaf7Ecx, 1},    {"avx512vbmi2", kLeaf7Ecx, 6},
-    {"gfni", kLeaf7Ecx, 8},          {"avx512vnni", kLeaf7Ecx, 11},
-    {"avx512bitalg", kLeaf7Ecx, 12}, {"avx512vpopcntdq", kLeaf7Ecx, 14},
-    {"avx512fp16", kLeaf7Edx, 23},   {"avxvnni", kLeaf71Eax, 4},
-    {"avx512bf16", kLeaf71Eax, 5},   {"avxifma", kLeaf71Eax, 23},
-    {"avxvnniint8", kLeaf71Edx, 4},  {"avxneconvert", kLeaf71Edx, 5},
-    {"lzcnt", kExtendedEcx, 5},      {"sse4a", kExtendedEcx, 6},
-    {"xop", kExtendedEcx, 11},       {"fma4", kExtendedEcx, 16},
-    {"tbm", kExtendedEcx, 21},       {"avx", kSavedRegisters, 2},
-    {"avx512f", kSavedRegisters, 7},
-};
-
-constexpr FeatureBit kArmFeatures[] = {
-    {"fullfp16", kHwcap, 10}, {"rdm", kHwcap, 12},     {"complxnum", kHwcap, 14},
-    {"sha3", kHwcap, 17},     {"dotprod", kHwcap, 20}, {"sve", kHwcap, 22},
-    {"fp16fml", kHwcap, 23},  {"sve2", kHwcap2, 1},    {"i8mm", kHwcap2, 13},
-    {"bf16", kHwcap2, 14},
-};
 
 constexpr std::string_view kX86Probes = R"(
 ; One register of a CPUID leaf, or 0 if the CPU has no such leaf.
@@ -95,6 +45,18 @@ ask:
   %word = extractvalue {i32, i32} %both, 0
   ret i32 %word
 }
+
+; Sets the float mode, and gives the one before.
+@isoform.default_mode = private constant i64 u0x1F80
+define private i64 @isoform.swap_mode(i64 %mode) #0 {
+  %slot = alloca i64
+  store i64 0, ptr %slot
+  call void @llvm.x86.sse.stmxcsr(ptr %slot)
+  %before = load i64, ptr %slot
+  store i64 %mode, ptr %slot
+  call void @llvm.x86.sse.ldmxcsr(ptr %slot)
+  ret i64 %before
+}
 )";
 
 constexpr std::string_view kArmProbes = R"(
@@ -104,6 +66,13 @@ define private i32 @isoform.hwcap(i64 %key) #0 {
   %all = call i64 @getauxval(i64 %key)
   %word = trunc i64 %all to i32
   ret i32 %word
+}
+
+@isoform.default_mode = private constant i64 0
+define private i64 @isoform.swap_mode(i64 %mode) #0 {
+  %before = call i64 @llvm.aarch64.get.fpcr()
+  call void @llvm.aarch64.set.fpcr(i64 %mode)
+  ret i64 %before
 }
 )";
 
@@ -116,8 +85,35 @@ declare void @{entry}(ptr, ptr, ptr, ptr, ptr)
 declare ptr @aligned_alloc(i64, i64)
 declare void @free(ptr)
 
+; The caller's threads may be in any float mode. `%job` holds the task and its closure.
+define private void @isoform.share(ptr %job, i64 %share) #0 {{
+  %task = load ptr, ptr %job
+  %closure_at = getelementptr ptr, ptr %job, i32 1
+  %closure = load ptr, ptr %closure_at
+  %default = load i64, ptr @isoform.default_mode
+  %mode = call i64 @isoform.swap_mode(i64 %default)
+  call void %task(ptr %closure, i64 %share)
+  call i64 @isoform.swap_mode(i64 %mode)
+  ret void
+}}
+
+define private void @isoform.parallel_for(ptr %context, ptr %task, ptr %closure, i64 %count) #0 {{
+  %job = alloca [2 x ptr]
+  store ptr %task, ptr %job
+  %closure_at = getelementptr ptr, ptr %job, i32 1
+  store ptr %closure, ptr %closure_at
+  %callers_at = getelementptr ptr, ptr %context, i32 1
+  %callers = load ptr, ptr %callers_at
+  %user_at = getelementptr ptr, ptr %context, i32 2
+  %user = load ptr, ptr %user_at
+  call void %callers(ptr %user, ptr @isoform.share, ptr %job, i64 %count)
+  ret void
+}}
+
 define i32 @{name}_call(ptr %arguments, ptr %results, ptr %given) #0 {{
   %host = alloca [3 x ptr]
+  %all_results = alloca ptr, i64 {with_status}
+  %status = alloca i32
   %defaults = alloca [3 x ptr]
   %known = load atomic i32, ptr @isoform.cpu_is_fit monotonic, align 4
   %is_known = icmp ne i32 %known, 0
@@ -139,8 +135,12 @@ prepare:
   %context = select i1 %has_context, ptr %given, ptr %defaults
   %lent = load ptr, ptr %context
   %threading_at = getelementptr ptr, ptr %context, i32 1
-  %threading = load [2 x ptr], ptr %threading_at
-  store [2 x ptr] %threading, ptr %host
+  %threading = load ptr, ptr %threading_at
+  %has_threads = icmp ne ptr %threading, null
+  %parallel_for = select i1 %has_threads, ptr @isoform.parallel_for, ptr null
+  store ptr %parallel_for, ptr %host
+  %user_at = getelementptr ptr, ptr %host, i32 1
+  store ptr %context, ptr %user_at
   %address = ptrtoint ptr %lent to i64
   %offset = urem i64 %address, {alignment}
   %is_aligned = icmp eq i64 %offset, 0
@@ -160,9 +160,20 @@ exhausted:
 run:
   %workspace = phi ptr [%lent, %aligned], [%fresh, %allocate]
   %owned = phi ptr [null, %aligned], [%fresh, %allocate]
-  call void @{entry}(ptr %arguments, ptr %results, ptr null, ptr %workspace, ptr %host)
+  call void @llvm.memcpy.p0.p0.i64(ptr %all_results, ptr %results, i64 {result_bytes}, i1 false)
+  %status_at = getelementptr i8, ptr %all_results, i64 {result_bytes}
+  store ptr %status, ptr %status_at
+  store i32 0, ptr %status
+  %default = load i64, ptr @isoform.default_mode
+  %mode = call i64 @isoform.swap_mode(i64 %default)
+  call void @{entry}(ptr %arguments, ptr %all_results, ptr null, ptr %workspace, ptr %host)
+  call i64 @isoform.swap_mode(i64 %mode)
   call void @free(ptr %owned)
-  ret i32 0
+  %failure = load i32, ptr %status
+  %succeeded = icmp eq i32 %failure, 0
+  %code = add i32 %failure, {before_assertions}
+  %answer = select i1 %succeeded, i32 0, i32 %code
+  ret i32 %answer
 }}
 
 attributes #0 = {{ "target-cpu"="{baseline}" "target-features"="" }}
@@ -170,16 +181,12 @@ attributes #0 = {{ "target-cpu"="{baseline}" "target-features"="" }}
 
 std::map<FeatureWord, uint32_t> required_bits(const ir::Target& target) {
   std::map<FeatureWord, uint32_t> masks;
-  const std::string features = target.features + ",";
-  const auto table = is_aarch64(target) ? std::span<const FeatureBit>(kArmFeatures) : kX86Features;
-  for (const auto& [feature, word, bit] : table) {
-    if (features.find(fmt::format("+{},", feature)) != std::string::npos) masks[word] |= 1U << bit;
-  }
+  for (const FeatureBit& bit : feature_bits(target)) masks[bit.word] |= 1U << bit.bit;
   return masks;
 }
 
 std::string wrapper_text(const ir::Target& target, std::string_view entry, std::string_view name,
-                         int64_t workspace_bytes) {
+                         int64_t workspace_bytes, size_t results) {
   std::string checks;
   int count = 0;
   for (const auto& [word, mask] : required_bits(target)) {
@@ -197,21 +204,23 @@ std::string wrapper_text(const ir::Target& target, std::string_view entry, std::
              arg("version", kInterfaceVersion), arg("checks", checks), arg("check_count", count),
              arg("alignment", kAlignment), arg("unsupported", int{kUnsupportedCpu}),
              arg("exhausted", int{kOutOfMemory}), arg("misaligned", int{kMisalignedWorkspace}),
+             arg("with_status", results + 1), arg("result_bytes", results * sizeof(void*)),
+             arg("before_assertions", kFirstAssertion - 1),
              arg("needs_workspace", workspace_bytes > 0),
              arg("workspace_bytes", (workspace_bytes + kAlignment - 1) / kAlignment * kAlignment),
-             arg("baseline", is_aarch64(target) ? "generic" : "x86-64"));
+             arg("baseline", baseline_cpu(target)));
 }
 
 }  // namespace
 
 void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, int64_t workspace_bytes,
-                     std::string_view description) {
+                     size_t visible_results, std::string_view description) {
   static std::once_flag inline_assembly;
   std::call_once(inline_assembly, LLVMInitializeX86AsmParser);
 
   constexpr std::string_view kEntry = "isoform.entry";
   LLVMSetValueName2(entry, kEntry.data(), kEntry.size());
-  const std::string text = wrapper_text(m.target(), kEntry, name, workspace_bytes);
+  const std::string text = wrapper_text(m.target(), kEntry, name, workspace_bytes, visible_results);
   LLVMModuleRef wrapper = nullptr;
   char* error = nullptr;
   LLVMMemoryBufferRef buffer =

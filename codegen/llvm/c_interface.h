@@ -15,7 +15,8 @@ namespace isoform::codegen {
 ///   const char isoform_kernel_description[];  // Weak, so that two kernels link together.
 ///
 /// NAME_call runs on any CPU of the architecture, and checks for the target's instructions first.
+/// It returns the status that the entry may write after its visible results.
 void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, int64_t workspace_bytes,
-                     std::string_view description);
+                     size_t visible_results, std::string_view description);
 
 }  // namespace isoform::codegen

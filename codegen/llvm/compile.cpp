@@ -7,8 +7,10 @@
 #include "codegen/llvm/machine.h"
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/plan.h"
+#include "ir/assertions.h"
 #include "runtime/abi.h"
 #include "runtime/workspace.h"
+#include "support/task.h"
 
 namespace isoform::codegen {
 namespace {
@@ -64,7 +66,7 @@ void embed(Module& m, LLVMValueRef entry, const ir::Tensor& constants) {
 Compiled compile(const ir::Program& program, const ir::Target& target,
                  const CompileOptions& options) {
   const Sharing sharing = options.always_shares ? Sharing::Always : Sharing::WhereItPays;
-  const Plan plan = make_plan(program, target, options.numerics, sharing);
+  const Plan plan = make_plan(ir::with_status(program), target, options.numerics, sharing);
   Compiled compiled{.target = target,
                     .entry = options.entry,
                     .constants = evaluate_constants(plan, options.numerics),
@@ -78,8 +80,10 @@ Compiled compile(const ir::Program& program, const ir::Target& target,
   LLVMValueRef entry = emit_entry(m, plan, plan.call, options.entry, options.profile);
   if (options.embed_constants) embed(m, entry, compiled.constants);
   if (!options.description.empty()) {
-    add_c_interface(m, entry, options.entry, compiled.workspace_bytes, options.description);
+    add_c_interface(m, entry, options.entry, compiled.workspace_bytes,
+                    program.visible_result_count(), options.description);
   }
+  stop_if_interrupted();
   compiled.code = translate(m, options.format);
   return compiled;
 }

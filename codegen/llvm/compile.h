@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <optional>
 #include "ir/program.h"
 #include "ir/target.h"
 
@@ -22,8 +23,9 @@ ir::Target host_target();
 /// baseline, and "native" is the host's. Unknown names are an Error.
 ir::Target target_for(std::string_view triple, std::string_view cpu);
 
-/// Refuses a target whose code this machine cannot run.
-void require_runnable(const ir::Target& target);
+/// Refuses a target whose code this machine cannot run. If that `code` is at hand, it may tell
+/// more.
+void require_runnable(const ir::Target& target, std::optional<std::string_view> code = {});
 
 enum class CodeFormat : uint8_t { Object, Assembly, LlvmIr };
 
@@ -60,7 +62,8 @@ struct Compiled {
   std::vector<KernelInfo> kernels;
 };
 
-/// What depends on no argument is evaluated now, by code compiled for the host.
+/// What depends on no argument is evaluated now, by code compiled for the host. The results are
+/// those of ir::with_status.
 Compiled compile(const ir::Program& program, const ir::Target& target,
                  const CompileOptions& options = {});
 

@@ -207,8 +207,6 @@ Lanes Emitter::apply_op(const Expr& e) {
   }
   std::vector<Lanes> arguments;
   for (const Expr& argument : e->args) arguments.push_back(value(argument));
-  // A plan holds this op only where one rounding and two are both right.
-  if (e->op == ScalarOp::Fma) return multiply_add(m_, arguments[0], arguments[1], arguments[2]);
   return apply(m_, e->op, std::move(arguments));
 }
 

@@ -79,7 +79,7 @@ struct Executable::Loaded {
 };
 
 Executable::Executable(const Compiled& compiled) {
-  require_runnable(compiled.target);
+  require_runnable(compiled.target, compiled.code);
   loaded_ = std::make_shared<Loaded>(compiled);
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 
+#include "codegen/llvm/features.h"
 #include "support/error.h"
 
 namespace isoform::codegen {
@@ -28,7 +29,7 @@ Owned<LLVMOpaqueTargetMachine> make_machine(const ir::Target& target) {
   if (LLVMGetTargetFromTriple(target.triple.c_str(), &back_end, &error) != 0) {
     fail("{}", take_message(error));
   }
-  return {LLVMCreateTargetMachine(back_end, target.triple.c_str(), target.cpu.c_str(),
+  return {LLVMCreateTargetMachine(back_end, target.triple.c_str(), baseline_cpu(target).c_str(),
                                   target.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC,
                                   LLVMCodeModelSmall),
           LLVMDisposeTargetMachine};
@@ -44,7 +45,8 @@ void record_target(Module& m, LLVMTargetMachineRef machine) {
     const bool has_own_cpu =
         LLVMGetStringAttributeAtIndex(f, LLVMAttributeFunctionIndex, kCpu.data(), kCpu.size());
     if (LLVMIsDeclaration(f) != 0 || has_own_cpu) continue;
-    LLVMAddTargetDependentFunctionAttr(f, "target-cpu", m.target().cpu.c_str());
+    LLVMAddTargetDependentFunctionAttr(f, "target-cpu", baseline_cpu(m.target()).c_str());
+    LLVMAddTargetDependentFunctionAttr(f, "tune-cpu", m.target().cpu.c_str());
     LLVMAddTargetDependentFunctionAttr(f, "target-features", m.target().features.c_str());
     m.add_attribute(f, "nounwind");
   }

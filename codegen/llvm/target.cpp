@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/llvm/features.h"
 #include "codegen/llvm/machine.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -35,6 +36,7 @@ llvm::Triple host_triple() { return llvm::Triple(llvm::sys::getProcessTriple());
 ir::Target describe(const llvm::Triple& triple, std::string cpu, const Features& features) {
   ir::Target target{
       .triple = triple.str(), .cpu = std::move(cpu), .features = joined(features, ",")};
+  target.features = used_features(target);
   const bool avx512 = features.contains("+avx512f");
   target.vector_bytes = avx512 ? 64 : features.contains("+avx") ? 32 : 16;
   target.vector_registers = avx512 || triple.isAArch64() ? 32 : 16;
@@ -79,7 +81,7 @@ ir::Target target_for(std::string_view triple_name, std::string_view cpu_name) {
     return std::unique_ptr<llvm::MCSubtargetInfo>(
         back_end->createMCSubtargetInfo(triple.str(), cpu, ""));
   };
-  const std::string baseline = triple.isAArch64() ? "generic" : "x86-64";
+  const std::string baseline = baseline_cpu({.triple = triple.str()});
   const std::string cpu = cpu_name.empty() ? baseline : std::string(cpu_name);
   if (!subtarget(baseline)->isCPUStringValid(cpu)) {
     fail("unknown CPU '{}' for the target '{}'", cpu, triple.str());
@@ -94,16 +96,14 @@ ir::Target target_for(std::string_view triple_name, std::string_view cpu_name) {
   return describe(triple, cpu, features);
 }
 
-void require_runnable(const ir::Target& target) {
+void require_runnable(const ir::Target& target, std::optional<std::string_view> code) {
   if (llvm::Triple(target.triple).getArch() != host_triple().getArch()) {
     fail("this machine cannot run code that was compiled for {}", target.triple);
   }
-  llvm::SmallVector<llvm::StringRef> features;
-  llvm::StringRef(target.features).split(features, ',');
-  for (llvm::StringRef feature : features) {
-    if (feature.consume_front("+") && host_features().contains("-" + feature.str())) {
-      fail("this CPU lacks {}, which code compiled for {} may use", feature.str(), target.cpu);
-    }
+  for (const FeatureBit& bit : feature_bits(target)) {
+    if (!host_features().contains("-" + std::string(bit.feature))) continue;
+    if (bit.feature == "sse4a" && code && !may_use_sse4a(*code)) continue;
+    fail("this CPU lacks {}, which code compiled for {} may use", bit.feature, target.cpu);
   }
 }
 

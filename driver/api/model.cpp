@@ -7,6 +7,7 @@
 #include "isoform/program.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/task.h"
 #include "support/text.h"
 
 namespace isoform {
@@ -57,46 +58,90 @@ ir::Program with_constants(const ir::Program& program, const Model& model,
   return b.finish(b.call(program, arguments), program.result_names());
 }
 
+/// `program` is `model` with some of its inputs fixed.
+ir::Program with_ignored(const ir::Program& program, const Model& model,
+                         const std::map<size_t, Parameter>& ignored) {
+  ir::Builder b;
+  ir::Values arguments;
+  for (size_t position = 0; position < program.argument_count() + ignored.size(); ++position) {
+    if (const auto found = ignored.find(position); found != ignored.end()) {
+      b.argument(driver::to_ir(found->second.type), found->second.name);
+      continue;
+    }
+    const auto k = static_cast<ir::Value>(arguments.size());
+    if (k == program.argument_count()) fail("an ignored input is past the end of the list");
+    const std::string& name = program.argument_names()[k];
+    const bool is_numbered = name == fmt::format("in{}", require_input(model, name));
+    arguments.push_back(b.argument(program[k].type, is_numbered ? "" : name));
+  }
+  return b.finish(b.call(program, arguments), program.result_names());
+}
+
 }  // namespace
 
 struct Model::Contents {
   std::vector<Input> inputs;
   std::optional<formats::OnnxModel> onnx;
   ir::Body mlir;
-};
 
-Model::Model(std::string bytes, std::string name,
-             const std::optional<std::filesystem::path>& folder) {
-  auto contents = std::make_shared<Contents>();
-  if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes)) {
-    contents->onnx = formats::OnnxModel::parse(std::move(bytes), std::move(name), folder);
-    for (const formats::OnnxInput& input : contents->onnx->inputs()) {
+  explicit Contents(ir::Program program) : mlir(ir::make_body(std::move(program))) {
+    for (const auto& [name, type] : driver::arguments_of(*mlir)) inputs.push_back({name, type});
+  }
+
+  explicit Contents(formats::OnnxModel model) : onnx(std::move(model)) {
+    for (const formats::OnnxInput& input : onnx->inputs()) {
       Shape shape;
       for (const auto& dimension :
            input.dimensions.value_or(std::vector<formats::OnnxDimension>())) {
         shape.push_back(dimension.size.value_or(-1));
       }
-      contents->inputs.push_back({input.name, {input.element, shape}, input.decides_shape});
-    }
-  } else {
-    contents->mlir = ir::make_body(formats::read_mlir(Source(std::move(name), std::move(bytes))));
-    for (const auto& [argument, type] : driver::arguments_of(*contents->mlir)) {
-      contents->inputs.push_back({argument, type});
+      inputs.push_back({input.name, {input.element, shape}, input.decides_shape});
     }
   }
-  contents_ = std::move(contents);
-}
+
+  static Contents parse(std::string bytes, std::string name, const formats::ExternalData& data) {
+    return Task::run([&] {
+      if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes)) {
+        return Contents(formats::OnnxModel::parse(std::move(bytes), std::move(name), data));
+      }
+      return Contents(formats::read_mlir(Source(std::move(name), std::move(bytes))));
+    });
+  }
+};
+
+Model::Model(Contents contents) : contents_(std::make_shared<Contents>(std::move(contents))) {}
 
 Model Model::read(const std::filesystem::path& path) {
-  return {read_file(path), path.string(), std::filesystem::absolute(path).parent_path()};
+  return Model(Contents::parse(read_file(path), path.string(), formats::data_beside(path)));
 }
 
 Model Model::parse(std::string bytes, std::string name) {
-  return {std::move(bytes), std::move(name), std::nullopt};
+  return Model(Contents::parse(std::move(bytes), std::move(name), {}));
 }
 
 Model Model::parse(std::string bytes, std::string name, const std::filesystem::path& folder) {
-  return {std::move(bytes), std::move(name), folder};
+  return Model(Contents::parse(std::move(bytes), std::move(name), formats::data_below(folder)));
+}
+
+Model Model::parse(const Files& files, std::string name) {
+  const auto file = [&](const std::string& location) {
+    const auto found = files.find(location);
+    if (found == files.end()) fail("the file '{}' is not among those given", location);
+    return std::string(found->second);
+  };
+  return Model(Contents::parse(file(""), std::move(name), file));
+}
+
+Model::Files Model::files() const { return contents_->onnx ? contents_->onnx->files() : Files(); }
+
+Model Model::with_signature(const std::map<ArgumentKey, Array>& constants,
+                            const std::map<size_t, Parameter>& ignored) const {
+  const Program bound = bind({.constants = constants});
+  return Model(Task::run([&] { return Contents(with_ignored(bound.ir(), *this, ignored)); }));
+}
+
+std::vector<std::string> Model::defaulted_inputs() const {
+  return contents_->onnx ? contents_->onnx->defaulted_inputs() : std::vector<std::string>();
 }
 
 const std::vector<Model::Input>& Model::inputs() const { return contents_->inputs; }
@@ -119,8 +164,8 @@ bool Model::is_settled_by(const Bindings& bindings) const {
 
 Program Model::bind(const Bindings& bindings) const {
   if (contents_->onnx) {
-    return Program(
-        ir::make_body(contents_->onnx->build(onnx_bindings(*this, bindings, driver::snapshot))));
+    const formats::OnnxBindings own = onnx_bindings(*this, bindings, driver::snapshot);
+    return Program(ir::make_body(Task::run([&] { return contents_->onnx->build(own); })));
   }
   for (const auto& [key, shape] : bindings.shapes) {
     const Input& input = inputs()[require_input(*this, key)];
@@ -130,7 +175,8 @@ Program Model::bind(const Bindings& bindings) const {
     }
   }
   if (bindings.constants.empty()) return Program(contents_->mlir);
-  return Program(ir::make_body(with_constants(*contents_->mlir, *this, bindings)));
+  return Program(
+      ir::make_body(Task::run([&] { return with_constants(*contents_->mlir, *this, bindings); })));
 }
 
 }  // namespace isoform

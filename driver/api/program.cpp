@@ -3,6 +3,8 @@
 #include "driver/arrays.h"
 #include "formats/mlir/print.h"
 #include "ir/interpreter.h"
+#include "isoform/error.h"
+#include "support/task.h"
 
 namespace isoform {
 
@@ -18,15 +20,24 @@ std::vector<Parameter> Program::arguments() const { return driver::arguments_of(
 std::vector<Parameter> Program::results() const { return driver::results_of(*ir_); }
 
 std::string Program::text(Dialect dialect) const {
-  return dialect == Dialect::Linalg ? formats::print_linalg(*ir_) : formats::print_stablehlo(*ir_);
+  return Task::run([&] {
+    return dialect == Dialect::Linalg ? formats::print_linalg(*ir_)
+                                      : formats::print_stablehlo(*ir_);
+  });
 }
 
-std::vector<Array> Program::interpret(const std::vector<Array>& given) const {
+std::vector<Array> Program::interpret(const std::vector<Array>& given,
+                                      const std::function<bool()>& interrupted) const {
   driver::check_arguments(arguments(), given);
   std::vector<ir::Tensor> tensors;
-  for (const Array& array : given) tensors.push_back(driver::to_ir(array));
+  for (const Array& array : given) tensors.push_back(driver::snapshot(array));
+  tensors = Task::run(interrupted, [&] { return ir::interpret(*ir_, tensors); });
+  const size_t visible = ir_->visible_result_count();
+  for (size_t k = visible; k < tensors.size(); ++k) {
+    if (tensors[k].at(0).bits == 0) throw Error(ir_->assertions()[k - visible].error());
+  }
   std::vector<Array> values;
-  for (const ir::Tensor& result : ir::interpret(*ir_, tensors)) {
+  for (const ir::Tensor& result : std::span(tensors).first(visible)) {
     // A result may be one of the program's own constants, which the caller must not reach.
     values.push_back(driver::to_public(driver::snapshot(driver::to_public(result))));
   }

@@ -9,6 +9,7 @@
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/source.h"
 
 namespace isoform::driver {
 namespace {
@@ -91,10 +92,8 @@ std::vector<Measurement> measure_samples(const ir::Target& host, int count,
 
 std::filesystem::path calibration_path(const ir::Target& target) {
   if (const auto path = environment_variable("ISOFORM_CALIBRATION")) return *path;
-  const std::string name = fmt::format("/isoform/rates-{}.json", target.cpu);
-  if (const auto base = environment_variable("XDG_CONFIG_HOME")) return *base + name;
-  if (const auto home = environment_variable("HOME")) return *home + "/.config" + name;
-  return {};
+  const auto folder = own_folder("XDG_CONFIG_HOME", ".config");
+  return folder ? *folder / fmt::format("rates-{}.json", target.cpu) : std::filesystem::path();
 }
 
 std::string calibration_json(const ir::Target& target, const Rates& rates) {
@@ -112,7 +111,8 @@ Rates rates_for(const ir::Target& target) {
     fail("{}: error: {}\nnote: run `isoform calibrate` again, or delete the file", path.string(),
          cause);
   };
-  nlohmann::json file = nlohmann::json::parse(read_file(path), nullptr, /*allow_exceptions=*/false);
+  const Source source(path.string(), read_file(path));
+  nlohmann::json file = nlohmann::json::parse(source.text(), nullptr, /*allow_exceptions=*/false);
   if (!file.contains("version")) refuse("this is not a calibration file");
   if (file["version"] != kCalibrationVersion || file["cpu"] != target.cpu) return rates;
   for (const auto& [name, rate] : kRateFields) {

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "driver/compare.h"
+#include "ir/assertions.h"
 #include "support/stopwatch.h"
 
 namespace isoform::driver {
@@ -32,7 +33,7 @@ TimedProgram::TimedProgram(const ir::Program& program, const codegen::Compiled& 
   for (const ir::Type& type : program.argument_types()) {
     arguments_.push_back(arrays_.emplace_back(random_tensor(type, arrays_.size())).data());
   }
-  for (const ir::Type& type : program.result_types()) {
+  for (const ir::Type& type : ir::with_status(program).result_types()) {
     results_.push_back(arrays_.emplace_back(type).data());
   }
 }

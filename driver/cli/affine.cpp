@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "driver/cli/command.h"
+#include "driver/cli/files.h"
 #include "formats/mlir/read.h"
 #include "ir/affine/simplify.h"
 #include "support/error.h"
@@ -31,10 +32,10 @@ void compare(const ir::AffineMap& a, const ir::AffineMap& b) {
   if (arity(a) != arity(b)) fail("the first map has {}, but the second has {}", arity(a), arity(b));
   const verify::MapComparison found = verify::compare_maps(a, b);
   if (found.verdict == ir::Verdict::Proved) {
-    return write_output("", "proved: the maps are equal for all integers\n");
+    return print("proved: the maps are equal for all integers\n");
   }
   if (found.verdict == ir::Verdict::Unknown) {
-    write_output("", "unknown: found neither a proof nor a point where the maps differ\n");
+    print("unknown: found neither a proof nor a point where the maps differ\n");
     throw CheckFailed("the maps are not known to be equal");
   }
   std::vector<std::string> point;
@@ -48,8 +49,8 @@ void compare(const ir::AffineMap& a, const ir::AffineMap& b) {
       return std::to_string(e.evaluate(found.dims, found.symbols));
     });
   };
-  write_output("", fmt::format("refuted:{}{} the first map gives ({}) and the second ({})\n",
-                               point.empty() ? "" : " at ", joined(point), image(a), image(b)));
+  print(fmt::format("refuted:{}{} the first map gives ({}) and the second ({})\n",
+                    point.empty() ? "" : " at ", joined(point), image(a), image(b)));
   throw CheckFailed("the maps differ");
 }
 
@@ -64,7 +65,7 @@ Command affine_command() {
           [maps] {
             const ir::AffineMap map = read_map(maps->first);
             if (!maps->second.empty()) return compare(map, read_map(maps->second));
-            write_output("", simplified(map).str() + "\n");
+            print(simplified(map).str() + "\n");
           }};
 }
 

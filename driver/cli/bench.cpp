@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include <fmt/core.h>
 #include "driver/calibration/timing.h"
 #include "driver/cli/program_flags.h"
 #include "driver/report.h"
-#include "support/error.h"
 
 namespace isoform::cli {
 namespace {
@@ -55,6 +55,14 @@ std::string timing_table(std::string_view title, const json& form) {
   return text + row("(the whole call)", form) + "\n";
 }
 
+std::string timing_text(const json& results) {
+  const double speedup = results["original"]["measured"].get<double>() /
+                         results["optimized"]["measured"].get<double>();
+  return timing_table("without rewriting", results["original"]) +
+         timing_table("with rewriting", results["optimized"]) +
+         fmt::format("rewriting makes it {:.2f} times as fast\n", speedup);
+}
+
 void run_bench(const BenchFlags& flags) {
   constexpr int kRounds = 8;
   const double budget = flags.seconds.value_or(1) / (2 * (kRounds + 2));
@@ -64,23 +72,18 @@ void run_bench(const BenchFlags& flags) {
   const driver::Outcome outcome = driver::rewrite(program.ir(), options, pricing);
   Contender before(program.ir(), pricing);
   Contender after(outcome.optimized.program, pricing);
-  flags.save_report(driver::report_json(outcome));
+  show_progress("");
 
   // In turns, so that a change in the machine's speed hits both alike.
   for (int round = 0; round < kRounds; ++round) {
-    if (interrupted()) throw Interrupted();
     before.time_calls(budget);
     after.time_calls(budget);
   }
   const json results = {{"threads", pricing.target.threads},
                         {"original", before.results(2 * budget)},
                         {"optimized", after.results(2 * budget)}};
-  if (flags.as_json) return write_output("-", results.dump(2) + "\n");
-  const double speedup = results["original"]["measured"].get<double>() /
-                         results["optimized"]["measured"].get<double>();
-  write_output("-", timing_table("without rewriting", results["original"]) +
-                        timing_table("with rewriting", results["optimized"]) +
-                        fmt::format("rewriting makes it {:.2f} times as fast\n", speedup));
+  flags.write({text_output("-", flags.as_json ? results.dump(2) + "\n" : timing_text(results))},
+              driver::report_json(outcome));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "driver/calibration/calibration.h"
 #include "driver/cli/command.h"
+#include "driver/cli/files.h"
 #include "driver/pipeline.h"
 #include "support/error.h"
 
@@ -32,13 +33,11 @@ void run_calibrate(const CalibrateFlags& flags) {
   const bool shows_progress = isatty(STDERR_FILENO);
   const auto measurements =
       driver::measure_samples(host, static_cast<int>(samples), [&](int done, int total) {
-        if (interrupted()) throw Interrupted();
         if (shows_progress) show_progress(fmt::format("timing {}/{}", done, total));
       });
   const codegen::Rates defaults = codegen::default_rates(host);
   const codegen::Rates fitted = driver::fit_rates(measurements, defaults);
-  show_progress("");
-  write_output(path, driver::calibration_json(host, fitted));
+  write_outputs({text_output(path, driver::calibration_json(host, fitted))}, {});
   fmt::print(stderr, "median error on {} programs: {:.0f}% by default, {:.0f}% fitted\nwrote {}\n",
              measurements.size(), 100 * driver::median_error(measurements, defaults),
              100 * driver::median_error(measurements, fitted), path.string());

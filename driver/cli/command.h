@@ -50,13 +50,7 @@ Command extract_command();
 Command bench_command();
 Command calibrate_command();
 
-/// Whether the user has pressed Ctrl-C. Once this has been called, the first press only sets it.
-bool interrupted();
-
 /// Replaces the line of progress on standard error; an empty one erases it.
 void show_progress(std::string_view stage);
-
-/// Writes to the file, whole or not at all, or to standard output if `path` is empty or "-".
-void write_output(const std::string& path, std::string_view text);
 
 }  // namespace isoform::cli

@@ -1,4 +1,5 @@
 #include "driver/cli/program_flags.h"
+#include "driver/standalone/write.h"
 
 namespace isoform::cli {
 namespace {
@@ -13,7 +14,12 @@ void compile_ahead(const CompileFlags& flags) {
   if (extension != ".so" && extension != ".o" && extension != ".s" && extension != ".ll") {
     throw UsageError("the output must end in .so, .o, .s or .ll");
   }
-  flags.conclude(compile_to_file(flags.program(), flags.output, flags.options(), flags.machine));
+  auto [files, report] =
+      driver::compile_standalone(flags.program(), flags.output, flags.options(), flags.machine);
+  std::vector<Output> outputs;
+  for (OutputFile& file : files) outputs.push_back({std::move(file)});
+  flags.write(std::move(outputs), report);
+  flags.summarize(report);
 }
 
 }  // namespace

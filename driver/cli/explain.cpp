@@ -15,11 +15,11 @@ void explain_program(const ExplainFlags& flags) {
   const Program program = flags.program();
   const driver::Outcome outcome = driver::rewrite(
       program.ir(), options, driver::kernel_pricing(options, driver::host_for(options)));
-  flags.save_report(driver::report_json(outcome));
   const bool as_page = flags.output.ends_with(".html") || flags.output.ends_with(".htm");
   const std::string title = std::filesystem::path(flags.path).filename();
-  write_output(flags.output, as_page ? driver::explain_html(title, program.ir(), outcome)
-                                     : driver::explain_text(outcome));
+  const std::string text =
+      as_page ? driver::explain_html(title, program.ir(), outcome) : driver::explain_text(outcome);
+  flags.write({text_output(flags.output, text)}, driver::report_json(outcome));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <memory>
 
 #include "driver/cli/command.h"
+#include "driver/cli/files.h"
 #include "extract/serialized.h"
 
 namespace isoform::cli {
@@ -16,12 +17,16 @@ struct ExtractFlags {
 
 void run_extract(const ExtractFlags& flags) {
   const extract::NamedGraph named = extract::read_graph(flags.graph);
-  extract::Options options{.interrupted = interrupted};
+  extract::Options options;
   if (flags.method == "exact") options.method = extract::Method::Exact;
   options.time_limit = flags.time_limit.value_or(options.time_limit);
   const extract::Extraction extraction = extract::extract(named.graph, options);
-  if (!flags.drawing.empty()) write_output(flags.drawing, to_graphviz(named, extraction.selection));
-  write_output(flags.output, to_json(named, extraction));
+  std::vector<Output> outputs;
+  if (!flags.drawing.empty()) {
+    outputs.push_back(text_output(flags.drawing, to_graphviz(named, extraction.selection)));
+  }
+  outputs.push_back(text_output(flags.output, to_json(named, extraction)));
+  write_outputs(std::move(outputs), {flags.graph});
 }
 
 }  // namespace

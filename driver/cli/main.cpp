@@ -4,12 +4,11 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
-#include <mutex>
 
 #include "driver/cli/command.h"
 #include "isoform/isoform.h"
 #include "support/error.h"
-#include "support/file.h"
+#include "support/temporary.h"
 
 namespace isoform::cli {
 namespace {
@@ -23,13 +22,23 @@ enum ExitStatus {
   kInterrupted = 130
 };
 
-volatile std::sig_atomic_t interrupt_seen = 0;
+/// Nothing but temporary files needs putting right, so no work has to wind down.
+void stop(int signal) {
+  Temporary::remove_all();
+  if (signal == SIGINT) {
+    constexpr std::string_view kMessage = "\nisoform: error: interrupted\n";
+    std::ignore = write(STDERR_FILENO, kMessage.data(), kMessage.size());
+    _exit(kInterrupted);
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
-/// Work that does not poll gets a second to stop by itself.
-void on_interrupt(int) {
-  if (interrupt_seen) _exit(kInterrupted);
-  interrupt_seen = 1;
-  alarm(1);
+void handle_signals() {
+  std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is then an error like a full disk.
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
+    if (std::signal(signal, stop) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
 }
 
 std::vector<Command> all_commands() {
@@ -84,7 +93,6 @@ int run(int argc, char** argv) {
   }
   try {
     app.parse(argc, argv);
-    if (std::fflush(stdout) != 0) fail("cannot write to standard output");
     return kSuccess;
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? kSuccess : kBadUsage;
@@ -92,8 +100,6 @@ int run(int argc, char** argv) {
     return complain(error.what(), kBadUsage);
   } catch (const CheckFailed& error) {
     return complain(error.what(), kCheckFailed);
-  } catch (const Interrupted& error) {
-    return complain(error.what(), kInterrupted);
   } catch (const Error& error) {
     return complain(error.what(), kBadInput);
   } catch (const std::bad_alloc&) {
@@ -105,31 +111,15 @@ int run(int argc, char** argv) {
 
 }  // namespace
 
-bool interrupted() {
-  static std::once_flag installed;
-  std::call_once(installed, [] {
-    std::signal(SIGINT, on_interrupt);
-    std::signal(SIGALRM, on_interrupt);
-  });
-  return interrupt_seen != 0;
-}
-
 void show_progress(std::string_view stage) {
   static bool shown = false;
   if (shown || !stage.empty()) fmt::print(stderr, "\r\x1b[K{}", stage);
   shown = !stage.empty();
 }
 
-void write_output(const std::string& path, std::string_view text) {
-  if (!path.empty() && path != "-") return write_file(path, text);
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) {
-    fail("cannot write to standard output");
-  }
-}
-
 }  // namespace isoform::cli
 
 int main(int argc, char** argv) {
-  std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is then an error like a full disk.
+  isoform::cli::handle_signals();
   return isoform::cli::run(argc, argv);
 }

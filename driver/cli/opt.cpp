@@ -21,14 +21,16 @@ void optimize_program(const OptFlags& flags) {
       {.dump_egraph = !flags.egraph.empty(), .decompose_pack = flags.decompose_pack});
   const driver::Optimized& optimized = outcome.optimized;
   const bool as_linalg = flags.emit == "linalg" || (flags.emit.empty() && flags.decompose_pack);
-  const std::string text = as_linalg ? formats::print_linalg(optimized.program)
-                                     : formats::print_stablehlo(optimized.program);
-  flags.save_report(driver::report_json(outcome));
+  std::vector<Output> outputs;
   if (!flags.egraph.empty()) {
     const bool as_graphviz = flags.egraph.ends_with(".dot") || flags.egraph.ends_with(".gv");
-    write_output(flags.egraph, as_graphviz ? optimized.egraph_graphviz : optimized.egraph_json);
+    outputs.push_back(
+        text_output(flags.egraph, as_graphviz ? optimized.egraph_graphviz : optimized.egraph_json));
   }
-  write_output(flags.output, text);
+  outputs.push_back(
+      flags.program_output(flags.output, as_linalg ? formats::print_linalg(optimized.program)
+                                                   : formats::print_stablehlo(optimized.program)));
+  flags.write(std::move(outputs), driver::report_json(outcome));
 }
 
 }  // namespace

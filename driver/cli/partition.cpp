@@ -4,6 +4,7 @@
 #include "codegen/plan/regions.h"
 #include "driver/cli/program_flags.h"
 #include "formats/mlir/print.h"
+#include "ir/assertions.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
 
@@ -56,8 +57,7 @@ struct DeclaredBackends {
 void partition_program(const PartitionFlags& flags) {
   DeclaredBackends backends;
   for (const std::string& text : flags.backends) backends.declare(text);
-  const Program read = flags.program();
-  const ir::Program& program = read.ir();
+  const ir::Program program = ir::without_assertions(flags.program().ir());
   const codegen::Annotation annotation =
       codegen::annotate(program, [&](ir::Value v) { return backends.by_op[program[v].op->name]; });
   codegen::Partition partition =
@@ -70,8 +70,9 @@ void partition_program(const PartitionFlags& flags) {
                          {{"isoform.backend", backends.names[backend]}},
                          operands});
   }
-  write_output(flags.output,
-               formats::print_stablehlo(program.argument_types(), functions, partition.results));
+  const std::string text =
+      formats::print_stablehlo(program.argument_types(), functions, partition.results);
+  flags.write({flags.program_output(flags.output, text)}, /*report_json=*/"");
 }
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <cstdio>
 
 #include "driver/arrays.h"
+#include "driver/calibration/calibration.h"
+#include "driver/pipeline.h"
 #include "driver/report.h"
 #include "formats/arrays/npy.h"
 #include "support/error.h"
@@ -81,7 +83,13 @@ std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
 }
 
 Model ProgramFlags::model() const {
-  return path == "-" ? Model::parse(read_file("/dev/stdin"), "<stdin>") : Model::read(path);
+  Model model =
+      path == "-" ? Model::parse(read_file(kStandardInput), "<stdin>") : Model::read(path);
+  for (const auto& [name, bytes] : model.files()) {
+    onnx_files_.push_back(
+        name.empty() ? path : std::filesystem::path(path).replace_filename(name).string());
+  }
+  return model;
 }
 
 Bindings ProgramFlags::bindings() const {
@@ -92,7 +100,7 @@ Bindings ProgramFlags::bindings() const {
   }
   for (const std::string& text : constants) {
     const auto [key, file] = split_binding(text, "--constant ARG=FILE.npy");
-    result.constants.insert_or_assign(key, driver::to_public(formats::read_npy(file)));
+    result.constants.insert_or_assign(key, driver::to_public(formats::read_npy(input_path(file))));
   }
   return result;
 }
@@ -106,21 +114,38 @@ Options ProgramFlags::options() const {
                  .extraction = extraction == "exact" ? Extraction::Exact : Extraction::Fast,
                  .greedy = greedy,
                  .threads = static_cast<int>(std::min<int64_t>(threads.value_or(0), INT32_MAX)),
-                 .interrupted = interrupted,
                  .assume_in_range = assume_in_range};
-  for (const std::string& file : rules) result.rules.push_back(RuleFile::read(file));
+  for (const std::string& file : rules) result.rules.push_back(RuleFile::read(input_path(file)));
   if (!quiet && isatty(STDERR_FILENO)) result.progress = show_progress;
   return result;
 }
 
-void ProgramFlags::save_report(const std::string& json) const {
+void ProgramFlags::summarize(const std::string& report_json) const {
   show_progress("");
-  if (!report.empty()) write_output(report, json);
+  if (!quiet) std::fputs(driver::summarize(report_json).c_str(), stderr);
 }
 
-void ProgramFlags::conclude(const std::string& json) const {
-  save_report(json);
-  if (!quiet) std::fputs(driver::summarize(json).c_str(), stderr);
+void ProgramFlags::write(std::vector<Output> outputs, const std::string& report_json,
+                         std::vector<std::string> inputs) const {
+  if (!report.empty()) outputs.insert(outputs.begin(), text_output(report, report_json));
+  inputs.push_back(path);
+  for (const auto& files : {onnx_files_, rules, constant_files()}) {
+    inputs = ir::join(std::move(inputs), files);
+  }
+  inputs.push_back(driver::calibration_path(driver::host_for({})));
+  write_outputs(std::move(outputs), inputs);
+}
+
+std::vector<std::string> ProgramFlags::constant_files() const {
+  std::vector<std::string> files;
+  for (const std::string& text : constants) files.push_back(text.substr(text.find('=') + 1));
+  return files;
+}
+
+Output ProgramFlags::program_output(const std::string& name, std::string text) const {
+  Output output = text_output(name, std::move(text));
+  if (onnx_files_.empty()) output.may_replace = {path};
+  return output;
 }
 
 }  // namespace isoform::cli

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "driver/cli/command.h"
+#include "driver/cli/files.h"
 #include "isoform/isoform.h"
 
 namespace isoform::cli {
@@ -29,13 +30,21 @@ struct ProgramFlags {
   Model model() const;
   Bindings bindings() const;
   Program program() const { return model().bind(bindings()); }
-  /// Polls for Ctrl-C, and shows progress if standard error is a terminal.
+  /// Shows progress if standard error is a terminal.
   Options options() const;
 
-  /// Ends the progress display, and writes the report if --report asked for it.
-  void save_report(const std::string& json) const;
-  /// Likewise, and prints its summary to standard error.
-  void conclude(const std::string& json) const;
+  /// Ends the progress display, and prints the report's summary to standard error.
+  void summarize(const std::string& report_json) const;
+  /// Writes the outputs, with the report if --report asked for it. `inputs` are the command's own.
+  void write(std::vector<Output> outputs, const std::string& report_json,
+             std::vector<std::string> inputs = {}) const;
+  std::vector<std::string> constant_files() const;
+  /// Program text, which may replace PROGRAM if that is text too.
+  Output program_output(const std::string& name, std::string text) const;
+
+ private:
+  /// Set by model(): the files of an ONNX model, its own included.
+  mutable std::vector<std::string> onnx_files_;
 };
 
 }  // namespace isoform::cli

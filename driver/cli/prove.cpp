@@ -5,10 +5,10 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/cli/command.h"
+#include "driver/cli/files.h"
 #include "driver/report.h"
 #include "rules/dsl/rule.h"
 #include "support/error.h"
-#include "support/file.h"
 #include "support/text.h"
 #include "verify/accuracy/rule_test.h"
 
@@ -26,8 +26,7 @@ std::vector<rules::Rule> selected_rules(const ProveFlags& flags) {
   std::vector<rules::Rule> all;
   if (flags.files.empty()) all.assign(rules::library().begin(), rules::library().end());
   for (const std::string& path : flags.files) {
-    const std::vector<rules::Rule> more =
-        rules::parse_rules(Source(path, read_file(path == "-" ? "/dev/stdin" : path)));
+    const std::vector<rules::Rule> more = rules::parse_rules(read_source(path));
     if (more.empty()) fail("{} holds no rule", path);
     all.insert(all.end(), more.begin(), more.end());
   }
@@ -107,17 +106,16 @@ void prove(const ProveFlags& flags) {
       accuracy = verify::test_accuracy(rule);
     }
     entries.push_back(as_json(rule, proof, accuracy));
-    if (!flags.json) write_output("", as_text(rule, proof, accuracy));
-    std::fflush(stdout);
+    if (!flags.json) print(as_text(rule, proof, accuracy));
   }
   if (flags.json) {
-    write_output("", entries.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
+    print(entries.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
   }
   if (refuted + unknown > 0) {
     throw CheckFailed(fmt::format("{} proved, {} refuted, {} unknown",
                                   all.size() - refuted - unknown, refuted, unknown));
   }
-  if (!flags.json) write_output("", fmt::format("{} proved\n", all.size()));
+  if (!flags.json) print(fmt::format("{} proved\n", all.size()));
 }
 
 }  // namespace

@@ -48,10 +48,23 @@ std::vector<std::string> archive_keys(const formats::NpzReader& archive,
   return keys;
 }
 
+bool is_one_archive(const std::vector<std::string>& files) {
+  return files.size() == 1 && files[0].ends_with(".npz");
+}
+
+/// An archive may also replace the defaults of an ONNX model's inputs.
+void bind_defaulted_inputs(const Model& model, const std::string& path, Bindings& bindings) {
+  const formats::NpzReader archive(path);
+  for (const std::string& name : model.defaulted_inputs()) {
+    if (archive.contains(name))
+      bindings.constants.emplace(name, driver::to_public(archive.read(name)));
+  }
+}
+
 std::vector<Array> read_arguments(const std::vector<std::string>& files,
                                   const std::vector<Wanted>& wanted) {
   std::vector<Array> arrays;
-  if (files.size() == 1 && files[0].ends_with(".npz")) {
+  if (is_one_archive(files)) {
     const formats::NpzReader archive(files[0]);
     for (const std::string& key : archive_keys(archive, wanted)) {
       if (!archive.contains(key)) {
@@ -69,7 +82,7 @@ std::vector<Array> read_arguments(const std::vector<std::string>& files,
     fail("the program takes {} arrays, but {} were given", wanted.size(), files.size());
   }
   for (const std::string& file : files) {
-    arrays.push_back(driver::to_public(formats::read_npy(file)));
+    arrays.push_back(driver::to_public(formats::read_npy(input_path(file))));
   }
   return arrays;
 }
@@ -110,6 +123,7 @@ Call read_call(const RunFlags& flags) {
     });
   }
   const std::vector<Array> given = read_arguments(flags.arrays, wanted);
+  if (is_one_archive(flags.arrays)) bind_defaulted_inputs(model, flags.arrays[0], bindings);
   const bool is_settled = model.is_settled_by(bindings);
   std::vector<Array> arguments;
   for (size_t k = 0; k < wanted.size(); ++k) {
@@ -164,34 +178,41 @@ void check_results(const Program& program, const std::vector<Array>& arguments,
   fmt::print(stderr, "check       agrees with the interpreter (relative error {:.2g})\n", error);
 }
 
-void print_result(size_t position, const ir::Tensor& result) {
+std::string result_line(const formats::NamedTensor& result) {
   constexpr int64_t kShown = 8;
-  const int64_t count = result.type().count();
+  const int64_t count = result.value.type().count();
   const std::string values = joined(ir::range(0, std::min(count, kShown)), ", ",
-                                    [&](int64_t k) { return result.at(k).str(); });
-  write_output("-", fmt::format("out{}: {} = [{}{}]\n", position, result.type().str(), values,
-                                count > kShown ? ", ..." : ""));
+                                    [&](int64_t k) { return result.value.at(k).str(); });
+  return fmt::format("{}: {} = [{}{}]\n", result.name, result.value.type().str(), values,
+                     count > kShown ? ", ..." : "");
 }
 
-void write_results(const std::string& path, const std::vector<Array>& results) {
+Output results_output(const RunFlags& flags, const std::vector<Array>& results) {
   std::vector<formats::NamedTensor> named;
   for (const Array& result : results) {
     named.push_back({fmt::format("out{}", named.size()), driver::to_ir(result)});
   }
-  if (path.empty()) {
-    for (size_t k = 0; k < named.size(); ++k) print_result(k, named[k].value);
-  } else if (!path.ends_with(".npy")) {
-    formats::write_npz(path, named);
-  } else if (named.size() == 1) {
-    formats::write_npy(path, named[0].value);
-  } else {
+  if (flags.output.empty()) return text_output("-", joined(named, "", result_line));
+  const bool is_npy = flags.output.ends_with(".npy");
+  if (is_npy && named.size() != 1) {
     throw UsageError(fmt::format("{} results need an .npz file", named.size()));
   }
+  const auto produce = [named, is_npy](const Sink& sink) {
+    is_npy ? formats::write_npy(named[0].value, sink) : formats::write_npz(named, sink);
+  };
+  std::vector<std::string> alike = ir::join(flags.arrays, flags.constant_files());
+  std::erase_if(alike,
+                [&](const std::string& file) { return !file.ends_with(is_npy ? ".npy" : ".npz"); });
+  return {{output_path(flags.output), produce}, alike};
+}
+
+void write_results(const RunFlags& flags, const Kernel& kernel, const std::vector<Array>& results) {
+  flags.write({results_output(flags, results)}, kernel.report(), flags.arrays);
 }
 
 std::vector<Array> call_and_time(const Kernel& kernel, const std::vector<Array>& arguments,
                                  const RunFlags& flags) {
-  flags.conclude(kernel.report());
+  flags.summarize(kernel.report());
   const Stopwatch call;
   std::vector<Array> results = kernel(arguments);
   if (!flags.quiet) {
@@ -201,25 +222,27 @@ std::vector<Array> call_and_time(const Kernel& kernel, const std::vector<Array>&
   return results;
 }
 
-std::vector<Array> run_library(const RunFlags& flags) {
+void run_library(const RunFlags& flags) {
   if (flags.check || !flags.backend.empty()) {
     throw UsageError(fmt::format("{} needs the program, not a compiled kernel",
                                  flags.check ? "--check" : "--backend"));
   }
   const Kernel kernel = Kernel::load(flags.path, flags.options().threads);
-  return call_and_time(kernel, arguments_for(kernel.arguments(), flags), flags);
+  write_results(flags, kernel,
+                call_and_time(kernel, arguments_for(kernel.arguments(), flags), flags));
 }
 
-std::vector<Array> run_program(const RunFlags& flags) {
+void run_program(const RunFlags& flags) {
   Options options = flags.options();
   options.cache = !flags.no_cache;
   Offload offload{.whatever_the_price = flags.always_offload};
   if (flags.backend == "cblas") offload.backends = {cblas_backend()};
 
   const auto [program, arguments] = read_call(flags);
-  std::vector<Array> results = call_and_time(compile(program, options, offload), arguments, flags);
+  const Kernel kernel = compile(program, options, offload);
+  const std::vector<Array> results = call_and_time(kernel, arguments, flags);
   if (flags.check) check_results(program, arguments, results, options, flags.quiet);
-  return results;
+  write_results(flags, kernel, results);
 }
 
 void run_and_write(const RunFlags& flags) {
@@ -227,8 +250,7 @@ void run_and_write(const RunFlags& flags) {
   if (flags.always_offload && flags.backend.empty()) {
     throw UsageError("--always-offload needs --backend");
   }
-  write_results(flags.output,
-                flags.path.ends_with(".so") ? run_library(flags) : run_program(flags));
+  flags.path.ends_with(".so") ? run_library(flags) : run_program(flags);
 }
 
 }  // namespace

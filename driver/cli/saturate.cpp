@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
 
 #include "driver/cli/command.h"
+#include "driver/cli/files.h"
 #include "egraph/egglog.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace isoform::cli {
 namespace {
@@ -47,14 +47,12 @@ std::string statistics_as_text(const egraph::Statistics& statistics) {
 void saturate_file(const SaturateFlags& flags) {
   // About 2 GiB. A few lines of rules can ask for more memory than any machine has.
   constexpr int64_t kDefaultNodeLimit = 10'000'000;
-  egraph::Limits limits{.nodes = flags.nodes.value_or(kDefaultNodeLimit),
-                        .interrupted = interrupted};
+  egraph::Limits limits{.nodes = flags.nodes.value_or(kDefaultNodeLimit)};
   limits.matches = flags.matches.value_or(limits.matches);
   limits.seconds = flags.seconds.value_or(limits.seconds);
-  const Source source = flags.path == "-" ? Source("<stdin>", read_file("/dev/stdin"))
-                                          : Source(flags.path, read_file(flags.path));
+  const Source source = read_source(flags.path);
   const egraph::Statistics statistics = egraph::run_egglog(source, limits);
-  write_output("-", flags.json ? statistics_as_json(statistics) : statistics_as_text(statistics));
+  print(flags.json ? statistics_as_json(statistics) : statistics_as_text(statistics));
 }
 
 }  // namespace

@@ -8,9 +8,11 @@
 #include "driver/offload/sequence.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
+#include "ir/assertions.h"
 #include "ir/builder.h"
 #include "isoform/backend.h"
 #include "support/error.h"
+#include "support/task.h"
 
 namespace isoform {
 namespace driver {
@@ -73,8 +75,10 @@ void accumulate(Outcome& whole, const Outcome& part) {
   whole.compile_seconds += part.compile_seconds;
 }
 
-Kernel compile_by_region(const ir::Program& input, const codegen::Annotation& annotation,
-                         const Options& options, const Offload& offload, Outcome whole) {
+/// `input` is `original` with its status.
+Kernel compile_by_region(const ir::Program& original, const ir::Program& input,
+                         const codegen::Annotation& annotation, const Options& options,
+                         const Offload& offload, Outcome whole) {
   const extract::Pricing& pricing = whole.pricing;
   const codegen::Partition partition =
       codegen::outline(input, codegen::merge_regions(input, annotation));
@@ -111,7 +115,7 @@ Kernel compile_by_region(const ir::Program& input, const codegen::Annotation& an
                                                  [offload](RegionSequence* done) { delete done; });
   whole.workspace_bytes += sequence->workspace_bytes();
   return make_kernel(
-      {arguments_of(input), results_of(input), report_json(whole)},
+      {arguments_of(original), results_of(original), report_json(whole), {}, original.assertions()},
       [sequence](const void* const* in, void* const* out) { sequence->run(in, out); });
 }
 
@@ -122,17 +126,19 @@ Kernel compile(const Program& program, const Options& options, const Offload& of
   using namespace driver;
   if (offload.backends.empty()) return compile(program, options);
   if (std::ranges::count(offload.backends, nullptr) > 0) fail("a back end is null");
-  const ir::Program& input = program.ir();
-  const extract::Pricing pricing = kernel_pricing(options, host_for(options));
-  std::vector<Offer> offers;
-  const codegen::Annotation annotation = assign_backends(input, offload, pricing, offers);
-  if (std::ranges::any_of(offers, &Offer::taken)) {
-    return compile_by_region(input, annotation, options, offload,
-                             {.pricing = pricing, .offers = offers});
-  }
-  Outcome outcome = rewrite(input, options, pricing);
-  outcome.offers = offers;
-  return make_kernel(generate(outcome, options));
+  return Task::run([&] {
+    const ir::Program input = ir::with_status(program.ir());
+    const extract::Pricing pricing = kernel_pricing(options, host_for(options));
+    std::vector<Offer> offers;
+    const codegen::Annotation annotation = assign_backends(input, offload, pricing, offers);
+    if (std::ranges::any_of(offers, &Offer::taken)) {
+      return compile_by_region(program.ir(), input, annotation, options, offload,
+                               {.pricing = pricing, .offers = offers});
+    }
+    Outcome outcome = rewrite(program.ir(), options, pricing);
+    outcome.offers = offers;
+    return make_kernel(generate(outcome, options));
+  });
 }
 
 }  // namespace isoform

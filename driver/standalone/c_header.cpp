@@ -10,7 +10,7 @@ namespace isoform::driver {
 namespace {
 
 constexpr std::string_view kHeaderText =
-    R"(/* A kernel that isoform {release} compiled for {triple} ({cpu}).
+    R"({banner} {release} compiled for {triple} ({cpu}).
    It needs only the C library and libm. */
 #ifndef ISOFORM_KERNEL_{name}_H
 #define ISOFORM_KERNEL_{name}_H
@@ -26,7 +26,7 @@ extern "C" {{
 #define ISOFORM_INTERFACE_VERSION {version}
 #define ISOFORM_WORKSPACE_ALIGNMENT {alignment}
 
-/* What a call returns. Unless it is ISOFORM_OK, nothing was written. */
+/* What a call returns. After these errors, nothing was written. */
 enum {{
   ISOFORM_OK,
   ISOFORM_UNSUPPORTED_CPU, /* The kernel uses instructions that this CPU lacks. */
@@ -57,6 +57,10 @@ typedef struct {{
 #error "these kernels have different interface versions: compile them with one release of isoform"
 #endif
 
+/* A call returns this or more if the program found its arguments wrong, as with an index out of
+   range. The results then mean nothing. */
+#define ISOFORM_ASSERTION_FAILED {first_assertion}
+
 #define {NAME}_WORKSPACE_BYTES {workspace_bytes}
 #define {NAME}_MAX_THREADS {threads}
 {arrays}
@@ -73,6 +77,16 @@ static inline int {name}_run({parameters}
   const void* const arguments[] = {{{argument_names}NULL}};
   void* const results[] = {{{result_names}NULL}};
   return {name}_call(arguments, results, context);
+}}
+
+static inline const char* {name}_status_message(int status) {{
+  switch (status) {{
+    case ISOFORM_OK: return "no error";
+    case ISOFORM_UNSUPPORTED_CPU: return "this CPU lacks instructions that the kernel uses";
+    case ISOFORM_OUT_OF_MEMORY: return "out of memory";
+    case ISOFORM_MISALIGNED_WORKSPACE: return "the workspace is not aligned";
+{failures}    default: return "not a status of this kernel";
+  }}
 }}
 
 #ifdef __cplusplus
@@ -94,7 +108,7 @@ std::string upper_case(std::string text) {
 std::string c_string(std::string_view text) {
   std::string quoted = "\"";
   for (const char c : text) {
-    const bool plain = is_alphanumeric(c) || std::string_view(" _.:-/").find(c) != text.npos;
+    const bool plain = is_alphanumeric(c) || std::string_view(" _.,:-/'()[]").find(c) != text.npos;
     quoted += plain ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
   }
   return quoted + "\"";
@@ -153,10 +167,17 @@ std::string c_header(const std::string& name, const KernelImage& image) {
   const Side in = describe_side(name, image.arguments, true);
   const Side out = describe_side(name, image.results, false);
   const ir::Target& target = image.compiled.target;
+  std::string failures;
+  for (size_t k = 0; k < image.assertions.size(); ++k) {
+    failures += fmt::format("    case ISOFORM_ASSERTION_FAILED + {}: return {};\n", k,
+                            c_string(image.assertions[k].message));
+  }
   using fmt::arg;
   return fmt::format(
-      fmt::runtime(kHeaderText), arg("name", name), arg("NAME", upper_case(name)),
-      arg("release", version()), arg("triple", c_string(target.triple)), arg("cpu", target.cpu),
+      fmt::runtime(kHeaderText), arg("banner", kHeaderBanner),
+      arg("first_assertion", int{runtime::kFirstAssertion}), arg("failures", failures),
+      arg("name", name), arg("NAME", upper_case(name)), arg("release", version()),
+      arg("triple", c_string(target.triple)), arg("cpu", target.cpu),
       arg("version", runtime::kInterfaceVersion), arg("alignment", runtime::kAlignment),
       arg("workspace_bytes",
           ir::ceildiv(image.compiled.workspace_bytes, runtime::kAlignment).constant() *

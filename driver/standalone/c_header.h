@@ -7,6 +7,9 @@
 
 namespace isoform::driver {
 
+/// How every header starts.
+inline constexpr std::string_view kHeaderBanner = "/* A kernel that isoform";
+
 /// `text` with everything that cannot stand in a C identifier made an underscore.
 std::string c_identifier(std::string_view text);
 

@@ -93,20 +93,23 @@ Kernel Kernel::load(const std::filesystem::path& path, int threads) {
   if (!call || !bytes) fail("'{}' does not export its kernel", path.string());
   const auto workspaces = std::make_shared<runtime::WorkspacePool>(*bytes);
   const int limit = driver::host_for({.threads = threads}).threads;
-  return driver::make_kernel(
-      {driver::parameters_from_json(description["arguments"]),
-       driver::parameters_from_json(description["results"]),
-       description["report"].dump(2),
-       {.workspace_bytes = *bytes}},
-      [library, call, workspaces, limit](const void* const* arguments, void* const* results) {
-        runtime::Memory workspace = workspaces->take();
-        const runtime::Context context{workspace.get(), limited_parallel_for,
-                                       const_cast<int*>(&limit)};
-        if (call(arguments, results, &context) != runtime::kOk) {
-          fail("this CPU cannot run the kernel");
-        }
-        workspaces->give_back(std::move(workspace));
-      });
+  const auto assertions = description.value("assertions", std::vector<std::string>());
+  return driver::make_kernel({driver::parameters_from_json(description["arguments"]),
+                              driver::parameters_from_json(description["results"]),
+                              description["report"].dump(2),
+                              {.workspace_bytes = *bytes}},
+                             [library, call, workspaces, limit, assertions](
+                                 const void* const* arguments, void* const* results) {
+                               runtime::Memory workspace = workspaces->take();
+                               const runtime::Context context{workspace.get(), limited_parallel_for,
+                                                              const_cast<int*>(&limit)};
+                               const runtime::Status status = call(arguments, results, &context);
+                               workspaces->give_back(std::move(workspace));
+                               if (status >= runtime::kFirstAssertion) {
+                                 throw Error(assertions.at(status - runtime::kFirstAssertion));
+                               }
+                               if (status != runtime::kOk) fail("this CPU cannot run the kernel");
+                             });
 }
 
 }  // namespace isoform

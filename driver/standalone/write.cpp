@@ -1,6 +1,7 @@
-// Writes standalone kernels.
+#include "driver/standalone/write.h"
 
 #include <spawn.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,6 +17,8 @@
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
+#include "support/task.h"
+#include "support/temporary.h"
 
 namespace isoform {
 namespace {
@@ -69,21 +72,30 @@ void link_library(const fs::path& object, const fs::path& library, const ir::Tar
   if (status != 0) fail("'{}' could not link the kernel", compiler);
 }
 
-/// Removes a file at the end of its scope.
-struct ScratchFile {
-  ~ScratchFile() {
-    std::error_code never_written;
-    fs::remove(path, never_written);
+std::string shared_library(const codegen::Compiled& compiled) {
+  const Temporary folder(Temporary::name_in(environment_variable("TMPDIR").value_or(P_tmpdir)));
+  if (mkdir(folder.path().c_str(), S_IRWXU) != 0) {
+    fail_with_errno("link in", folder.path().parent_path());
   }
-  fs::path path;
-};
+  const Temporary object(folder.path() / "kernel.o"), library(folder.path() / "kernel.so");
+  const OutputFile code = file_of(object.path(), compiled.code);
+  write_files({&code, 1});
+  link_library(object.path(), library.path(), compiled.target);
+  return read_file(library.path());
+}
 
-void write_shared_library(const fs::path& path, const codegen::Compiled& compiled) {
-  replace_file(path, [&](const fs::path& temporary) {
-    const ScratchFile object{temporary.string() + ".o"};
-    write_file(object.path, compiled.code);
-    link_library(object.path, temporary, compiled.target);
-  });
+/// The user named the code as an output, but not its header.
+fs::path header_beside(const fs::path& path) {
+  fs::path header = fs::path(path).replace_extension(".h");
+  std::error_code missing;
+  if (fs::is_regular_file(header, missing) &&
+      !read_file(header).starts_with(driver::kHeaderBanner)) {
+    fail(
+        "'{}' would be replaced by the kernel's header, but isoform did not write it; move it, or "
+        "choose another name",
+        header.string());
+  }
+  return header;
 }
 
 std::string describe_kernel(const std::string& name, const driver::Outcome& outcome) {
@@ -98,11 +110,15 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
       step = {{"rule", step["rule"]}, {"verdict", step["verdict"]}};
     }
   }
+  nlohmann::json assertions = nlohmann::json::array();
+  for (const ir::Assertion& assertion : program.assertions())
+    assertions.push_back(assertion.message);
   const nlohmann::json description{
       {"interface_version", runtime::kInterfaceVersion},
       {"name", name},
       {"arguments", driver::parameters_to_json(driver::arguments_of(program))},
       {"results", driver::parameters_to_json(driver::results_of(program))},
+      {"assertions", assertions},
       {"triple", target.triple},
       {"cpu", target.cpu},
       {"features", target.features},
@@ -112,30 +128,34 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
 
 }  // namespace
 
+driver::Standalone driver::compile_standalone(const Program& program, const fs::path& path,
+                                              const Options& options, const Machine& machine) {
+  const codegen::CodeFormat format = format_of(path);
+  const fs::path header = format == codegen::CodeFormat::Object ? header_beside(path) : fs::path();
+  const std::string name = symbol_prefix(path);
+  KernelImage image = Task::run([&] {
+    Outcome outcome =
+        rewrite(program.ir(), options, kernel_pricing(options, target_of(machine, options)));
+    return generate(outcome, options,
+                    {.format = format,
+                     .entry = name,
+                     .embed_constants = true,
+                     .description = describe_kernel(name, outcome)});
+  });
+
+  Standalone standalone{.report = image.report};
+  standalone.files.push_back(path.extension() == ".so"
+                                 ? file_of(path, shared_library(image.compiled), ACCESSPERMS)
+                                 : file_of(path, std::move(image.compiled.code)));
+  if (!header.empty()) standalone.files.push_back(file_of(header, c_header(name, image)));
+  return standalone;
+}
+
 std::string compile_to_file(const Program& program, const fs::path& path, const Options& options,
                             const Machine& machine) {
-  const codegen::CodeFormat format = format_of(path);
-  const std::string name = symbol_prefix(path);
-  driver::Outcome outcome = driver::rewrite(
-      program.ir(), options, driver::kernel_pricing(options, target_of(machine, options)));
-  const driver::KernelImage image =
-      driver::generate(outcome, options,
-                       {.format = format,
-                        .entry = name,
-                        .embed_constants = true,
-                        .description = describe_kernel(name, outcome)});
-
-  if (format != codegen::CodeFormat::Object) {
-    write_file(path, image.compiled.code);
-    return image.report;
-  }
-  // The header replaces the old one only once the code has.
-  replace_file(fs::path(path).replace_extension(".h"), [&](const fs::path& header) {
-    write_file(header, driver::c_header(name, image));
-    if (path.extension() == ".so") return write_shared_library(path, image.compiled);
-    write_file(path, image.compiled.code);
-  });
-  return image.report;
+  const driver::Standalone standalone = driver::compile_standalone(program, path, options, machine);
+  write_files(standalone.files);
+  return standalone.report;
 }
 
 }  // namespace isoform

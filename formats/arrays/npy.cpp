@@ -140,19 +140,24 @@ NpyHeader take_npy_header(std::string_view& bytes) {
   return NpyHeaderParser(take(length)).parse();
 }
 
-ir::Tensor decode_npy(std::string_view bytes) {
+ir::Tensor decode_npy(std::string file) {
+  std::string_view bytes = file;
   const auto [type, big_endian, fortran_order] = take_npy_header(bytes);
   ir::check_limits(type);
   if (bytes.size() < type.bytes()) {
     fail("{} takes {} bytes, but the file holds {}", type.str(), type.bytes(), bytes.size());
   }
-  ir::Tensor tensor(type);  // A copy, because kernels want aligned arguments.
-  const std::span data(tensor.data(), type.bytes());
+  ir::Tensor tensor;
   if (fortran_order) {
+    tensor = ir::Tensor(type);
     copy_column_major(bytes.data(), tensor);
   } else {
-    std::ranges::copy(std::as_bytes(std::span(bytes)).first(data.size()), data.begin());
+    // At the start of the block, the elements are as aligned as kernels want.
+    file.erase(0, file.size() - bytes.size());
+    const auto owner = std::make_shared<std::string>(std::move(file));
+    tensor = ir::Tensor(type, owner->data(), owner);
   }
+  const std::span data(tensor.data(), type.bytes());
   if (big_endian) {
     const int width = ir::byte_size(type.element);
     for (auto at = data.begin(); at != data.end(); at += width) std::reverse(at, at + width);
@@ -165,16 +170,15 @@ ir::Tensor decode_npy(std::string_view bytes) {
 
 }  // namespace
 
-ir::Tensor parse_npy(std::string_view bytes, const std::string& name) {
+ir::Tensor parse_npy(std::string bytes, const std::string& name) {
   try {
-    return decode_npy(bytes);
+    return decode_npy(std::move(bytes));
   } catch (const Error& error) {
     fail("cannot read '{}': {}", name, error.what());
   }
 }
 
-std::string print_npy(const ir::Tensor& tensor) {
-  const ir::Type& type = tensor.type();
+std::string npy_header(const ir::Type& type) {
   const std::string shape = joined(type.shape, ", ", [](int64_t n) { return std::to_string(n); });
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
@@ -185,17 +189,16 @@ std::string print_npy(const ir::Tensor& tensor) {
 
   std::string bytes(kNpyMagic);
   bytes += {1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
-  bytes += header;
-  bytes += std::string_view(reinterpret_cast<const char*>(tensor.data()), type.bytes());
-  return bytes;
+  return bytes + header;
 }
 
 ir::Tensor read_npy(const std::filesystem::path& path) {
   return parse_npy(read_file(path), path.string());
 }
 
-void write_npy(const std::filesystem::path& path, const ir::Tensor& tensor) {
-  write_file(path, print_npy(tensor));
+void write_npy(const ir::Tensor& tensor, const Sink& sink) {
+  sink(npy_header(tensor.type()));
+  sink({reinterpret_cast<const char*>(tensor.data()), tensor.bytes().size()});
 }
 
 }  // namespace isoform::formats

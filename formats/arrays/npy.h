@@ -10,17 +10,19 @@
 #include <vector>
 
 #include "ir/tensor.h"
+#include "support/output_files.h"
 
 struct zip;
 
 namespace isoform::formats {
 
 /// Takes either byte order and either axis order. `name` is for messages.
-ir::Tensor parse_npy(std::string_view bytes, const std::string& name);
-std::string print_npy(const ir::Tensor& tensor);
+ir::Tensor parse_npy(std::string bytes, const std::string& name);
+/// All of the file that comes before the elements.
+std::string npy_header(const ir::Type& type);
 
 ir::Tensor read_npy(const std::filesystem::path& path);
-void write_npy(const std::filesystem::path& path, const ir::Tensor& tensor);
+void write_npy(const ir::Tensor& tensor, const Sink& sink);
 
 /// An open .npz. Members are decoded on request, so those nobody asks for may hold anything.
 class NpzReader {
@@ -42,6 +44,6 @@ struct NamedTensor {
 };
 
 /// Uncompressed, like numpy.savez. The same arrays give the same bytes.
-void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays);
+void write_npz(std::span<const NamedTensor> arrays, const Sink& sink);
 
 }  // namespace isoform::formats

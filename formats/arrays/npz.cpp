@@ -4,7 +4,6 @@
 
 #include "formats/arrays/npy.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace isoform::formats {
 namespace {
@@ -19,47 +18,6 @@ std::string describe_zip_error(int code) {
   std::string text = zip_error_strerror(&error);
   zip_error_fini(&error);
   return text;
-}
-
-/// The archive's bytes. It is put together in memory, because libzip cannot write to a pipe.
-std::string print_npz(std::span<const NamedTensor> arrays) {
-  // libzip writes nothing for an empty archive, which is a lone end-of-directory record.
-  if (arrays.empty()) return std::string("PK\x05\x06").append(18, '\0');
-
-  const auto require = [](bool succeeded) {
-    if (!succeeded) fail("cannot put the npz archive together");
-  };
-  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> buffer(
-      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  require(buffer != nullptr);
-  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
-      zip_open_from_source(buffer.get(), ZIP_TRUNCATE, nullptr), zip_discard);
-  require(archive != nullptr);
-  zip_source_keep(buffer.get());
-
-  std::vector<std::string> members(arrays.size());  // Read only when the archive is closed.
-  for (size_t k = 0; k < arrays.size(); ++k) {
-    members[k] = print_npy(arrays[k].value);
-    const std::string name = arrays[k].name + std::string(kMemberSuffix);
-    zip_source_t* source =
-        zip_source_buffer(archive.get(), members[k].data(), members[k].size(), 0);
-    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_GUESS);
-    if (index < 0) {
-      zip_source_free(source);
-      fail("cannot add '{}' to the npz archive: {}", name, zip_strerror(archive.get()));
-    }
-    require(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
-            zip_file_set_dostime(archive.get(), index, 0, kMemberDate, 0) == 0);
-  }
-  require(zip_close(archive.get()) == 0);
-  std::ignore = archive.release();
-
-  zip_stat_t written;
-  require(zip_source_stat(buffer.get(), &written) == 0 && zip_source_open(buffer.get()) == 0);
-  std::string bytes(written.size, '\0');
-  require(zip_source_read(buffer.get(), bytes.data(), bytes.size()) == bytes.size());
-  zip_source_close(buffer.get());
-  return bytes;
 }
 
 }  // namespace
@@ -87,22 +45,66 @@ bool NpzReader::contains(const std::string& name) const {
 ir::Tensor NpzReader::read(const std::string& name) const {
   if (!contains(name)) fail("'{}' has no array named '{}'", path_, name);
   const std::string shown = fmt::format("{}[{}]", path_, name);
+  const auto index = std::ranges::find(names_, name) - names_.begin();
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> member(
-      zip_fopen_index(archive_.get(), std::ranges::find(names_, name) - names_.begin(), 0),
-      zip_fclose);
-  if (!member) fail("cannot read '{}': {}", shown, zip_strerror(archive_.get()));
+      zip_fopen_index(archive_.get(), index, 0), zip_fclose);
+  zip_stat_t claimed;
+  if (!member || zip_stat_index(archive_.get(), index, 0, &claimed) != 0)
+    fail("cannot read '{}': {}", shown, zip_strerror(archive_.get()));
 
-  std::string bytes;  // Grows with what is really there, whatever size the directory claims.
+  constexpr uint64_t kMostInflation = 1032;  // Of deflate. The directory may claim any size.
+  std::string bytes;
+  bytes.reserve(std::min(claimed.size, std::filesystem::file_size(path_) * kMostInflation));
   char block[1 << 16];
   while (const zip_int64_t count = zip_fread(member.get(), block, sizeof block)) {
     if (count < 0) fail("cannot read '{}': {}", shown, zip_file_strerror(member.get()));
     bytes.append(block, count);
   }
-  return parse_npy(bytes, shown);
+  return parse_npy(std::move(bytes), shown);
 }
 
-void write_npz(const std::filesystem::path& path, std::span<const NamedTensor> arrays) {
-  write_file(path, print_npz(arrays));
+// The archive is put together in memory, because libzip cannot write to a pipe.
+void write_npz(std::span<const NamedTensor> arrays, const Sink& sink) {
+  // libzip writes nothing for an empty archive, which is a lone end-of-directory record.
+  if (arrays.empty()) return sink(std::string("PK\x05\x06").append(18, '\0'));
+
+  const auto require = [](bool succeeded) {
+    if (!succeeded) fail("cannot put the npz archive together");
+  };
+  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> buffer(
+      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
+  require(buffer != nullptr);
+  std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
+      zip_open_from_source(buffer.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+  require(archive != nullptr);
+  zip_source_keep(buffer.get());
+
+  std::vector<std::string> headers(arrays.size());  // Read only when the archive is closed.
+  for (size_t k = 0; k < arrays.size(); ++k) {
+    ir::Tensor tensor = arrays[k].value;
+    headers[k] = npy_header(tensor.type());
+    const zip_buffer_fragment_t parts[] = {
+        {reinterpret_cast<zip_uint8_t*>(headers[k].data()), headers[k].size()},
+        {reinterpret_cast<zip_uint8_t*>(tensor.data()), tensor.bytes().size()}};
+    const std::string name = arrays[k].name + std::string(kMemberSuffix);
+    zip_source_t* source = zip_source_buffer_fragment(archive.get(), parts, std::size(parts), 0);
+    const zip_int64_t index = zip_file_add(archive.get(), name.c_str(), source, ZIP_FL_ENC_GUESS);
+    if (index < 0) {
+      zip_source_free(source);
+      fail("cannot add '{}' to the npz archive: {}", name, zip_strerror(archive.get()));
+    }
+    require(zip_set_file_compression(archive.get(), index, ZIP_CM_STORE, 0) == 0 &&
+            zip_file_set_dostime(archive.get(), index, 0, kMemberDate, 0) == 0);
+  }
+  require(zip_close(archive.get()) == 0);
+  std::ignore = archive.release();
+
+  require(zip_source_open(buffer.get()) == 0);
+  char block[1 << 16];
+  while (const zip_int64_t count = zip_source_read(buffer.get(), block, sizeof block)) {
+    require(count > 0);
+    sink({block, static_cast<size_t>(count)});
+  }
 }
 
 }  // namespace isoform::formats

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "formats/mlir/dialects/attributes.h"
 #include "formats/mlir/dialects/dialects.h"
 #include "formats/mlir/expand.h"
 #include "formats/mlir/syntax/attribute_parser.h"
@@ -46,7 +47,7 @@ bool is_terminator(const Op& op) {
 const Attr* callee_of(const Op& op) {
   if (op.name == "stablehlo.composite") return find(op.attrs, {"decomposition"});
   if (op.name != "func.call") return nullptr;
-  return op.positional.empty() ? find(op.attrs, {"callee"}) : op.positional.data();
+  return op.positional.empty() ? find(op.attrs, {"callee"}) : &op.positional[0].taken();
 }
 
 const Signature& signature_of(const Op& function) {
@@ -59,6 +60,9 @@ ir::Program Importer::import(const Op& entry,
                              std::unordered_map<std::string, const Op*> functions) {
   functions_ = std::move(functions);
   frames_.emplace_back();
+  for (const Op& op : file_.ops) {
+    if (op.name == "builtin.module") refuse_unread_attributes({*this, op, builder()});
+  }
   const auto& declared = entry.regions[0].arguments;
   Bindings arguments;
   std::vector<std::string> names;
@@ -240,6 +244,9 @@ Bindings Importer::run_part(const Region& region, const Bindings& arguments,
   for (const Op& op : std::span(region.ops).first(region.ops.size() - 1)) {
     if (std::ranges::count(left_out, &op) == 0) run_op(op);
   }
+  for (const Op* op : ir::join(left_out, {&region.ops.back()})) {
+    refuse_unread_attributes({*this, *op, builder()});
+  }
   return finish();
 }
 
@@ -254,6 +261,7 @@ Bindings Importer::call(const std::string& name, const Bindings& arguments) {
   const Region& body = function.regions[0];
   const Bindings results = run(body, arguments);
   const Types& declared = signature_of(function).results;
+  refuse_unread_attributes({*this, function, builder()});
   if (declared.size() != results.size()) {
     source_.fail(body.ops.back().at, fmt::format("@{} declares {} results, but returns {}", name,
                                                  declared.size(), results.size()));
@@ -275,10 +283,14 @@ void Importer::run_op(const Op& op) {
   const std::string& origin = location_->origin;
   const OpReader& reader = reader_for(op, source_);
   try {
-    for (const TypeSyntax& type : op.types.results) refuse_if_unsupported(type);
+    // A custom call's target says more than its types.
+    if (op.name != "stablehlo.custom_call") {
+      for (const TypeSyntax& type : op.types.results) refuse_if_unsupported(type);
+    }
     check_operands(op);
     Site site{*this, op, builder()};
     const Bindings results = reader.read(site).bindings(*this);
+    refuse_unread_attributes(site);
     check_results(op, reader, results);
     auto next = results.begin();
     for (const Op::Results& names : op.results) {
@@ -405,6 +417,21 @@ Values Importer::in_lanes(const Ints& shape, const std::function<Values(Lanes&)>
   return emit(*lanes_);
 }
 
+Values Importer::in_lanes_where(Value condition, const std::function<Values()>& emit) {
+  lane_conditions_.push_back(bind(condition));
+  const OnExit leave{[this] { lane_conditions_.pop_back(); }};
+  return emit();
+}
+
+void Importer::require(const Binding& condition, std::string message) {
+  // Exporters leave assertions on sizes that are constants.
+  if (const auto truth = known(condition); truth && truth->is_splat() && truth->at(0).bits == 1)
+    return;
+  Term holds(builder(), value(condition));
+  for (const Binding& taken : lane_conditions_) holds = holds | ~holds.sibling(value(taken));
+  builder().require(holds.value(), {std::move(message), location_->place});
+}
+
 Value Importer::spread(Value v) {
   return lanes_ && builder().rank(v) == 0 ? builder().broadcast(v, lanes_->shape, {}) : v;
 }
@@ -469,6 +496,7 @@ const ir::Tensor& Importer::elements(const Attr& attr) {
 }
 
 std::span<const Attr> Importer::fields(const Attr& attr) {
+  attr.use = Attr::Use::ByFields;
   if (attr.kind != Attr::Kind::Opaque) return attr.items;
   const auto [entry, is_new] = fields_.try_emplace(attr.body);
   if (is_new) entry->second = AttributeParser(Lexer(source_, attr.body), file_.arena).fields();

@@ -96,6 +96,9 @@ class Importer {
   Values add_counted_loop(Value steps, const Values& state, const Emitter& body);
   Values add_case(Value index, const std::vector<Emitter>& branches);
 
+  /// Makes the program fail with `message` where the condition is false.
+  void require(const Binding& condition, std::string message);
+
   // Scalar regions, as of linalg.generic, are run at all points at once: a scalar is then a tensor
   // with a lane for each point, or of rank 0 if it is the same in all.
   struct Lanes {
@@ -105,6 +108,8 @@ class Importer {
   };
   const std::optional<Lanes>& lanes() const { return lanes_; }
   Values in_lanes(const Ints& shape, const std::function<Values(Lanes&)>& emit);
+  /// Runs a branch in all lanes, but asserts only in those that take it.
+  Values in_lanes_where(Value condition, const std::function<Values()>& emit);
   /// Gives a value of rank 0 all lanes.
   Value spread(Value v);
 
@@ -116,6 +121,7 @@ class Importer {
   // Attributes and types.
   /// The elements of a dense attribute or a number. A splat has rank 0.
   const ir::Tensor& elements(const Attr& attr);
+  /// Each that has a key must then be taken too.
   std::span<const Attr> fields(const Attr& attr);
   /// Refuses a type that is not a tensor or scalar of static shape.
   ir::Type static_type(const TypeSyntax& syntax) const;
@@ -156,6 +162,7 @@ class Importer {
   Bindings variables_;
   ir::Bounds variable_bounds_;
   std::optional<Lanes> lanes_;
+  Bindings lane_conditions_;
   std::unordered_set<const Op*> unrolled_loops_;
   int64_t unroll_factor_ = 1;
 

@@ -10,6 +10,7 @@
 namespace isoform::formats {
 
 /// A module that XLA reads. Ops that StableHLO lacks are spelled with several of its own.
+/// It has no way to fail, so assertions are left out.
 std::string print_stablehlo(const ir::Program& program);
 
 /// A module in the tensor, linalg, arith, math and scf dialects of MLIR 22.

@@ -20,9 +20,6 @@ void refuse_other_formats(const Source& source) {
   if (text.starts_with("ML\xEFR")) {
     refuse("MLIR bytecode", "pass the text that mlir_module() or as_text() gives");
   }
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    refuse("UTF-16", "save the file as UTF-8");
-  }
   constexpr size_t kSniffedBytes = 64;
   if (text.substr(0, kSniffedBytes).find('\0') != std::string_view::npos) {
     refuse("binary data",
@@ -135,8 +132,8 @@ class CallChecker {
 };
 
 bool may_have_own_syntax(std::string_view name) {
-  constexpr std::string_view kParsedWithoutReader[] = {"builtin.module", "func.func", "sdy.mesh",
-                                                       "stablehlo.custom_call",
+  constexpr std::string_view kParsedWithoutReader[] = {"builtin.module", "func.func",
+                                                       "ml_program.global", "sdy.mesh",
                                                        "tensor.parallel_insert_slice"};
   return name.find('.') != std::string_view::npos && !is_terminator({.name = name}) &&
          std::ranges::count(kParsedWithoutReader, name) == 0;

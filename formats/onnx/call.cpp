@@ -41,6 +41,11 @@ void Call::check_same_element_type() const {
   }
 }
 
+void Call::require_at_run_time(Term holds, std::string_view otherwise) const {
+  builder.require(holds.value(),
+                  {fmt::format("node '{}' ({}): {}", node.place(), node.op_type, otherwise)});
+}
+
 ir::Tensor Call::constant(size_t k) const {
   check_table_size(input(k).count());
   if (auto value = builder.evaluate(input(k).value())) return *value;
@@ -114,7 +119,11 @@ std::vector<double> Call::reals(std::string_view name) const {
 }
 
 std::vector<std::string> Call::texts(std::string_view name) const {
-  return has(name) ? attribute(name).texts : std::vector<std::string>();
+  if (!has(name)) return {};
+  const NodeAttribute& given = attribute(name);
+  if (!given.integers.empty() || !given.reals.empty())
+    fail("attribute '{}' must be a string", name);
+  return given.texts;
 }
 
 std::string_view Call::choice(std::string_view name,

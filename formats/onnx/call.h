@@ -11,6 +11,7 @@
 
 namespace isoform::formats::onnx {
 
+inline constexpr size_t kAnyNumber = std::numeric_limits<size_t>::max();
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Refuses a table of positions or weights that would take too long to work out while importing.
@@ -36,6 +37,9 @@ struct Call {
   /// Refuses inputs of mixed types, where a translation that widens them would not notice.
   void check_same_element_type() const;
   bool wants_output(size_t k) const { return k < node.outputs.size() && !node.outputs[k].empty(); }
+
+  /// Makes it an error of the call, which names this node, unless every element is true.
+  void require_at_run_time(Term holds, std::string_view otherwise) const;
 
   /// The value of an input that must be known at compile time.
   ir::Tensor constant(size_t k) const;
@@ -68,7 +72,14 @@ struct OpTranslation {
     std::string_view name;
   };
 
+  /// A node that has more is refused, so that a later opset cannot change a result unnoticed.
+  struct Known {
+    size_t inputs;
+    std::string_view attributes;  ///< With spaces between.
+  };
+
   std::string_view name;
+  Known known;
   std::variant<Term (*)(const Call&), Terms (*)(const Call&)> translate;
   std::vector<CompileTimeInput> compile_time_inputs;
   /// The position of an input whose type matters but whose elements do not.

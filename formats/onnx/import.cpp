@@ -10,7 +10,7 @@ namespace isoform::formats::onnx {
 namespace {
 
 constexpr int64_t kFirstOpset = 7;
-constexpr int64_t kLastOpset = 26;
+constexpr int64_t kLastOpset = 29;
 /// Shape arithmetic is on lists of at most two amounts an axis. Larger constants are the
 /// optimizer's to fold.
 constexpr int64_t kMaxFoldedElements = 2 * ir::kMaxRank;
@@ -132,6 +132,22 @@ void check_opset(const GraphNode& node) {
   }
 }
 
+void refuse_unknown_parts(const GraphNode& node) {
+  const OpTranslation::Known& known = op_translations().at(node.op_type).known;
+  const auto refuse = [&](const std::string& what) {
+    fail("node '{}' ({}): {} is not supported", node.place(), node.op_type, what);
+  };
+  for (size_t k = known.inputs; k < node.inputs.size(); ++k) {
+    if (!node.inputs[k].empty()) refuse(fmt::format("input {} ('{}')", k, node.inputs[k]));
+  }
+  const std::string names = fmt::format(" {} ", known.attributes);
+  for (const auto& [name, attribute] : node.attributes) {
+    if (name.find(' ') != std::string::npos || names.find(" " + name + " ") == std::string::npos) {
+      refuse(fmt::format("attribute '{}'", name));
+    }
+  }
+}
+
 }  // namespace
 
 const std::map<std::string_view, OpTranslation>& op_translations() {
@@ -150,6 +166,7 @@ const std::map<std::string_view, OpTranslation>& op_translations() {
 void check_support(const Graph& graph) {
   check_ops(graph);
   for_each_node(graph, check_opset);
+  for_each_node(graph, refuse_unknown_parts);
 }
 
 std::set<std::string> compile_time_values(const Graph& graph) {

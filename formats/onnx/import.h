@@ -11,7 +11,7 @@ namespace isoform::formats::onnx {
 /// Every supported op, by name.
 const std::map<std::string_view, OpTranslation>& op_translations();
 
-/// Refuses an opset that is not supported, and a model with ops that are not, listing them all.
+/// Refuses ops that are not supported, listing them all, and then an opset, input or attribute.
 void check_support(const Graph& graph);
 
 /// The names of the values whose elements decide a shape or an axis.

@@ -93,6 +93,7 @@ class Inliner {
   NodeAttributes resolved_attributes(const GraphNode& node, const Frame& frame, int depth) {
     NodeAttributes resolved;
     for (auto [name, attribute] : node.attributes) {
+      if (is_annotation(name)) continue;
       if (!attribute.reference.empty()) {
         const auto given = frame.attributes.find(attribute.reference);
         if (given == frame.attributes.end()) continue;
@@ -111,6 +112,10 @@ class Inliner {
     if (call.inputs.size() > callee.inputs.size() || call.outputs.size() > callee.outputs.size()) {
       fail("node '{}' ({}): the function has only {} inputs and {} outputs", call.name,
            call.op_type, callee.inputs.size(), callee.outputs.size());
+    }
+    for (const auto& [name, value] : call.attributes) {
+      if (callee.attribute_names.contains(name) || callee.defaults.contains(name)) continue;
+      fail("node '{}' ({}): the function has no attribute '{}'", call.name, call.op_type, name);
     }
     Frame frame{.opset = callee.opset.value_or(call.opset),
                 .place_prefix = call.name + "/",

@@ -7,7 +7,8 @@
 #include "ir/limits.h"
 #include "support/error.h"
 
-// Beside each field's number is its name in onnx.proto.
+// Beside each field's number is its name in onnx.proto. Where a single field comes again, the last
+// number or string counts, and messages are merged.
 
 namespace isoform::formats::onnx {
 namespace {
@@ -36,10 +37,10 @@ OnnxDimension decode_dimension(Message message) {
   while (message.next()) {
     switch (message.tag_and_type()) {
       case varint(1):  // dim_value
-        dimension.size = message.get_int64();
+        dimension = {.size = message.get_int64()};
         break;
       case sized(2):  // dim_param
-        dimension.symbol = message.get_string();
+        dimension = {.symbol = message.get_string()};
         break;
       default:
         message.skip();
@@ -58,7 +59,7 @@ void read_tensor_type(Message message, ValueInfo& info) {
         info.data_type = message.get_int64();
         break;
       case sized(2):  // shape, and in it each dim
-        info.dimensions.emplace();
+        if (!info.dimensions) info.dimensions.emplace();
         for (Message shape = message.get_message(); shape.next(1, Wire::length_delimited);) {
           info.dimensions->push_back(decode_dimension(shape.get_message()));
         }
@@ -90,32 +91,35 @@ ValueInfo decode_value_info(Message message) {
 
 class ModelDecoder {
  public:
-  ModelDecoder(std::string bytes, std::optional<std::filesystem::path> folder)
-      : bytes_(std::make_shared<std::string>(std::move(bytes))),
-        tensors_(bytes_, std::move(folder)) {}
+  ModelDecoder(std::string bytes, const ExternalData& external)
+      : bytes_(std::make_shared<std::string>(std::move(bytes))), tensors_(bytes_, external) {}
 
   Model model() {
     Model model;
-    std::optional<Message> body;
+    std::vector<Message> body;
     std::optional<int64_t> opset;
     for (Message message(*bytes_); message.next();) {
       switch (message.tag_and_type()) {
         case sized(7):  // graph
-          body = message.get_message();
+          body.push_back(message.get_message());
           break;
         case sized(8):  // opset_import
           read_opset(message.get_message(), opset);
           break;
         case sized(25):  // functions
-          model.functions.insert(function(message.get_message()));
+          if (const auto [entry, is_new] = model.functions.insert(function(message.get_message()));
+              !is_new) {
+            fail("the function '{}' is defined twice", entry->first.name);
+          }
           break;
         default:
           message.skip();
       }
     }
-    if (!body) fail("this is not an ONNX model: it has no graph");
+    if (body.empty()) fail("this is not an ONNX model: it has no graph");
     model.opset = opset.value_or(0);
-    model.graph = graph(*body, 0);
+    model.graph = graph(body, 0);
+    model.files = tensors_.files();
     return model;
   }
 
@@ -134,6 +138,9 @@ class ModelDecoder {
         case sized(5):  // output
           function.outputs.push_back(message.get_string());
           break;
+        case sized(6):  // attribute
+          function.attribute_names.insert(message.get_string());
+          break;
         case sized(7):  // node
           function.nodes.push_back(node(message.get_message(), 0));
           break;
@@ -144,7 +151,7 @@ class ModelDecoder {
           id.domain = message.get_string();
           break;
         case sized(11):  // attribute_proto
-          function.defaults.insert(attribute(message.get_message(), 0));
+          add_attribute(message.get_message(), 0, function.defaults);
           break;
         case sized(13):  // overload
           id.overload = message.get_string();
@@ -156,9 +163,19 @@ class ModelDecoder {
     return {std::move(id), std::move(function)};
   }
 
-  Graph graph(Message message, int depth) {
+  Graph graph(const std::vector<Message>& parts, int depth) {
     if (depth > ir::kMaxNesting) fail("graphs nest more than {} deep", ir::kMaxNesting);
     Graph graph;
+    for (const Message& part : parts) extend(graph, part, depth);
+    std::set<std::string_view> names;
+    for (const StoredTensor& weight : graph.initializers) {
+      if (!names.insert(weight.name).second)
+        fail("the initializer '{}' is given twice", weight.name);
+    }
+    return graph;
+  }
+
+  void extend(Graph& graph, Message message, int depth) {
     while (message.next()) {
       switch (message.tag_and_type()) {
         case sized(1):  // node
@@ -180,7 +197,6 @@ class ModelDecoder {
           message.skip();
       }
     }
-    return graph;
   }
 
   GraphNode node(Message message, int depth) {
@@ -201,7 +217,7 @@ class ModelDecoder {
           node.op_type = message.get_string();
           break;
         case sized(5):  // attribute
-          node.attributes.insert(attribute(message.get_message(), depth));
+          add_attribute(message.get_message(), depth, node.attributes);
           break;
         case sized(7):  // domain
           node.domain = message.get_string();
@@ -216,10 +232,11 @@ class ModelDecoder {
     return node;
   }
 
-  std::pair<std::string, NodeAttribute> attribute(Message message, int depth) {
-    enum : int64_t { kFloat = 1, kInteger = 2 };
+  void add_attribute(Message message, int depth, NodeAttributes& attributes) {
     std::string name;
-    NodeAttribute value;
+    NodeAttribute value, single;
+    std::optional<Message> dense, sparse;
+    std::vector<Message> body;
     int64_t type = 0;
     while (message.next()) {
       switch (message.tag_and_type()) {
@@ -227,26 +244,32 @@ class ModelDecoder {
           name = message.get_string();
           break;
         case fixed32(2):  // f
+          single.reals = {message.get_float()};
+          break;
+        case varint(3):  // i
+          single.integers = {message.get_int64()};
+          break;
+        case sized(4):  // s
+          single.texts = {message.get_string()};
+          break;
+        case sized(5):  // t
+          take_once(dense, message, "t");
+          break;
+        case sized(6):  // g
+          body.push_back(message.get_message());
+          break;
         case fixed32(7):  // floats
           value.reals.push_back(message.get_float());
           break;
         case sized(7):  // floats
           for (const float real : message.get_packed_float()) value.reals.push_back(real);
           break;
-        case varint(3):  // i
         case varint(8):  // ints
         case sized(8):   // ints
           append_integers(message, value.integers);
           break;
-        case sized(4):  // s
         case sized(9):  // strings
           value.texts.push_back(message.get_string());
-          break;
-        case sized(5):  // t
-          value.tensor = tensors_.dense(message.get_message());
-          break;
-        case sized(6):  // g
-          value.graph = std::make_shared<Graph>(graph(message.get_message(), depth + 1));
           break;
         case varint(20):  // type
           type = message.get_int64();
@@ -255,16 +278,26 @@ class ModelDecoder {
           value.reference = message.get_string();
           break;
         case sized(22):  // sparse_tensor
-          value.tensor = tensors_.sparse(message.get_message());
+          take_once(sparse, message, "sparse_tensor");
           break;
         default:
           message.skip();
       }
     }
-    // Writers that use proto3 leave out a zero.
-    if (type == kFloat) value.reals.resize(1);
-    if (type == kInteger) value.integers.resize(1);
-    return {std::move(name), std::move(value)};
+    // The earliest models give no type, and writers that use proto3 leave out a zero.
+    enum : int64_t { kUnstated, kFloat, kInteger, kString };
+    const auto take_single = [&](int64_t own_type, auto& from, auto& to) {
+      if (type == own_type) from.resize(1);
+      if (type == own_type || (type == kUnstated && !from.empty())) to = from;
+    };
+    take_single(kFloat, single.reals, value.reals);
+    take_single(kInteger, single.integers, value.integers);
+    take_single(kString, single.texts, value.texts);
+    if (dense || sparse) value.tensor = dense ? tensors_.dense(*dense) : tensors_.sparse(*sparse);
+    if (!body.empty()) value.graph = std::make_shared<Graph>(graph(body, depth + 1));
+    if (!attributes.emplace(name, std::move(value)).second) {
+      fail("a node has the attribute '{}' twice", name);
+    }
   }
 
   SharedBytes bytes_;
@@ -280,12 +313,12 @@ std::string GraphNode::place() const {
   return output == outputs.end() ? "" : *output;
 }
 
-Model decode_model(std::string bytes, const std::optional<std::filesystem::path>& folder) {
+Model decode_model(std::string bytes, const ExternalData& external) {
   if (bytes.starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model itself; fetch it with `git lfs pull`");
   }
   try {
-    return ModelDecoder(std::move(bytes), folder).model();
+    return ModelDecoder(std::move(bytes), external).model();
   } catch (const protozero::exception&) {
     fail("this is not an ONNX model, or it is truncated or damaged");
   }

@@ -2,10 +2,10 @@
 
 // The parts of onnx.proto that decide what a model computes.
 
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -75,21 +75,30 @@ struct FunctionId {
 struct Function {
   std::optional<int64_t> opset;
   std::vector<std::string> inputs, outputs;
+  std::set<std::string> attribute_names;
   NodeAttributes defaults;
   std::vector<GraphNode> nodes;
 };
 
+using SharedBytes = std::shared_ptr<const std::string>;
+/// By location. The model's own file has the empty one.
+using Files = std::map<std::string, SharedBytes>;
+
 struct Model {
+  Files files;
   int64_t opset = 0;
   Graph graph;
   std::map<FunctionId, Function> functions;
 };
 
+/// The standard leaves such names to tools, for their own notes.
+inline bool is_annotation(std::string_view attribute) { return attribute.starts_with("__"); }
+
 inline bool is_default_domain(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx";
 }
 
-/// Tensors borrow from `bytes`, or from files in `folder`, each of which is read once.
-Model decode_model(std::string bytes, const std::optional<std::filesystem::path>& folder);
+/// Tensors borrow from the model's files, each of which is read once.
+Model decode_model(std::string bytes, const ExternalData& external);
 
 }  // namespace isoform::formats::onnx

@@ -153,21 +153,36 @@ std::string OnnxInput::type_str() const {
 
 struct OnnxModel::State {
   std::string name;
+  onnx::Files files;
   onnx::Graph graph;
   std::vector<OnnxInput> inputs;
 };
 
-OnnxModel OnnxModel::parse(std::string bytes, std::string name,
-                           const std::optional<std::filesystem::path>& folder) {
+OnnxModel OnnxModel::parse(std::string bytes, std::string name, const ExternalData& external) {
   const auto state = std::make_shared<State>(State{std::move(name)});
   naming_model(state->name, [&] {
-    state->graph = onnx::inline_functions(onnx::decode_model(std::move(bytes), folder));
+    const onnx::Model model = onnx::decode_model(std::move(bytes), external);
+    state->files = model.files;
+    state->graph = onnx::inline_functions(model);
     onnx::check_support(state->graph);
     state->inputs = describe_inputs(state->graph);
   });
   OnnxModel model;
   model.state_ = state;
   return model;
+}
+
+std::map<std::string, std::string_view> OnnxModel::files() const {
+  std::map<std::string, std::string_view> views;
+  for (const auto& [location, bytes] : state_->files) views[location] = *bytes;
+  return views;
+}
+
+std::vector<std::string> OnnxModel::defaulted_inputs() const {
+  std::set<std::string> names;
+  for (const onnx::ValueInfo& info : state_->graph.inputs) names.insert(info.name);
+  for (const OnnxInput& input : inputs()) names.erase(input.name);
+  return {names.begin(), names.end()};
 }
 
 const std::vector<OnnxInput>& OnnxModel::inputs() const { return state_->inputs; }

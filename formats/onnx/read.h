@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <map>
 #include <memory>
 #include <optional>
@@ -8,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/onnx/external_data.h"
 #include "ir/program.h"
 
 namespace isoform::formats {
@@ -41,11 +41,14 @@ struct OnnxBindings {
 class OnnxModel {
  public:
   /// Refuses a malformed model, and one with ops that isoform lacks. `name` is for messages.
-  /// External data is read now, and is refused unless there is a `folder` to find it in.
-  static OnnxModel parse(std::string bytes, std::string name,
-                         const std::optional<std::filesystem::path>& folder = std::nullopt);
+  /// External data is read now, and is refused if there is no way to find it.
+  static OnnxModel parse(std::string bytes, std::string name, const ExternalData& external = {});
 
+  /// The bytes that were read, by their locations. The model's own have the empty one.
+  std::map<std::string, std::string_view> files() const;
   const std::vector<OnnxInput>& inputs() const;
+  /// The graph inputs that have an initializer.
+  std::vector<std::string> defaulted_inputs() const;
   /// Whether `bindings` settle every shape. If not, build() says what is missing.
   bool is_settled_by(const OnnxBindings& bindings) const;
   /// The program's arguments are the inputs that are not among the constants, in order. Arguments

@@ -4,12 +4,9 @@
 #include <charconv>
 
 #include "support/error.h"
-#include "support/file.h"
 
 namespace isoform::formats::onnx {
 namespace {
-
-namespace fs = std::filesystem;
 
 struct DataType {
   std::string_view name;
@@ -158,6 +155,8 @@ StoredTensor TensorDecoder::dense(Message message) {
       case sized(11):   // uint64_data
         append_integers(message, storage.integers);
         break;
+      case sized(3):  // segment
+        fail("a tensor that is stored in segments is not supported");
       case sized(8):  // name
         stored.name = message.get_string();
         break;
@@ -189,7 +188,7 @@ ir::Tensor TensorDecoder::elements(const ir::Type& type, Storage storage) {
     const SharedBytes file = external_file(storage.place.location);
     return borrow(type, storage.place.bytes_in(*file, type), file);
   }
-  if (storage.raw) return borrow(type, *storage.raw, model_);
+  if (storage.raw) return borrow(type, *storage.raw, files_.at(""));
   const auto packed = std::make_shared<std::string>(std::move(storage.floats));
   for (const int64_t& bits : storage.integers) {
     packed->append(reinterpret_cast<const char*>(&bits), ir::byte_size(type.element));
@@ -198,15 +197,15 @@ ir::Tensor TensorDecoder::elements(const ir::Type& type, Storage storage) {
 }
 
 StoredTensor TensorDecoder::sparse(Message message) {
-  StoredTensor stored, indices;
+  std::optional<Message> values_given, indices_given;
   ir::Ints shape;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case sized(1):  // values
-        stored = dense(message.get_message());
+        take_once(values_given, message, "values");
         break;
       case sized(2):  // indices
-        indices = dense(message.get_message());
+        take_once(indices_given, message, "indices");
         break;
       case varint(3):  // dims
       case sized(3):   // dims
@@ -216,6 +215,8 @@ StoredTensor TensorDecoder::sparse(Message message) {
         message.skip();
     }
   }
+  StoredTensor stored = dense(values_given.value_or(Message()));
+  const StoredTensor indices = dense(indices_given.value_or(Message()));
   try {
     stored.data = densify(stored.value(), indices.value(), shape);
   } catch (const Error& error) {
@@ -224,26 +225,13 @@ StoredTensor TensorDecoder::sparse(Message message) {
   return stored;
 }
 
-/// A model must not be able to read the user's other files into its results.
 SharedBytes TensorDecoder::external_file(const std::string& location) {
-  if (!folder_) {
+  if (location.empty()) fail("its external data has no location");
+  if (!external_) {
     fail("its data is in the file '{}'; pass the model's path rather than its bytes", location);
   }
-  std::error_code error;
-  const fs::path folder = fs::canonical(*folder_, error);
-  const fs::path path = error ? folder : fs::weakly_canonical(folder / location, error);
-  if (error) fail("cannot read '{}': {}", location, error.message());
-  const fs::path relative = path.lexically_relative(folder);
-  if (fs::path(location).is_absolute() || location.find('\0') != std::string::npos ||
-      relative.empty() || *relative.begin() == "..") {
-    fail("the external data path '{}' leaves the model's folder", location);
-  }
-  // What is left unresolved of a path through a missing folder could still be a link.
-  if (!fs::is_regular_file(path, error) || fs::canonical(path, error) != path) {
-    fail("its external data '{}' is not a file in '{}'", location, folder.string());
-  }
-  SharedBytes& file = files_[path];
-  if (!file) file = std::make_shared<std::string>(read_file(path));
+  SharedBytes& file = files_[location];
+  if (!file) file = std::make_shared<std::string>(external_(location));
   return file;
 }
 

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <filesystem>
-#include <map>
-#include <memory>
-#include <optional>
 #include <string>
 
 #include "formats/onnx/model.h"
@@ -11,14 +7,13 @@
 
 namespace isoform::formats::onnx {
 
-using SharedBytes = std::shared_ptr<const std::string>;
-
-/// Decodes the tensors of one model. They borrow from the model's bytes, or from files in `folder`,
-/// each of which is read once.
+/// Decodes the tensors of one model. They borrow from its files.
 class TensorDecoder {
  public:
-  TensorDecoder(SharedBytes model, std::optional<std::filesystem::path> folder)
-      : model_(std::move(model)), folder_(std::move(folder)) {}
+  TensorDecoder(SharedBytes model, ExternalData external)
+      : files_{{"", std::move(model)}}, external_(std::move(external)) {}
+
+  const Files& files() const { return files_; }
 
   /// From a TensorProto.
   StoredTensor dense(Message message);
@@ -31,9 +26,8 @@ class TensorDecoder {
   ir::Tensor elements(const ir::Type& type, Storage storage);
   SharedBytes external_file(const std::string& location);
 
-  SharedBytes model_;
-  std::optional<std::filesystem::path> folder_;
-  std::map<std::filesystem::path, SharedBytes> files_;
+  Files files_;
+  ExternalData external_;
 };
 
 }  // namespace isoform::formats::onnx

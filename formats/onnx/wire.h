@@ -5,7 +5,9 @@
 #include <protozero/pbf_reader.hpp>
 #include <string_view>
 
+#include <optional>
 #include "ir/type.h"
+#include "support/error.h"
 
 namespace isoform::formats::onnx {
 
@@ -23,6 +25,12 @@ constexpr uint32_t sized(int field) {
 inline std::string_view view_of(Message& message) {
   const protozero::data_view view = message.get_view();
   return {view.data(), view.size()};
+}
+
+/// Protobuf would merge a second message into the first, but tensors must lie in one piece.
+inline void take_once(std::optional<Message>& taken, Message& message, std::string_view field) {
+  if (taken) fail("the field '{}' is given twice", field);
+  taken = message.get_message();
 }
 
 /// A repeated integer field, packed or not.

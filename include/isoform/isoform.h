@@ -40,11 +40,12 @@ class Kernel {
   /// JSON: docs/commands.md.
   const std::string& report() const;
 
-  /// Checks the arguments' types, and returns new arrays.
+  /// Checks the arguments' types, and returns new arrays. An assertion of the program that fails,
+  /// such as one on an index, is an Error.
   std::vector<Array> operator()(const std::vector<Array>& arguments) const;
 
-  /// Checks nothing. Arrays are dense, row-major and aligned to their elements, and a result
-  /// overlaps no other array.
+  /// Checks only the program's assertions. Arrays are dense, row-major and aligned to their
+  /// elements, and a result overlaps no other array.
   void run(const void* const* arguments, void* const* results) const;
 
   /// Room for a result, not cleared. It reuses the memory of results that the caller has dropped.
@@ -68,7 +69,8 @@ struct Machine {
   std::string cpu;     ///< LLVM's name. With a triple, the default is its baseline.
 };
 
-/// Writes NAME.so or NAME.o with NAME.h beside it, or NAME.s or NAME.ll. Returns the report.
+/// Writes NAME.so or NAME.o with NAME.h beside it, or NAME.s or NAME.ll. Returns the report. A
+/// NAME.h that isoform did not write is an Error.
 std::string compile_to_file(const Program& program, const std::filesystem::path& path,
                             const Options& options = {}, const Machine& machine = {});
 

@@ -44,7 +44,7 @@ struct Options {
   /// For comparison: applies the rules one at a time while the cost falls, instead of saturating.
   bool greedy = false;
 
-  /// The most threads that a call uses; 0 for every CPU that the process may run on.
+  /// The most threads that a call uses; 0 for every CPU that the process and its container may use.
   int threads = 0;
   /// Whether compile() uses the cache on disk.
   bool cache = true;

@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include <functional>
 #include "isoform/array.h"
 
 namespace isoform {
@@ -45,7 +46,9 @@ class Program {
   std::string text(Dialect dialect = Dialect::StableHlo) const;
 
   /// Evaluates the program as written, slowly: the reference for what a kernel should give.
-  std::vector<Array> interpret(const std::vector<Array>& arguments) const;
+  /// `interrupted` is as in Options.
+  std::vector<Array> interpret(const std::vector<Array>& arguments,
+                               const std::function<bool()>& interrupted = {}) const;
 
   /// isoform's own representation, which is not part of the stable interface.
   const ir::Program& ir() const { return *ir_; }
@@ -70,7 +73,20 @@ class Model {
   /// Likewise, for an ONNX model that may keep weights in files below `folder`.
   static Model parse(std::string bytes, std::string name, const std::filesystem::path& folder);
 
+  /// The bytes of an ONNX model as they were read: its own under the empty name, and each file of
+  /// external data under the name by which it refers to it.
+  using Files = std::map<std::string, std::string_view>;
+  Files files() const;
+  static Model parse(const Files& files, std::string name);
+
+  /// The same with `constants` fixed, and with further inputs, at these positions, that it ignores.
+  Model with_signature(const std::map<ArgumentKey, Array>& constants,
+                       const std::map<size_t, Parameter>& ignored) const;
+
   const std::vector<Input>& inputs() const;
+  /// The inputs of an ONNX model that have a default. They are weights, which constants may
+  /// replace.
+  std::vector<std::string> defaulted_inputs() const;
   /// The position of the input that a key means: its position, its name, or "in0", "in1" and so on.
   std::optional<size_t> find_input(const ArgumentKey& key) const;
   /// Whether the bindings leave no shape open. If they do, bind() says what is missing.
@@ -79,7 +95,7 @@ class Model {
 
  private:
   struct Contents;
-  Model(std::string bytes, std::string name, const std::optional<std::filesystem::path>& folder);
+  explicit Model(Contents contents);
 
   std::shared_ptr<const Contents> contents_;
 };

@@ -32,16 +32,19 @@ SymbolicType infer_plain(const OpView& op) {
   return type;
 }
 
-bool has_plain_op(ScalarOp op) { return op <= ScalarOp::IsFinite || op == ScalarOp::Select; }
+bool has_plain_op(ScalarOp op) {
+  return op <= ScalarOp::IsFinite || op == ScalarOp::Select || op == ScalarOp::Fma;
+}
 
 const std::vector<OpDef>& plain_ops() {
   static const std::vector<OpDef>& ops = *[] {
-    const std::vector<std::string_view> kNames[] = {{"x"}, {"x", "y"}, {"predicate", "x", "y"}};
+    const std::vector<std::string_view> kNames[] = {
+        {"x"}, {"x", "y"}, {"x", "y", "z"}, {"predicate", "x", "y"}};
     auto* all = new std::vector<OpDef>;
     for (const ScalarOpInfo& function : scalar_ops()) {
       all->push_back({
           .name = function.name,
-          .operands = kNames[function.arity - 1],
+          .operands = kNames[function.op == ScalarOp::Select ? 3 : function.arity - 1],
           .traits = static_cast<uint8_t>(kElementwise | (function.commutative ? kCommutative : 0)),
           .infer = infer_plain,
           .define = [](const OpView& op,

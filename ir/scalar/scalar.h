@@ -46,7 +46,7 @@ enum class ScalarOp : uint8_t {
   Select,   ///< (predicate, on_true, on_false)
   Convert,  ///< Rounds once to nearest even; float to integer saturates; to i1 is "not zero".
   Bitcast,  ///< Between types of one width.
-  Fma,      ///< a * b + c, rounded once. Only in the definitions of math functions and in kernels.
+  Fma,      ///< a * b + c, rounded once.
   // clang-format on
 };
 

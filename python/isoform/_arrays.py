@@ -1,12 +1,13 @@
 """From whatever a caller passes to the dense arrays that kernels take."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ._isoform import Error
+from ._isoform import Error, bfloat16_from_dlpack
 
 Array = NDArray[Any]
 
@@ -33,8 +34,29 @@ def view(value: Any) -> Array:
         try:
             return np.from_dlpack(value)
         except (BufferError, RuntimeError, TypeError):
-            pass  # NumPy's DLPack lacks bf16, which the array's own conversion may give.
+            with contextlib.suppress(BufferError, RuntimeError):  # It may still offer a copy.
+                if (array := bfloat16_from_dlpack(value.__dlpack__())) is not None:
+                    return array
     return np.asarray(value)
+
+
+def extent(array: Array) -> tuple[int, int]:
+    """The addresses of its first byte, and just past its last."""
+    reaches = [(size - 1) * step for size, step in zip(array.shape, array.strides, strict=True)]
+    start = array.ctypes.data + sum(reach for reach in reaches if reach < 0)
+    return start, start + sum(map(abs, reaches)) + array.itemsize
+
+
+def first_overlap(arrays: Sequence[Array]) -> int | None:
+    """The position of an array that shares memory with another."""
+    reaching: list[tuple[int, int]] = []
+    for (start, end), k in sorted((extent(a), k) for k, a in enumerate(arrays) if a.size):
+        reaching = [(other_end, other) for other_end, other in reaching if other_end > start]
+        for _, other in reaching:
+            if np.shares_memory(arrays[k], arrays[other]):
+                return max(k, other)
+        reaching.append((end, k))
+    return None
 
 
 def dense(value: Any, label: str, dtype: np.dtype[Any] | None = None) -> Array:

@@ -11,6 +11,7 @@ from ._api import compile
 from ._arrays import Array, dense
 from ._isoform import Error
 from ._kernel import Kernel
+from ._options import as_list, rule_file
 
 
 class JitFunction:
@@ -24,14 +25,24 @@ class JitFunction:
         options: dict[str, Any],
     ) -> None:
         functools.update_wrapper(self, function)
-        self._function, self._options = function, options
+        self.__dict__.pop("_kernels", None)  # Those of another JitFunction.
+        self._function = function
+        self._options: dict[str, Any] = options | {
+            "rules": [rule_file(r) for r in as_list(options.get("rules"))]
+        }
         self._numbers = {static_argnums} if isinstance(static_argnums, int) else set(static_argnums)
         self._names = (
             {static_argnames} if isinstance(static_argnames, str) else set(static_argnames)
         )
         if self._numbers or self._names:
             self._match_names_and_positions()
-        self._compiled: dict[Any, tuple[Kernel, Any]] = {}
+
+    @functools.cached_property
+    def _kernels(self) -> Callable[[], dict[Any, tuple[Kernel, Any]]]:
+        """Gives a table for JAX's present settings. Like jax.jit's, it goes with clear_caches()."""
+        from jax._src.util import cache
+
+        return cache(max_size=None)(lambda: {})  # type: ignore[no-any-return]
 
     def __call__(self, /, *arguments: Any, **named: Any) -> Any:
         kernel, structure, arrays = self._prepare(arguments, named)
@@ -87,12 +98,13 @@ class JitFunction:
         weak = [is_weakly_typed(leaf) for leaf in leaves]
         types = tuple((a.shape, a.dtype, w) for a, w in zip(arrays, weak, strict=True))
         key = (structure, types, tuple((k, type(value), value) for k, value in static.items()))
+        kernels = self._kernels()
         try:
-            found = self._compiled.get(key)
+            found = kernels.get(key)
         except TypeError as error:
             raise Error(f"a static argument must be hashable: {error}") from None
         if found is None:
-            found = self._compiled[key] = self._compile(structure, types, static)
+            found = kernels[key] = self._compile(structure, types, static)
         return *found, arrays
 
     def _compile(

@@ -14,6 +14,7 @@ from ._arrays import (
     Array,
     Parameter,
     dense_arguments,
+    first_overlap,
     in_order,
     parameters,
     require_type,
@@ -75,13 +76,12 @@ class Kernel:
             target = require_type(view(value), f"out[{k}]", result)
             if not target.flags.writeable:
                 raise Error(f"out[{k}] is read-only")
-            if any(np.shares_memory(target, other) for other in targets):
-                raise Error(f"out[{k}] overlaps another result")
             targets.append(target)
 
         # A kernel writes dense results while it still reads its arguments.
-        overlaps = any(np.may_share_memory(t, a) for t in targets for a in arrays)
-        if overlaps or self._native.call_into(arrays, tuple(targets)) is NotImplemented:
+        if self._native.call_into(arrays, tuple(targets)) is NotImplemented:
+            if (position := first_overlap(targets)) is not None:
+                raise Error(f"out[{position}] overlaps another result")
             results = self._native.call(arrays)
             for target, result in zip(
                 targets, results if len(given) != 1 else [results], strict=True
@@ -149,7 +149,8 @@ class ShapeSpecializingKernel(Kernel):
         return self._latest_kernel().report
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ShapeSpecializingKernel, (self._source, self._options), {"_kernels": self._kernels}
+        state = {"_kernels": self._kernels, "_latest": self._latest}
+        return ShapeSpecializingKernel, (self._source, self._options), state
 
     def _latest_kernel(self) -> Kernel:
         if self._latest is None:

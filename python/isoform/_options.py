@@ -2,11 +2,10 @@
 
 import operator
 import os
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from ._isoform import Error
 
@@ -39,12 +38,24 @@ def read_bytes(path: PathLike) -> bytes:
         raise Error(f"cannot read '{os.fspath(path)}': {error.strerror}") from None
 
 
-def rule_file(rules: PathLike) -> tuple[str, bytes]:
-    if isinstance(rules, str) and re.search(r"\n|=>", rules):
-        return "<rules>", rules.encode()
+class RuleFile(NamedTuple):
+    name: str
+    text: bytes
+
+
+def is_text(source: str, sign: str) -> bool:
+    """Whether a string is the thing itself, by a `sign` of it, and not the path of a file."""
+    return "\n" in source or (sign in source and not os.path.exists(source))
+
+
+def rule_file(rules: PathLike | RuleFile) -> RuleFile:
+    if isinstance(rules, RuleFile):
+        return rules
+    if isinstance(rules, str) and is_text(rules, "=>"):
+        return RuleFile("<rules>", rules.encode(errors="replace"))
     if not isinstance(rules, str | os.PathLike):
         raise Error(f"rules are paths or text, not {type(rules).__name__}")
-    return os.fspath(rules), read_bytes(rules)
+    return RuleFile(os.fsencode(rules).decode(errors="replace"), read_bytes(rules))
 
 
 def as_list(values: Any) -> list[Any]:

@@ -2,46 +2,50 @@
 
 import operator
 import os
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _isoform
 from ._arrays import Array, Parameter, dense, parameters
 from ._isoform import Error
-from ._options import read_bytes
+from ._jax_source import read_exported, read_lowered
+from ._options import is_text
 
 Key = int | str
 
 
 class FileCopy(NamedTuple):
-    """A model's bytes, and the path beside which its external weights lie, if it has any."""
+    """What the first pickles hold: a model's bytes, and the path beside which its weights lie."""
 
     data: bytes
     path: str
 
 
-def open_model(origin: str | bytes | FileCopy) -> _isoform.Model:
-    if isinstance(origin, FileCopy):
-        return _isoform.Model.parse(*origin)
-    return _isoform.Model.read(origin) if isinstance(origin, str) else _isoform.Model.parse(origin)
+class ModelFiles(NamedTuple):
+    """An ONNX model with its external data, as they were read."""
+
+    files: dict[bytes, bytes]
 
 
-def path_or_bytes(source: Any) -> str | bytes:
-    if isinstance(source, str) and (re.search(r"[\n{]", source) or not source.strip()):
-        return source.encode(errors="replace")
+def open_model(source: Any) -> _isoform.Model:
+    if isinstance(source, FileCopy):
+        return _isoform.Model.parse(*source)
+    if isinstance(source, ModelFiles):
+        return _isoform.Model.parse_files(source.files)
+    if isinstance(source, str) and (is_text(source, "{") or not source.strip()):
+        return _isoform.Model.parse(source.encode(errors="replace"))
     if isinstance(source, str | os.PathLike):
         if "\0" in (path := os.fsdecode(source)):
             raise Error("a path cannot hold a null character")
-        return os.path.abspath(path) if path.endswith(".onnx") else path
+        return _isoform.Model.read(path)
     if isinstance(source, bytes | bytearray | memoryview):
-        return bytes(source)
+        return _isoform.Model.parse(bytes(source))
     if hasattr(source, "SerializeToString"):  # An ONNX model.
-        return bytes(source.SerializeToString())
-    if hasattr(source, "mlir_module"):  # JAX's Exported.
-        return str(source.mlir_module()).encode()
-    if hasattr(source, "compiler_ir"):  # JAX's Lowered.
-        return str(source.as_text(debug_info=True)).encode()
+        return _isoform.Model.parse(bytes(source.SerializeToString()))
+    if hasattr(source, "mlir_module"):
+        return read_exported(source)
+    if hasattr(source, "compiler_ir"):
+        return read_lowered(source)
     raise Error(
         "a program is a path, MLIR text, an ONNX model or its bytes, or JAX's Lowered or Exported, "
         f"not {type(source).__name__}"
@@ -72,8 +76,7 @@ class Source:
     def __init__(
         self, source: Any, constants: Mapping[Any, Any] | None, shapes: Mapping[Any, Any] | None
     ) -> None:
-        self.origin = source if isinstance(source, FileCopy) else path_or_bytes(source)
-        self.model = open_model(self.origin)
+        self.model = open_model(source)
         described = self.model.inputs()
         inputs = parameters(described)
 
@@ -90,11 +93,8 @@ class Source:
         self.decides_shape: list[bool] = [described[k][3] for k in still_open]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # A path may mean nothing on the machine that unpickles, so the model itself goes along.
-        origin = self.origin
-        if isinstance(origin, str):
-            origin = FileCopy(read_bytes(origin), os.path.abspath(origin))
-        return Source, (origin, self.constants, self.shapes)
+        # The files may have changed since, or be missing on the machine that unpickles.
+        return Source, (ModelFiles(self.model.files()), self.constants, self.shapes)
 
     def is_settled(self) -> bool:
         return self.model.is_settled_by(self.constants, self.shapes)

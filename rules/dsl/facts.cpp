@@ -39,27 +39,35 @@ struct Grid {
   }
 
   bool is_plain() const {
-    constexpr double kMostSteps = 0x1p9, kLargestCount = 0x1p16;
+    constexpr double kMostSteps = 0x1p12, kLargestCount = 0x1p16;
     return largest / unit <= kMostSteps || (unit >= 1 && largest <= kLargestCount);
   }
 };
 
-/// Whether the weights are plain, or those of one feature. Features come first or last.
-bool has_plain_part(const std::vector<double>& numbers, const ir::Ints& shape) {
-  constexpr size_t kFewestToTell = 4;
-  Grid all;
-  std::vector<Grid> firsts(shape.front()), lasts(shape.back());
-  for (size_t k = 0; k < numbers.size(); ++k) {
-    all.add(numbers[k]);
-    firsts[k / (numbers.size() / firsts.size())].add(numbers[k]);
-    lasts[k % lasts.size()].add(numbers[k]);
+/// Whether `count` elements, `step` apart, are plain and not all zero. A few tell if they are not.
+bool are_plain(const ir::Tensor& weights, int64_t first, int64_t count, int64_t step) {
+  Grid grid;
+  for (int64_t k = 0; k < count && grid.is_plain(); ++k) {
+    const double x = weights.at(first + k * step).to_float();
+    if (!std::isfinite(x)) return true;
+    grid.add(x);
   }
-  const auto has_plain = [&](const std::vector<Grid>& features) {
-    const auto is_plain = [](const Grid& grid) { return grid.largest > 0 && grid.is_plain(); };
-    return numbers.size() >= kFewestToTell * features.size() &&
-           std::ranges::any_of(features, is_plain);
-  };
-  return all.is_plain() || has_plain(firsts) || has_plain(lasts);
+  return grid.largest > 0 && grid.is_plain();
+}
+
+/// Features come first or last.
+bool has_plain_feature(const ir::Tensor& weights) {
+  constexpr int64_t kFewestToTell = 8;
+  const ir::Type& type = weights.type();
+  if (type.rank() < 2 || type.count() == 0) return false;
+  const int64_t each_first = type.count() / type.shape.front(), lasts = type.shape.back();
+  for (int64_t k = 0; k < type.shape.front() && each_first >= kFewestToTell; ++k) {
+    if (are_plain(weights, k * each_first, each_first, 1)) return true;
+  }
+  for (int64_t k = 0; k < lasts && type.count() / lasts >= kFewestToTell; ++k) {
+    if (are_plain(weights, k, type.count() / lasts, lasts)) return true;
+  }
+  return false;
 }
 
 /// Whether magnitudes change little along some axis, as those of readings with an offset do.
@@ -76,6 +84,17 @@ bool has_close_neighbours(const std::vector<double>& numbers, const ir::Ints& sh
     if (changes < kClose * sizes) return true;
   }
   return false;
+}
+
+bool is_rounded_as_a_whole(const ir::Tensor& weights) {
+  constexpr double kFarthest = 0x1p100;  // A scale near one leaves these in range.
+  const ir::Type& type = weights.type();
+  if (!ir::is_float(type.element) || type.count() < 2) return false;
+  const std::vector<double> numbers = numbers_of(weights);
+  const auto is_below = [](double bound) { return [=](double x) { return std::abs(x) < bound; }; };
+  return std::ranges::all_of(numbers, is_below(kFarthest)) &&
+         !std::ranges::all_of(numbers, is_below(1 / kFarthest)) &&
+         !are_plain(weights, 0, type.count(), 1) && !has_close_neighbours(numbers, type.shape);
 }
 
 /// `t` and what it is a reshape or broadcast of, or a maximum with.
@@ -130,8 +149,9 @@ bool is_softmax_sum(Match& match, Term t) {
 
 /// All the elements of a weight that is small enough to be read.
 const ir::Tensor* whole_value(Match& match, Term t) {
-  const ir::Tensor* sample = match.sample(t);
-  return sample != nullptr && sample->type() == match.type(t) ? sample : nullptr;
+  const WeightSample* sample = match.sample(t);
+  const bool is_whole = sample != nullptr && sample->elements.type() == match.type(t);
+  return is_whole ? &sample->elements : nullptr;
 }
 
 /// Each different element of a weight, if there are few.
@@ -160,11 +180,15 @@ std::string_view name(Fact fact) {
 
 bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
   switch (fact) {
-    case Fact::IsRounded:
+    case Fact::IsRounded: {
+      if (const ir::Tensor* whole = whole_value(match, term)) return is_rounded(*whole);
+      const WeightSample* sample = match.sample(term);
+      return sample != nullptr && is_rounded_as_a_whole(sample->elements) &&
+             std::ranges::none_of(sample->sources, has_plain_feature);
+    }
     case Fact::HasAllTaps: {
-      const ir::Tensor* sample = match.sample(term);
-      return sample != nullptr &&
-             (fact == Fact::IsRounded ? is_rounded(*sample) : has_all_taps(*sample));
+      const WeightSample* sample = match.sample(term);
+      return sample != nullptr && has_all_taps(sample->elements);
     }
     case Fact::IsNearOne:
       return lies_near_one(match, term);
@@ -186,12 +210,7 @@ bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
 }
 
 bool is_rounded(const ir::Tensor& weights) {
-  const ir::Type& type = weights.type();
-  const std::vector<double> numbers = numbers_of(weights);
-  const auto is_finite = [](double x) { return std::isfinite(x); };
-  return ir::is_float(type.element) && numbers.size() > 1 &&
-         std::ranges::all_of(numbers, is_finite) && !has_plain_part(numbers, type.shape) &&
-         !has_close_neighbours(numbers, type.shape);
+  return is_rounded_as_a_whole(weights) && !has_plain_feature(weights);
 }
 
 bool is_near_one(const ir::Tensor& scales) {
@@ -206,13 +225,10 @@ bool is_power_of_two(const ir::Tensor& scales) {
 }
 
 bool has_all_taps(const ir::Tensor& filter) {
-  const ir::Ints& shape = filter.type().shape;
   const std::vector<double> numbers = numbers_of(filter);
-  if (shape.size() < 2 || numbers.empty()) return false;
-  const int64_t channels = shape[shape.size() - 2] * shape.back();
-  for (auto tap = numbers.begin(); tap != numbers.end(); tap += channels) {
-    if (std::count(tap, tap + channels, 0.0) == channels) return false;
-  }
+  if (numbers.empty()) return false;
+  constexpr int64_t kWeightsForEachZero = 64;
+  if (std::ranges::count(numbers, 0.0) * kWeightsForEachZero > std::ssize(numbers)) return false;
   const auto [lowest, highest] = std::ranges::minmax(numbers);
   return lowest != 0 && highest != 0;
 }

@@ -25,8 +25,8 @@ bool is_near_one(const ir::Tensor& scales);
 
 bool is_power_of_two(const ir::Tensor& scales);
 
-/// For a filter [taps..., in, out]: whether no zero in it is a mask, which a transform would let
-/// leak. A tap that is zero in every channel is one, and so is any zero in a filter of one sign.
+/// Whether no zero in a filter is a mask, which a transform would let leak. It has next to no
+/// zeros, and none if it is of one sign.
 bool has_all_taps(const ir::Tensor& filter);
 
 /// Whether neither of two biases is far larger than the other, or than their sum.

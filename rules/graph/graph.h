@@ -9,6 +9,7 @@
 #include "egraph/egraph.h"
 #include "egraph/runner.h"
 #include "rules/graph/index_maps.h"
+#include "rules/graph/match.h"
 #include "rules/graph/saturate.h"
 #include "rules/graph/vocabulary.h"
 
@@ -187,7 +188,7 @@ class TensorGraph final : private egraph::Analysis {
   ir::Value origin(Id node) const { return facts_[node].origin; }
   bool is_regrouped(Id node) const { return facts_[node].is_regrouped; }
   /// As Match::sample.
-  const ir::Tensor* sample(Id cls);
+  const WeightSample* sample(Id cls);
   /// The range that a witness shows, or for kAbsent any value of the node's type.
   ir::ValueRange range(Id node, PoolIndex witness) const;
   /// With the operands as the last rebuild left them.
@@ -231,7 +232,7 @@ class TensorGraph final : private egraph::Analysis {
 
   Bans bans_;
   std::vector<Facts> facts_;
-  std::unordered_map<Id, std::optional<ir::Tensor>> samples_;
+  std::unordered_map<Id, std::optional<WeightSample>> samples_;
   IndexMaps maps_;
   std::vector<Witness> chains_;
   Memo<PoolIndex> chain_of_view_;  ///< By map and sources.

@@ -76,7 +76,7 @@ class Pass {
       }
       results.push_back(values[graph_.input_ids[result]]);
     }
-    return builder.finish(results, graph_.input.result_names());
+    return builder.finish_like(graph_.input, results);
   }
 
   Derivation derive(const Replacements& replacements, bool is_body) && {

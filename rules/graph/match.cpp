@@ -198,7 +198,7 @@ ir::ValueRange Match::range(Term t) {
   return result_range(*op(t), attrs(t), type(t), ranged);
 }
 
-const ir::Tensor* Match::sample(Term t) {
+const WeightSample* Match::sample(Term t) {
   return depends_only_on_weights(t) ? state_.graph.sample(state_[t].cls) : nullptr;
 }
 

@@ -13,6 +13,11 @@
 
 namespace isoform::rules {
 
+struct WeightSample {
+  ir::Tensor elements;              ///< At even steps along each axis; all, if there are few.
+  std::vector<ir::Tensor> sources;  ///< The constants that it is made of.
+};
+
 /// The ops on a left side. Attributes, types and constants are for Rewrite::apply to check.
 /// A commutative op with two operand patterns matches in either order.
 struct GraphPattern {
@@ -73,9 +78,8 @@ class Match {
 
   // Facts of terms that were matched. The claim does not rest on these.
 
-  /// Elements of a weight at even steps along each axis; all of them, if it is small. Null for
-  /// other values, and where they would take long to work out.
-  const ir::Tensor* sample(Term t);
+  /// Null for a value that is no weight, and where its elements would take long to work out.
+  const WeightSample* sample(Term t);
   /// Whether the two are one value, or transposes or reshapes of one.
   bool have_same_elements(Term a, Term b) const;
   /// Notes for the report that the rewrite relies on a fact of some terms.

@@ -84,7 +84,7 @@ ir::Ints sampled_shape(ir::Ints shape) {
   return shape;
 }
 
-std::optional<ir::Tensor> sample_of(const TensorGraph& graph, Id cls) {
+std::optional<WeightSample> sample_of(const TensorGraph& graph, Id cls) {
   Inliner inliner(graph);
   const std::optional<Inliner::Element> element = inliner.of(cls);
   if (!element) return std::nullopt;
@@ -95,12 +95,12 @@ std::optional<ir::Tensor> sample_of(const TensorGraph& graph, Id cls) {
     if (shape[k] > 1) index[k] = floordiv(index[k] * (whole[k] - 1), shape[k] - 1);
   }
   const ir::Expr sampled = ir::substitute(element->value, index, static_cast<int>(shape.size()));
-  return ir::interpret(sampled, shape, inliner.sources());
+  return WeightSample{ir::interpret(sampled, shape, inliner.sources()), inliner.sources()};
 }
 
 }  // namespace
 
-const ir::Tensor* TensorGraph::sample(Id cls) {
+const WeightSample* TensorGraph::sample(Id cls) {
   const auto [entry, is_new] = samples_.try_emplace(nodes.find(cls));
   if (is_new) entry->second = sample_of(*this, entry->first);
   return entry->second ? &*entry->second : nullptr;

@@ -101,7 +101,7 @@ ir::Program Saturation::program(const ir::Choice& choice) const {
     const ir::Node& node = alternatives_.classes[cls].nodes[choice[cls]];
     values[cls] = copy_into(builder, node, values_of(node.operands));
   }
-  return builder.finish(values_of(alternatives_.results), graph_->input.result_names());
+  return builder.finish_like(graph_->input, values_of(alternatives_.results));
 }
 
 bool Saturation::has_premises() const {

@@ -168,9 +168,7 @@ class StepCollector {
 
 ir::Builder builder_for(const ir::Program& input) {
   ir::Builder builder;
-  for (int k = 0; k < input.argument_count(); ++k) {
-    builder.argument(input[k].type, input.argument_names()[k]);
-  }
+  builder.arguments_like(input);
   return builder;
 }
 

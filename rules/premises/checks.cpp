@@ -95,7 +95,7 @@ class Checker {
       const Value v = output_.results()[k], written = input_.results()[k];
       results.push_back(always_.holds(v, written) ? values_[v] : checked(v, written));
     }
-    return b_.finish(results, output_.result_names());
+    return b_.finish_like(output_, results);
   }
 
  private:

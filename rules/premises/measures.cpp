@@ -20,6 +20,9 @@ using ir::Value;
 constexpr double kMostCancellation = 64;
 /// A result of fewer elements is small by chance too often, and is allowed more.
 constexpr double kFewElements = 8;
+/// Large elements, which the program may go on to mask, hide those that cancel from a mean square.
+/// So few may lie this far below their terms. By chance, one in 600 does.
+constexpr double kFarBelow = 1.0 / 512, kMostFarBelow = 1.0 / 64, kFarBelowByChance = 2;
 
 /// The value whose elements `x` holds, each equally often.
 Value unspread(const ir::Builder& b, Value x) {
@@ -157,6 +160,22 @@ class Stability {
     const Value measured = mean_square(x);
     require(b_.apply(ScalarOp::IsFinite, {b_.apply(ScalarOp::Add, {scale, measured})}));
     require(b_.apply(ScalarOp::Le, {scale, times(measured, allowed)}));
+    if (count <= kFarBelowByChance) return;
+    const Value few = b_.splat_like(measured, count * kMostFarBelow + kFarBelowByChance);
+    const Value limit = times(b_.apply(ScalarOp::Sqrt, {scale}), kFarBelow);
+    require(b_.apply(ScalarOp::Le, {count_below(unspread(b_, x), limit), few}));
+  }
+
+  /// Zeros do not count: padding makes more of them than cancellation does.
+  Value count_below(Value x, Value limit) {
+    const ElementType type = ir::accumulator_type(b_.element(x));
+    const Value magnitude = b_.apply(ScalarOp::Abs, {b_.convert(x, type)});
+    const Value zero = b_.splat_like(magnitude, 0);
+    const Value limits = b_.broadcast(b_.convert(limit, type), b_.shape(x), {});
+    const Value is_below = b_.apply(ScalarOp::And, {b_.apply(ScalarOp::Lt, {magnitude, limits}),
+                                                    b_.apply(ScalarOp::Gt, {magnitude, zero})});
+    const Value ones = b_.apply(ScalarOp::Select, {is_below, b_.splat_like(zero, 1), zero});
+    return over_all(b_, ones, ScalarOp::Add);
   }
 
   void require(Value truth) { holds_ = holds_ ? b_.apply(ScalarOp::And, {*holds_, truth}) : truth; }

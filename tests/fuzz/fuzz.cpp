@@ -38,7 +38,10 @@ const std::map<std::string, Parser> kParsers{
      [](std::string bytes) {
        ir::simplify(formats::parse_affine_map(Source("fuzz", std::move(bytes))).results);
      }},
-    {"npy", [](std::string bytes) { formats::print_npy(formats::parse_npy(bytes, "fuzz")); }},
+    {"npy",
+     [](std::string bytes) {
+       formats::npy_header(formats::parse_npy(std::move(bytes), "fuzz").type());
+     }},
     {"egg",
      [](std::string bytes) {
        egraph::run_egglog(Source("fuzz", std::move(bytes)), {.nodes = 500, .matches = 5000});

@@ -16,6 +16,22 @@ def private_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def interpreted_texts():
+    """The MLIR that the tests so far have interpreted: a sample of every op."""
+    texts, interpret = {}, isoform.interpret
+
+    def recording(source, /, *arguments, **named):
+        results = interpret(source, *arguments, **named)
+        if isinstance(source, str) and "func.func" in source:
+            texts[source] = None
+        return results
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(isoform, "interpret", recording)
+        yield texts
+
+
 @pytest.fixture(scope="session")
 def cli():
     """Runs the command that was built with the package, and expects `status` unless it is None."""

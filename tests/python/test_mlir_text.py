@@ -19,8 +19,8 @@ SPELLINGS = {
     "no spaces": "func.func@f(%a:tensor<2xf32>)->tensor<2xf32>"
     "{%r=stablehlo.abs%a:tensor<2xf32>return%r:tensor<2xf32>}",
     "aliases": "!t = tensor<2 x f32>\n#n = {a = [1 : i8, unit]}\n"
-    + main("%r = stablehlo.abs %a {x = #n} : !t"),
-    "brackets in strings": main(r'%r = stablehlo.abs %a {s = "}\"//\\"} : $a loc("{\22"(#later))')
+    + main("%r = stablehlo.abs %a {my.x = #n} : !t"),
+    "brackets in strings": main(r'%r = stablehlo.abs %a {a.s = "}\"//\\"} : $a loc("{\22"(#later))')
     + '#later = loc("f.py":1:2 to :3)',
     "sharding": 'module @m attributes {a.b = 1 : i32} { sdy.mesh @mesh = <["x"=1]>\n'
     + main("""%s = sdy.sharding_constraint %a <@mesh, [{"x", ?}]> : $a
@@ -158,10 +158,10 @@ REFUSALS = [
         } : $a"""),
         "may read tensors, but not compute them",
     ),
-    (main("%r = arith.truncf %a toward_zero : $a to tensor<2xf16>"), "rounding mode is not"),
+    (main("%r = arith.truncf %a toward_zero : $a to tensor<2xf16>"), "mode toward_zero is not"),
     (
         main('%r = "arith.truncf"(%a) <{roundingmode = 2 : i32}> : ($a) -> tensor<2xf16>'),
-        "this rounding mode",
+        "rounding mode upward",
     ),
     (
         main("%r = linalg.map { arith.truncf {roundingmode = 1} } ins(%a : $a) outs(%a : $a)"),

@@ -267,6 +267,34 @@ def reuses_products(x, y, z):
     return (x - y) * z, x * z, y * z
 
 
+def test_large_elements_that_are_masked_later_hide_no_cancellation():
+    d, x, w = differences(256), readings(256, 256), normal(256, 2)
+    x[::20] = 0
+    is_whole = (np.abs(d) @ (x[:, :1] == 0) == 0).astype(F32)
+    assert error_of(lambda d, x, w, m: d @ x @ w * m, d, x, w, is_whole) < 1e-5
+
+
+def test_a_large_pixel_does_not_leak_through_a_pruned_filter():
+    w, x = normal(3, 3, 64, 64, scale=0.04), normal(1, 16, 16, 64)
+    w[normal(*w.shape) > 0.5], x[0, 5, 5, 0] = 0, 1e6
+    assert "winograd" not in rules_of(build(lambda x: jnp.tanh(convolve(x, w)), x))
+
+
+def test_one_stencil_among_learned_features_stays_exact():
+    w, x = normal(256, 32), readings(512, 256)
+    w[:, 13] = 0
+    w[100:103, 13] = 1, -2, 1
+    got = build(lambda x: x @ w * 0.3, x)(x)
+    assert_array_equal(got[:, 13], (x[:, 100] - x[:, 101] + x[:, 102] - x[:, 101]) * F32(0.3))
+
+
+def test_a_scale_stays_inside_a_sum():
+    huge = np.full(4096, 1e36, F32)
+    assert error_of(lambda x: (x / 4096).sum(), huge) < 1e-6
+    x, w = (np.round(normal(*s, scale=100)) for s in ((64, 256), (256, 32)))
+    assert_array_equal(build(lambda x, w: x / 1001 @ w, x, w)(x * 1001, w), x @ w)
+
+
 def test_prove_shows_where_a_rule_loses_digits(cli):
     (entry,) = json.loads(cli("prove", "-", "--json", input=LOSSY).stdout)
     assert (entry["verdict"], entry["accuracy"]) == ("proved", "failed")
@@ -279,11 +307,11 @@ def test_a_lossy_rule_is_applied_as_written_and_check_names_its_step(cli, tmp_pa
     np.savez(tmp_path / "in.npz", *arrays)
     (tmp_path / "p.mlir").write_text(lower(reuses_products, *arrays).as_text())
     (tmp_path / "mine.rules").write_text(LOSSY)
-    run = "run", "p.mlir", "in.npz", "--check", "--report", "report.json"
+    run = "run", "p.mlir", "in.npz", "--check"
     assert "as compiled and" in cli(*run, cwd=tmp_path).stderr
     done = cli(*run, "--rules", "mine.rules", cwd=tmp_path, status=3)
     assert "out0 is off by" in done.stderr and "the guilty step is by 'expand'" in done.stderr
-    report = json.loads((tmp_path / "report.json").read_text())
+    report = isoform.compile(tmp_path / "p.mlir", rules=LOSSY).report
     assert [(s["rule"], s["accuracy"]) for s in report["steps"]] == [("expand", "failed")]
     assert report["user_rules"][0]["accuracy"] == "failed"
 

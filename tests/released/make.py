@@ -3,6 +3,8 @@
 Run it with the release's package and command, on an emulated CPU that has AVX2 and no more:
 
     qemu-x86_64 -cpu Haswell $(which python) ../make.py
+
+amd.pickle is the fixed.pickle of a second run, with `-cpu EPYC`.
 """
 
 import pickle

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "support/task.h"
 #include "verify/index/problem.h"
 
 namespace isoform::verify {
@@ -42,6 +43,7 @@ class IndexEncoder {
     constexpr int kMostRounds = 80, kMostWidenings = 2;
     int widenings = 0;
     for (int round = 0; round < kMostRounds; ++round) {
+      stop_if_interrupted();
       const z3::check_result result = query_.solver.check();
       if (result != z3::sat) return {result == z3::unsat ? Answer::Unsatisfiable : Answer::Unknown};
       if (!read_model()) return {};

@@ -69,16 +69,17 @@ Expr normalized(const Expr& e, std::vector<Expr> args) {
 
 }  // namespace
 
-// No op's definition holds an Fma, so it is free to mark these.
+// An op binds no dimension, so that field is free to mark these.
 Expr unknown_function(int number, ElementType result, std::vector<Expr> args) {
   return Expr::of({.kind = Expr::Kind::Apply,
                    .type = result,
                    .op = ScalarOp::Fma,
                    .source = number,
+                   .first_dim = -1,
                    .args = std::move(args)});
 }
 
-bool is_unknown_function(const Expr& e) { return applies(e, ScalarOp::Fma); }
+bool is_unknown_function(const Expr& e) { return applies(e, ScalarOp::Fma) && e->first_dim < 0; }
 
 bool applies(const Expr& e, ScalarOp op) { return e->kind == Expr::Kind::Apply && e->op == op; }
 

@@ -10,6 +10,7 @@
 #include <tuple>
 #include <unordered_map>
 
+#include "support/task.h"
 #include "verify/scalar/fold.h"
 #include "verify/scalar/lemma.h"
 
@@ -80,6 +81,7 @@ class ScalarEncoder {
     require(!identical(left, right));
     order_roundings();
 
+    stop_if_interrupted();
     const z3::check_result result = query_.solver.check();
     if (result == z3::unsat) return {ir::Verdict::Proved, trusted_};
     LemmaResult open;

@@ -62,6 +62,10 @@ constexpr Formula kFormulas[] = {
      Takes::Unsigned},
     {"arith.maxnumf", 2,
      [](const Terms& x) { return ignoring_nan(ScalarOp::Maximum, x[0], x[1]); }},
+    {"arith.maximumnumf", 2,
+     [](const Terms& x) { return ignoring_nan(ScalarOp::Maximum, x[0], x[1]); }},
+    {"arith.minimumnumf", 2,
+     [](const Terms& x) { return ignoring_nan(ScalarOp::Minimum, x[0], x[1]); }},
     {"arith.minnumf", 2,
      [](const Terms& x) { return ignoring_nan(ScalarOp::Minimum, x[0], x[1]); }},
     {"math.clampf", 3, [](const Terms& x) { return clamp(x[1], x[0], x[2]); }},
@@ -84,10 +88,10 @@ constexpr Formula kFormulas[] = {
 constexpr std::string_view kSpecialMath[] = {"math.acos", "math.acosh", "math.asin", "math.asinh",
                                              "math.atan", "math.atanh", "math.cosh", "math.sinh"};
 
-constexpr std::string_view kCasts[] = {"arith.extf",         "arith.extsi",  "arith.extui",
-                                       "arith.fptosi",       "arith.fptoui", "arith.index_cast",
-                                       "arith.index_castui", "arith.sitofp", "arith.truncf",
-                                       "arith.trunci",       "arith.uitofp"};
+constexpr std::string_view kCasts[] = {"arith.convertf",   "arith.extf",         "arith.extsi",
+                                       "arith.extui",      "arith.fptosi",       "arith.fptoui",
+                                       "arith.index_cast", "arith.index_castui", "arith.sitofp",
+                                       "arith.truncf",     "arith.trunci",       "arith.uitofp"};
 
 /// An index that is constant is kept as one, since it may give a size.
 Results scalar_result(Site& s, Term result) {
@@ -142,6 +146,11 @@ Results read_fpowi(Site& s) {
       .to(ElementType::F64)
       .apply(ScalarOp::Power, x[1].to(ElementType::F64))
       .to(x[0].element());
+}
+
+Results read_sincos(Site& s) {
+  const Terms x = s.lane_operands();
+  return values_of({apply_arith("math.sin", x), apply_arith("math.cos", x)});
 }
 
 /// `view` says how the op takes its integers.
@@ -202,12 +211,8 @@ Results read_cmpf(Site& s) {
 }
 
 Results read_cast(Site& s) {
-  if (s.op.name == "arith.truncf") {
-    const auto word = std::ranges::find(s.op.positional, Attr::Kind::Word, &Attr::kind);
-    require_nearest_even(s, word == s.op.positional.end() ? s.find({"roundingmode"}) : &*word);
-  }
-  return scalar_result(
-      s, cast_signless(s.only_operand(), s.result_element(), *cast_signedness(s.op.name)));
+  const bool is_unsigned = s.op.name.find("ui") != std::string_view::npos;
+  return scalar_result(s, cast_signless(s.only_operand(), s.result_element(), is_unsigned));
 }
 
 Results read_bitcast(Site& s) {
@@ -292,17 +297,6 @@ Term apply_arith(std::string_view name, const Terms& operands) {
   return special(as_numbers(name, operands, 1, Takes::Floats)[0]);
 }
 
-void require_nearest_even(const Site& s, const Attr* mode) {
-  if (!mode || mode->text == "to_nearest_even" || mode->text == "0") return;
-  s.in.source().fail(mode->at, "this rounding mode is not supported",
-                     "conversions round to nearest even");
-}
-
-std::optional<bool> cast_signedness(std::string_view name) {
-  if (std::ranges::count(kCasts, name) == 0) return std::nullopt;
-  return name.find("ui") != std::string_view::npos;
-}
-
 Term cast_signless(Term x, ElementType to, bool is_unsigned) {
   const ElementType from = x.element();
   if (from == to) return x;
@@ -338,6 +332,7 @@ void add_arith_readers(OpReaders& readers) {
           {"arith.select", read_select},
           {"builtin.unrealized_conversion_cast", read_bitcast},
           {"math.fpowi", read_fpowi, StatedTypes::OfOperands},
+          {"math.sincos", read_sincos, StatedTypes::OfOperands},
           {"tensor.bitcast", read_bitcast},
       });
 }

@@ -9,9 +9,6 @@
 
 namespace isoform::formats::mlir {
 
-struct Attr;
-struct Site;
-
 /// Integers are signless in these dialects, and an op says how it takes them.
 enum class Takes : uint8_t { Floats, Signless, Signed, Unsigned };
 
@@ -81,11 +78,7 @@ constexpr bool is_bitwise(ScalarOp op) {
 
 /// An op of arith or math whose operands have one type, such as "arith.addf".
 Term apply_arith(std::string_view name, const Terms& operands);
-/// Whether the cast of this name takes integers as unsigned. Nothing for any other op.
-std::optional<bool> cast_signedness(std::string_view name);
 /// Converts as arith's extensions and truncations do, which take an i1 as 0 or -1 when signed.
 Term cast_signless(Term x, ElementType to, bool is_unsigned);
-/// Refuses any rounding mode but the default. `mode` may be null.
-void require_nearest_even(const Site& s, const Attr* mode);
 
 }  // namespace isoform::formats::mlir

@@ -79,7 +79,7 @@ void add_chlo_readers(OpReaders& readers) {
                        std::bind_front(read_broadcast_function, function)});
   }
   for (const ir::OpDef* op : ir::all_ops()) {
-    if (!op->scalar || op->operands.size() == 1) continue;
+    if (!op->scalar || op->operands.size() == 1 || op->scalar == ScalarOp::Fma) continue;
     readers.push_back({fmt::format("chlo.broadcast_{}", op->name),
                        std::bind_front(read_broadcast_op, *op->scalar)});
   }

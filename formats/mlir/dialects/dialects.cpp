@@ -29,18 +29,6 @@ const OpReaders& all_readers() {
   return readers;
 }
 
-[[noreturn]] void refuse_custom_call(const Op& op, const Source& source) {
-  const Attr* name =
-      op.positional.empty() ? find(op.attrs, {"call_target_name"}) : op.positional.data();
-  const std::string target = name ? unquote(name->text) : "";
-  const std::string_view advice =
-      target == "shape_assertion" || target.starts_with("stablehlo.dynamic_") ? kSymbolicAdvice
-      : target.find("callback") != std::string::npos
-          ? "a kernel cannot call back into Python: remove the callback or debug print"
-          : "it calls a library of XLA's: compute this part outside, and pass it as an argument";
-  source.fail(op.at, fmt::format("the custom_call @{} is not supported", target), advice);
-}
-
 std::string why_unsupported(const Op& op) {
   const std::string_view name = op.name;
   constexpr std::string_view kCollectives[] = {
@@ -66,7 +54,6 @@ const OpReader& reader_for(const Op& op, const Source& source) {
   const OpReaders& readers = all_readers();
   const auto found = std::ranges::lower_bound(readers, op.name, std::less<>(), &OpReader::name);
   if (found != readers.end() && found->name == op.name) return *found;
-  if (op.name == "stablehlo.custom_call") refuse_custom_call(op, source);
   if (is_terminator(op)) source.fail(op.at, fmt::format("{} must end its region", op.name));
   source.fail(op.at, fmt::format("the op {:.80} is not supported", op.name), why_unsupported(op));
 }

@@ -204,7 +204,12 @@ Term next_after(Term x, Term toward) {
 // In f64 the product is exact. The sum is rounded to its odd neighbour, which keeps it on the right
 // side of every tie of the narrower type.
 Term fused_multiply_add(Term x, Term y, Term z) {
-  if (x.element() == ElementType::F64) fail("a fused multiply-add of f64 is not supported");
+  // The op would round a 16-bit float twice.
+  return ir::bit_width(x.element()) < 32 ? fma_in_double(x, y, z)
+                                         : elementwise(ScalarOp::Fma, {x, y, z});
+}
+
+Term fma_in_double(Term x, Term y, Term z) {
   const Term product = in_double(x) * in_double(y), addend = in_double(z);
   const Term sum = product + addend, added = sum - product;
   const Term lost = (product - (sum - added)) + (addend - added);

@@ -26,8 +26,10 @@ std::span<const SpecialFunction> special_functions();
 Term zeta(Term s, Term q);
 Term polygamma(Term n, Term x);
 Term next_after(Term x, Term toward);
-/// x * y + z, rounded once. Refuses f64.
+/// x * y + z, rounded once.
 Term fused_multiply_add(Term x, Term y, Term z);
+/// The same for types narrower than f64, without the op.
+Term fma_in_double(Term x, Term y, Term z);
 /// Exact at the powers of `base`.
 Term logarithm(Term x, double base);
 /// Rounds to the nearest value of a narrower format, which has no subnormals.

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "formats/mlir/dialects/arith.h"
+#include "formats/mlir/dialects/attributes.h"
 #include "formats/mlir/expand.h"
 #include "ir/compose.h"
 
@@ -93,8 +94,23 @@ int count_uses(const Region& region, std::string_view name) {
 struct Accumulation {
   std::vector<const Op*> combining_ops;
   std::vector<const ArithOp*> combiners;
-  std::vector<Token> terms;
+  std::vector<std::vector<Token>> operands;  ///< Of each op, but for the output.
 };
+
+/// The op by which `op` adds or combines a term into its operand `carried`, if it does.
+const ArithOp* combiner_of(const Op& op, std::string_view carried, ElementType element) {
+  if (std::ranges::count(op.operands, carried, &Token::text) != 1) return nullptr;
+  const size_t count = op.operands.size();
+  const bool adds = (op.name == "math.fma" && count == 3 && op.operands[2].text == carried) ||
+                    (op.name == "arith.subf" && count == 2 && op.operands[0].text == carried);
+  return adds || count == 2 ? find_combiner(adds ? "arith.addf" : op.name, element) : nullptr;
+}
+
+Value combined_term(Site& s, const Op& op, const std::vector<Token>& operands) {
+  Terms x;
+  for (const Value v : s.in.flatten(s.in.lookup_all(operands))) x.emplace_back(s.b, s.in.spread(v));
+  return (op.name == "math.fma" ? x[0] * x[1] : op.name == "arith.subf" ? -x[0] : x[0]).value();
+}
 
 std::optional<Accumulation> find_accumulation(const ir::Builder& b, const LoopNest& nest,
                                               const Region& region) {
@@ -110,15 +126,15 @@ std::optional<Accumulation> find_accumulation(const ir::Builder& b, const LoopNe
     const auto op = std::ranges::find_if(region.ops, [&](const Op& candidate) {
       return candidate.results.size() == 1 && candidate.results[0].name.text == yielded;
     });
-    if (op == region.ops.end() || op->operands.size() != 2 ||
-        std::ranges::count(op->operands, carried, &Token::text) != 1 ||
-        count_uses(region, carried) != 1 || count_uses(region, yielded) != 1) {
+    if (op == region.ops.end() || count_uses(region, carried) != 1 ||
+        count_uses(region, yielded) != 1) {
       return std::nullopt;
     }
-    found.combiners.push_back(find_combiner(op->name, b.element(nest.outputs[k])));
+    found.combiners.push_back(combiner_of(*op, carried, b.element(nest.outputs[k])));
     if (!found.combiners.back()) return std::nullopt;
     found.combining_ops.push_back(&*op);
-    found.terms.push_back(op->operands[op->operands[0].text == carried]);
+    std::erase_if(found.operands.emplace_back(op->operands),
+                  [&](const Token& operand) { return operand.text == carried; });
   }
   return found;
 }
@@ -200,11 +216,17 @@ Values run_nest(Site& s, const LoopNest& nest) {
   if (!accumulation) return reduce_in_order(s, nest);
   return s.in.in_lanes(nest.loops, [&](Importer::Lanes&) {
     Values results = s.in.flatten(s.in.run_part(
-        s.region(0), s.in.bind(operands_at_points(s, nest)), accumulation->combining_ops,
-        [&] { return s.in.lookup_all(accumulation->terms); }));
+        s.region(0), s.in.bind(operands_at_points(s, nest)), accumulation->combining_ops, [&] {
+          Values terms;
+          for (size_t k = 0; k < count; ++k) {
+            terms.push_back(
+                combined_term(s, *accumulation->combining_ops[k], accumulation->operands[k]));
+          }
+          return s.in.bind(terms);
+        }));
     for (size_t k = 0; k < count; ++k) {
       const ArithOp& combiner = *accumulation->combiners[k];
-      const Value term = s.in.spread(results[k]), output = nest.outputs[k];
+      const Value term = results[k], output = nest.outputs[k];
       const Ints kept = nest.output_loops(k);
       const auto contraction = s.op.name == "linalg.generic"
                                    ? as_contraction(s.b, combiner.op, term, output, kept)
@@ -231,6 +253,9 @@ void squeeze_outputs(ir::Builder& b, LoopNest& nest) {
 Results read_generic(Site& s) {
   LoopNest nest(s);
   nest.index_with(s, s.attr({"indexing_maps"}));
+  if (const Attr* others = s.find({"attrs"})) s.in.fields(*others);
+  for (const Attr& type : s.attr({"iterator_types"}).items)
+    s.choice(type, {"parallel", "reduction"});
   if (s.attr({"iterator_types"}).items.size() != nest.loops.size()) {
     fail("iterator_types needs an entry for each of {} loops", nest.loops.size());
   }
@@ -244,13 +269,25 @@ Results read_generic(Site& s) {
 }
 
 /// The op that stands for the whole region in `linalg.map { arith.addf }`.
-std::string_view short_form_op(const Site& s) {
+Op short_form_op(const Site& s) {
   const auto found = std::ranges::find_if(s.op.attrs, [](const Attr& attr) {
     return attr.key.starts_with("arith.") || attr.key.starts_with("math.");
   });
   if (found == s.op.attrs.end()) fail("{} lacks a region", s.op.name);
-  require_nearest_even(s, find(found->items, {"roundingmode"}));
-  return found->key;
+  return {.name = found->key, .at = s.op.at, .attrs = {found->items.begin(), found->items.end()}};
+}
+
+/// That op on whole tensors, which arith and math take too.
+Results read_short_map(Site& s, const ir::Type& result) {
+  Op op = short_form_op(s);
+  for (const Attr& input : s.attr({"ins"}).items) {
+    op.operands.push_back({Token::Kind::Value, input.text, input.at});
+  }
+  op.types.inputs = {{.kind = TypeSyntax::Kind::Tensor, .type = result}};
+  Site site{s.in, op, s.b};
+  Results results = reader_for(op, s.in.source()).read(site);
+  refuse_unread_attributes(site);
+  return results;
 }
 
 Results read_linalg_map(Site& s) {
@@ -259,18 +296,7 @@ Results read_linalg_map(Site& s) {
   const int rank = s.b.rank(nest.outputs[0]);
   nest.index_with(s.b, std::vector(nest.inputs.size() + 1, ir::dims(rank)), rank);
   if (!s.op.regions.empty()) return run_nest(s, nest);
-
-  const Terms operands = terms_of(s.b, nest.inputs);
-  const std::string_view name = short_form_op(s);
-  const ElementType element = s.b.element(nest.outputs[0]);
-  if (name == "arith.select" && operands.size() == 3) {
-    return select(operands[0], operands[1], operands[2]);
-  }
-  if (name == "arith.bitcast" && operands.size() == 1) return operands[0].as(element);
-  if (const auto is_unsigned = cast_signedness(name); is_unsigned && operands.size() == 1) {
-    return cast_signless(operands[0], element, *is_unsigned);
-  }
-  return apply_arith(name, operands);
+  return read_short_map(s, s.b.type(nest.outputs[0]));
 }
 
 /// A short-form reduction whose op is no combiner visits the reduced axes in order.
@@ -306,7 +332,9 @@ Results read_linalg_reduce(Site& s) {
   if (!s.op.regions.empty()) return run_nest(s, nest);
 
   nest.require(s, 1, 1);
-  const std::string_view name = short_form_op(s);
+  const Op op = short_form_op(s);
+  refuse_unread_attributes({s.in, op, s.b});
+  const std::string_view name = op.name;
   if (const ArithOp* combiner = find_combiner(name, s.b.element(nest.outputs[0]))) {
     return reduce_into(s.b, *combiner, nest.inputs[0], nest.outputs[0], kept);
   }

@@ -16,7 +16,8 @@ using ir::Affines;
 
 Value cast_input(const Site& s, Value input, Value output) {
   const Attr* cast = s.find({"cast"});
-  return cast_signless({s.b, input}, s.b.element(output), cast && s.word(*cast) == "cast_unsigned")
+  return cast_signless({s.b, input}, s.b.element(output),
+                       cast && s.choice(*cast, {"cast_signed", "cast_unsigned"}) == 1)
       .value();
 }
 
@@ -104,9 +105,9 @@ Term apply_pointwise(std::string_view kind, Terms x) {
   if (kind == "max_unsigned") return apply_arith("arith.maxui", x);
   if (kind == "min_unsigned") return apply_arith("arith.minui", x);
   const auto op = std::ranges::find(kPointwise, kind, &Pointwise::name);
-  if (op == std::end(kPointwise) || x.empty()) {
-    fail("the function '{}' is not supported with {} inputs", kind, x.size());
-  }
+  // Later kinds have the names of math's ops.
+  if (op == std::end(kPointwise)) return apply_arith(fmt::format("math.{}", kind), x);
+  if (x.empty()) fail("the function '{}' needs an input", kind);
   const ElementType element = x[0].element();
   const std::string_view name = ir::is_float(element) ? op->on_floats
                                 : element == ElementType::I1 && !op->on_booleans.empty()
@@ -140,7 +141,7 @@ Results read_pointwise(std::string_view kind, Site& s) {
 }
 
 Results read_pointwise_of_any_kind(Site& s) {
-  return read_pointwise(s.word(s.attr({"kind", "fun"})), s);
+  return read_pointwise(s.word(s.positional(0, {"kind", "fun"})), s);
 }
 
 /// Gives each letter of the layout a loop.
@@ -157,10 +158,23 @@ void index_by_letters(const ir::Builder& b, const NamedLayout& layout, LoopNest&
   nest.index_with(b, maps, static_cast<int>(loops.size()));
 }
 
+/// The two factors and the output. A quantized op also has a zero point for each factor.
+LoopNest product_operands(const Site& s) {
+  LoopNest nest(s);
+  const bool is_quantized = s.op.name.starts_with("linalg.quantized_") || s.op.name.ends_with("_q");
+  nest.require(s, is_quantized ? 4 : 2, 1);
+  if (!is_quantized) return nest;
+  const auto input = [&](size_t k) {
+    return Term(s.b, cast_input(s, nest.inputs[k], nest.outputs[0]));
+  };
+  if (input(2).rank() > 0 || input(3).rank() > 0) fail("the zero points must be scalars");
+  nest.inputs = values_of({input(0) - input(2), input(1) - input(3)});
+  return nest;
+}
+
 /// `layout` is the default for an op that gives no maps, and null for linalg.contract.
 Results read_contraction(const NamedLayout* layout, Site& s) {
-  LoopNest nest(s);
-  nest.require(s, 2, 1);
+  LoopNest nest = product_operands(s);
   if (layout && !s.find({"indexing_maps"})) {
     index_by_letters(s.b, *layout, nest);
   } else {
@@ -218,8 +232,7 @@ Value cropped(const Site& s, Value y, const Ints& shape) {
 }
 
 std::array<Lettered, 3> lettered_operands(const Site& s, const NamedLayout& layout) {
-  const LoopNest nest(s);
-  nest.require(s, 2, 1);
+  const LoopNest nest = product_operands(s);
   const std::array<Lettered, 3> operands{
       {{nest.inputs[0], layout.x}, {nest.inputs[1], layout.y}, {nest.outputs[0], layout.output}}};
   for (const Lettered& operand : operands) {
@@ -263,6 +276,17 @@ Results read_linalg_convolution(const NamedLayout& layout, Site& s) {
   return accumulate(b, ScalarOp::Add, into, b.transpose(sorted, ir::inverse(order)));
 }
 
+constexpr std::string_view kQuantizedToo[] = {"linalg.matmul",
+                                              "linalg.batch_matmul",
+                                              "linalg.conv_2d_nchw_fchw",
+                                              "linalg.conv_2d_ngchw_gfchw",
+                                              "linalg.conv_2d_nhwc_fhwc",
+                                              "linalg.conv_2d_nhwc_hwcf",
+                                              "linalg.conv_2d_nhwgc_gfhwc",
+                                              "linalg.conv_3d_ndhwc_dhwcf",
+                                              "linalg.depthwise_conv_2d_nhwc_hwc",
+                                              "linalg.depthwise_conv_2d_nhwc_hwcm"};
+
 constexpr NamedLayout kPoolings[] = {
     {"linalg.pooling_ncw", "ncw", "w", "ncw"},
     {"linalg.pooling_nwc", "nwc", "w", "nwc"},
@@ -303,9 +327,14 @@ void add_linalg_named_readers(OpReaders& readers) {
   }
   for (const NamedLayout& op : kContractions) {
     readers.push_back({std::string(op.name), std::bind_front(read_contraction, &op)});
+    if (std::ranges::count(kQuantizedToo, op.name) == 0) continue;
+    readers.push_back({fmt::format("linalg.quantized_{}", op.name.substr(op.name.find('.') + 1)),
+                       std::bind_front(read_contraction, &op)});
   }
   for (const NamedLayout& op : kConvolutions) {
     readers.push_back({std::string(op.name), std::bind_front(read_linalg_convolution, op)});
+    if (std::ranges::count(kQuantizedToo, op.name) == 0) continue;
+    readers.push_back({fmt::format("{}_q", op.name), std::bind_front(read_linalg_convolution, op)});
   }
   for (const NamedLayout& op : kPoolings) {
     const auto add = [&](std::string_view suffix, ScalarOp combiner) {

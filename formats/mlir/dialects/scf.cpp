@@ -1,8 +1,10 @@
-// Structured control flow.
+// Structured control flow, and assertions.
 
 #include <algorithm>
 
+#include "formats/mlir/dialects/attributes.h"
 #include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/syntax/literal.h"
 #include "ir/limits.h"
 
 namespace isoform::formats::mlir {
@@ -52,11 +54,7 @@ Affine trip_count(const Site& s, const Affine& first, const Affine& limit, const
   return s.in.simplified(max(ceildiv(limit - first, stride), 0));
 }
 
-/// Without results, an op of these dialects has no effect.
-bool is_idle(const Site& s) { return s.op.types.results.empty(); }
-
 Results read_for(Site& s) {
-  if (is_idle(s)) return Bindings{};
   Importer& in = s.in;
   const Bindings operands = s.bindings();
   const Region& body = s.region(0);
@@ -89,7 +87,10 @@ Bindings publish(Importer& in, const Region& body, Bindings outputs) {
       }
       Binding& output = outputs[name - names.begin()];
       output = in.bind(in.source().locate(insert.at, [&] {
-        return with_slice_inserted({in, insert, in.builder()}, in.value(output));
+        const Site site{in, insert, in.builder()};
+        const Value updated = with_slice_inserted(site, in.value(output));
+        refuse_unread_attributes(site);
+        return updated;
       }));
     }
   }
@@ -98,7 +99,6 @@ Bindings publish(Importer& in, const Region& body, Bindings outputs) {
 
 /// The points are independent, so one loop may visit them in row-major order.
 Results read_forall(Site& s) {
-  if (is_idle(s)) return Bindings{};
   const Region& body = s.region(0);
   if (body.ops.empty() || body.ops.back().name != "scf.forall.in_parallel") {
     fail("the region must end with scf.forall.in_parallel");
@@ -132,24 +132,29 @@ Results read_forall(Site& s) {
                   iterate);
 }
 
+/// An scf.if without results needs no second branch.
+Bindings run_branch(Site& s, size_t region) {
+  const bool is_left_out = region == s.op.regions.size() && s.op.types.results.empty();
+  return is_left_out ? Bindings{} : s.in.run(s.region(region), {});
+}
+
 Importer::Emitter branch(Site& s, size_t region) {
-  return [&s, region](const Values&) { return carried(s, s.in.run(s.region(region), {})); };
+  return [&s, region](const Values&) { return carried(s, run_branch(s, region)); };
 }
 
 Results read_if(Site& s) {
   const Term condition = s.only_operand();
-  if (is_idle(s)) return Bindings{};
   if (condition.element() != ElementType::I1) fail("the condition must be an i1");
   if (const auto known = condition.shape().empty() ? s.in.known(s.bindings()[0]) : std::nullopt) {
-    return s.in.run(s.region(known->at(0).bits ? 0 : 1), {});
+    return run_branch(s, known->at(0).bits ? 0 : 1);
   }
   if (!s.in.lanes()) {
     return s.in.add_case((~condition).to(ElementType::I32).value(), {branch(s, 0), branch(s, 1)});
   }
 
   // No op traps, so each lane may take both branches.
-  Values results = branch(s, 0)({});
-  const Values others = branch(s, 1)({});
+  Values results = s.in.in_lanes_where(condition.value(), [&] { return branch(s, 0)({}); });
+  const Values others = s.in.in_lanes_where((~condition).value(), [&] { return branch(s, 1)({}); });
   if (results.size() != others.size()) fail("both branches must yield the same number of values");
   for (size_t k = 0; k < results.size(); ++k) {
     results[k] = s.b.apply(ScalarOp::Select, {condition.value(), results[k], others[k]});
@@ -159,7 +164,6 @@ Results read_if(Site& s) {
 
 Results read_index_switch(Site& s) {
   const Term operand = s.only_operand();
-  if (is_idle(s)) return Bindings{};
   Ints cases = s.optional_ints(s.find({"cases"}));
   for (const Attr& attr : s.op.positional) {
     if (attr.kind == Attr::Kind::Number) cases.push_back(s.number(attr));
@@ -212,12 +216,19 @@ Results read_scf_while(Site& s) {
   return Values(last.begin() + 1, last.end());
 }
 
+Results read_assert(Site& s) {
+  s.require_operands(1);
+  s.in.require(s.bindings()[0], unquote(s.positional(0, {"msg"}).text));
+  return Bindings{};
+}
+
 Results read_execute_region(Site& s) { return s.in.run(s.region(0), {}); }
 
 }  // namespace
 
 void add_scf_readers(OpReaders& readers) {
   readers.insert(readers.end(), {
+                                    {"cf.assert", read_assert},
                                     {"scf.execute_region", read_execute_region},
                                     {"scf.for", read_for},
                                     {"scf.forall", read_forall},

@@ -4,6 +4,7 @@
 
 #include "formats/mlir/syntax/literal.h"
 #include "ir/limits.h"
+#include "support/text.h"
 
 namespace isoform::formats::mlir {
 
@@ -77,7 +78,7 @@ Terms Site::lane_operands() const {
 }
 
 ir::Affines Site::mixed_list(const Attr& numbers, size_t segment) const {
-  if (numbers.kind != Attr::Kind::List) in.source().fail(numbers.at, "expected a list");
+  if (numbers.taken().kind != Attr::Kind::List) in.source().fail(numbers.at, "expected a list");
   ir::Affines list;
   size_t operands_taken = 0;
   for (const Attr& item : numbers.items) {
@@ -124,10 +125,11 @@ const Attr& Site::attr(Keys keys) const {
 }
 
 const Attr& Site::positional(size_t position, Keys keys) const {
-  return position < op.positional.size() ? op.positional[position] : attr(keys);
+  return position < op.positional.size() ? op.positional[position].taken() : attr(keys);
 }
 
 int64_t Site::number(const Attr& attr) const {
+  attr.taken();
   if (attr.text == "true" || attr.text == "false") return attr.text == "true";
   if (attr.kind != Attr::Kind::Number) in.source().fail(attr.at, "expected an integer");
   return in.source().locate(attr.at, [&] { return parse_integer(attr.text); });
@@ -165,6 +167,14 @@ std::string Site::word(const Attr& attr) const {
   return unquote(fields.empty() ? attr.text : fields.back().text);
 }
 
+size_t Site::choice(const Attr& attr, Keys cases) const {
+  const std::string given = word(attr);
+  const auto* found = std::ranges::find(cases, given);
+  if (found != cases.end()) return found - cases.begin();
+  in.source().fail(attr.at, fmt::format("'{:.80}' is not supported in {}", given, op.name),
+                   "expected one of " + joined(cases));
+}
+
 const ir::AffineMap& Site::map(const Attr& attr) const {
   if (attr.map) return *attr.map;
   in.source().fail(attr.at, attr.text.starts_with('#') ? fmt::format("{} is not defined", attr.text)
@@ -193,6 +203,8 @@ ir::Body Site::scalar_body(size_t position) const {
     if (!constant) fail("the region of {} uses an outer value that is not a constant", op.name);
     arguments.push_back(closed.constant(*constant));
   }
+  if (!closure.program.assertions().empty())
+    fail("the region of {} cannot hold an assertion", op.name);
   return ir::make_body(closed.finish(closed.call(closure.program, arguments)));
 }
 

@@ -98,6 +98,8 @@ struct Site {
   Ints optional_ints(const Attr* attr) const { return attr ? ints(*attr) : Ints{}; }
   /// The case of an enumeration, however it is spelled: `GT`, `"GT"` or `#dialect<direction GT>`.
   std::string word(const Attr& attr) const;
+  /// The position of that word among `cases`. Refuses any other.
+  size_t choice(const Attr& attr, Keys cases) const;
   const ir::AffineMap& map(const Attr& attr) const;
 
   // Regions.

@@ -6,6 +6,7 @@
 #include "formats/mlir/dialects/dialects.h"
 #include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
+#include "formats/mlir/dialects/stablehlo_accuracy.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -13,6 +14,41 @@ namespace {
 Results read_elementwise(ScalarOp op, Site& s) {
   s.require_operands(ir::info(op).arity);
   return s.b.apply(op, s.operands());
+}
+
+/// A function whose op may ask for an accuracy.
+Results read_function(const std::function<Term(Term)>& function, Site& s) {
+  const Term x = s.only_operand();
+  return function(x.to(type_for_accuracy(s, x.element()))).to(x.element());
+}
+
+Term power_of_two(Term x) { return require_float(x).like(2.0).apply(ScalarOp::Power, x); }
+Term binary_logarithm(Term x) { return logarithm(require_float(x), 2); }
+
+Results read_fma(Site& s) {
+  const auto [x, y, z] = s.terms<3>();
+  if (x.type() != y.type() || x.type() != z.type()) fail("the operands of fma need one type");
+  return fused_multiply_add(require_float(x), y, z);
+}
+
+/// JAX calls a library of its own for some of chlo's functions.
+Results read_custom_call(Site& s) {
+  const std::string target = unquote(s.positional(0, {"call_target_name"}).text);
+  for (const SpecialFunction& function : special_functions()) {
+    if (target == fmt::format("cpu_{}_ffi", function.name)) return function(s.only_operand());
+  }
+  const std::string_view advice =
+      target == "shape_assertion" || target.starts_with("stablehlo.dynamic_") ? kSymbolicAdvice
+      : target.find("callback") != std::string::npos
+          ? "a kernel cannot call back into Python: remove the callback or debug print"
+          : "it calls a library of XLA's: compute this part outside, and pass it as an argument";
+  s.in.source().fail(s.op.at, fmt::format("the custom_call @{} is not supported", target), advice);
+}
+
+/// On one device, any sharding is the whole tensor.
+Results read_sharded(Site& s) {
+  s.positional(0, {"sharding"});
+  return s.bindings();
 }
 
 Results read_clamp(Site& s) {
@@ -91,7 +127,7 @@ Results read_slice(Site& s) {
     return s.b.slice(x, s.ints({"start_indices"}), s.ints({"limit_indices"}), s.ints({"strides"}));
   }
   Ints start, limit, stride;
-  for (const Attr& axis : s.op.positional[0].items) {
+  for (const Attr& axis : s.op.positional[0].taken().items) {
     if (axis.items.size() < 2) {
       s.in.source().fail(axis.at, "expected start:limit or start:limit:stride");
     }
@@ -185,6 +221,7 @@ Results read_get_tuple_element(Site& s) {
 Results read_call(Site& s) {
   const Attr* callee = callee_of(s.op);
   if (!callee) fail("{} names no function", s.op.name);
+  if (!s.op.positional.empty()) s.op.positional[0].taken();  // A composite's name.
   return s.in.call(unquote(callee->text), s.bindings());
 }
 
@@ -228,17 +265,22 @@ ir::IndexLayout index_layout(Site& s, const Attr& numbers,
 
 void add_stablehlo_readers(OpReaders& readers) {
   for (const ir::OpDef* op : ir::all_ops()) {
-    if (!op->scalar) continue;
-    readers.push_back(
-        {stablehlo_name(*op->scalar), std::bind_front(read_elementwise, *op->scalar)});
+    if (!op->scalar || op->scalar == ScalarOp::Fma) continue;
+    const ScalarOp scalar = *op->scalar;
+    if (scalar >= ScalarOp::Sqrt && scalar <= ScalarOp::Tan) {
+      const auto function = [scalar](Term x) { return x.apply(scalar); };
+      readers.push_back({stablehlo_name(scalar), std::bind_front(read_function, function)});
+    } else {
+      readers.push_back({stablehlo_name(scalar), std::bind_front(read_elementwise, scalar)});
+    }
   }
   readers.insert(readers.end(),
                  {
                      {"chlo.constant", read_constant},
                      {"chlo.tan", std::bind_front(read_elementwise, ScalarOp::Tan)},
                      {"func.call", read_call},
-                     {"sdy.reshard", read_identity},
-                     {"sdy.sharding_constraint", read_identity},
+                     {"sdy.reshard", read_sharded},
+                     {"sdy.sharding_constraint", read_sharded},
                      {"stablehlo.bitcast_convert", read_bitcast_convert},
                      {"stablehlo.broadcast", read_broadcast},
                      {"stablehlo.broadcast_in_dim", read_broadcast_in_dim},
@@ -248,6 +290,7 @@ void add_stablehlo_readers(OpReaders& readers) {
                      {"stablehlo.concatenate", read_concatenate},
                      {"stablehlo.constant", read_constant},
                      {"stablehlo.convert", read_convert},
+                     {"stablehlo.custom_call", read_custom_call},
                      {"stablehlo.dynamic_broadcast_in_dim", read_dynamic_broadcast_in_dim},
                      {"stablehlo.dynamic_gather", read_dynamic_gather},
                      {"stablehlo.dynamic_iota", read_dynamic_iota},
@@ -255,11 +298,14 @@ void add_stablehlo_readers(OpReaders& readers) {
                      {"stablehlo.dynamic_reshape", read_dynamic_reshape},
                      {"stablehlo.dynamic_slice", read_dynamic_slice},
                      {"stablehlo.dynamic_update_slice", read_dynamic_update_slice},
+                     {"stablehlo.exp2", std::bind_front(read_function, power_of_two)},
+                     {"stablehlo.fma", read_fma},
                      {"stablehlo.gather", read_gather},
                      {"stablehlo.get_dimension_size", read_get_dimension_size},
                      {"stablehlo.get_tuple_element", read_get_tuple_element},
                      {"stablehlo.imag", read_imag},
                      {"stablehlo.iota", read_iota},
+                     {"stablehlo.log2", std::bind_front(read_function, binary_logarithm)},
                      {"stablehlo.optimization_barrier", read_barrier},
                      {"stablehlo.pad", read_pad},
                      {"stablehlo.real", read_identity},

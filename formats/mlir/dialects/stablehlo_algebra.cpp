@@ -4,6 +4,7 @@
 
 #include "formats/mlir/dialects/dialects.h"
 #include "formats/mlir/dialects/stablehlo.h"
+#include "formats/mlir/dialects/stablehlo_accuracy.h"
 #include "formats/mlir/syntax/literal.h"
 
 namespace isoform::formats::mlir {
@@ -28,7 +29,16 @@ Value dot_general(Site& s, const std::array<Value, 2>& operands, const AxisPairs
     for (int64_t k = 0; k < std::ssize(summed[side]); ++k) labels[side][summed[side][k]] = -1 - k;
     for (const int64_t axis : ir::other_axes(rank, paired)) labels[side][axis] = next++;
   }
-  return s.b.dot(operands[0], operands[1], labels[0], labels[1], s.result_element());
+  take_precision(s);
+  auto [a, b] = operands;
+  const ElementType result = s.result_element();
+  const ElementType working =
+      type_for_algorithm(s, s.b.element(a), s.b.element(b)).value_or(result);
+  if (working != result && working == ElementType::F64) {
+    a = s.b.convert(a, working);
+    b = s.b.convert(b, working);
+  }
+  return s.b.convert(s.b.dot(a, b, labels[0], labels[1], working), result);
 }
 
 AxisPairs dot_axes(Site& s, std::string_view role) {
@@ -130,9 +140,10 @@ Results read_convolution(Site& s) {
   Value x = s.b.transpose(operands[0], x_axes);
   Value w = s.b.transpose(operands[1], w_axes);
 
+  take_precision(s);
   const Attr* pretty = s.find({"window"});
   const auto amounts = [&](Keys keys) {
-    return s.optional_ints(find(pretty ? pretty->items : s.op.attrs, keys));
+    return s.optional_ints(find(pretty ? s.in.fields(*pretty) : s.op.attrs, keys));
   };
   ir::Window window{.stride = amounts({"stride", "window_strides"}),
                     .x_dilation = amounts({"lhs_dilate", "lhs_dilation"}),

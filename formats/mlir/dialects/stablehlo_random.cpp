@@ -116,7 +116,8 @@ class Generator {
 Results read_rng_bit_generator(Site& s) {
   const auto [state] = s.operands<1>();
   const ir::Type output = s.result_type();
-  const bool is_threefry = s.word(s.attr({"algorithm", "rng_algorithm"})) == "THREE_FRY";
+  const bool is_threefry =
+      s.choice(s.attr({"algorithm", "rng_algorithm"}), {"THREE_FRY", "PHILOX", "DEFAULT"}) == 0;
   const ir::Type& given = s.b.type(state);
   if (given != ir::Type{kDoubleWord, {2}} && (is_threefry || given != ir::Type{kDoubleWord, {3}})) {
     fail("the state must be two ui64, or three for PHILOX, not {}", given.str());

@@ -182,6 +182,7 @@ Results read_map(Site& s) {
   const Closure body = s.in.close(scalars, [&](const Values& arguments) {
     return s.in.flatten(s.in.run(s.region(0), s.in.bind(arguments)));
   });
+  if (!body.program.assertions().empty()) fail("the region of map cannot hold an assertion");
   for (const Value outer : s.in.flatten(body.captures)) {
     if (s.b.rank(outer) > 0) fail("the region of map may use outer scalars, but not tensors");
     xs.push_back(s.b.broadcast(outer, shape, {}));

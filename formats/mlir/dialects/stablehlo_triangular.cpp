@@ -81,7 +81,8 @@ Results read_triangular_solve(Site& s) {
   if (rhs.count() == 0) return rhs;
   // x a = b is solved as a' x' = b'.
   const bool is_left = s.number({"left_side"});
-  const bool is_transposed = (s.word(s.attr({"transpose_a"})) != "NO_TRANSPOSE") == is_left;
+  const bool is_transposed =
+      (s.choice(s.attr({"transpose_a"}), {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}) != 0) == is_left;
   const Triangle triangle{.is_lower = (s.number({"lower"}) != 0) != is_transposed,
                           .has_unit_diagonal = s.number({"unit_diagonal"}) != 0};
   const Binding matrix = s.in.bind((is_transposed ? matrix_transpose(a) : a).value());

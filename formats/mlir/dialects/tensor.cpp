@@ -136,12 +136,14 @@ struct SliceSpec {
       spans.push_back(sizes[k] == 0 ? 0 : (Affine(sizes[k] - 1) * strides[k] + 1).constant());
       offsets[k] = s.in.simplified(offsets[k]);
       const int64_t offset = offsets[k].is_constant() ? offsets[k].constant() : 0;
-      if (offset < 0 || offset > whole[k] - spans[k]) {
+      if (!is_empty() && (offset < 0 || offset > whole[k] - spans[k])) {
         fail("the slice leaves axis {}, of size {}", k, whole[k]);
       }
     }
   }
 
+  /// Tiling by a count of threads makes such slices, at any offset.
+  bool is_empty() const { return ir::contains(sizes, 0); }
   bool has_constant_offsets() const { return std::ranges::all_of(offsets, &Affine::is_constant); }
 
   /// `sizes` without those axes of size 1 that `shape` leaves out. A `?` in `shape` matches the
@@ -162,6 +164,8 @@ struct SliceSpec {
 Results read_extract_slice(Site& s) {
   Value x = leading_operand(s, 0);
   const SliceSpec slice(s, s.b.shape(x), 1);
+  const Ints shape = slice.reduced_to(s.result_syntax().type.shape);
+  if (slice.is_empty()) return zeros(s.b, {s.b.element(x), shape});
   Ints start(slice.sizes.size(), 0), limit = slice.spans;
   if (slice.has_constant_offsets()) {
     start = ir::to_ints(slice.offsets);
@@ -170,7 +174,7 @@ Results read_extract_slice(Site& s) {
     x = s.b.add(ir::kDynamicSlice, ir::join({x}, index_values(s, slice.offsets)), {slice.spans});
   }
   if (slice.sizes != s.b.shape(x)) x = s.b.slice(x, start, limit, slice.strides);
-  return s.b.reshape(x, slice.reduced_to(s.result_syntax().type.shape));
+  return s.b.reshape(x, shape);
 }
 
 Results read_insert_slice(Site& s) { return with_slice_inserted(s, leading_operand(s, 1)); }
@@ -333,6 +337,7 @@ Value with_slice_inserted(const Site& s, Value whole) {
   if (s.b.type(part) != ir::Type{s.b.element(whole), slice.reduced_to(s.b.shape(part))}) {
     fail("{} does not fit a slice of sizes {}", s.b.type(part).str(), ir::str(slice.sizes));
   }
+  if (slice.is_empty()) return whole;
   part = s.b.reshape(part, slice.sizes);
   if (slice.has_constant_offsets()) {
     return insert_slice(s.b, whole, part, ir::to_ints(slice.offsets), slice.strides);

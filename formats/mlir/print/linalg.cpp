@@ -33,6 +33,7 @@ Ints without_units(Ints shape) {
 }
 
 std::string_view arith_name(ScalarOp op, ElementType element) {
+  if (op == ScalarOp::Fma) return "math.fma";
   const Takes takes = ir::is_float(element)    ? Takes::Floats
                       : ir::is_signed(element) ? Takes::Signed
                                                : Takes::Unsigned;
@@ -465,13 +466,20 @@ std::string isoform::formats::print_linalg(const ir::Program& program) {
     }
     return values;
   };
-  const std::vector<ir::Type> inputs = program.argument_types(), outputs = program.result_types();
+  const std::vector<ir::Type> inputs = program.argument_types();
+  std::vector<ir::Type> outputs = program.result_types();
+  outputs.resize(program.visible_result_count());
   const ir::Program lowered = lower_to_linalg(program);
   w.line("module {{");
   const Names arguments =
       cast(w.begin_function("@main", inputs, program.argument_names(), outputs), inputs, true);
-  w.terminator("return", cast(LinalgBlock(w, lowered, arguments).write(), outputs, false),
-               tensor_types(outputs));
+  Names results = LinalgBlock(w, lowered, arguments).write();
+  for (size_t k = outputs.size(); k < results.size(); ++k) {
+    w.line("cf.assert {}, {}", w.op("tensor.extract {}[] : tensor<i1>", results[k]),
+           quote(program.assertions()[k - outputs.size()].message));
+  }
+  results.resize(outputs.size());
+  w.terminator("return", cast(results, outputs, false), tensor_types(outputs));
   w.line("}}");
   w.line("}}");
   return w.take();

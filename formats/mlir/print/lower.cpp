@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/expand.h"
 #include "ir/compose.h"
 
@@ -134,6 +135,10 @@ Value keep(const Lowered& site) {
 
 Values lower_node(const Lowered& site, const Lowering& lowering) {
   if (!is_known_to_printers(*site.node.op)) return {spell_definition(site)};
+  if (site.node.op->scalar == ScalarOp::Fma && ir::bit_width(site.node.type.element) < 32) {
+    const auto wide = [&](size_t k) { return site.operand(k).widened(); };
+    return {fma_in_double(wide(0), wide(1), wide(2)).to(site.node.type.element).value()};
+  }
   if (Values values = lowering(site); !values.empty()) return values;
   if (site.node.op->has(ir::kOpaque)) {
     return lower_opaque(site.b, site.node, site.operands, lowering);
@@ -179,7 +184,7 @@ ir::Program lower(const ir::Program& program, const Lowering& lowering) {
     const Lowered site{b, program, node, lowered_values(node.operands)};
     lowered.push_back(lower_node(site, lowering));
   }
-  return b.finish(lowered_values(program.results()), program.result_names());
+  return b.finish_like(program, lowered_values(program.results()));
 }
 
 Term as_indices(Term x) {

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/expand.h"
 #include "formats/mlir/print.h"
 #include "formats/mlir/print/lower.h"
 #include "formats/mlir/print/writer.h"
 #include "formats/mlir/syntax/lexer.h"
+#include "ir/assertions.h"
 #include "support/error.h"
 
 namespace isoform::formats::mlir {
@@ -64,6 +66,10 @@ Value with_starts_alike(ir::Builder& b, const Node& node, Values operands) {
 Values lower_to_stablehlo(const Lowered& site) {
   const auto& [b, source, node, operands] = site;
   if (node.is(ir::kTranspose)) return {b.transpose(operands[0], node.ints("perm"))};
+  if (node.op->scalar == ScalarOp::Fma && node.type.element == ElementType::F32) {
+    // XLA has the op only from JAX 0.12 on.
+    return {fma_in_double(site.operand(0), site.operand(1), site.operand(2)).value()};
+  }
   if (node.is(ir::kDot)) return {lower_dot(b, node, operands)};
   if (node.is(ir::kPack)) return {expand_pack(b, node, operands)};
   if (node.is(ir::kUnpack)) return {expand_unpack(b, node, operands[0])};
@@ -396,7 +402,7 @@ namespace isoform::formats {
 std::string print_stablehlo(const ir::Program& program) {
   mlir::Writer w;
   w.line("module {{");
-  mlir::write_function(w, "public @main", program);
+  mlir::write_function(w, "public @main", ir::without_assertions(program));
   w.line("}}");
   return w.take();
 }

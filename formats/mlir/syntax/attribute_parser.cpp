@@ -10,7 +10,7 @@ namespace isoform::formats::mlir {
 
 const Attr* find(std::span<const Attr> attrs, std::initializer_list<std::string_view> keys) {
   const auto found = std::ranges::find_first_of(attrs, keys, {}, &Attr::key);
-  return found == attrs.end() ? nullptr : &*found;
+  return found == attrs.end() ? nullptr : &found->taken();
 }
 
 AttributeParser::Nested::Nested(AttributeParser& parser) : parser_(parser) {

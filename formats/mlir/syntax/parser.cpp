@@ -47,6 +47,16 @@ bool starts_region(const Lexer& brace) {
   return !second.at("=") && !second.at(",") && !second.at("}") && !second.at("{");
 }
 
+/// The pretty form leaves out a yield of nothing.
+void add_implicit_yields(Op& op) {
+  for (Region& region : op.regions) {
+    const std::string_view last = region.ops.empty() ? "" : region.ops.back().name;
+    if (last != "scf.yield" && last != "scf.condition") {
+      region.ops.push_back({.name = "scf.yield", .at = region.at});
+    }
+  }
+}
+
 /// Counts the names that ops define, which is much quicker than parsing them and takes no memory.
 void refuse_too_many_ops(const Source& source) {
   const std::string_view text = source.text();
@@ -121,6 +131,7 @@ class FileParser : AttributeParser {
       pretty_op_names_.push_back({Token::Kind::Word, op.name, op.at});
       pretty_form(op);
     }
+    if (op.name.starts_with("scf.") && !op.name.starts_with("scf.forall")) add_implicit_yields(op);
     op.location = optional_location();
     return op;
   }

@@ -57,7 +57,11 @@ struct Attr {
     Opaque,  ///< `#dialect.name<...>`. `body` is the offset of what the angle brackets hold.
   };
 
+  /// What a reader has made of it. One that no reader looked at is refused: see attributes.h.
+  enum class Use : uint8_t { None, Whole, ByFields };
+
   Kind kind = Kind::Unit;
+  mutable Use use = Use::None;
   std::string_view key;
   std::string_view text;
   size_t at = 0;
@@ -66,9 +70,15 @@ struct Attr {
   const TypeSyntax* type = nullptr;
   const Signature* signature = nullptr;
   const ir::AffineMap* map = nullptr;
+
+  const Attr& taken() const {
+    if (use == Use::None) use = Use::Whole;
+    return *this;
+  }
 };
 
-/// The first attribute under any of the keys: an op's pretty and generic forms name them apart.
+/// Takes the first attribute under any of the keys: an op's pretty and generic forms name them
+/// apart.
 const Attr* find(std::span<const Attr> attrs, std::initializer_list<std::string_view> keys);
 
 /// What matters of a `loc(...)`: its first file position, and the aliases that come before that.

@@ -86,21 +86,21 @@ Activation activation(std::string_view name, ActivationParameters& parameters) {
 
 OpTable activation_ops() {
   return {
-      {"Celu", formula<celu>},
-      {"Elu", formula<named_activation>},
-      {"Gelu", formula<gelu>},
-      {"HardSigmoid", formula<named_activation>},
-      {"HardSwish", formula<hard_swish>},
-      {"LeakyRelu", formula<named_activation>},
-      {"Mish", formula<mish>},
-      {"PRelu", parametric_relu},
-      {"Relu", [](const Call& c) { return maximum(c.input(0), 0); }},
-      {"Selu", formula<selu>},
-      {"Sigmoid", [](const Call& c) { return logistic(c.input(0)); }},
-      {"Softplus", formula<named_activation>},
-      {"Softsign", formula<named_activation>},
-      {"Swish", formula<swish>},
-      {"Tanh", [](const Call& c) { return tanh(c.input(0)); }},
+      {"Celu", {1, "alpha"}, formula<celu>},
+      {"Elu", {1, "alpha"}, formula<named_activation>},
+      {"Gelu", {1, "approximate"}, formula<gelu>},
+      {"HardSigmoid", {1, "alpha beta"}, formula<named_activation>},
+      {"HardSwish", {1}, formula<hard_swish>},
+      {"LeakyRelu", {1, "alpha"}, formula<named_activation>},
+      {"Mish", {1}, formula<mish>},
+      {"PRelu", {2}, parametric_relu},
+      {"Relu", {1}, [](const Call& c) { return maximum(c.input(0), 0); }},
+      {"Selu", {1, "alpha gamma"}, formula<selu>},
+      {"Sigmoid", {1}, [](const Call& c) { return logistic(c.input(0)); }},
+      {"Softplus", {1}, formula<named_activation>},
+      {"Softsign", {1}, formula<named_activation>},
+      {"Swish", {1, "alpha"}, formula<swish>},
+      {"Tanh", {1}, [](const Call& c) { return tanh(c.input(0)); }},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <span>
 #include "formats/onnx/call.h"
 #include "support/error.h"
 
@@ -20,28 +21,53 @@ Term split_heads(Term x, int64_t heads) {
 
 Term merge_heads(Term x) { return x.reshape({x.size(0), x.size(1), ir::product(x.sizes(2, 4))}); }
 
-/// Adds the masks to scores of shape [batch, heads, queries, keys].
-Term mask_scores(const Call& call, Term scores) {
-  const int64_t queries = scores.size(2), keys = scores.size(3);
-  const auto bias = [&](Term allowed) { return select(allowed, scores.scalar(0), -kInfinity); };
-  const auto add = [&](Term term) { scores = scores + term.broadcast_to(scores.shape()); };
+/// What is added to scores of shape [batch, heads, queries, keys], to each of which it broadcasts.
+Terms score_biases(const Call& call, Term scores) {
+  const int64_t batch = scores.size(0), queries = scores.size(2), keys = scores.size(3);
+  Terms biases;
+  const auto allow = [&](Term seen) {
+    biases.push_back(select(seen, scores.scalar(0), -kInfinity));
+  };
   if (call.has_input(kMask)) {
-    Term mask = call.input(kMask);
-    mask = mask.element() == ElementType::I1 ? bias(mask) : mask.to(scores.element());
-    // From opset 24 a short mask hides the keys beyond it; before, it could only broadcast.
-    if (call.opset() >= 24 && mask.size(-1) < keys) {
-      mask = mask.pad(-1, 0, keys - mask.size(-1), mask.scalar(-kInfinity));
+    const Term given = call.input(kMask);
+    given.element() == ElementType::I1 ? allow(given)
+                                       : biases.push_back(given.to(scores.element()));
+    // A short mask hides the keys beyond it. Before opset 24, one of size 1 broadcasts.
+    const int64_t size = given.rank() > 0 ? given.size(-1) : keys;
+    if (size < keys && (size > 1 || call.opset() >= 24)) {
+      biases[0] = biases[0].pad(-1, 0, keys - size, scores.scalar(-kInfinity));
     }
-    add(mask);
   }
-  if (call.flag("is_causal")) {
-    const int64_t past = call.has_input(kPastKey) ? call.input(kPastKey).size(2) : 0;
-    add(bias(scores.iota({queries, keys}, 1) <= scores.iota({queries, keys}, 0) + past));
-  }
+  // Queries stand at the end of the keys that are in a cache.
+  const Term key = scores.iota({queries, keys}, 1);
+  Term query = scores.iota({queries, keys}, 0);
+  if (call.has_input(kPastKey)) query = query + call.input(kPastKey).size(2);
   if (call.has_input(kKeyCounts)) {
-    add(bias(scores.iota({keys}, 0) < call.input(kKeyCounts).reshape({scores.size(0), 1, 1, 1})));
+    if (call.has_input(kPastKey)) fail("nonpad_kv_seqlen cannot be given with past_key");
+    const Term counts = call.input(kKeyCounts).reshape({batch, 1, 1, 1});
+    query = query + (counts - queries);
+    allow(scores.iota({keys}, 0) < counts);
   }
-  return scores;
+  if (call.flag("is_causal")) allow(key <= query);
+  for (const std::string_view side : {"left_window_size", "right_window_size"}) {
+    const int64_t reach = call.integer(side, -1);
+    if (reach < -1) fail("{} is {}, but must be -1 or more", side, reach);
+    const Term distance = side.starts_with("left") ? query - key : key - query;
+    if (reach >= 0) allow(distance <= distance.like_integer(reach));
+  }
+  return biases;
+}
+
+/// Zeros the rows of `x` whose queries see no key, and so have a softmax of NaN.
+Term without_blind_rows(const Call& call, Term x, const Terms& biases) {
+  const bool sees_first_key = biases.size() == size_t{call.flag("is_causal")};
+  if (sees_first_key) return x;
+  Term total = biases[0];
+  for (const Term bias : std::span(biases).subspan(1)) total = total + bias;
+  if (total.rank() == 0) total = total.reshape({1});
+  const Ints row = ir::join(total.sizes(0, total.rank() - 1), {1});
+  const Term best = total.reduce({total.rank() - 1}, ScalarOp::Maximum).reshape(row);
+  return select(best == -kInfinity, 0, x);
 }
 
 /// The product of each head of `a` with one of `b`. Neighbouring heads of `a` may share a head of
@@ -60,8 +86,11 @@ Terms attention(const Call& call) {
   const ElementType element = call.input(kQuery).element();
   const bool heads_are_merged = call.input(kQuery).rank() == 3;
   const auto by_head = [&](size_t k, std::string_view heads) {
-    if (!heads_are_merged) return call.input(k, 4);
-    return split_heads(call.input(k, 3), call.integer(heads)).move_axis(2, 1);
+    if (heads_are_merged) return split_heads(call.input(k, 3), call.integer(heads)).move_axis(2, 1);
+    const Term x = call.input(k, 4);
+    if (call.integer(heads, x.size(1)) != x.size(1))
+      fail("{} is not that of {}", heads, x.type().str());
+    return x;
   };
   const auto after_past = [&](size_t k, Term x) {
     return call.has_input(k) ? concatenate({call.input(k, 4), x}, 2) : x;
@@ -73,17 +102,17 @@ Terms attention(const Call& call) {
   const double scale = call.has("scale") ? call.real("scale", 1) : 1 / std::sqrt(q.size(3));
   const double cap = call.real("softcap", 0);
   const Term scores = multiply_heads(q.widened(), k, {0, 1, 3, -1}) * scale;
-  const Term masked = mask_scores(call, scores);
-  // A hidden key stays hidden: capped to -cap, it would get a share of the weight.
-  const Term capped =
-      cap > 0 ? select(masked == -kInfinity, masked, tanh(masked / cap) * cap) : masked;
+  const Term capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  const Terms biases = score_biases(call, scores);
+  Term masked = capped;
+  for (const Term bias : biases) masked = masked + bias.broadcast_to(scores.shape());
   const ElementType precision =
-      std::max(capped.element(), element_type(call.integer("softmax_precision", 1)));
-  const Term weights = softmax(capped.to(precision), {3}).to(capped.element());
-  Term y = multiply_heads(weights, v, {0, 1, -1, 3}).to(element);
+      std::max(masked.element(), element_type(call.integer("softmax_precision", 1)));
+  const Term weights = softmax(masked.to(precision), {3}).to(masked.element());
+  Term y = without_blind_rows(call, multiply_heads(weights, v, {0, 1, -1, 3}), biases).to(element);
   if (heads_are_merged) y = merge_heads(y.move_axis(1, 2));
 
-  const Terms stages{scores, masked, capped, weights};
+  const Terms stages{scores, capped, masked, without_blind_rows(call, weights, biases)};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) fail("qk_matmul_output_mode {} is unknown", stage);
   return {y, k, v, stages[stage].to(element)};
@@ -102,6 +131,11 @@ Term rotary_embedding(const Call& call) {
   const bool interleaved = call.flag("interleaved");
   const Term a = (interleaved ? x.slice(3, 0, width, 2) : x.slice(3, 0, half)).widened();
   const Term b = (interleaved ? x.slice(3, 1, width, 2) : x.slice(3, half, width)).widened();
+  if (call.has_input(3)) {
+    const int64_t count = call.input(1, 2).size(0);
+    call.require_at_run_time((call.input(3) >= 0) & (call.input(3) < count),
+                             fmt::format("a position is out of range for a table of {}", count));
+  }
   const auto table = [&](size_t k) {
     const Term rows = call.has_input(3) ? call.input(k, 2).gather(call.input(3), 0) : call.input(k);
     return rows.widened().spread(a, {heads_are_merged ? 2 : 1});
@@ -120,7 +154,12 @@ Term rotary_embedding(const Call& call) {
 }  // namespace
 
 OpTable attention_ops() {
-  return {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}};
+  return {{"Attention",
+           {7,
+            "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode "
+            "right_window_size scale softcap softmax_precision"},
+           attention},
+          {"RotaryEmbedding", {4, "interleaved num_heads rotary_embedding_dim"}, rotary_embedding}};
 }
 
 }  // namespace isoform::formats::onnx

@@ -91,7 +91,10 @@ Term matmul(const Call& call) {
 }
 
 Term gemm(const Call& call) {
-  const Term a = call.input(0, 2), b = call.input(1, 2);
+  const Term a = call.input(0), b = call.input(1, 2);
+  const int64_t kept = a.axis(-1);
+  Ints a_labels = ir::join(ir::range(0, kept), {-1});
+  if (call.flag("transA") && kept > 0) std::swap(a_labels[kept - 1], a_labels[kept]);
   const ElementType element = a.element();
   const double alpha = call.real("alpha", 1), beta = call.has_input(2) ? call.real("beta", 1) : 0;
   const auto is_exact = [&](double factor) {
@@ -104,9 +107,8 @@ Term gemm(const Call& call) {
   };
 
   call.check_same_element_type();
-  const ir::Value product =
-      call.builder.dot(a.value(), b.value(), call.flag("transA") ? Ints{-1, 0} : Ints{0, -1},
-                       call.flag("transB") ? Ints{1, -1} : Ints{-1, 1}, wide);
+  const ir::Value product = call.builder.dot(
+      a.value(), b.value(), a_labels, call.flag("transB") ? Ints{kept, -1} : Ints{-1, kept}, wide);
   Term y = scaled(a.sibling(product), alpha);
   if (beta != 0) y = y + scaled(call.input(2), beta).broadcast_to(y.shape());
   return y.to(element);
@@ -199,9 +201,9 @@ Term einsum(const Call& call) {
 
 OpTable contraction_ops() {
   return {
-      {"Einsum", einsum},
-      {"Gemm", gemm},
-      {"MatMul", matmul},
+      {"Einsum", {kAnyNumber, "equation"}, einsum},
+      {"Gemm", {3, "alpha beta transA transB"}, gemm},
+      {"MatMul", {2}, matmul},
   };
 }
 

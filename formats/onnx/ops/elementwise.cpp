@@ -86,13 +86,17 @@ Term power(const Call& call) {
 Term modulo(const Call& call) {
   const Term divisor = call.input(1), rest = call.input(0) % divisor;
   if (call.flag("fmod") || ir::is_unsigned(rest.element())) return rest;
-  return select((rest != 0) & ((rest < 0) != (divisor < 0)), rest + divisor, rest);
+  const Term floored = select((rest < 0) != (divisor < 0), rest + divisor, rest);
+  const Term zero = select(divisor < 0, rest.scalar(-0.0), 0);  // It too has the divisor's sign.
+  return select(rest == 0, zero, floored);
 }
 
 Term bit_shift(const Call& call) {
   call.require("direction");
   const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
-  return left ? binary<ScalarOp::ShiftLeft>(call) : binary<ScalarOp::ShiftRightLogical>(call);
+  if (left) return binary<ScalarOp::ShiftLeft>(call);
+  return ir::is_signed(call.input(0).element()) ? binary<ScalarOp::ShiftRightArithmetic>(call)
+                                                : binary<ScalarOp::ShiftRightLogical>(call);
 }
 
 Term clip(const Call& call) {
@@ -129,55 +133,65 @@ Terms dropout(const Call& call) {
 OpTable elementwise_ops() {
   using enum ScalarOp;
   return {
-      {"Abs", [](const Call& c) { return abs(c.input(0)); }},
-      {"Acos", [](const Call& c) { return acos(c.input(0).widened()).to(c.input(0).element()); }},
-      {"Add", binary<Add>},
-      {"And", binary<And>},
-      {"Asin", [](const Call& c) { return asin(c.input(0).widened()).to(c.input(0).element()); }},
-      {"Atan", [](const Call& c) { return atan(c.input(0)); }},
-      {"BitShift", bit_shift},
-      {"BitwiseAnd", binary<And>},
-      {"BitwiseNot", unary<Not>},
-      {"BitwiseOr", binary<Or>},
-      {"BitwiseXor", binary<Xor>},
-      {"Cast", [](const Call& c) { return c.input(0).to(element_type(c.integer("to"))); }},
-      {"CastLike", [](const Call& c) { return c.input(0).to(c.input(1).element()); }, {}, 1},
-      {"Ceil", unary<Ceil>},
-      {"Clip", clip},
-      {"Cos", unary<Cosine>},
-      {"Div", binary<Divide>},
-      {"Dropout", dropout, {{2, "training_mode"}}},
-      {"Equal", binary<Eq>},
-      {"Erf", error_function},
-      {"Exp", unary<Exponential>},
-      {"Floor", unary<Floor>},
-      {"Greater", binary<Gt>},
-      {"GreaterOrEqual", binary<Ge>},
-      {"Identity", [](const Call& c) { return c.input(0); }},
-      {"IsInf", is_infinite},
-      {"IsNaN", [](const Call& c) { return is_nan(c.input(0)); }},
-      {"Less", binary<Lt>},
-      {"LessOrEqual", binary<Le>},
-      {"Log", unary<Log>},
-      {"Max", variadic<Maximum>},
-      {"Mean", mean_of_inputs},
-      {"Min", variadic<Minimum>},
-      {"Mod", modulo},
-      {"Mul", binary<Multiply>},
-      {"Neg", unary<Negate>},
-      {"Not", unary<Not>},
-      {"Or", binary<Or>},
-      {"Pow", power},
-      {"Reciprocal", [](const Call& c) { return 1 / c.input(0); }},
-      {"Round", unary<RoundNearestEven>},
-      {"Sign", sign},
-      {"Sin", unary<Sine>},
-      {"Sqrt", unary<Sqrt>},
-      {"Sub", binary<Subtract>},
-      {"Sum", sum_of_inputs},
-      {"Tan", unary<Tan>},
-      {"Where", [](const Call& c) { return select(c.input(0), c.input(1), c.input(2)); }},
-      {"Xor", binary<Xor>},
+      {"Abs", {1}, [](const Call& c) { return abs(c.input(0)); }},
+      {"Acos",
+       {1},
+       [](const Call& c) { return acos(c.input(0).widened()).to(c.input(0).element()); }},
+      {"Add", {2}, binary<Add>},
+      {"And", {2}, binary<And>},
+      {"Asin",
+       {1},
+       [](const Call& c) { return asin(c.input(0).widened()).to(c.input(0).element()); }},
+      {"Atan", {1}, [](const Call& c) { return atan(c.input(0)); }},
+      {"BitShift", {2, "direction"}, bit_shift},
+      {"BitwiseAnd", {2}, binary<And>},
+      {"BitwiseNot", {1}, unary<Not>},
+      {"BitwiseOr", {2}, binary<Or>},
+      {"BitwiseXor", {2}, binary<Xor>},
+      {"Cast",
+       {1, "round_mode saturate to"},
+       [](const Call& c) { return c.input(0).to(element_type(c.integer("to"))); }},
+      {"CastLike",
+       {2, "round_mode saturate"},
+       [](const Call& c) { return c.input(0).to(c.input(1).element()); },
+       {},
+       1},
+      {"Ceil", {1}, unary<Ceil>},
+      {"Clip", {3, "max min"}, clip},
+      {"Cos", {1}, unary<Cosine>},
+      {"Div", {2}, binary<Divide>},
+      {"Dropout", {3, "ratio seed"}, dropout, {{2, "training_mode"}}},
+      {"Equal", {2}, binary<Eq>},
+      {"Erf", {1}, error_function},
+      {"Exp", {1}, unary<Exponential>},
+      {"Floor", {1}, unary<Floor>},
+      {"Greater", {2}, binary<Gt>},
+      {"GreaterOrEqual", {2}, binary<Ge>},
+      {"Identity", {1}, [](const Call& c) { return c.input(0); }},
+      {"IsInf", {1, "detect_negative detect_positive"}, is_infinite},
+      {"IsNaN", {1}, [](const Call& c) { return is_nan(c.input(0)); }},
+      {"Less", {2}, binary<Lt>},
+      {"LessOrEqual", {2}, binary<Le>},
+      {"Log", {1}, unary<Log>},
+      {"Max", {kAnyNumber}, variadic<Maximum>},
+      {"Mean", {kAnyNumber}, mean_of_inputs},
+      {"Min", {kAnyNumber}, variadic<Minimum>},
+      {"Mod", {2, "fmod"}, modulo},
+      {"Mul", {2}, binary<Multiply>},
+      {"Neg", {1}, unary<Negate>},
+      {"Not", {1}, unary<Not>},
+      {"Or", {2}, binary<Or>},
+      {"Pow", {2}, power},
+      {"Reciprocal", {1}, [](const Call& c) { return 1 / c.input(0); }},
+      {"Round", {1}, unary<RoundNearestEven>},
+      {"Sign", {1}, sign},
+      {"Sin", {1}, unary<Sine>},
+      {"Sqrt", {1}, unary<Sqrt>},
+      {"Sub", {2}, binary<Subtract>},
+      {"Sum", {kAnyNumber}, sum_of_inputs},
+      {"Tan", {1}, unary<Tan>},
+      {"Where", {3}, [](const Call& c) { return select(c.input(0), c.input(1), c.input(2)); }},
+      {"Xor", {2}, binary<Xor>},
   };
 }
 

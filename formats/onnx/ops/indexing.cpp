@@ -1,5 +1,5 @@
-// Ops that find or use positions at run time. Kernels cannot raise errors, so an index out of range
-// is clamped by a gather and skipped by a scatter.
+// Ops that find or use positions at run time. An index out of range is an error of the call. Where
+// that cannot be said, as in StableHLO, a gather clamps it and a scatter skips it.
 
 #include "formats/onnx/call.h"
 #include "support/error.h"
@@ -7,8 +7,8 @@
 namespace isoform::formats::onnx {
 namespace {
 
-/// Counts negative indices from the end. Refuses constant ones that are out of range.
-Term from_start(Term indices, int64_t size) {
+/// Counts negative indices from the end. Refuses those that are out of range.
+Term from_start(const Call& call, Term indices, int64_t size) {
   if (!ir::is_integer(indices.element())) fail("indices are {}", indices.type().str());
   indices = indices.to(indices.literal() ? indices.element() : ElementType::I64);
   if (const auto known = indices.literal()) {
@@ -20,6 +20,8 @@ Term from_start(Term indices, int64_t size) {
     const ir::Tensor normal = ir::Tensor::of_ints(ElementType::I64, positions);
     return indices.sibling(indices.builder().constant(normal.reshaped(indices.shape())));
   }
+  call.require_at_run_time((indices >= -size) & (indices < size),
+                           fmt::format("an index is out of range for an axis of size {}", size));
   return select(indices < 0, indices + size, indices);
 }
 
@@ -31,15 +33,15 @@ class FlatIndex {
     position_ = position_ ? *position_ * size + coordinate : coordinate;
   }
 
-  void append_index(Term index, int64_t size) {
-    const Term wanted = from_start(index, size), clamped = clamp(0, wanted, size - 1);
+  void append_index(const Call& call, Term index, int64_t size) {
+    const Term wanted = from_start(call, index, size), clamped = clamp(0, wanted, size - 1);
     const Term in_range = wanted == clamped;
     in_range_ = in_range_ ? *in_range_ & in_range : in_range;
     append(clamped, size);
   }
 
   Term clamped() const { return *position_; }
-  Term or_negative() const { return select(*in_range_, *position_, -1); }
+  Term or_negative() const { return in_range_ ? select(*in_range_, *position_, -1) : *position_; }
 
  private:
   std::optional<Term> position_, in_range_;
@@ -48,7 +50,7 @@ class FlatIndex {
 Term gather(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.integer("axis", 0));
-  const Term indices = from_start(call.input(1), x.size(axis));
+  const Term indices = from_start(call, call.input(1), x.size(axis));
   const auto known = indices.literal();
   if (!known) return x.gather(indices, axis);
   const Ints shape =
@@ -63,7 +65,7 @@ FlatIndex element_positions(const Call& call) {
   FlatIndex index;
   for (int k = 0; k < x.rank(); ++k) {
     if (k == axis) {
-      index.append_index(indices, x.size(k));
+      index.append_index(call, indices, x.size(k));
     } else if (indices.size(k) > x.size(k)) {
       fail("indices {} reach beyond {}", indices.type().str(), x.type().str());
     } else {
@@ -81,15 +83,19 @@ Term gather_elements(const Call& call) {
 std::pair<Term, FlatIndex> indexed_rows(const Call& call) {
   const Term x = call.input(0), indices = call.input(1);
   const int64_t batch = call.integer("batch_dims", 0), depth = indices.size(-1);
-  if (batch < 0 || batch >= indices.rank() || depth < 1 || batch + depth > x.rank() ||
+  if (batch < 0 || batch >= indices.rank() || batch + depth > x.rank() ||
       indices.sizes(0, batch) != x.sizes(0, batch)) {
     fail("indices {} do not fit {}", indices.type().str(), x.type().str());
   }
   FlatIndex index;
+  if (batch + depth == 0) {  // An empty tuple means the whole tensor.
+    index.append(x.indices({0}).reshape({}).broadcast_to(indices.sizes(0, indices.rank() - 1)), 1);
+  }
   for (int64_t k = 0; k < batch; ++k) {
     index.append(x.iota(indices.sizes(0, indices.rank() - 1), k), x.size(k));
   }
-  for (int64_t k = 0; k < depth; ++k) index.append_index(indices.at(-1, k), x.size(batch + k));
+  for (int64_t k = 0; k < depth; ++k)
+    index.append_index(call, indices.at(-1, k), x.size(batch + k));
   const int64_t rows = ir::product(x.sizes(0, batch + depth));
   return {x.reshape(ir::join({rows}, x.sizes(batch + depth, x.rank()))), index};
 }
@@ -99,26 +105,55 @@ Term gather_nd(const Call& call) {
   return rows.gather(index.clamped(), 0);
 }
 
-Term scatter_rows(const Call& call, Term rows, const FlatIndex& index) {
-  const Term positions = index.or_negative(), updates = call.input(2);
-  const Ints row = rows.sizes(1, rows.rank());
-  if (updates.type() != ir::Type{rows.element(), ir::join(positions.shape(), row)}) {
-    fail("updates {} do not fit indices {}", updates.type().str(), call.input(1).type().str());
-  }
+/// `rows` with each row of `updates` combined into the one at its position.
+Term scattered(Term rows, Term positions, Term updates, std::string_view reduction) {
   ir::Builder body;
   const Term old(body, body.argument({rows.element()})),
       update(body, body.argument({rows.element()}));
-  const std::string_view reduction = call.choice("reduction", {"none", "add", "mul", "max", "min"});
   const Term combined = reduction == "add"   ? old + update
                         : reduction == "mul" ? old * update
                         : reduction == "max" ? maximum(old, update)
                         : reduction == "min" ? minimum(old, update)
                                              : update;
-  const ir::Values results = call.builder.add_opaque(
-      ir::kScatter,
-      values_of({rows, positions.flatten(), updates.reshape(ir::join({positions.count()}, row))}),
-      {ir::Bodies{ir::make_body(body.finish({combined.value()}))}});
-  return rows.sibling(results[0]).reshape(call.input(0).shape());
+  return rows.sibling(
+      rows.builder().add_opaque(ir::kScatter, values_of({rows, positions, updates}),
+                                {ir::Bodies{ir::make_body(body.finish({combined.value()}))}})[0]);
+}
+
+/// Each row's own value counts once. Integers are rounded down.
+Term scattered_mean(Term rows, Term positions, Term updates) {
+  const ElementType element = rows.element();
+  if (element == ElementType::I1) fail("booleans have no mean");
+  const ElementType wide =
+      ir::is_float(element) ? ElementType::F64 : ir::integer_type(64, ir::is_signed(element));
+  rows = rows.to(wide);
+  updates = updates.to(wide);
+  const auto total = [&](Term own, Term added) { return scattered(own, positions, added, "add"); };
+  const Term ones = rows.scalar(1);
+  const Term counts =
+      total(ones.broadcast_to({rows.size(0)}), ones.broadcast_to(positions.shape()));
+  const Term n = counts.broadcast(rows.shape(), {0});
+  if (ir::is_float(element)) return (total(rows, updates) / n).to(element);
+
+  // Quotients and remainders are summed apart, so that neither overflows.
+  const Term m = counts.gather(positions, 0).broadcast(updates.shape(), {0});
+  const Term rest = total(rows % n, updates % m);
+  return (total(rows / n, updates / m) + rest / n - (rest % n < 0).to(wide)).to(element);
+}
+
+Term scatter_rows(const Call& call, Term rows, const FlatIndex& index) {
+  const Term positions = index.or_negative(), given = call.input(2);
+  const Ints row = rows.sizes(1, rows.rank());
+  if (given.type() != ir::Type{rows.element(), ir::join(positions.shape(), row)}) {
+    fail("updates {} do not fit indices {}", given.type().str(), call.input(1).type().str());
+  }
+  const Term updates = given.reshape(ir::join({positions.count()}, row));
+  const std::string_view reduction =
+      call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  const Term result = reduction == "mean"
+                          ? scattered_mean(rows, positions.flatten(), updates)
+                          : scattered(rows, positions.flatten(), updates, reduction);
+  return result.reshape(call.input(0).shape());
 }
 
 Term scatter_elements(const Call& call) {
@@ -146,7 +181,8 @@ Term one_hot(const Call& call) {
 Terms top_k(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.integer("axis", -1));
-  const int64_t k = call.opset() < 10 ? call.integer("k") : call.constant_scalar(1).to_int();
+  const int64_t k =
+      call.opset() < 10 || call.has("k") ? call.integer("k") : call.constant_scalar(1).to_int();
   if (k < 0 || k > x.size(axis)) fail("k is {}, but the axis has size {}", k, x.size(axis));
 
   ir::Builder body;
@@ -165,13 +201,13 @@ Terms top_k(const Call& call) {
 
 OpTable indexing_ops() {
   return {
-      {"Gather", gather},
-      {"GatherElements", gather_elements},
-      {"GatherND", gather_nd},
-      {"OneHot", one_hot, {{1, "depth"}}},
-      {"ScatterElements", scatter_elements},
-      {"ScatterND", scatter_nd},
-      {"TopK", top_k, {{1, "K"}}},
+      {"Gather", {2, "axis"}, gather},
+      {"GatherElements", {2, "axis"}, gather_elements},
+      {"GatherND", {2, "batch_dims"}, gather_nd},
+      {"OneHot", {3, "axis"}, one_hot, {{1, "depth"}}},
+      {"ScatterElements", {3, "axis reduction"}, scatter_elements},
+      {"ScatterND", {3, "reduction"}, scatter_nd},
+      {"TopK", {2, "axis k largest sorted"}, top_k, {{1, "K"}}},
   };
 }
 

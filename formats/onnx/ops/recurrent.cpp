@@ -164,6 +164,14 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
     fail("weights {} and {} do not fit the input {}", w.type().str(), r.type().str(),
          x.type().str());
   }
+  if (call.integer("hidden_size", hidden) != hidden) {
+    fail("hidden_size is not that of the weights {}", r.type().str());
+  }
+  if (call.has_input(kLengths)) {
+    const Term lengths = call.input(kLengths, 1);
+    call.require_at_run_time((lengths >= 0) & (lengths <= x.size(0)),
+                             fmt::format("a length is out of range for {} steps", x.size(0)));
+  }
   const Term biases = (call.has_input(kBiases) ? call.input(kBiases, 2).widened() : x.scalar(0))
                           .broadcast_to({directions, 2 * width});
 
@@ -206,6 +214,17 @@ Terms lstm(const Call& call) {
 
 }  // namespace
 
-OpTable recurrent_ops() { return {{"GRU", gru}, {"LSTM", lstm}}; }
+OpTable recurrent_ops() {
+  return {{"GRU",
+           {6,
+            "activation_alpha activation_beta activations clip direction hidden_size layout "
+            "linear_before_reset"},
+           gru},
+          {"LSTM",
+           {8,
+            "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+            "layout"},
+           lstm}};
+}
 
 }  // namespace isoform::formats::onnx

@@ -106,9 +106,9 @@ std::vector<double> source_coordinates(const ResizedAxis& r, std::string_view tr
     } else if (transformation == "asymmetric") {
       c = static_cast<double>(i) * r.from / r.length;
     } else if (transformation == "align_corners") {
-      c = r.to > 1 ? i * last / (r.length - 1) : 0;
+      c = r.to > 1 ? i * last / (r.to - 1) : 0;
     } else if (r.to > 1) {  // tf_crop_and_resize
-      c = r.crop_start * last + i * (r.crop_end - r.crop_start) * last / (r.length - 1);
+      c = r.crop_start * last + i * (r.crop_end - r.crop_start) * last / (r.to - 1);
     } else {
       c = (r.crop_start + r.crop_end) / 2 * last;
     }
@@ -125,7 +125,8 @@ Term resize_nearest(const Call& call, Term x, const ResizedAxis& r, std::string_
                     const std::vector<double>& coordinates) {
   std::string_view rounding =
       call.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
-  if (is_upsample(call)) rounding = r.length < r.from ? "ceil" : "floor";
+  if (is_upsample(call) && !call.has("nearest_mode"))
+    rounding = r.length < r.from ? "ceil" : "floor";
   // A scale is an f32, so the quotient by it is rounded to one too: 1.5 / 0.6f is 2.5.
   const bool is_exact = r.length == r.to && transformation != "tf_crop_and_resize";
   const double shift = transformation.ends_with("half_pixel") ? 0.5 : 0;
@@ -190,11 +191,12 @@ Term resize_filtered(const Call& call, Term x, const ResizedAxis& r,
 Term resize(const Call& call) {
   const std::string_view mode = call.choice("mode", {"nearest", "linear", "cubic", "bilinear"});
   const std::string_view transformation =
-      is_upsample(call) ? "asymmetric"
-                        : call.choice("coordinate_transformation_mode",
-                                      {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                       "align_corners", "asymmetric", "tf_half_pixel_for_nn",
-                                       "tf_crop_and_resize"});
+      is_upsample(call) && !call.has("coordinate_transformation_mode")
+          ? "asymmetric"
+          : call.choice(
+                "coordinate_transformation_mode",
+                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                 "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
   const bool crops = transformation == "tf_crop_and_resize";
   std::vector<ResizedAxis> axes = resized_axes(call);
   if (crops) read_crops(call, axes);
@@ -301,9 +303,16 @@ class GridSampler {
 
 OpTable resampling_ops() {
   return {
-      {"GridSample", [](const Call& call) { return GridSampler(call).result(); }},
-      {"Resize", resize, {{1, "roi"}, {2, "scales"}, {3, "sizes"}}},
-      {"Upsample", resize, {{1, "scales"}}},
+      {"GridSample",
+       {2, "align_corners mode padding_mode"},
+       [](const Call& call) { return GridSampler(call).result(); }},
+      {"Resize",
+       {4,
+        "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+        "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
+       resize,
+       {{1, "roi"}, {2, "scales"}, {3, "sizes"}}},
+      {"Upsample", {2, "mode scales"}, resize, {{1, "scales"}}},
   };
 }
 

@@ -66,10 +66,13 @@ Term range(const Call& call) {
   if (delta.to_float() == 0) fail("delta is zero");
   const double count = range_length(start, call.constant_scalar(1), delta);
   if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
-  const Term first = call.input(0).reshape({}).widened();
+  ElementType working = ir::accumulator_type(start.type);
+  if (working != start.type)
+    working = std::max(working, element_type(call.integer("stash_type", 1)));
+  const Term first = call.input(0).reshape({}).to(working);
   Term steps = first.sibling(
       call.builder.iota({first.element(), {static_cast<int64_t>(std::max(count, 0.0))}}, 0));
-  if (delta.to_float() != 1) steps = steps * call.input(2).reshape({}).widened();
+  if (delta.to_float() != 1) steps = steps * call.input(2).reshape({}).to(working);
   return (start.to_float() == 0 ? steps : steps + first).to(start.type);
 }
 
@@ -291,7 +294,8 @@ Term space_to_depth(const Call& call) {
     fail("the pixels of {} do not form blocks of {} by {}", x.type().str(), block, block);
   }
   return x.reshape({x.size(0), x.size(1), height, block, width, block})
-      .transpose({0, 3, 5, 1, 2, 4})
+      .transpose(call.choice("mode", {"DCR", "CRD"}) == "DCR" ? Ints{0, 3, 5, 1, 2, 4}
+                                                              : Ints{0, 1, 3, 5, 2, 4})
       .reshape({x.size(0), x.size(1) * block * block, height, width});
 }
 
@@ -325,26 +329,31 @@ Term size_of(const Call& call) {
 
 OpTable shape_ops() {
   return {
-      {"Concat", concat},
-      {"Constant", constant_node},
-      {"ConstantOfShape", constant_of_shape, {{0, "input"}}},
-      {"DepthToSpace", depth_to_space},
-      {"Expand", expand, {{1, "shape"}}},
-      {"EyeLike", eye_like, {}, 0},
-      {"Flatten", flatten},
-      {"Pad", pad, {{1, "pads"}, {3, "axes"}}},
-      {"Range", range, {{0, "start"}, {1, "limit"}, {2, "delta"}}},
-      {"Reshape", reshape, {{1, "shape"}}},
-      {"Shape", shape_of, {}, 0},
-      {"Size", size_of, {}, 0},
-      {"Slice", slice, {{1, "starts"}, {2, "ends"}, {3, "axes"}, {4, "steps"}}},
-      {"SpaceToDepth", space_to_depth},
-      {"Split", split, {{1, "split"}}},
-      {"Squeeze", squeeze, {{1, "axes"}}},
-      {"Tile", tile, {{1, "repeats"}}},
-      {"Transpose", transpose},
-      {"Trilu", triangle},
-      {"Unsqueeze", unsqueeze, {{1, "axes"}}},
+      {"Concat", {kAnyNumber, "axis"}, concat},
+      {"Constant",
+       {0, "sparse_value value value_float value_floats value_int value_ints"},
+       constant_node},
+      {"ConstantOfShape", {1, "value"}, constant_of_shape, {{0, "input"}}},
+      {"DepthToSpace", {1, "blocksize mode"}, depth_to_space},
+      {"Expand", {2}, expand, {{1, "shape"}}},
+      {"EyeLike", {1, "dtype k"}, eye_like, {}, 0},
+      {"Flatten", {1, "axis"}, flatten},
+      {"Pad", {4, "mode pads value"}, pad, {{1, "pads"}, {3, "axes"}}},
+      {"Range", {3, "stash_type"}, range, {{0, "start"}, {1, "limit"}, {2, "delta"}}},
+      {"Reshape", {2, "allowzero"}, reshape, {{1, "shape"}}},
+      {"Shape", {1, "end start"}, shape_of, {}, 0},
+      {"Size", {1}, size_of, {}, 0},
+      {"Slice",
+       {5, "axes ends starts"},
+       slice,
+       {{1, "starts"}, {2, "ends"}, {3, "axes"}, {4, "steps"}}},
+      {"SpaceToDepth", {1, "blocksize mode"}, space_to_depth},
+      {"Split", {2, "axis num_outputs split"}, split, {{1, "split"}}},
+      {"Squeeze", {2, "axes"}, squeeze, {{1, "axes"}}},
+      {"Tile", {2}, tile, {{1, "repeats"}}},
+      {"Transpose", {1, "perm"}, transpose},
+      {"Trilu", {2, "upper"}, triangle},
+      {"Unsqueeze", {2, "axes"}, unsqueeze, {{1, "axes"}}},
   };
 }
 

@@ -166,6 +166,9 @@ Term average_pool(const Call& call) {
   // The divisor is the same pool over ones.
   Ints counted = ir::join({1, 1}, x.sizes(2, x.rank()));
   if (call.flag("count_include_pad")) {
+    // ONNX's tests count what ceil_mode adds to a dilated pool. PyTorch, whose pools are never
+    // dilated, does not count it, and its models must keep their meaning.
+    if (std::ranges::max(pool.window.window_dilation) > 1) pool.overhang.assign(x.rank(), 0);
     for (int k = 0; k < x.rank(); ++k) {
       counted[k] += std::exchange(pool.window.low[k], 0) + pool.window.high[k] - pool.overhang[k];
     }
@@ -219,11 +222,17 @@ Term local_response_normalization(const Call& call) {
 
 OpTable window_ops() {
   return {
-      {"AveragePool", average_pool},
-      {"Conv", convolution},
-      {"ConvTranspose", transposed_convolution},
-      {"LRN", local_response_normalization},
-      {"MaxPool", max_pool},
+      {"AveragePool",
+       {1, "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides"},
+       average_pool},
+      {"Conv", {3, "auto_pad dilations group kernel_shape pads strides"}, convolution},
+      {"ConvTranspose",
+       {3, "auto_pad dilations group kernel_shape output_padding output_shape pads strides"},
+       transposed_convolution},
+      {"LRN", {1, "alpha beta bias size"}, local_response_normalization},
+      {"MaxPool",
+       {1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides"},
+       max_pool},
   };
 }
 

@@ -178,7 +178,9 @@ class Grower : Chooser {
     if (is_relaxed_float) {
       ops = {Negate, Abs, Sign, Floor, Tanh, Erf, Sine, Cosine, IsFinite, Lt, Ge, Eq};
     }
+    if (strict_ && ir::is_float(b_.element(x))) ops.insert(ops.end(), 3, Fma);
     const ScalarOp op = pick(ops);
+    if (op == Fma) return exact(b_.apply(Fma, {x, partner(x), partner(x)}));
     if (is_relaxed_float) x = within(x, 9);
     const Value y = b_.apply(op, ir::info(op).arity == 1 ? Values{x} : Values{x, partner(x)});
     if (b_.element(y) != b_.element(x)) {

@@ -105,24 +105,12 @@ std::vector<Trial> make_places() {
        squares,
        {{"[0, -1]", WithCheck}, {"[0, 1]", Freely}}},
       {"scale_out_of_dot",
-       mm("multiply(a, splat(@))", "b"),
-       squares,
-       {{"3", Freely}, {"1e25", Never}}},
-      {"scale_out_of_dot",
-       mm(op("multiply", "a", by_rows), "b"),
+       mm(op("multiply", "a", by_rows), "rounded"),
        {kSquare, {6}, kSquare},
        {{"clamp(splat(1), c, splat(9))", Freely},
         {"clamp(splat(-1), c, splat(9))", Never},
         {"c", Never}}},
-      {"divisor_out_of_dot",
-       mm("divide(a, splat(@))", "b"),
-       squares,
-       {{"3", Freely}, {"1e25", Never}}},
       {"divisor_out_of_dot", mm(softmax, "b"), squares, {{"[1]", Freely}, {"[0]", Never}}},
-      {"sum_of_scaled",
-       sum("multiply(x, splat(@))", "[1]"),
-       squares,
-       {{"3", Freely}, {"1e-25", Never}}},
       {"sum_of_biased",
        sum(op("add", "@", "splat(-101325)"), "[1]"),
        squares,
@@ -149,7 +137,7 @@ std::vector<Trial> make_places() {
        {{"rounded", WithCheck},
         {"k", Never},
         {"add(w, splat(1))", Never},
-        {"multiply(rounded, splat(1e30))", Never},
+        {"multiply(rounded, splat(1e20))", Never},
         {"maximum(subtract(rounded, splat(2)), splat(0))", Never}}},
       {"winograd",
        conv("x", "pad(subtract(rounded, splat(2)), splat(@), 0, [1, 0, 0, 0], 0)"),
@@ -159,6 +147,8 @@ std::vector<Trial> make_places() {
   };
   add_scaling(places, "scale_into_dot", op("multiply", mm("x", "@"), "#"), squares);
   add_scaling(places, "scale_across_dot", mm("multiply(x, #)", "@"), squares);
+  add_scaling(places, "scale_out_of_dot", mm("multiply(x, #)", "@"), squares);
+  add_scaling(places, "divisor_out_of_dot", mm("divide(x, #)", "@"), squares);
   add_scaling(places, "scale_of_biased_dot",
               op("multiply", op("add", mm("x", "@"), "splat(1)"), "#"), squares);
   add_scaling(places, "scale_into_convolution", op("multiply", conv("x", "@"), "#"), layer);

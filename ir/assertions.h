@@ -1,0 +1,17 @@
+#pragma once
+// Assertions are hidden results: see Program::assertions.
+
+#include "ir/builder.h"
+
+namespace isoform::ir {
+
+/// A loop or a branch that hands out what its bodies assert, to be required of `b`. A loop ends at
+/// the first failure. No other op can have such a body.
+Values add_asserting(Builder& b, const OpDef& op, const Values& operands, const Bodies& bodies);
+
+Program without_assertions(const Program& program);
+
+/// With one i32 result for all its assertions, if it has any: 0, or 1 + the first that failed.
+Program with_status(const Program& program);
+
+}  // namespace isoform::ir

@@ -1,0 +1,71 @@
+"""JAX's Lowered and Exported, with the parameters of the user's function.
+
+Their text leaves out the parameters that are not used. That of a Lowered may also start with the
+arrays that the function closes over.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from . import _isoform
+from ._arrays import Parameter, dense
+
+
+def is_key(value: Any) -> bool:
+    import jax
+
+    return bool(jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key))
+
+
+def unused_parameter(name: str, aval: Any) -> Parameter:
+    import jax
+
+    if is_key(aval):
+        aval = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(aval.shape, aval.dtype))
+    dtype = bool if aval.dtype == jax.dtypes.float0 else aval.dtype
+    return Parameter(name, np.dtype(dtype), tuple(aval.shape))
+
+
+def with_users_signature(
+    text: str,
+    avals: Sequence[Any],
+    kept: set[int],
+    names: Sequence[str],
+    closed_over: Sequence[Any],
+) -> _isoform.Model:
+    """`avals`, `kept` and `names` count the arrays that are closed over, which come first."""
+    import jax
+
+    model = _isoform.Model.parse(text.encode())
+    first = len(closed_over)
+    weights = [jax.random.key_data(a) if is_key(a) else a for a in closed_over]
+    constants: dict[int | str, Any] = {
+        position: dense(weights[k], "an array that the function closes over")
+        for position, k in enumerate(sorted(kept))
+        if k < first
+    }
+    ignored = {
+        k - first: unused_parameter(names[k] if names else "", avals[k])
+        for k in range(first, len(avals))
+        if k not in kept
+    }
+    return model.with_signature(constants, ignored) if constants or ignored else model
+
+
+def read_exported(exported: Any) -> _isoform.Model:
+    kept = set(exported.module_kept_var_idx)
+    return with_users_signature(str(exported.mlir_module()), exported.in_avals, kept, (), ())
+
+
+def read_lowered(lowered: Any) -> _isoform.Model:
+    lowering = lowered._lowering  # JAX has no public way to these.
+    arguments = lowering.compile_args["all_args_info"]
+    return with_users_signature(
+        str(lowered.as_text(debug_info=True)),
+        arguments.in_avals,
+        set(lowering.compile_args["kept_var_idx"]),
+        arguments.debug_info.arg_names or (),
+        getattr(lowering, "const_args", ()),
+    )
