@@ -94,9 +94,12 @@ SMALL = """%small = arith.cmpi slt, VALUE, %five : index
 """
 ASSERTING = {
     "function": SMALL.replace("VALUE", "%n"),
-    "loop": f"scf.for %i = %zero to %n step %one {{ %j = arith.addi %i, %one : index\n{SMALL} }}",
-    "branch": '%big = arith.cmpi sge, %n, %five : index\nscf.if %big { cf.assert %no, "too large" }',
-    "condition of a loop that would not end": f"""%last = scf.while (%j = %zero) : (index) -> index {{
+    "loop": f"""scf.for %i = %zero to %n step %one {{
+        %j = arith.addi %i, %one : index
+        {SMALL} }}""",
+    "branch": """%big = arith.cmpi sge, %n, %five : index
+        scf.if %big { cf.assert %no, "too large" }""",
+    "condition of an endless loop": f"""%last = scf.while (%j = %zero) : (index) -> index {{
         {SMALL} %more = arith.cmpi ne, %j, %n : index
         scf.condition(%more) %j : index
       }} do {{ ^bb0(%i: index): %next = arith.addi %i, %one : index
