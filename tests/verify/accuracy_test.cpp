@@ -38,13 +38,13 @@ TEST(AccuracyTest, FindsEachKindOfLoss) {
   const std::string chain =
       "dot(dot(a, b, [0, -1], [-1, 1], t), c, [0, -1], [-1, 1], t) => "
       "dot(a, dot(b, c, [0, -1], [-1, 1], t), [0, -1], [-1, 1], t)";
+  const std::string sums =
+      "reduce(subtract(x, y), splat(0), k, add) => "
+      "subtract(reduce(x, splat(0), k, add), reduce(y, splat(0), k, add))";
   const std::string losers[] = {
       "add(add(x, y), z) => add(x, add(y, z))",
       "multiply(multiply(x, y), z) => multiply(x, multiply(y, z))",
-      "multiply(subtract(x, y), z) => subtract(multiply(x, z), multiply(y, z))",
-      "reduce(subtract(x, y), splat(0), k, add) => "
-      "subtract(reduce(x, splat(0), k, add), reduce(y, splat(0), k, add))",
-      chain};
+      "multiply(subtract(x, y), z) => subtract(multiply(x, z), multiply(y, z))", sums, chain};
   for (const std::string& rule : losers) {
     EXPECT_THAT(accuracy_of(rule).forward_failure, HasSubstr("against f64")) << rule;
   }
