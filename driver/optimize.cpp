@@ -141,7 +141,8 @@ class Optimizer {
   rules::Saturation saturate(const ir::Program& input) {
     announce("saturate", 0, 1);
     const Lap lap{result_.seconds.saturate};
-    return rules::saturate(input, rewrites_, options_.limits, bans_);
+    return rules::saturate(input, rewrites_, options_.limits, bans_,
+                           !options_.pricing.checks_premises);
   }
 
   void record(const rules::Saturation& saturation) {

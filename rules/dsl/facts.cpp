@@ -12,6 +12,9 @@ namespace isoform::rules {
 namespace {
 
 constexpr double kFarthestScale = 0x1p16;
+/// The most steps of a plain weight. To round a finer grid costs digits only where its sums cancel,
+/// which the user may have ruled out.
+constexpr double kPlainSteps = 0x1p12, kPlainStepsIfNothingCancels = 0x1p9;
 
 std::vector<double> numbers_of(const ir::Tensor& tensor) {
   std::vector<double> numbers(tensor.type().count());
@@ -38,34 +41,36 @@ struct Grid {
     largest = std::max(largest, std::abs(x));
   }
 
-  bool is_plain() const {
-    constexpr double kMostSteps = 0x1p12, kLargestCount = 0x1p16;
-    return largest / unit <= kMostSteps || (unit >= 1 && largest <= kLargestCount);
+  bool is_plain(double most_steps) const {
+    constexpr double kLargestCount = 0x1p16;
+    return largest / unit <= most_steps || (unit >= 1 && largest <= kLargestCount);
   }
 };
 
-/// Whether `count` elements, `step` apart, are plain and not all zero. A few tell if they are not.
-bool are_plain(const ir::Tensor& weights, int64_t first, int64_t count, int64_t step) {
+/// Whether `count` elements, `stride` apart, are plain and not all zero. A few tell if they are
+/// not.
+bool are_plain(const ir::Tensor& weights, int64_t first, int64_t count, int64_t stride,
+               double most_steps) {
   Grid grid;
-  for (int64_t k = 0; k < count && grid.is_plain(); ++k) {
-    const double x = weights.at(first + k * step).to_float();
+  for (int64_t k = 0; k < count && grid.is_plain(most_steps); ++k) {
+    const double x = weights.at(first + k * stride).to_float();
     if (!std::isfinite(x)) return true;
     grid.add(x);
   }
-  return grid.largest > 0 && grid.is_plain();
+  return grid.largest > 0 && grid.is_plain(most_steps);
 }
 
 /// Features come first or last.
-bool has_plain_feature(const ir::Tensor& weights) {
+bool has_plain_feature(const ir::Tensor& weights, double most_steps) {
   constexpr int64_t kFewestToTell = 8;
   const ir::Type& type = weights.type();
   if (type.rank() < 2 || type.count() == 0) return false;
   const int64_t each_first = type.count() / type.shape.front(), lasts = type.shape.back();
   for (int64_t k = 0; k < type.shape.front() && each_first >= kFewestToTell; ++k) {
-    if (are_plain(weights, k * each_first, each_first, 1)) return true;
+    if (are_plain(weights, k * each_first, each_first, 1, most_steps)) return true;
   }
   for (int64_t k = 0; k < lasts && type.count() / lasts >= kFewestToTell; ++k) {
-    if (are_plain(weights, k, type.count() / lasts, lasts)) return true;
+    if (are_plain(weights, k, type.count() / lasts, lasts, most_steps)) return true;
   }
   return false;
 }
@@ -86,7 +91,7 @@ bool has_close_neighbours(const std::vector<double>& numbers, const ir::Ints& sh
   return false;
 }
 
-bool is_rounded_as_a_whole(const ir::Tensor& weights) {
+bool is_rounded_as_a_whole(const ir::Tensor& weights, double most_steps) {
   constexpr double kFarthest = 0x1p100;  // A scale near one leaves these in range.
   const ir::Type& type = weights.type();
   if (!ir::is_float(type.element) || type.count() < 2) return false;
@@ -94,7 +99,12 @@ bool is_rounded_as_a_whole(const ir::Tensor& weights) {
   const auto is_below = [](double bound) { return [=](double x) { return std::abs(x) < bound; }; };
   return std::ranges::all_of(numbers, is_below(kFarthest)) &&
          !std::ranges::all_of(numbers, is_below(1 / kFarthest)) &&
-         !are_plain(weights, 0, type.count(), 1) && !has_close_neighbours(numbers, type.shape);
+         !are_plain(weights, 0, type.count(), 1, most_steps) &&
+         !has_close_neighbours(numbers, type.shape);
+}
+
+bool is_rounded(const ir::Tensor& weights, double most_steps) {
+  return is_rounded_as_a_whole(weights, most_steps) && !has_plain_feature(weights, most_steps);
 }
 
 /// `t` and what it is a reshape or broadcast of, or a maximum with.
@@ -181,10 +191,13 @@ std::string_view name(Fact fact) {
 bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
   switch (fact) {
     case Fact::IsRounded: {
-      if (const ir::Tensor* whole = whole_value(match, term)) return is_rounded(*whole);
+      const double steps = match.trusts_premises() ? kPlainStepsIfNothingCancels : kPlainSteps;
+      if (const ir::Tensor* whole = whole_value(match, term)) return is_rounded(*whole, steps);
       const WeightSample* sample = match.sample(term);
-      return sample != nullptr && is_rounded_as_a_whole(sample->elements) &&
-             std::ranges::none_of(sample->sources, has_plain_feature);
+      return sample != nullptr && is_rounded_as_a_whole(sample->elements, steps) &&
+             std::ranges::none_of(sample->sources, [&](const ir::Tensor& source) {
+               return has_plain_feature(source, steps);
+             });
     }
     case Fact::HasAllTaps: {
       const WeightSample* sample = match.sample(term);
@@ -209,9 +222,7 @@ bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
   }
 }
 
-bool is_rounded(const ir::Tensor& weights) {
-  return is_rounded_as_a_whole(weights) && !has_plain_feature(weights);
-}
+bool is_rounded(const ir::Tensor& weights) { return is_rounded(weights, kPlainSteps); }
 
 bool is_near_one(const ir::Tensor& scales) {
   return std::ranges::all_of(numbers_of(scales), is_magnitude_near_one);

@@ -206,6 +206,7 @@ class TensorGraph final : private egraph::Analysis {
   bool makes_merges = true;
   /// Two different constants have become one class, so the graph must not be used.
   bool has_clashing_constants = false;
+  bool trusts_premises = false;  ///< As Match::trusts_premises.
 
  private:
   static constexpr uint32_t kFoldCause = 0, kIndexMapCause = 1;

@@ -202,6 +202,8 @@ const WeightSample* Match::sample(Term t) {
   return depends_only_on_weights(t) ? state_.graph.sample(state_[t].cls) : nullptr;
 }
 
+bool Match::trusts_premises() const { return state_.graph.trusts_premises; }
+
 bool Match::have_same_elements(Term a, Term b) const {
   const TensorGraph& graph = state_.graph;
   const auto arrangements_of = [&](Term t) {

@@ -87,6 +87,8 @@ class Match {
 
   // Premises. The step holds only where they do, which a call must check.
 
+  /// Whether the user has promised that they hold.
+  bool trusts_premises() const;
   /// Whether range analysis settles it.
   bool is_known_within(Term variable, const ir::ValueRange& range) const;
   /// Once for a variable, after any call of range(). If it is settled, the step assumes it.

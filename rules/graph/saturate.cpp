@@ -136,15 +136,16 @@ Derivation Saturation::derive(const ir::Choice& choice, bool is_body) const {
 }
 
 Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrites,
-                    const SaturationLimits& limits, const Bans& bans) {
+                    const SaturationLimits& limits, const Bans& bans, bool trusts_premises) {
   auto graph = std::make_shared<TensorGraph>(program, bans);
+  graph->trusts_premises = trusts_premises;
   egraph::Statistics statistics =
       egraph::run(graph->nodes, graph->compile(rewrites), engine_limits(*graph, limits));
   // Rules had joined two roundings of a value before it turned out to be constant, and a fold of
   // one of them was in the graph already.
   if (graph->has_clashing_constants && std::ranges::count(bans.rules, kFoldRule) == 0) {
     return saturate(program, rewrites, limits,
-                    {bans.steps, ir::join(bans.rules, {std::string(kFoldRule)})});
+                    {bans.steps, ir::join(bans.rules, {std::string(kFoldRule)})}, trusts_premises);
   }
   return Saturation(std::move(graph), std::move(statistics));
 }

@@ -63,6 +63,7 @@ class Saturation {
 
 /// Applies every rewrite given: the caller picks those that suit its numerics and target.
 Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrites,
-                    const SaturationLimits& limits = {}, const Bans& bans = {});
+                    const SaturationLimits& limits = {}, const Bans& bans = {},
+                    bool trusts_premises = false);
 
 }  // namespace isoform::rules

@@ -92,6 +92,17 @@ def test_a_scale_stays_out_of_weights_that_are_partly_plain_or_are_readings():
     assert_array_equal(run(lambda d: (d @ table) * 0.3, d), (d @ table) * F32(0.3))
 
 
+def test_a_scale_moves_into_fixed_point_weights_only_if_nothing_cancels():
+    w = rng.integers(-2000, 2000, (3, 3, 8, 8)).astype(F32) / 1024
+    x, scales = rng.integers(20, 22, (1, 8, 8, 8)).astype(F32), normal(8)
+
+    def layer(x):
+        return convolve(x, w) * scales
+
+    assert_array_equal(run(layer, x), run(lambda x: convolve(x, w), x) * scales)
+    assert "scale_into_convolution" in rules_of(build(layer, x, assume_in_range=True))
+
+
 def test_a_scale_does_move_into_weights_that_are_rounded_anyway():
     w, scales = normal(3, 3, 8, 8), normal(8)
     kernel = build(lambda x: convolve(x, w * 0.7) * scales, normal(1, 8, 8, 8))
