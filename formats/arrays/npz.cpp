@@ -1,6 +1,9 @@
 #include <zip.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
 
 #include "formats/arrays/npy.h"
 #include "support/error.h"
@@ -18,6 +21,29 @@ std::string describe_zip_error(int code) {
   std::string text = zip_error_strerror(&error);
   zip_error_fini(&error);
   return text;
+}
+
+/// Lets libzip write a new archive to an open file, which has no name and so is never left behind.
+zip_int64_t write_to_file(void* state, void* data, zip_uint64_t size, zip_source_cmd_t command) {
+  auto* file = static_cast<std::FILE*>(state);
+  switch (command) {
+    case ZIP_SOURCE_SUPPORTS:
+      return ZIP_SOURCE_SUPPORTS_WRITABLE;
+    case ZIP_SOURCE_WRITE:
+      return std::fwrite(data, 1, size, file) == size ? static_cast<zip_int64_t>(size) : -1;
+    case ZIP_SOURCE_SEEK_WRITE: {
+      const auto* seek = static_cast<const zip_source_args_seek_t*>(data);
+      return fseeko(file, seek->offset, seek->whence);
+    }
+    case ZIP_SOURCE_TELL_WRITE:
+      return ftello(file);
+    case ZIP_SOURCE_COMMIT_WRITE:
+      return std::fflush(file);
+    case ZIP_SOURCE_ERROR:
+      return -1;
+    default:
+      return 0;
+  }
 }
 
 }  // namespace
@@ -63,21 +89,24 @@ ir::Tensor NpzReader::read(const std::string& name) const {
   return parse_npy(std::move(bytes), shown);
 }
 
-// The archive is put together in memory, because libzip cannot write to a pipe.
+// The archive is put together in a temporary file, because libzip cannot write to a pipe.
 void write_npz(std::span<const NamedTensor> arrays, const Sink& sink) {
   // libzip writes nothing for an empty archive, which is a lone end-of-directory record.
   if (arrays.empty()) return sink(std::string("PK\x05\x06").append(18, '\0'));
 
   const auto require = [](bool succeeded) {
-    if (!succeeded) fail("cannot put the npz archive together");
+    if (!succeeded)
+      fail("cannot put the npz archive together in a temporary file: {}", std::strerror(errno));
   };
-  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> buffer(
-      zip_source_buffer_create(nullptr, 0, 0, nullptr), zip_source_free);
-  require(buffer != nullptr);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
+  require(file != nullptr);
+  const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> target(
+      zip_source_function_create(write_to_file, file.get(), nullptr), zip_source_free);
+  require(target != nullptr);
   std::unique_ptr<zip_t, decltype(&zip_discard)> archive(
-      zip_open_from_source(buffer.get(), ZIP_TRUNCATE, nullptr), zip_discard);
+      zip_open_from_source(target.get(), ZIP_TRUNCATE, nullptr), zip_discard);
   require(archive != nullptr);
-  zip_source_keep(buffer.get());
+  zip_source_keep(target.get());
 
   std::vector<std::string> headers(arrays.size());  // Read only when the archive is closed.
   for (size_t k = 0; k < arrays.size(); ++k) {
@@ -99,12 +128,10 @@ void write_npz(std::span<const NamedTensor> arrays, const Sink& sink) {
   require(zip_close(archive.get()) == 0);
   std::ignore = archive.release();
 
-  require(zip_source_open(buffer.get()) == 0);
+  std::rewind(file.get());
   char block[1 << 16];
-  while (const zip_int64_t count = zip_source_read(buffer.get(), block, sizeof block)) {
-    require(count > 0);
-    sink({block, static_cast<size_t>(count)});
-  }
+  while (const size_t count = std::fread(block, 1, sizeof block, file.get())) sink({block, count});
+  require(std::ferror(file.get()) == 0);
 }
 
 }  // namespace isoform::formats
