@@ -96,7 +96,7 @@ void write_npz(std::span<const NamedTensor> arrays, const Sink& sink) {
 
   const auto require = [](bool succeeded) {
     if (!succeeded)
-      fail("cannot put the npz archive together in a temporary file: {}", std::strerror(errno));
+      fail("cannot write the npz archive to a temporary file: {}", std::strerror(errno));
   };
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
   require(file != nullptr);
