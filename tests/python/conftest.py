@@ -2,7 +2,9 @@ import os
 import subprocess
 from pathlib import Path
 
+import accuracy
 import isoform
+import numpy as np
 import pytest
 
 
@@ -51,3 +53,8 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def same_numbers_in_any_order():
+    accuracy.rng.bit_generator.state = np.random.default_rng(0).bit_generator.state

@@ -20,6 +20,7 @@ from accuracy import (
     normal,
     readings,
     rules_of,
+    run,
 )
 from mlir_programs import through_mlir_opt
 from numpy.testing import assert_array_equal
@@ -334,3 +335,12 @@ def test_a_rule_is_not_used_backwards_where_that_loses_digits():
     kernel = build(both, x, y, w, rules=[rule], disabled_rules=["common_factor_of_difference"])
     assert error(kernel(x, y, w)[0], (x.astype(float) - y) @ w) < 1e-6
     assert "backwards" in kernel.report["left_out"][0]["reason"]
+
+
+def test_cancellation_in_a_single_number_is_noticed():
+    def total(v, x, d, w):
+        return v @ (x @ d.T) @ w
+
+    arrays = normal(256), readings(256, 256), differences(256), normal(255)
+    assert "dot_associates" in rules_of(build(total, *arrays))
+    assert_array_equal(run(total, *arrays), run(total, *arrays, optimize=False))
