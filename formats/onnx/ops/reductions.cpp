@@ -216,6 +216,11 @@ Term rms_normalization(const Call& call) {
   return (y * scale.to(x.element()).broadcast_to(x.shape())).to(scale.element());
 }
 
+template <Term (*reduce)(Term, const Ints&)>
+OpTable::value_type reduction_op(const char* name) {
+  return {name, {2, "axes keepdims noop_with_empty_axes"}, reduction<reduce>, {{1, "axes"}}};
+}
+
 }  // namespace
 
 OpTable reduction_ops() {
@@ -233,27 +238,15 @@ OpTable reduction_ops() {
       {"LogSoftmax", {1, "axis"}, along_classes<log_softmax>},
       {"LpNormalization", {1, "axis p"}, lp_normalization},
       {"RMSNormalization", {2, "axis epsilon stash_type"}, rms_normalization},
-      {"ReduceL1", {2, "axes keepdims noop_with_empty_axes"}, reduction<l1_norm>, {{1, "axes"}}},
-      {"ReduceL2", {2, "axes keepdims noop_with_empty_axes"}, reduction<l2_norm>, {{1, "axes"}}},
-      {"ReduceLogSumExp",
-       {2, "axes keepdims noop_with_empty_axes"},
-       reduction<log_sum_exp>,
-       {{1, "axes"}}},
-      {"ReduceMax",
-       {2, "axes keepdims noop_with_empty_axes"},
-       reduction<combine<Maximum>>,
-       {{1, "axes"}}},
-      {"ReduceMean", {2, "axes keepdims noop_with_empty_axes"}, reduction<mean>, {{1, "axes"}}},
-      {"ReduceMin",
-       {2, "axes keepdims noop_with_empty_axes"},
-       reduction<combine<Minimum>>,
-       {{1, "axes"}}},
-      {"ReduceProd", {2, "axes keepdims noop_with_empty_axes"}, reduction<product>, {{1, "axes"}}},
-      {"ReduceSum", {2, "axes keepdims noop_with_empty_axes"}, reduction<sum>, {{1, "axes"}}},
-      {"ReduceSumSquare",
-       {2, "axes keepdims noop_with_empty_axes"},
-       reduction<sum_of_squares>,
-       {{1, "axes"}}},
+      reduction_op<l1_norm>("ReduceL1"),
+      reduction_op<l2_norm>("ReduceL2"),
+      reduction_op<log_sum_exp>("ReduceLogSumExp"),
+      reduction_op<combine<Maximum>>("ReduceMax"),
+      reduction_op<mean>("ReduceMean"),
+      reduction_op<combine<Minimum>>("ReduceMin"),
+      reduction_op<product>("ReduceProd"),
+      reduction_op<sum>("ReduceSum"),
+      reduction_op<sum_of_squares>("ReduceSumSquare"),
       {"Softmax", {1, "axis"}, along_classes<softmax>},
   };
 }
