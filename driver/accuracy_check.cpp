@@ -52,8 +52,8 @@ class Inquiry {
       const auto sums = [](const ir::Node& n) { return n.is_contraction() || n.is(ir::kReduce); };
       const auto suspicion = [&](const ir::Step& step) {
         return std::tuple(step.numerics == Numerics::Relaxed,
-                          accuracy_of(step, outcome) != verify::Accuracy::Passed,
-                          step.has_premise(), std::ranges::any_of(step.claim.nodes(), sums));
+                          accuracy_of(step, outcome) != "passed", step.has_premise(),
+                          std::ranges::any_of(step.claim.nodes(), sums));
       };
       if (steps.empty()) return "no step is to blame";
       const std::string rule = std::ranges::max(steps, {}, suspicion).rule;

@@ -44,6 +44,12 @@ Array to_public(const ir::Tensor& tensor) {
   return {to_public(tensor.type()), owner->data(), owner};
 }
 
+std::vector<Array> to_public(const std::vector<ir::Tensor>& tensors) {
+  std::vector<Array> arrays;
+  for (const ir::Tensor& tensor : tensors) arrays.push_back(to_public(tensor));
+  return arrays;
+}
+
 ir::Tensor snapshot(const Array& array) {
   ir::Tensor copy(to_ir(array.type()));
   std::ranges::copy(to_ir(array).bytes(), copy.data());

@@ -15,6 +15,7 @@ inline TensorType to_public(const ir::Type& type) { return {type.element, type.s
 
 ir::Tensor to_ir(const Array& array);
 Array to_public(const ir::Tensor& tensor);
+std::vector<Array> to_public(const std::vector<ir::Tensor>& tensors);
 /// A tensor that later changes to the array do not reach. Any boolean byte but 0 becomes 1.
 ir::Tensor snapshot(const Array& array);
 

@@ -104,14 +104,17 @@ Descriptor open_folder() {
   return Descriptor(open(cache_folder().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
 }
 
-std::string entry_name(const std::string& key) { return key + ".kernel"; }
+constexpr size_t kKeyDigits = 32;
+
+std::string kernel_entry(const std::string& key) { return key + ".kernel"; }
+std::string proof_entry(const std::string& key) { return key + ".proof"; }
 
 /// An entry, or what a killed writer left of one. The folder may hold the user's files too.
 bool is_cache_file(const std::string& name) {
-  constexpr size_t kKeyDigits = 32;
   const std::string key = name.substr(0, name.find_first_not_of("0123456789abcdef"));
   return name.starts_with(Temporary::kPrefix) ||
-         (key.size() == kKeyDigits && name.starts_with(entry_name(key)));
+         (key.size() == kKeyDigits &&
+          (name.starts_with(kernel_entry(key)) || name.starts_with(proof_entry(key))));
 }
 
 uintmax_t cache_limit() {
@@ -139,6 +142,36 @@ void evict_oldest(const fs::path& folder, uintmax_t limit) {
   }
 }
 
+/// Throws if it is missing or not to be trusted.
+ir::Tensor read_entry(const std::string& name) {
+  const Descriptor folder = open_folder();
+  require_own(folder);
+  const Descriptor entry(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+  const int64_t size = require_own(entry).st_size;
+  const std::shared_ptr<std::byte> memory = runtime::allocate(size);
+  for (int64_t done = 0, count = 0; done < size; done += count) {
+    count = read(entry.get(), memory.get() + done, size - done);
+    if (count <= 0) fail("the entry was cut short");
+  }
+  futimens(entry.get(), nullptr);  // It is now the most recently used.
+  return {{ElementType::U8, {size}}, memory.get(), memory};
+}
+
+void write_entry(const std::string& name, std::string bytes) {
+  if (bytes.size() > cache_limit() || build_id().empty()) return;
+  try {
+    const fs::path folder = fs::absolute(cache_folder() / "").parent_path();
+    fs::create_directories(folder.parent_path());
+    mkdir(folder.c_str(), S_IRWXU);
+    require_own(open_folder());
+    const OutputFile entry = file_of(folder / name, std::move(bytes), S_IRUSR | S_IWUSR);
+    write_files({&entry, 1});
+    evict_oldest(cache_folder(), cache_limit());
+  } catch (const std::runtime_error&) {
+    return;
+  }
+}
+
 }  // namespace
 
 std::string cache_key(const ir::Program& program, const Options& options,
@@ -150,44 +183,45 @@ std::string cache_key(const ir::Program& program, const Options& options,
   key.add_all(target.triple, target.cpu, target.features, target.threads, target.l1_bytes,
               target.l2_bytes, target.l3_bytes);
   key.add_all(options.numerics, options.optimize, options.rules, options.allow_unproved_rules,
-              options.disabled_rules, options.extraction, options.greedy, options.assume_in_range);
+              options.disabled_rules, options.extraction, options.greedy, options.assume_in_range,
+              options.why);
   key.add_all(limits.nodes, limits.matches, limits.iterations, limits.seconds);
   return key.hex();
 }
 
 std::optional<KernelImage> find_cached(const std::string& key) {
   try {
-    const Descriptor folder = open_folder();
-    require_own(folder);
-    const Descriptor entry(
-        openat(folder.get(), entry_name(key).c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
-    const int64_t size = require_own(entry).st_size;
-    const std::shared_ptr<std::byte> memory = runtime::allocate(size);
-    for (int64_t done = 0, count = 0; done < size; done += count) {
-      count = read(entry.get(), memory.get() + done, size - done);
-      if (count <= 0) return std::nullopt;
-    }
-    futimens(entry.get(), nullptr);  // It is now the most recently used.
-    return decode_image({{ElementType::U8, {size}}, memory.get(), memory});
+    return decode_image(read_entry(kernel_entry(key)));
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }
 }
 
 void store_cached(const std::string& key, const KernelImage& image) {
+  write_entry(kernel_entry(key), encode_image(image));
+}
+
+std::string proof_key(const std::vector<std::string>& texts) {
+  Fingerprint key;
+  key.add_all(version(), build_id(), texts);
+  return key.hex();
+}
+
+// An entry starts with a checksum.
+
+std::optional<std::string> find_cached_proof(const std::string& key) {
   try {
-    std::string bytes = encode_image(image);
-    if (bytes.size() > cache_limit() || build_id().empty()) return;
-    const fs::path folder = fs::absolute(cache_folder() / "").parent_path();
-    fs::create_directories(folder.parent_path());
-    mkdir(folder.c_str(), S_IRWXU);
-    require_own(open_folder());
-    const OutputFile entry = file_of(folder / entry_name(key), std::move(bytes), S_IRUSR | S_IWUSR);
-    write_files({&entry, 1});
-    evict_oldest(cache_folder(), cache_limit());
+    const ir::Tensor entry = read_entry(proof_entry(key));
+    const std::string_view text(reinterpret_cast<const char*>(entry.data()), entry.bytes().size());
+    const std::string bytes(text.substr(std::min(kKeyDigits, text.size())));
+    return text.starts_with(proof_key({key, bytes})) ? std::optional(bytes) : std::nullopt;
   } catch (const std::runtime_error&) {
-    return;
+    return std::nullopt;
   }
+}
+
+void store_cached_proof(const std::string& key, const std::string& bytes) {
+  write_entry(proof_entry(key), proof_key({key, bytes}) + bytes);
 }
 
 }  // namespace isoform::driver

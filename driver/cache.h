@@ -1,6 +1,7 @@
 #pragma once
 
-// Compiled kernels on disk. Nothing that goes wrong here is an error: a miss costs only time.
+// Compiled kernels and the proofs of rules, on disk. Nothing that goes wrong here is an error: a
+// miss costs only time.
 
 #include <optional>
 #include <string>
@@ -20,5 +21,10 @@ std::optional<KernelImage> find_cached(const std::string& key);
 
 /// Stores the entry atomically, then drops the least recently used until the cache fits its limit.
 void store_cached(const std::string& key, const KernelImage& image);
+
+/// Likewise for a proof, which these texts and this build decide.
+std::string proof_key(const std::vector<std::string>& texts);
+std::optional<std::string> find_cached_proof(const std::string& key);
+void store_cached_proof(const std::string& key, const std::string& bytes);
 
 }  // namespace isoform::driver

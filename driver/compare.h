@@ -8,9 +8,6 @@
 
 namespace isoform::driver {
 
-/// Floats from a normal distribution, and integers below 8 so that they serve as indices.
-ir::Tensor random_tensor(const ir::Type& type, uint64_t seed);
-
 /// How far a float may lie from the reference, as a share of the reference's largest finite
 /// magnitude. Sums round differently in another order, so this cannot be zero.
 double tolerance(ElementType type);

@@ -2,11 +2,12 @@
 
 #include <algorithm>
 #include <optional>
-#include <unordered_map>
 
+#include "driver/report.h"
 #include "extract/tensor/blend.h"
 #include "extract/tensor/choices.h"
 #include "ir/builder.h"
+#include "ir/rebuild.h"
 #include "rules/dsl/rewrites.h"
 #include "rules/graph/greedy.h"
 #include "rules/premises/checks.h"
@@ -26,24 +27,24 @@ bool has(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
-  for (const std::string& name : options.disabled_rules) {
-    const auto is_named = [&](const rules::Rule& r) {
-      return r.name == name || r.identity() == name;
-    };
-    if (name != rules::kFoldRule && name != rules::kIndexMapRule &&
-        std::ranges::none_of(rules::library(), is_named) &&
-        std::ranges::none_of(options.rules, is_named)) {
-      fail("cannot disable '{}': no rule has that name", name);
+rules::RuleSelection selection_of(const OptimizeOptions& options) {
+  return {.numerics = options.pricing.numerics,
+          .with_layout = options.pricing.audience == extract::Audience::OwnKernels,
+          .disabled = options.disabled_rules,
+          .watched = options.watched_rules};
+}
+
+std::vector<const rules::Rule*> rules_among(const OptimizeOptions& options,
+                                            std::span<const std::string> names) {
+  std::vector<const rules::Rule*> found;
+  for (const std::span<const rules::Rule> list : {std::span(options.rules), rules::library()}) {
+    for (const rules::Rule& rule : list) {
+      // A user's rule may have the name of a built-in one, and then it is the one that is meant.
+      const bool is_new = std::ranges::count(found, rule.name, &rules::Rule::name) == 0;
+      if (rule.is_among(names) && is_new) found.push_back(&rule);
     }
   }
-  const extract::Pricing& pricing = options.pricing;
-  const rules::RuleSelection selection{
-      .numerics = pricing.numerics,
-      .with_layout = pricing.audience == extract::Audience::OwnKernels,
-      .disabled = options.disabled_rules};
-  return ir::join(rules::make_rewrites(rules::library(), selection, pricing.target),
-                  rules::make_rewrites(options.rules, selection, pricing.target));
+  return found;
 }
 
 /// Adds the time until the end of its scope to a total.
@@ -59,6 +60,7 @@ class Optimizer {
       : options_(options),
         pricing_(options.pricing),
         rewrites_(choose_rewrites(options)),
+        watched_(rules_among(options, options.watched_rules)),
         bans_{options.banned_steps, options.disabled_rules} {
     pricing_.target.threads = 1;  // Or the form, and with it the last bits, would follow them.
   }
@@ -67,18 +69,43 @@ class Optimizer {
     result_.cost_before = result_.cost_after = predict(input);
     result_.program = optimize(input, /*is_outermost=*/true);
     if (!result_.steps.empty()) result_.cost_after = predict(result_.program);
+    record_fates();
     // A body that is faster alone can be slower in its loop.
     if (result_.cost_after > result_.cost_before) {
       result_.program = input;
       result_.cost_after = result_.cost_before;
       result_.steps.clear();
       result_.proofs.clear();
+      lose_on_price(result_.fates,
+                    "the body of a loop is faster with it alone, but not in its loop");
     }
+    if (pricing_.audience == extract::Audience::OwnKernels)
+      result_.program = ir::expanded(result_.program);
     if (options_.pricing.target.threads > 1) price_with_threads(input);
     return std::move(result_);
   }
 
  private:
+  /// Those that the searches themselves cannot tell.
+  void record_fates() {
+    using enum RuleFate::Cause;
+    for (const rules::Rule* rule : watched_) {
+      const std::string_view exclusion = rules::why_excluded(selection_of(options_), *rule);
+      record_fate(result_.fates,
+                  {rule->name, Excluded,
+                   std::string(exclusion.empty() ? "the greedy search keeps no record of why"
+                                                 : exclusion)});
+      const auto left_out = std::ranges::find(result_.left_out, rule->name, &ir::Step::rule);
+      if (left_out != result_.left_out.end()) {
+        record_fate(result_.fates,
+                    {rule->name, LeftOut,
+                     fmt::format("its step was left out: {}", why_left_out(*left_out))});
+      }
+      if (std::ranges::count(result_.steps, rule->name, &ir::Step::rule) > 0)
+        record_fate(result_.fates, {rule->name, Used});
+    }
+  }
+
   void price_with_threads(const ir::Program& input) {
     const Lap lap{result_.seconds.extract};
     result_.cost_before = result_.cost_after = extract::predict(input, options_.pricing);
@@ -106,9 +133,31 @@ class Optimizer {
     const rules::Saturation saturation = saturate(input);
     if (is_outermost) record(saturation);
     const std::optional<ir::Choice> choice = choose(input, saturation);
-    if (!choice) return std::nullopt;
-    const Lap lap{result_.seconds.validate};
-    return saturation.derive(*choice, !is_outermost);
+    std::optional<rules::Derivation> derivation;
+    if (choice) {
+      const Lap lap{result_.seconds.validate};
+      derivation = saturation.derive(*choice, !is_outermost);
+    }
+    if (watched_.empty()) return derivation;
+
+    const ir::Choice chosen = choice ? *choice : extract::input_choice(saturation.alternatives());
+    const Search search{saturation, pricing_, chosen, [&](const ir::Choice& other) {
+                          return predict(candidate(input, saturation, other));
+                        }};
+    for (const rules::Rule* rule : watched_) {
+      const bool is_used =
+          derivation && std::ranges::count(derivation->steps, rule->name, &ir::Step::rule) > 0;
+      if (!is_used && rules::why_excluded(selection_of(options_), *rule).empty())
+        record_fate(result_.fates, diagnose(*rule, search));
+    }
+    return derivation;
+  }
+
+  /// The chosen program as it would run.
+  ir::Program candidate(const ir::Program& input, const rules::Saturation& saturation,
+                        const ir::Choice& choice) const {
+    return saturation.has_premises() ? checked(input, saturation.derive(choice))
+                                     : saturation.program(choice);
   }
 
   std::optional<rules::Derivation> search_greedily(const ir::Program& input, bool is_outermost) {
@@ -123,19 +172,19 @@ class Optimizer {
     const auto has_bodies = [](const ir::Node& n) { return n.is(ir::kWhile) || n.is(ir::kCase); };
     if (std::ranges::none_of(program.nodes(), has_bodies)) return program;
     return ir::rebuilt(program, [&](ir::Builder& b, ir::Value v, ir::Values operands) {
-      ir::Node node = program[v];
-      if (has_bodies(node)) {
-        ir::Bodies bodies;
-        for (const ir::Body& body : node.bodies()) bodies.push_back(optimize_body(body));
-        node.attrs = ir::Attributes({std::move(bodies)});
-      }
-      return b.copy(node, std::move(operands));
+      const auto optimized = [&](const ir::Body& body) { return optimize_body(body); };
+      const ir::Node& node = program[v];
+      return b.copy(has_bodies(node) ? ir::with_bodies(node, optimized) : node,
+                    std::move(operands));
     });
   }
 
   ir::Body optimize_body(const ir::Body& body) {
-    if (const auto known = bodies_.find(body); known != bodies_.end()) return known->second;
-    return bodies_[body] = ir::make_body(optimize(*body, /*is_outermost=*/false));
+    const ir::Attributes key({ir::Bodies{body}});
+    const auto known = std::ranges::find(bodies_, key, &decltype(bodies_)::value_type::first);
+    if (known != bodies_.end()) return known->second;
+    const ir::Body optimized = ir::make_body(optimize(*body, /*is_outermost=*/false));
+    return bodies_.emplace_back(key, optimized).second;
   }
 
   rules::Saturation saturate(const ir::Program& input) {
@@ -163,11 +212,10 @@ class Optimizer {
                                   .interrupted = options_.limits.interrupted};
     bool has_improved = false;
     const auto is_better = [&](const ir::Choice& choice) {
-      ir::Program candidate = saturation.program(choice);
-      if (candidate == input) return false;
-      if (saturation.has_premises()) candidate = checked(input, saturation.derive(choice));
-      const double seconds = extract::predict(candidate, pricing_);
-      const bool is_shorter = !has_improved && candidate.size() < input.size();
+      const ir::Program program = candidate(input, saturation, choice);
+      if (program == input) return false;
+      const double seconds = extract::predict(program, pricing_);
+      const bool is_shorter = !has_improved && program.size() < input.size();
       if (!(seconds < least || (seconds == least && is_shorter))) return false;
       least = seconds;
       return has_improved = true;
@@ -180,7 +228,7 @@ class Optimizer {
     for (const ir::Choice& choice : choices) {
       if (is_better(choice)) best = choice;
     }
-    if (pricing_.audience == extract::Audience::OwnKernels) {
+    if (pricing_.audience != extract::Audience::StableHlo || saturation.has_premises()) {
       choices.push_back(unchanged);
       const int trials = kOpsPlannedInBlending / std::max(input.size(), 1);
       best = extract::blend(alternatives, std::move(best), choices, trials, is_better);
@@ -232,12 +280,30 @@ class Optimizer {
   const OptimizeOptions& options_;
   extract::Pricing pricing_;  ///< For the search.
   const std::vector<rules::Rewrite> rewrites_;
+  const std::vector<const rules::Rule*> watched_;
   rules::Bans bans_;
-  std::unordered_map<ir::Body, ir::Body> bodies_;
+  std::vector<std::pair<ir::Attributes, ir::Body>> bodies_;  ///< Equal ones are optimized once.
   Optimized result_;
 };
 
 }  // namespace
+
+std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
+  const auto is_rule = [&](const std::string& name) {
+    return !rules_among(options, {&name, 1}).empty();
+  };
+  for (const std::string& name : options.disabled_rules) {
+    if (name != rules::kFoldRule && name != rules::kIndexMapRule && !is_rule(name)) {
+      fail("cannot disable '{}': no rule has that name", name);
+    }
+  }
+  for (const std::string& name : options.watched_rules) {
+    if (!is_rule(name)) fail("cannot tell why '{}' was not used: no rule has that name", name);
+  }
+  const ir::Target& target = options.pricing.target;
+  return ir::join(rules::make_rewrites(rules::library(), selection_of(options), target),
+                  rules::make_rewrites(options.rules, selection_of(options), target));
+}
 
 Optimized optimize(const ir::Program& input, const OptimizeOptions& options) {
   return Optimizer(options).run(input);

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "driver/why_not.h"
 #include "extract/extract.h"
 #include "extract/tensor/pricing.h"
 #include "rules/dsl/rule.h"
@@ -22,6 +23,8 @@ struct OptimizeOptions {
   std::vector<rules::Rule> rules;
   /// A name that no rule has is an Error.
   std::vector<std::string> disabled_rules;
+  /// Those whose fates are wanted. Likewise.
+  std::vector<std::string> watched_rules;
   /// Rules whose steps are kept even if their verdict is Unknown.
   std::vector<std::string> unproved_rules;
   /// Not made, wherever they would be.
@@ -44,6 +47,7 @@ struct Optimized {
   std::vector<ir::Step> steps;
   std::vector<verify::Proof> proofs;  ///< One for each step.
   std::vector<ir::Step> left_out;     ///< Steps that could not be proved or would be misused.
+  std::vector<RuleFate> fates;        ///< Of the watched rules.
   double cost_before = 0;             ///< Predicted seconds a call.
   double cost_after = 0;
   egraph::Statistics saturation;  ///< Of the outermost program.
@@ -52,6 +56,9 @@ struct Optimized {
   } seconds;
   std::string egraph_json, egraph_graphviz;
 };
+
+/// The built-in rules and the user's, as far as the options admit them.
+std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options);
 
 /// The cheapest program found that is proved equal to the input, with the checks of its
 /// premises. A refuted step is a CheckFailed

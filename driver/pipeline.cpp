@@ -5,7 +5,10 @@
 #include "driver/arrays.h"
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
+#include "driver/for_compiler.h"
+#include "driver/own_price.h"
 #include "driver/report.h"
+#include "driver/rule_proofs.h"
 #include "ir/builder.h"
 #include "rules/dsl/rewrites.h"
 #include "runtime/cpu_quota.h"
@@ -13,7 +16,6 @@
 #include "support/file.h"
 #include "support/stopwatch.h"
 #include "support/task.h"
-#include "verify/prove.h"
 
 namespace isoform {
 namespace driver {
@@ -27,14 +29,13 @@ void announce(const Options& options, std::string_view stage) {
 }
 
 /// Adds a user's rule if the prover allows it.
-void admit(rules::Rule rule, const Options& options, OptimizeOptions& to, Outcome& outcome) {
-  announce(options, "proving " + rule.name);
-  const verify::RuleProof proof = verify::prove(rule);
-  if (proof.verdict == ir::Verdict::Refuted) {
+RuleProof admit(rules::Rule rule, const Options& options, OptimizeOptions& to) {
+  RuleProof proof = examine_once(rule, options);
+  if (proof.verdict == Verdict::Refuted) {
     throw CheckFailed(fmt::format("{}: error: rule '{}' is wrong\n{}",
                                   rule.source->place(rule.offset), rule.name, proof.detail));
   }
-  if (proof.verdict == ir::Verdict::Unknown) {
+  if (proof.verdict == Verdict::Unknown) {
     if (!options.allow_unproved_rules) {
       throw CheckFailed(fmt::format(
           "{}: error: rule '{}' could not be proved: {}\n"
@@ -43,10 +44,10 @@ void admit(rules::Rule rule, const Options& options, OptimizeOptions& to, Outcom
     }
     to.unproved_rules.push_back(rule.name);
   }
-  const verify::RuleAccuracy accuracy = verify::test_accuracy(rule);
-  rule.is_one_way |= accuracy.backwards != verify::Accuracy::Passed;
-  outcome.user_rules.push_back({rule.name, proof.verdict, proof.scope, accuracy.forwards});
+  rule.is_one_way |= rule.numerics == Numerics::Relaxed && proof.backward_accuracy != "passed";
+  to.watched_rules.push_back(rule.name);
   to.rules.push_back(std::move(rule));
+  return proof;
 }
 
 rules::SaturationLimits saturation_limits(const Options& options) {
@@ -62,26 +63,18 @@ rules::SaturationLimits saturation_limits(const Options& options) {
   return limits;
 }
 
-Outcome saturate_and_extract(const ir::Program& input, const Options& options,
-                             const extract::Pricing& pricing, const Extras& extras) {
-  Outcome outcome{.pricing = pricing,
-                  .was_optimized = options.optimize,
-                  .ops_before = input.size() - input.argument_count()};
-  if (!options.optimize) {
-    outcome.optimized.program = input;
-    outcome.optimized.cost_before = outcome.optimized.cost_after = extract::predict(input, pricing);
-    return outcome;
-  }
+}  // namespace
 
+OptimizeOptions search_options(const Options& options, const extract::Pricing& pricing,
+                               std::vector<RuleProof>& proofs) {
   OptimizeOptions how{
       .pricing = pricing,
       .disabled_rules = options.disabled_rules,
-      .banned_steps = extras.banned_steps,
+      .watched_rules = options.why,
       .limits = saturation_limits(options),
       .method =
           options.extraction == Extraction::Exact ? extract::Method::Exact : extract::Method::Fast,
       .greedy = options.greedy,
-      .dump_egraph = extras.dump_egraph,
   };
   if (options.progress) {
     how.progress = [&](std::string_view stage, int64_t done, int64_t total) {
@@ -89,15 +82,33 @@ Outcome saturate_and_extract(const ir::Program& input, const Options& options,
                                  : std::string(stage));
     };
   }
-  const Stopwatch proving;
   for (const RuleFile& file : options.rules) {
     for (rules::Rule& rule : rules::parse_rules(Source(file.name, file.text))) {
-      admit(std::move(rule), options, how, outcome);
+      proofs.push_back(admit(std::move(rule), options, how));
     }
   }
-  if (!options.rules.empty()) outcome.prove_seconds = proving.seconds();
-  outcome.optimized = optimize(input, how);
-  return outcome;
+  return how;
+}
+
+void add_search(Outcome& whole, const Outcome& part) {
+  Optimized& all = whole.optimized;
+  const Optimized& one = part.optimized;
+  all.steps = ir::join(std::move(all.steps), one.steps);
+  all.proofs = ir::join(std::move(all.proofs), one.proofs);
+  all.left_out = ir::join(std::move(all.left_out), one.left_out);
+  for (const RuleFate& fate : one.fates) record_fate(all.fates, fate);
+  all.seconds.saturate += one.seconds.saturate;
+  all.seconds.extract += one.seconds.extract;
+  all.seconds.validate += one.seconds.validate;
+  whole.prove_seconds += part.prove_seconds;
+}
+
+void discard_result(Outcome& outcome) {
+  Optimized& optimized = outcome.optimized;
+  optimized.steps.clear();
+  optimized.proofs.clear();
+  optimized.cost_after = optimized.cost_before;
+  lose_on_price(optimized.fates, "the program with it costs no less, once it is printed");
 }
 
 void decompose_packs(Outcome& outcome) {
@@ -116,8 +127,6 @@ void decompose_packs(Outcome& outcome) {
   optimized.cost_after = extract::predict(optimized.program, outcome.pricing);
 }
 
-}  // namespace
-
 ir::Target host_for(const Options& options) {
   if (options.threads < 0) fail("the number of threads must be positive, not {}", options.threads);
   ir::Target target = codegen::host_target();
@@ -127,21 +136,44 @@ ir::Target host_for(const Options& options) {
 }
 
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
-  return {extract::Audience::OwnKernels, target, options.numerics, rates_for(target),
-          !options.assume_in_range};
+  return {extract::Audience::OwnKernels,
+          target,
+          options.numerics,
+          rates_for(target),
+          !options.assume_in_range,
+          own_price(options)};
 }
 
 extract::Pricing portable_pricing(const Options& options) {
   const ir::Target typical;  // Not this machine, so that every machine prints the same text.
-  return {extract::Audience::OtherCompiler, typical, options.numerics,
-          codegen::default_rates(typical), !options.assume_in_range};
+  const auto audience =
+      options.dialect == Dialect::Linalg ? extract::Audience::Linalg : extract::Audience::StableHlo;
+  return {audience,
+          typical,
+          options.numerics,
+          codegen::default_rates(typical),
+          !options.assume_in_range,
+          own_price(options)};
 }
 
 Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
                 const Extras& extras) {
   return Task::run(options.interrupted, [&] {
-    Outcome outcome = saturate_and_extract(input, options, pricing, extras);
-    if (extras.decompose_pack) decompose_packs(outcome);
+    Outcome outcome{.pricing = pricing,
+                    .was_optimized = options.optimize,
+                    .ops_before = input.size() - input.argument_count()};
+    if (!options.optimize) {
+      outcome.optimized.program = input;
+      outcome.optimized.cost_before = outcome.optimized.cost_after =
+          extract::predict(input, pricing);
+      return outcome;
+    }
+    const Stopwatch proving;
+    OptimizeOptions how = search_options(options, pricing, outcome.user_rules);
+    if (!options.rules.empty()) outcome.prove_seconds = proving.seconds();
+    how.banned_steps = extras.banned_steps;
+    how.dump_egraph = extras.dump_egraph;
+    outcome.optimized = optimize(input, how);
     return outcome;
   });
 }
@@ -171,27 +203,23 @@ RuleFile RuleFile::read(const std::filesystem::path& path) {
 }
 
 Optimized optimize(const Program& program, const Options& options) {
-  return Task::run([&] {
-    driver::Outcome outcome =
-        driver::rewrite(program.ir(), options, driver::portable_pricing(options));
-    std::string report = driver::report_json(outcome);
-    return Optimized{Program(ir::make_body(std::move(outcome.optimized.program))),
-                     std::move(report)};
-  });
+  const driver::ForCompiler result = driver::optimize_for_compiler(program, options);
+  return {result.program, Task::run([&] { return driver::report_json(result.outcome); })};
 }
 
 Kernel compile(const Program& program, const Options& options) {
   using namespace driver;
   return Task::run([&] {
     const extract::Pricing pricing = kernel_pricing(options, host_for(options));
-    const std::string key = options.cache ? cache_key(program.ir(), options, pricing) : "";
-    if (auto cached = options.cache ? find_cached(key) : std::nullopt) {
+    const bool uses_cache = options.cache && !options.cost;  // No key can name a function.
+    const std::string key = uses_cache ? cache_key(program.ir(), options, pricing) : "";
+    if (auto cached = uses_cache ? find_cached(key) : std::nullopt) {
       cached->report = marked_cached(cached->report);
       return make_kernel(std::move(*cached));
     }
     Outcome outcome = rewrite(program.ir(), options, pricing);
     KernelImage image = generate(outcome, options);
-    if (options.cache) store_cached(key, image);
+    if (uses_cache) store_cached(key, image);
     return make_kernel(std::move(image));
   });
 }

@@ -8,18 +8,9 @@
 #include "codegen/llvm/compile.h"
 #include "driver/kernel.h"
 #include "driver/optimize.h"
-#include "isoform/options.h"
-#include "verify/accuracy/rule_test.h"
+#include "isoform/isoform.h"
 
 namespace isoform::driver {
-
-/// A user's rule, and what the prover said of it.
-struct UserRule {
-  std::string name;
-  ir::Verdict verdict;
-  std::string scope;
-  verify::Accuracy accuracy;
-};
 
 /// A region that another back end could run, with the predicted seconds there and here.
 struct Offer {
@@ -35,7 +26,7 @@ struct Outcome {
   bool was_optimized = false;
   int64_t ops_before = 0;
   Optimized optimized;
-  std::vector<UserRule> user_rules;
+  std::vector<RuleProof> user_rules;
   std::vector<Offer> offers;
   std::vector<codegen::KernelInfo> kernels;
   int64_t workspace_bytes = 0;
@@ -45,17 +36,27 @@ struct Outcome {
 /// This machine, with the threads that the options allow.
 ir::Target host_for(const Options& options);
 
-/// Prices for our own kernels on the target, or for another compiler.
+/// Prices for our own kernels on the target, or for another compiler. They refer to the options.
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target);
 extract::Pricing portable_pricing(const Options& options);
 
 /// What only the commands ask for.
 struct Extras {
   bool dump_egraph = false;
-  /// Afterwards splits every pack and unpack into simpler ops, whatever it costs.
   bool decompose_pack = false;
   std::vector<ir::Step> banned_steps;
 };
+
+/// Adds what another search of the same job found and took, but for its program and costs.
+void add_search(Outcome& whole, const Outcome& part);
+/// Makes it an outcome whose program was not taken, since it costs no less once printed.
+void discard_result(Outcome& outcome);
+/// Splits every pack and unpack into simpler ops, whatever it costs.
+void decompose_packs(Outcome& outcome);
+
+/// Adds the user's rules, once they are proved, to how the options ask for a search.
+OptimizeOptions search_options(const Options& options, const extract::Pricing& pricing,
+                               std::vector<RuleProof>& proofs);
 
 /// Proves the user's rules, then saturates, extracts and validates.
 Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,

@@ -20,6 +20,27 @@ std::string dumped(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
+std::string_view accuracy_of(const RuleProof& rule) {
+  return rule.accuracy.empty() ? "passed" : std::string_view(rule.accuracy);
+}
+
+Json why_not_json(const std::vector<RuleFate>& fates) {
+  Json list = Json::array();
+  for (const RuleFate& fate : fates) {
+    if (fate.cause == RuleFate::Cause::Used) continue;
+    list.push_back({{"rule", fate.rule}, {"cause", name(fate.cause)}, {"reason", fate.reason}});
+    if (fate.loss) list.back()["loss"] = *fate.loss;
+  }
+  return list;
+}
+
+std::string why_not_lines(const Json& fates) {
+  return joined(fates, "", [](const Json& fate) {
+    return fmt::format("not used    {}: {}\n", fate["rule"].get<std::string>(),
+                       fate["reason"].get<std::string>());
+  });
+}
+
 std::string range_text(ir::Value argument, const ir::ValueRange& range) {
   const ir::ValueRange any = ir::ValueRange::any(range.low.type);
   const std::string name = ir::variable_name(argument);
@@ -48,7 +69,7 @@ Json step_json(const ir::Step& step, const Outcome& outcome) {
           {"variables", variables},
           {"assumed", assumed_text(step, outcome)},
           {"direction", direction_name(step)},
-          {"accuracy", name(accuracy_of(step, outcome))}};
+          {"accuracy", accuracy_of(step, outcome)}};
 }
 
 Json saturation_json(const Outcome& outcome) {
@@ -123,6 +144,14 @@ std::string_view numerics_name(Numerics numerics) {
   return numerics == Numerics::Strict ? "strict" : "relaxed";
 }
 
+std::vector<std::string> range_premises(const ir::Step& step) {
+  std::vector<std::string> texts;
+  for (ir::Value v = 0; v < std::ssize(step.premises); ++v) {
+    if (step.premises[v].narrows()) texts.push_back(range_text(v, step.premises[v]));
+  }
+  return texts;
+}
+
 std::string assumed_text(const ir::Step& step, const Outcome& outcome) {
   const std::string_view standing =
       outcome.pricing.checks_premises ? " (checked in each call)" : " (taken on trust)";
@@ -130,20 +159,17 @@ std::string assumed_text(const ir::Step& step, const Outcome& outcome) {
   for (ir::Value v = 0; v < std::ssize(step.assumed); ++v) {
     if (step.assumed[v].narrows()) facts.push_back(range_text(v, step.assumed[v]));
   }
-  for (ir::Value v = 0; v < std::ssize(step.premises); ++v) {
-    if (step.premises[v].narrows())
-      facts.push_back(range_text(v, step.premises[v]).append(standing));
-  }
+  for (std::string& premise : range_premises(step)) facts.push_back(premise.append(standing));
   if (step.needs_stability) {
     facts.push_back(fmt::format("new intermediates stay in range and do not cancel{}", standing));
   }
   return joined(facts, "; ");
 }
 
-verify::Accuracy accuracy_of(const ir::Step& step, const Outcome& outcome) {
+std::string_view accuracy_of(const ir::Step& step, const Outcome& outcome) {
   // The tests hold every built-in rule to it.
-  const auto own = std::ranges::find(outcome.user_rules, step.rule, &UserRule::name);
-  return own == outcome.user_rules.end() ? verify::Accuracy::Passed : own->accuracy;
+  const auto own = std::ranges::find(outcome.user_rules, step.rule, &RuleProof::name);
+  return own == outcome.user_rules.end() ? "passed" : accuracy_of(*own);
 }
 
 std::string_view why_left_out(const ir::Step& step) {
@@ -162,6 +188,10 @@ std::string duration_text(double seconds) {
   return fmt::format("{:.3g} ns", seconds * 1e9);
 }
 
+std::string price_text(double price, bool is_own) {
+  return is_own ? fmt::format("{:.4g}", price) : duration_text(price);
+}
+
 std::string report_json(const Outcome& outcome) {
   const Optimized& optimized = outcome.optimized;
   const ir::Target& target = outcome.pricing.target;
@@ -175,11 +205,11 @@ std::string report_json(const Outcome& outcome) {
     left_out.back()["reason"] = why_left_out(step);
   }
   Json user_rules = Json::array(), kernels = Json::array();
-  for (const auto& [rule, verdict, scope, accuracy] : outcome.user_rules) {
-    user_rules.push_back({{"rule", rule},
-                          {"verdict", verdict_name(verdict)},
-                          {"scope", scope},
-                          {"accuracy", name(accuracy)}});
+  for (const RuleProof& rule : outcome.user_rules) {
+    user_rules.push_back({{"rule", rule.name},
+                          {"verdict", verdict_name(rule.verdict)},
+                          {"scope", rule.scope},
+                          {"accuracy", accuracy_of(rule)}});
   }
   for (const codegen::KernelInfo& kernel : outcome.kernels) {
     kernels.push_back({{"name", kernel.name}, {"predicted_seconds", kernel.predicted_seconds}});
@@ -197,7 +227,10 @@ std::string report_json(const Outcome& outcome) {
       {"numerics", numerics_name(outcome.pricing.numerics)},
       {"target", {{"triple", target.triple}, {"cpu", target.cpu}, {"threads", target.threads}}},
       {"cached", false},
-      {"cost", {{"before", optimized.cost_before}, {"after", optimized.cost_after}}},
+      {"cost",
+       {{"before", optimized.cost_before},
+        {"after", optimized.cost_after},
+        {"unit", outcome.pricing.own_price ? "own" : "seconds"}}},
       {"ops",
        {{"before", outcome.ops_before},
         {"after", optimized.program.size() - optimized.program.argument_count()}}},
@@ -205,6 +238,7 @@ std::string report_json(const Outcome& outcome) {
       {"steps", steps},
       {"left_out", left_out},
       {"user_rules", user_rules},
+      {"why_not", why_not_json(optimized.fates)},
       {"kernels", kernels},
       {"regions", regions},
       {"workspace_bytes", outcome.workspace_bytes},
@@ -223,16 +257,22 @@ std::string marked_cached(const std::string& report) {
   return std::string(report).replace(report.find(kFresh), kFresh.size(), "\"cached\": true");
 }
 
+std::string summarize_unused_rules(const std::string& report) {
+  return why_not_lines(Json::parse(report)["why_not"]);
+}
+
 std::string summarize(const std::string& text) {
   const Json report = Json::parse(text);
-  const Json& saturation = report["saturation"];
+  const Json &saturation = report["saturation"], &cost = report["cost"];
+  const bool is_own = cost.value("unit", "") == "own";
   return rules_line(report["steps"]) + steps_line(report["steps"], report["left_out"].size()) +
+         why_not_lines(report.value("why_not", Json::array())) +
          fmt::format("saturation  {}: {} nodes in {} classes\n",
                      saturation["stop_reason"].get<std::string>(),
                      saturation["nodes"].get<int64_t>(), saturation["classes"].get<int64_t>()) +
          offload_line(report["regions"]) +
-         fmt::format("predicted   {} before, {} after\n", duration_text(report["cost"]["before"]),
-                     duration_text(report["cost"]["after"])) +
+         fmt::format("predicted   {} before, {} after\n", price_text(cost["before"], is_own),
+                     price_text(cost["after"], is_own)) +
          time_line(report["seconds"], report["cached"]);
 }
 

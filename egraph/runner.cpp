@@ -119,6 +119,7 @@ class Runner {
     const uint32_t region = has_regions ? limits_.region_of(match.back().cls) : 0;
     if (has_regions && !ledger.allows(region, rule.line)) {
       has_skipped_ = true;
+      ++line.skipped;
       return true;
     }
     const int64_t work_before = work_done(), ids_before = graph_.id_count();

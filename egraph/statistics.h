@@ -24,6 +24,7 @@ struct RuleStatistics {
   int64_t matches = 0;
   int64_t applied = 0;  ///< Matches that changed the graph.
   int64_t nodes = 0;    ///< Added by those.
+  int64_t skipped = 0;  ///< Matches in a region that had spent its share.
   double seconds = 0;
 };
 

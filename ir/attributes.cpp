@@ -21,11 +21,17 @@ uint64_t item_hash(const std::vector<T>& list) {
   return hash;
 }
 
+bool same_body(const Body& a, const Body& b) {
+  const auto same_precision = [](const Node& x, const Node& y) {
+    return !x.is_contraction() || precision_of(x.location.get()) == precision_of(y.location.get());
+  };
+  return a == b || (*a == *b && std::ranges::equal(a->nodes(), b->nodes(), same_precision));
+}
+
 bool same_attribute(const Attribute& a, const Attribute& b) {
   const auto *left = std::get_if<Bodies>(&a), *right = std::get_if<Bodies>(&b);
   if (!left || !right) return a == b;
-  return std::ranges::equal(*left, *right,
-                            [](const Body& x, const Body& y) { return x == y || *x == *y; });
+  return std::ranges::equal(*left, *right, same_body);
 }
 
 }  // namespace
@@ -41,6 +47,9 @@ struct Attributes::List {
 
 Attributes::Attributes(std::vector<Attribute> values) {
   if (values.empty()) return;
+  if (std::holds_alternative<Bodies>(values.back())) {
+    with_own_bodies_ = std::make_shared<std::vector<Attribute>>(values);
+  }
   List list{std::move(values)};
   for (const Attribute& value : list.values) {
     list.hash = hash_mix(list.hash, std::visit([](const auto& v) { return item_hash(v); }, value));
@@ -50,7 +59,7 @@ Attributes::Attributes(std::vector<Attribute> values) {
 
 const std::vector<Attribute>& Attributes::values() const {
   static const std::vector<Attribute> kNone;
-  return list_ ? list_->values : kNone;
+  return with_own_bodies_ ? *with_own_bodies_ : list_ ? list_->values : kNone;
 }
 
 uint64_t Attributes::hash() const { return list_ ? list_->hash : 0; }

@@ -21,7 +21,7 @@ inline Attribute attribute(ElementType type) { return static_cast<int64_t>(type)
 inline Attribute attribute(ScalarOp op) { return static_cast<int64_t>(op); }
 
 /// The attributes of one op, in the order of its definition. Interned: bodies and tensors compare
-/// by content once, and lists by pointer ever after.
+/// by content once, and lists by pointer ever after. Equal bodies still keep their own locations.
 class Attributes {
  public:
   Attributes() = default;
@@ -31,11 +31,12 @@ class Attributes {
   const Attribute& operator[](size_t i) const { return values()[i]; }
   uint64_t hash() const;
 
-  friend bool operator==(const Attributes&, const Attributes&) = default;
+  friend bool operator==(const Attributes& a, const Attributes& b) { return a.list_ == b.list_; }
 
  private:
   struct List;
   std::shared_ptr<const List> list_;
+  std::shared_ptr<const std::vector<Attribute>> with_own_bodies_;
 };
 
 }  // namespace isoform::ir

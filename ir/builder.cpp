@@ -44,10 +44,14 @@ Value Builder::insert(Node node) {
       std::accumulate(node.operands.begin(), node.operands.end(),
                       hash_mix(reinterpret_cast<uintptr_t>(node.op), node.attrs.hash()), hash_mix);
   for (auto [it, end] = by_hash_.equal_range(hash); it != end; ++it) {
-    const Node& other = *nodes_[it->second];
-    if (other.op == node.op && other.operands == node.operands && other.attrs == node.attrs) {
-      return it->second;
+    Node& other = *nodes_[it->second];
+    if (other.op != node.op || other.operands != node.operands || other.attrs != node.attrs)
+      continue;
+    if (precision_of(node.location.get()) > precision_of(other.location.get()) &&
+        node.is_contraction()) {
+      other.location = std::move(node.location);
     }
+    return it->second;
   }
   if (size() >= kMaxOps) fail("the program is past the limit of {} ops", kMaxOps);
   std::vector<Type> types;
@@ -351,15 +355,6 @@ Value Builder::convolution(Value x, Value w, Window window, int64_t groups, Elem
   return add(kConvolution, operands,
              join(window_attributes(std::move(window), std::max(rank(x) - 2, 0)),
                   {Ints{groups}, attribute(result)}));
-}
-
-Program rebuilt(const Program& program, const Rebuild& rebuild) {
-  Builder b;
-  Values values = b.arguments_like(program);
-  for (Value v = program.argument_count(); v < program.size(); ++v) {
-    values.push_back(rebuild(b, v, pick(values, program[v].operands)));
-  }
-  return b.finish_like(program, pick(values, program.results()));
 }
 
 }  // namespace isoform::ir

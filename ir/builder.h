@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include <functional>
 #include <utility>
 #include "ir/ops/ops.h"
 #include "ir/program.h"
@@ -103,18 +102,13 @@ class Builder {
  private:
   Value insert(Node node);
 
-  std::vector<std::shared_ptr<const Node>> nodes_;
+  std::vector<std::shared_ptr<Node>> nodes_;
   std::unordered_multimap<uint64_t, Value> by_hash_;
   Values arguments_;
   std::vector<std::string> argument_names_;
   std::vector<Requirement> requirements_;
   std::shared_ptr<const Location> location_;
 };
-
-/// Gives the value that stands for node `v`, whose operands are already in `b`.
-using Rebuild = std::function<Value(Builder& b, Value v, Values operands)>;
-/// A program with the arguments and names of `program`, whose other nodes are made by `rebuild`.
-Program rebuilt(const Program& program, const Rebuild& rebuild);
 
 inline Body make_body(Program program) { return std::make_shared<Program>(std::move(program)); }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "ir/rebuild.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/interner.h"
@@ -226,6 +227,12 @@ Expr replace_reads(const Expr& e, int depth,
     return result = node.args == at->args ? at : rebuilt(std::move(node));
   };
   return visit(visit, e, depth);
+}
+
+Expr inline_operands(const Expr& definition, int rank, std::span<const Expr> operands) {
+  return replace_reads(definition, rank, [&](const Expr& read, int depth) {
+    return substitute(operands[read->source], read->index, depth);
+  });
 }
 
 Expr simplify(const Expr& e, const Bounds& bounds) { return BoundedSimplifier(bounds)(e); }

@@ -83,6 +83,9 @@ Expr substitute(const Expr& definition, const Affines& index, int depth);
 Expr replace_reads(const Expr& e, int depth,
                    const std::function<Expr(const Expr& read, int depth)>& replace);
 
+/// The definition of an op's result, with those of its operands inlined.
+Expr inline_operands(const Expr& definition, int rank, std::span<const Expr> operands);
+
 /// Simplifies indices and decides guards within `bounds`, which has an entry for each dimension in
 /// scope. Changes no arithmetic on elements.
 Expr simplify(const Expr& e, const Bounds& bounds);

@@ -241,7 +241,8 @@ class Batch {
 
   Column sum_exactly(const ExprNode& e) {
     const Expr& term = e.args[1];
-    const bool multiplies = term->kind == Expr::Kind::Apply && term->op == ScalarOp::Multiply;
+    const bool multiplies = term->kind == Expr::Kind::Apply && term->op == ScalarOp::Multiply &&
+                            !summation_.rounds_products;
     ExactSums sums(e.type, value(e.args[0]));
     for_each_term(e, [&](Batch& at) {
       multiplies ? sums.add_products(at.value(term->args[0]), at.value(term->args[1]))
@@ -320,7 +321,7 @@ Tensor interpret(const Expr& definition, const Ints& shape, std::span<const Tens
 }
 
 std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> arguments,
-                              Summation summation) {
+                              Summation summation, const Observer& observe) {
   if (arguments.size() != program.argument_count()) {
     fail("the program takes {} arguments, not {}", program.argument_count(), arguments.size());
   }
@@ -349,6 +350,7 @@ std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> ar
     } else {
       values[v] = {interpret(program.define(v), node.type.shape, operands, summation)};
     }
+    if (observe && !node.op->has(kOpaque)) observe(v, values[v][0]);
     for (const Value operand : node.operands) {
       if (last_user[operand] == v) values[operand].clear();
     }

@@ -9,7 +9,7 @@
 
 namespace isoform::ir {
 
-enum class Verdict : uint8_t { Proved, Refuted, Unknown };
+using isoform::Verdict;
 
 /// What is known of every element of a value.
 struct ValueRange {

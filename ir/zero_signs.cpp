@@ -31,7 +31,7 @@ bool zero_signs_show(const Node& node, int operand, bool show_in_result,
                      const UniformOperand& uniform) {
   using enum ScalarOp;
   if (node.is(kBarrier) || node.is(kFallback)) return show_in_result;
-  if (node.is(kBitcastConvert) || node.op->has(kOpaque)) return true;
+  if (node.is(kBitcastConvert) || node.op->has(kOpaque) || node.op->declared) return true;
   if (!is_float(node.type.element) || is_sum_without_negative_zeros(node, uniform)) return false;
   switch (node.op->scalar.value_or(Add)) {
     case Atan2:

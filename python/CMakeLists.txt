@@ -3,7 +3,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(_isoform NB_SUPPRESS_WARNINGS module.cpp arrays.cpp threads.cpp)
+nanobind_add_module(_isoform NB_SUPPRESS_WARNINGS
+  module.cpp arrays.cpp checks.cpp options.cpp threads.cpp)
 target_link_libraries(_isoform PRIVATE isoform_driver Python::NumPy)
 # Shares a process with JAX and ONNX Runtime, so it exports nothing but its entry point.
 target_link_options(_isoform PRIVATE -Wl,--exclude-libs,ALL)

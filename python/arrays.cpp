@@ -137,6 +137,22 @@ nb::object to_numpy(Array array) {
   return result;
 }
 
+std::vector<Array> copies_of(const nb::tuple& arrays) {
+  std::vector<Array> copies;
+  for (const nb::handle given : arrays) {
+    const Array array = borrow(given);
+    std::copy_n(static_cast<const char*>(array.data()), array.type().bytes(),
+                static_cast<char*>(copies.emplace_back(array.type()).data()));
+  }
+  return copies;
+}
+
+nb::list to_numpy(const std::vector<Array>& arrays) {
+  nb::list list;
+  for (const Array& array : arrays) list.append(to_numpy(array));
+  return list;
+}
+
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out) {
   const std::vector<Parameter>&expected = kernel.arguments(), &results = kernel.results();
   if (arguments.size() != expected.size() || (!out.is_none() && nb::len(out) != results.size()))

@@ -25,6 +25,10 @@ nb::object bfloat16_from_dlpack(nb::handle capsule);
 /// Borrows a dense, aligned NumPy array, which the caller keeps alive.
 Array borrow(nb::handle array);
 
+/// Copies of dense, aligned NumPy arrays.
+std::vector<Array> copies_of(const nb::tuple& arrays);
+nb::list to_numpy(const std::vector<Array>& arrays);
+
 /// A NumPy array that keeps `array` alive.
 nb::object to_numpy(Array array);
 

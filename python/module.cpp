@@ -9,16 +9,15 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
-#include <algorithm>
 #include "isoform/isoform.h"
 #include "python/arrays.h"
+#include "python/checks.h"
+#include "python/options.h"
 #include "python/text.h"
 #include "python/threads.h"
 
 namespace isoform::python {
 namespace {
-
-std::string string_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 nb::list describe(const std::vector<Parameter>& parameters) {
   nb::list list;
@@ -37,40 +36,6 @@ Bindings bindings_of(const nb::dict& constants, const nb::dict& shapes) {
     bindings.shapes[nb::cast<ArgumentKey>(key)] = nb::cast<Shape>(shape);
   }
   return bindings;
-}
-
-Options options_of(nb::handle given) {
-  const auto field = [&]<class T>(const char* name, T& value) {
-    value = nb::cast<T>(given.attr(name));
-  };
-  Options options;
-  if (nb::cast<std::string>(given.attr("numerics")) == "strict") {
-    options.numerics = Numerics::Strict;
-  }
-  if (nb::cast<std::string>(given.attr("extract")) == "exact") {
-    options.extraction = Extraction::Exact;
-  }
-  for (const nb::handle file : given.attr("rules")) {
-    options.rules.push_back(
-        {nb::cast<std::string>(file[0]), string_of(nb::cast<nb::bytes>(file[1]))});
-  }
-  field("optimize", options.optimize);
-  field("allow_unproved_rules", options.allow_unproved_rules);
-  field("disabled_rules", options.disabled_rules);
-  field("node_limit", options.limits.nodes);
-  field("match_limit", options.limits.matches);
-  field("iteration_limit", options.limits.iterations);
-  field("time_limit", options.limits.seconds);
-  field("threads", options.threads);
-  field("cache", options.cache);
-  field("assume_in_range", options.assume_in_range);
-  return options;
-}
-
-Options with_caller(Options options, const Caller& caller) {
-  options.interrupted = caller.interrupted;
-  options.progress = caller.progress;
-  return options;
 }
 
 nb::bytes bytes_of(std::string_view text) { return nb::bytes(text.data(), text.size()); }
@@ -95,13 +60,6 @@ Model with_signature(const Model& model, const nb::dict& constants, const nb::di
   const Bindings bindings = bindings_of(constants, nb::dict());
   const GilReleased others_may_run;
   return model.with_signature(bindings.constants, parameters);
-}
-
-Array copy_of(const Array& array) {
-  const Array copy(array.type());
-  std::copy_n(static_cast<const char*>(array.data()), array.type().bytes(),
-              static_cast<char*>(copy.data()));
-  return copy;
 }
 
 void define_errors(nb::module_& m) {
@@ -165,10 +123,11 @@ void define_model(nb::module_& m) {
            [](const Model& model, const nb::dict& constants, const nb::dict& shapes) {
              return model.is_settled_by(bindings_of(constants, shapes));
            })
-      .def("bind", [](const Model& model, const nb::dict& constants, const nb::dict& shapes) {
+      .def("bind", [](const Model& model, const nb::dict& constants, const nb::dict& shapes,
+                      bool is_module) {
         const Bindings bindings = bindings_of(constants, shapes);
         const GilReleased others_may_run;
-        return model.bind(bindings);
+        return is_module ? model.bind_module(bindings) : model.bind(bindings);
       });
 }
 
@@ -177,35 +136,28 @@ void define_program(nb::module_& m) {
       .def("arguments", [](const Program& program) { return describe(program.arguments()); })
       .def("text",
            [](const Program& program, std::string_view emit) {
-             return lenient_str(
-                 program.text(emit == "linalg" ? Dialect::Linalg : Dialect::StableHlo));
+             return lenient_str(program.text(dialect_of(emit)));
            })
       .def("interpret",
            [](const Program& program, const nb::tuple& given) {
-             std::vector<Array> arguments;
-             for (const nb::handle array : given) arguments.push_back(copy_of(borrow(array)));
-             nb::list results;
-             const auto work = [program, arguments](const Caller& caller) {
-               return program.interpret(arguments, caller.interrupted);
-             };
-             for (Array& result : interruptibly(work)) {
-               results.append(to_numpy(std::move(result)));
-             }
-             return results;
+             return to_numpy(
+                 interruptibly([program, arguments = copies_of(given)](const Caller& caller) {
+                   return program.interpret(arguments, caller.interrupted);
+                 }));
            })
       .def("optimize",
            [](const Program& program, nb::handle options) {
              Optimized result =
-                 interruptibly([program, how = options_of(options)](const Caller& caller) {
-                   return optimize(program, with_caller(how, caller));
+                 interruptibly([program, how = GivenOptions(options)](const Caller& caller) {
+                   return optimize(program, how.with(caller));
                  });
              return std::pair(std::move(result.program), std::move(result.report));
            })
       .def(
           "compile",
           [](const Program& program, nb::handle options, nb::handle progress) {
-            const auto work = [program, how = options_of(options)](const Caller& caller) {
-              return compile(program, with_caller(how, caller));
+            const auto work = [program, how = GivenOptions(options)](const Caller& caller) {
+              return compile(program, how.with(caller));
             };
             return interruptibly(work, progress);
           },
@@ -243,4 +195,5 @@ NB_MODULE(_isoform, m) {
   define_model(m);
   define_kernel(m);
   define_program(m);
+  define_checks(m);
 }

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <string>
 #include <string_view>
 
 namespace isoform::python {
@@ -10,5 +11,7 @@ namespace isoform::python {
 inline nanobind::object lenient_str(std::string_view bytes) {
   return nanobind::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace"));
 }
+
+inline std::string string_of(const nanobind::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 }  // namespace isoform::python

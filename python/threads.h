@@ -43,6 +43,9 @@ class GilReleased {
 struct Caller {
   std::function<bool()> interrupted;
   std::function<void(std::string_view stage)> progress;
+  /// Runs a callback on the caller's thread, which holds the GIL, and waits for it. If that raises,
+  /// so does the caller, and the work is Interrupted.
+  std::function<void(const std::function<void()>&)> run_on_own_thread;
 };
 
 /// Runs `work` on a thread of its own, while this one listens for Ctrl-C and tells `progress` of

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 import isoform
+from isoform._jax_source import without_locations
 
 Dialect = Literal["stablehlo", "linalg"]
 DIALECTS: tuple[Dialect, ...] = ("stablehlo", "linalg")
@@ -22,9 +23,11 @@ def difference(program: Path, dialect: Dialect, optimize: bool) -> str:
     """How the second printing differs from the first; empty if it does not."""
     first = isoform.optimize(program, emit=dialect, optimize=optimize).text
     try:
-        second = isoform.optimize(first, emit=dialect, optimize=False).text
+        second = isoform.optimize(first, emit=dialect, optimize=optimize).text
     except isoform.Error as error:
         return str(error)
+    if not optimize:
+        first, second = without_locations(first), without_locations(second)
     changes = difflib.unified_diff(first.splitlines(), second.splitlines(), n=0, lineterm="")
     return "\n".join(line[:160] for line in list(changes)[2:8])
 
@@ -33,7 +36,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("paths", nargs="+", type=Path, metavar="FOLDER_OR_FILE")
     parser.add_argument("--emit", choices=DIALECTS, help="one dialect; both by default")
-    parser.add_argument("--optimize", action="store_true", help="print the optimized program")
+    parser.add_argument("--optimize", action="store_true", help="optimize both times")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="take one program in N")
     options = parser.parse_args()
 

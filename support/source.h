@@ -5,15 +5,25 @@
 #include <string_view>
 #include <vector>
 
+#include <cstdint>
 #include "isoform/error.h"
 
 namespace isoform {
 
-/// Where an op came from, for reports.
+/// How many digits of a contraction's operands another compiler must use. isoform uses them all.
+enum class Precision : uint8_t { Default, High, Highest };
+
+/// Where an op came from, and what was said of it there that does not bear on its value.
 struct Location {
   std::string place;   ///< "model.mlir:7:5", or an ONNX node's name.
   std::string origin;  ///< The user's own line, such as "model.py:12", where the input gives it.
+  std::string loc;     ///< What stood in MLIR's `loc(...)`.
+  Precision precision = Precision::Highest;
 };
+
+inline Precision precision_of(const Location* location) {
+  return location != nullptr ? location->precision : Precision::Highest;
+}
 
 /// An error whose message already starts with its place.
 class LocatedError : public Error {

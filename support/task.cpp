@@ -34,7 +34,6 @@ void enter_gate() {
       enter_gate();
     });
 
-/// The caller's own code may wait for anything, a fork included.
 class OutsideTasks {
  public:
   OutsideTasks() {
@@ -68,6 +67,11 @@ bool is_interrupted() {
   const OutsideTasks outside;
   while (task != nullptr && !(task->interrupted_ && task->interrupted_())) task = task->outer_;
   return task != nullptr;
+}
+
+void run_outside_tasks(const std::function<void()>& work) {
+  const OutsideTasks outside;
+  work();
 }
 
 void stop_if_interrupted() {

@@ -15,6 +15,9 @@ bool is_interrupted();
 /// Likewise, and ends the task if so.
 void stop_if_interrupted();
 
+/// Runs the caller's own code, which may wait for anything, a fork included. No lock may be held.
+void run_outside_tasks(const std::function<void()>& work);
+
 class Task {
  public:
   /// Throws Interrupted once `interrupted` holds. Tasks may nest.

@@ -6,10 +6,10 @@
 
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
-#include "ir/scalar/evaluate.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "verify/index/solver.h"
+#include "verify/programs/test_data.h"
 #include "verify/scalar/lemma.h"
 
 namespace isoform::verify {
@@ -37,12 +37,6 @@ std::string nested_text(const Tensor& tensor, size_t axis, int64_t& next) {
     text += nested_text(tensor, axis + 1, next);
   }
   return text + "]";
-}
-
-Scalar confined(Scalar value, const ir::ValueRange& range) {
-  if (std::isnan(value.to_float())) return range.may_be_nan ? value : range.low;
-  value = ir::evaluate(ir::ScalarOp::Maximum, value.type, std::array{value, range.low});
-  return ir::evaluate(ir::ScalarOp::Minimum, value.type, std::array{value, range.high});
 }
 
 class Search {
@@ -229,6 +223,7 @@ std::string spell(const ir::Program& program, ir::Value v) {
     length += parts.emplace_back(spell(program, operand)).size();
   }
   for (size_t k = 0; k < node.op->attrs.size(); ++k) {
+    if (node.op->attrs[k].kind == ir::AttrKind::Regions) continue;
     parts.push_back(ir::str(node.op->attrs[k], node.attrs[k]));
   }
   return fmt::format("{}({})", node.op->name, joined(parts, ", "));

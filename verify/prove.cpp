@@ -10,6 +10,7 @@
 #include "verify/rule/hypotheses.h"
 #include "verify/rule/instance_proof.h"
 #include "verify/rule/symmetry.h"
+#include "verify/rule/trials.h"
 
 namespace isoform::verify {
 
@@ -204,14 +205,23 @@ class RuleProver {
   std::map<Types, int> reached_;  ///< The highest rank up to which every instance was checked.
 };
 
-}  // namespace
-
-RuleProof prove(const rules::Rule& rule, Effort effort) {
+RuleProof prove_symbolically(const rules::Rule& rule, Effort effort) {
   try {
     return RuleProver(rule, effort).run();
   } catch (const Error& obstacle) {
     return {{Verdict::Unknown, {}, obstacle.what()}};
   }
+}
+
+}  // namespace
+
+RuleProof prove(const rules::Rule& rule, Effort effort) {
+  RuleProof proof = prove_symbolically(rule, effort);
+  if (proof.verdict != Verdict::Unknown) return proof;
+  const Trials trials = try_at_random(rule);
+  if (trials.counterexample) return {{Verdict::Refuted, {}, *trials.counterexample}};
+  if (trials.count > 0) proof.detail += fmt::format("\nit held in {} random trials", trials.count);
+  return proof;
 }
 
 }  // namespace isoform::verify

@@ -67,44 +67,47 @@ Expr with_tables(const Expr& side, const ir::Program& claim, int rank) {
 }
 
 /// A claim without arguments is decided by running it.
-std::optional<Proof> evaluate(const StepClaim& step) {
+bool holds_when_run(const ir::Program& claim) {
   constexpr int64_t kMostElements = 1 << 24;
   const auto is_large = [](const ir::Node& node) { return node.type.count() > kMostElements; };
-  if (step.claim.argument_count() > 0 || std::ranges::any_of(step.claim.nodes(), is_large)) {
-    return {};
-  }
-  const std::vector<ir::Tensor> results = ir::interpret(step.claim, {});
+  if (claim.argument_count() > 0 || std::ranges::any_of(claim.nodes(), is_large)) return false;
+  const std::vector<ir::Tensor> results = ir::interpret(claim, {});
   for (int64_t i = 0, count = results[0].type().count(); i < count; ++i) {
-    if (!agree(results[0].at(i), results[1].at(i), Numerics::Strict)) return {};
+    if (!agree(results[0].at(i), results[1].at(i), Numerics::Strict)) return false;
   }
-  return Proof{Verdict::Proved};
+  return true;
+}
+
+bool is_opaque(const ir::Program& claim) {
+  return std::ranges::any_of(claim.nodes(), [](const ir::Node& node) {
+    return node.op->has(ir::kOpaque) || node.is(ir::kResult);
+  });
+}
+
+Outcome try_to_prove(const StepClaim& step) {
+  const ir::Program& claim = step.claim;
+  const std::vector<ir::Type> types = claim.result_types();
+  if (types[0] != types[1]) return {};
+  if (is_opaque(claim)) return {holds_when_run(claim)};
+  const bool has_tables = std::ranges::any_of(claim.nodes(), is_table);
+  if (has_tables && holds_when_run(claim)) return {true};
+
+  const std::vector<Expr> sides = inlined_results(claim);
+  const ir::Affines shape = ir::to_affines(types[0].shape);
+  const Premises premises = premises_of(step);
+  Outcome outcome = prove_equal(sides[0], sides[1], shape, premises);
+  if (!outcome.is_proved && has_tables) {
+    outcome = prove_equal(with_tables(sides[0], claim, types[0].rank()),
+                          with_tables(sides[1], claim, types[0].rank()), shape, premises);
+  }
+  return !outcome.is_proved && holds_when_run(claim) ? Outcome{true} : outcome;
 }
 
 Proof decide(const StepClaim& step) {
   const ir::Program& claim = step.claim;
-  const std::vector<ir::Type> types = claim.result_types();
-  const bool has_tables = std::ranges::any_of(claim.nodes(), is_table);
-  const bool is_opaque = std::ranges::any_of(claim.nodes(), [](const ir::Node& node) {
-    return node.op->has(ir::kOpaque) || node.is(ir::kResult);
-  });
-  if (types[0] == types[1] && (has_tables || is_opaque)) {
-    if (auto proof = evaluate(step)) return *proof;
-  }
-  if (is_opaque) return {Verdict::Unknown, {}, "an op has no element definition"};
-
-  Outcome outcome;
-  if (types[0] == types[1]) {
-    const std::vector<Expr> sides = inlined_results(claim);
-    const ir::Affines shape = ir::to_affines(types[0].shape);
-    const Premises premises = premises_of(step);
-    outcome = prove_equal(sides[0], sides[1], shape, premises);
-    if (!outcome.is_proved && has_tables) {
-      outcome = prove_equal(with_tables(sides[0], claim, types[0].rank()),
-                            with_tables(sides[1], claim, types[0].rank()), shape, premises);
-    }
-    if (outcome.is_proved) return {Verdict::Proved, names(outcome.trusted)};
-    if (auto proof = evaluate(step)) return *proof;
-  }
+  const Outcome outcome = try_to_prove(step);
+  if (outcome.is_proved) return {Verdict::Proved, names(outcome.trusted)};
+  if (is_opaque(claim)) return {Verdict::Unknown, {}, "an op has no element definition"};
   if (auto found = find_counterexample(claim, step.assumed, step.numerics, outcome.suspects)) {
     return {Verdict::Refuted, {}, std::move(*found)};
   }
@@ -115,6 +118,18 @@ Proof decide(const StepClaim& step) {
 }
 
 }  // namespace
+
+Outcome prove_claim(const ir::Program& claim, Numerics numerics) {
+  StepClaim unassuming{claim, {}, numerics};
+  for (const ir::Type& type : claim.argument_types()) {
+    unassuming.assumed.push_back(ir::ValueRange::any(type.element));
+  }
+  try {
+    return try_to_prove(unassuming);
+  } catch (const Error&) {
+    return {};  // It is past a limit of the prover.
+  }
+}
 
 Proof validate(const ir::Step& step) {
   expect(step.claim.results().size() == 2 && step.assumed.size() == step.claim.argument_count(),

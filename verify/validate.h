@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/step.h"
+#include "verify/tensor/claim.h"
 
 namespace isoform::verify {
 
@@ -20,5 +21,8 @@ struct Proof {
 /// Decides whether the two sides of a step are equal at their real shapes. Deterministic, memoized
 /// by claim, and safe from any thread.
 Proof validate(const ir::Step& step);
+
+/// Only tries to prove that the two results of `claim` are equal, for all arguments.
+Outcome prove_claim(const ir::Program& claim, Numerics numerics);
 
 }  // namespace isoform::verify

@@ -27,7 +27,7 @@ ir::Attribute to_ir_attribute(const Builder::Attribute& given) {
 
 }  // namespace
 
-Builder::Builder() : ir_(std::make_unique<ir::Builder>()) {}
+Builder::Builder() : ir_(std::make_shared<ir::Builder>()) {}
 Builder::Builder(Builder&&) noexcept = default;
 Builder& Builder::operator=(Builder&&) noexcept = default;
 Builder::~Builder() = default;

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "driver/arrays.h"
+#include "driver/provenance.h"
 #include "formats/mlir/read.h"
 #include "formats/onnx/read.h"
 #include "ir/builder.h"
@@ -37,44 +38,76 @@ formats::OnnxBindings onnx_bindings(const Model& model, const Bindings& bindings
   return result;
 }
 
-ir::Program with_constants(const ir::Program& program, const Model& model,
-                           const Bindings& bindings) {
+using Rebinding = driver::Provenance::Rebinding;
+
+Rebinding with_constants(const Model& model, const Bindings& bindings) {
   const std::vector<Model::Input>& inputs = model.inputs();
-  std::vector<const Array*> fixed(inputs.size());
+  std::vector<std::optional<ir::Tensor>> fixed(inputs.size());
   for (const auto& [key, array] : bindings.constants) {
     const size_t k = require_input(model, key);
-    if (std::exchange(fixed[k], &array)) fail("'{}' is given twice", inputs[k].name);
+    if (fixed[k]) fail("'{}' is given twice", inputs[k].name);
     if (array.type() != inputs[k].type) {
       fail("the constant for argument {} ('{}') must be {}, not {}", k, inputs[k].name,
            inputs[k].type.str(), array.type().str());
     }
+    fixed[k] = driver::snapshot(array);
   }
-  ir::Builder b;
-  ir::Values arguments;
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    arguments.push_back(fixed[k] ? b.constant(driver::snapshot(*fixed[k]))
-                                 : b.argument(program[k].type, inputs[k].name));
-  }
-  return b.finish(b.call(program, arguments), program.result_names());
+  ir::Ints open = ir::range(0, std::ssize(inputs));
+  std::erase_if(open, [&](int64_t k) { return fixed[k].has_value(); });
+  const auto apply = [fixed](const ir::Program& program) {
+    ir::Builder b;
+    ir::Values arguments;
+    for (ir::Value k = 0; k < std::ssize(fixed); ++k) {
+      arguments.push_back(fixed[k] ? b.constant(*fixed[k])
+                                   : b.argument(program[k].type, program.argument_names()[k]));
+    }
+    return b.finish(b.call(program, arguments), program.result_names());
+  };
+  return {apply, open};
 }
 
-/// `program` is `model` with some of its inputs fixed.
-ir::Program with_ignored(const ir::Program& program, const Model& model,
-                         const std::map<size_t, Parameter>& ignored) {
-  ir::Builder b;
-  ir::Values arguments;
-  for (size_t position = 0; position < program.argument_count() + ignored.size(); ++position) {
-    if (const auto found = ignored.find(position); found != ignored.end()) {
-      b.argument(driver::to_ir(found->second.type), found->second.name);
+/// `bound` is `model` with some of its inputs fixed.
+Rebinding with_ignored(const ir::Program& bound, const Model& model,
+                       const std::map<size_t, Parameter>& ignored) {
+  std::vector<Parameter> parameters;
+  ir::Ints positions;
+  for (ir::Value k = 0; parameters.size() < bound.argument_count() + ignored.size();) {
+    if (const auto found = ignored.find(parameters.size()); found != ignored.end()) {
+      parameters.push_back(found->second);
+      positions.push_back(-1);
       continue;
     }
-    const auto k = static_cast<ir::Value>(arguments.size());
-    if (k == program.argument_count()) fail("an ignored input is past the end of the list");
-    const std::string& name = program.argument_names()[k];
+    if (k == bound.argument_count()) fail("an ignored input is past the end of the list");
+    const std::string& name = bound.argument_names()[k];
     const bool is_numbered = name == fmt::format("in{}", require_input(model, name));
-    arguments.push_back(b.argument(program[k].type, is_numbered ? "" : name));
+    parameters.push_back({is_numbered ? "" : name, driver::to_public(bound[k].type)});
+    positions.push_back(k++);
   }
-  return b.finish(b.call(program, arguments), program.result_names());
+  const auto apply = [parameters, positions](const ir::Program& program) {
+    ir::Builder b;
+    ir::Values arguments;
+    for (size_t k = 0; k < parameters.size(); ++k) {
+      const ir::Value v = b.argument(driver::to_ir(parameters[k].type), parameters[k].name);
+      if (positions[k] >= 0) arguments.push_back(v);
+    }
+    return b.finish(b.call(program, arguments), program.result_names());
+  };
+  return {apply, positions};
+}
+
+Program rebound(const Program& program, Rebinding next) {
+  ir::Body body = ir::make_body(Task::run([&] { return next.apply(program.ir()); }));
+  if (program.provenance() == nullptr) return Program(std::move(body));
+  driver::Provenance provenance = *program.provenance();
+  if (const std::optional<Rebinding>& first = provenance.rebinding) {
+    for (int64_t& position : next.arguments)
+      position = position < 0 ? -1 : first->arguments[position];
+    next.apply = [inner = first->apply, outer = next.apply](const ir::Program& p) {
+      return outer(inner(p));
+    };
+  }
+  provenance.rebinding = std::move(next);
+  return Program(std::move(body), std::make_shared<driver::Provenance>(std::move(provenance)));
 }
 
 }  // namespace
@@ -82,10 +115,11 @@ ir::Program with_ignored(const ir::Program& program, const Model& model,
 struct Model::Contents {
   std::vector<Input> inputs;
   std::optional<formats::OnnxModel> onnx;
-  ir::Body mlir;
+  std::optional<Program> mlir;
+  bool has_entry = true;
 
-  explicit Contents(ir::Program program) : mlir(ir::make_body(std::move(program))) {
-    for (const auto& [name, type] : driver::arguments_of(*mlir)) inputs.push_back({name, type});
+  explicit Contents(Program program) : mlir(std::move(program)) {
+    for (const auto& [name, type] : mlir->arguments()) inputs.push_back({name, type});
   }
 
   explicit Contents(formats::OnnxModel model) : onnx(std::move(model)) {
@@ -104,7 +138,13 @@ struct Model::Contents {
       if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes)) {
         return Contents(formats::OnnxModel::parse(std::move(bytes), std::move(name), data));
       }
-      return Contents(formats::read_mlir(Source(std::move(name), std::move(bytes))));
+      const auto source = std::make_shared<const Source>(std::move(name), std::move(bytes));
+      formats::MlirFunction function = formats::read_first_function(*source);
+      Contents contents(
+          Program(ir::make_body(std::move(function.program)),
+                  std::make_shared<driver::Provenance>(driver::Provenance{source, function.name})));
+      contents.has_entry = function.is_entry;
+      return contents;
     });
   }
 };
@@ -137,7 +177,7 @@ Model::Files Model::files() const { return contents_->onnx ? contents_->onnx->fi
 Model Model::with_signature(const std::map<ArgumentKey, Array>& constants,
                             const std::map<size_t, Parameter>& ignored) const {
   const Program bound = bind({.constants = constants});
-  return Model(Task::run([&] { return Contents(with_ignored(bound.ir(), *this, ignored)); }));
+  return Model(Contents(rebound(bound, with_ignored(bound.ir(), *this, ignored))));
 }
 
 std::vector<std::string> Model::defaulted_inputs() const {
@@ -162,7 +202,14 @@ bool Model::is_settled_by(const Bindings& bindings) const {
          contents_->onnx->is_settled_by(onnx_bindings(*this, bindings, driver::to_ir));
 }
 
+Program Model::bind_module(const Bindings& bindings) const {
+  const bool binds_nothing = bindings.constants.empty() && bindings.shapes.empty();
+  return contents_->mlir && binds_nothing ? *contents_->mlir : bind(bindings);
+}
+
 Program Model::bind(const Bindings& bindings) const {
+  if (!contents_->has_entry)
+    formats::refuse_without_entry(*contents_->mlir->provenance()->source, true);
   if (contents_->onnx) {
     const formats::OnnxBindings own = onnx_bindings(*this, bindings, driver::snapshot);
     return Program(ir::make_body(Task::run([&] { return contents_->onnx->build(own); })));
@@ -174,9 +221,8 @@ Program Model::bind(const Bindings& bindings) const {
            ir::str(shape));
     }
   }
-  if (bindings.constants.empty()) return Program(contents_->mlir);
-  return Program(
-      ir::make_body(Task::run([&] { return with_constants(*contents_->mlir, *this, bindings); })));
+  if (bindings.constants.empty()) return *contents_->mlir;
+  return rebound(*contents_->mlir, with_constants(*this, bindings));
 }
 
 }  // namespace isoform

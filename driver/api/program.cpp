@@ -1,7 +1,7 @@
 #include "isoform/program.h"
 
 #include "driver/arrays.h"
-#include "formats/mlir/print.h"
+#include "driver/for_compiler.h"
 #include "ir/interpreter.h"
 #include "isoform/error.h"
 #include "support/task.h"
@@ -19,11 +19,11 @@ Program Program::parse(std::string bytes, const Bindings& bindings) {
 std::vector<Parameter> Program::arguments() const { return driver::arguments_of(*ir_); }
 std::vector<Parameter> Program::results() const { return driver::results_of(*ir_); }
 
-std::string Program::text(Dialect dialect) const {
-  return Task::run([&] {
-    return dialect == Dialect::Linalg ? formats::print_linalg(*ir_)
-                                      : formats::print_stablehlo(*ir_);
-  });
+std::string Program::text(std::optional<Dialect> dialect) const {
+  const std::optional<Dialect> own = provenance_ ? provenance_->optimized_for : std::nullopt;
+  if (own && dialect.value_or(*own) == own) return std::string(provenance_->source->text());
+  return Task::run(
+      [&] { return driver::printed(*ir_, provenance(), dialect.value_or(Dialect::StableHlo)); });
 }
 
 std::vector<Array> Program::interpret(const std::vector<Array>& given,

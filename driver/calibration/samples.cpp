@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "driver/compare.h"
 #include "support/hash.h"
+#include "verify/accuracy/hard_data.h"
 
 namespace isoform::driver {
 namespace {
@@ -180,7 +180,7 @@ Value SampleBuilder::input(Ints shape, ElementType element) {
 }
 
 Value SampleBuilder::weight(Ints shape) {
-  return constant(random_tensor({ElementType::F32, std::move(shape)}, size()));
+  return constant(verify::random_tensor({ElementType::F32, std::move(shape)}, size()));
 }
 
 Value SampleBuilder::matmul(Value a, Value b) { return dot(a, b, {0, -1}, {-1, 1}, element(a)); }

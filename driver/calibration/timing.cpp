@@ -4,9 +4,9 @@
 #include <ctime>
 #include <limits>
 
-#include "driver/compare.h"
 #include "ir/assertions.h"
 #include "support/stopwatch.h"
+#include "verify/accuracy/hard_data.h"
 
 namespace isoform::driver {
 namespace {
@@ -31,7 +31,7 @@ TimedProgram::TimedProgram(const ir::Program& program, const ir::Target& target,
 TimedProgram::TimedProgram(const ir::Program& program, const codegen::Compiled& compiled)
     : executable_(compiled), is_threaded_(compiled.target.threads > 1), kernels_(compiled.kernels) {
   for (const ir::Type& type : program.argument_types()) {
-    arguments_.push_back(arrays_.emplace_back(random_tensor(type, arrays_.size())).data());
+    arguments_.push_back(arrays_.emplace_back(verify::random_tensor(type, arrays_.size())).data());
   }
   for (const ir::Type& type : ir::with_status(program).result_types()) {
     results_.push_back(arrays_.emplace_back(type).data());

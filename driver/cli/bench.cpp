@@ -14,7 +14,8 @@ using driver::TimedProgram;
 using nlohmann::json;
 
 struct BenchFlags : ProgramFlags {
-  bool as_json = false;
+  std::vector<std::string> more;
+  bool as_json = false, scores = false;
   std::optional<double> seconds;
 };
 
@@ -63,7 +64,60 @@ std::string timing_text(const json& results) {
          fmt::format("rewriting makes it {:.2f} times as fast\n", speedup);
 }
 
+std::string score_text(const json& score, const std::vector<std::string>& paths) {
+  const bool has_own = score.contains("own");
+  const auto row = [&](std::string_view first, const std::function<std::string(const char*)>& cell,
+                       std::string_view name) {
+    return fmt::format("{:>11} {:>13}{}  {}\n", first, cell("built_in"),
+                       has_own ? fmt::format(" {:>13}", cell("own")) : "", name);
+  };
+  const auto heading = [](std::string_view model) {
+    return model == "own" ? "your price" : "built-in";
+  };
+  std::string text;
+  for (size_t p = 0; p < paths.size(); ++p) {
+    const json& program = score["programs"][p];
+    text += paths[p] + "\n" + row("measured", heading, "(* is its choice)");
+    for (size_t k = 0; k < program["forms"].size(); ++k) {
+      const json& form = program["forms"][k];
+      const auto price = [&](const char* model) {
+        return (program[model]["chosen"] == k ? "* " : "") +
+               driver::price_text(form[model], std::string_view(model) == "own");
+      };
+      text += row(duration_text(form["measured"]), price, form["name"].get<std::string>());
+    }
+    text += "\n";
+  }
+  const auto figure = [&](const char* key, bool is_share, std::string_view meaning) {
+    const auto cell = [&](const char* model) -> std::string {
+      const json& value = score[model][key];
+      if (value.is_null()) return "-";
+      return is_share ? fmt::format("{:.0f}%", 100 * value.get<double>())
+                      : fmt::format("{:.2f}", value.get<double>());
+    };
+    return row("", cell, meaning);
+  };
+  return text + figure("error", true, "median error, after one common scale") +
+         figure("rank_correlation", false, "rank correlation among the forms of a program") +
+         figure("regret", true, "lost to the best form, on average") +
+         figure("worst_regret", true, "lost to the best form, at worst");
+}
+
+void score_prices(const BenchFlags& flags) {
+  if (!flags.report.empty())
+    throw UsageError("--report describes one search, and a score makes many");
+  const std::vector<std::string> paths = ir::join({flags.path}, flags.more);
+  std::vector<Program> programs;
+  for (const std::string& path : paths)
+    programs.push_back(flags.model(path).bind(flags.bindings()));
+  const std::string result =
+      score(programs, flags.options(), {.seconds = flags.seconds.value_or(1)});
+  show_progress("");
+  print(flags.as_json ? result : score_text(json::parse(result), paths));
+}
+
 void run_bench(const BenchFlags& flags) {
+  if (flags.scores || !flags.cost.empty() || !flags.more.empty()) return score_prices(flags);
   constexpr int kRounds = 8;
   const double budget = flags.seconds.value_or(1) / (2 * (kRounds + 2));
   const Program program = flags.program();
@@ -90,12 +144,15 @@ void run_bench(const BenchFlags& flags) {
 
 Command bench_command() {
   const auto flags = std::make_shared<BenchFlags>();
-  return {"bench", "Times a program and its kernels beside the predictions, rewritten and not",
-          flags->all_options({
-              {"--json", &flags->as_json, "Prints JSON, with times in seconds"},
-              {"--seconds", &flags->seconds, "About how long to measure; 1 by default"},
-          }),
-          [flags] { run_bench(*flags); }};
+  return {
+      "bench", "Times a program and its kernels beside the predictions, rewritten and not",
+      flags->all_options({
+          {"MORE", &flags->more, "Further programs; implies --score, as --cost does"},
+          {"--score", &flags->scores, "Times several forms, and scores the prices against them"},
+          {"--json", &flags->as_json, "Prints JSON, with times in seconds"},
+          {"--seconds", &flags->seconds, "About how long to measure each program; 1 by default"},
+      }),
+      [flags] { run_bench(*flags); }};
 }
 
 }  // namespace isoform::cli

@@ -44,6 +44,7 @@ Command partition_command();
 Command compile_command();
 Command explain_command();
 Command prove_command();
+Command equal_command();
 Command affine_command();
 Command saturate_command();
 Command extract_command();

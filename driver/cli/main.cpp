@@ -43,9 +43,9 @@ void handle_signals() {
 
 std::vector<Command> all_commands() {
   return {
-      opt_command(),     run_command(),   partition_command(), compile_command(),
-      explain_command(), prove_command(), affine_command(),    saturate_command(),
-      extract_command(), bench_command(), calibrate_command(),
+      opt_command(),      run_command(),     partition_command(), compile_command(),
+      explain_command(),  prove_command(),   equal_command(),     affine_command(),
+      saturate_command(), extract_command(), bench_command(),     calibrate_command(),
   };
 }
 

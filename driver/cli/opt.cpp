@@ -1,7 +1,7 @@
+#include <cstdio>
 #include "driver/cli/program_flags.h"
-#include "driver/pipeline.h"
+#include "driver/for_compiler.h"
 #include "driver/report.h"
-#include "formats/mlir/print.h"
 
 namespace isoform::cli {
 namespace {
@@ -15,22 +15,24 @@ void optimize_program(const OptFlags& flags) {
   if ((flags.no_optimize || flags.greedy) && !flags.egraph.empty()) {
     throw UsageError("--no-optimize and --greedy make no e-graph");
   }
-  const Options options = flags.options();
-  const driver::Outcome outcome = driver::rewrite(
-      flags.program().ir(), options, driver::portable_pricing(options),
+  Options options = flags.options();
+  const bool as_linalg = flags.emit == "linalg" || (flags.emit.empty() && flags.decompose_pack);
+  options.dialect = as_linalg ? Dialect::Linalg : Dialect::StableHlo;
+  const auto [program, outcome] = driver::optimize_for_compiler(
+      flags.model().bind_module(flags.bindings()), options,
       {.dump_egraph = !flags.egraph.empty(), .decompose_pack = flags.decompose_pack});
   const driver::Optimized& optimized = outcome.optimized;
-  const bool as_linalg = flags.emit == "linalg" || (flags.emit.empty() && flags.decompose_pack);
   std::vector<Output> outputs;
   if (!flags.egraph.empty()) {
     const bool as_graphviz = flags.egraph.ends_with(".dot") || flags.egraph.ends_with(".gv");
     outputs.push_back(
         text_output(flags.egraph, as_graphviz ? optimized.egraph_graphviz : optimized.egraph_json));
   }
-  outputs.push_back(
-      flags.program_output(flags.output, as_linalg ? formats::print_linalg(optimized.program)
-                                                   : formats::print_stablehlo(optimized.program)));
-  flags.write(std::move(outputs), driver::report_json(outcome));
+  outputs.push_back(flags.program_output(flags.output, program.text()));
+  const std::string report = driver::report_json(outcome);
+  show_progress("");
+  flags.write(std::move(outputs), report);
+  if (!flags.quiet) std::fputs(driver::summarize_unused_rules(report).c_str(), stderr);
 }
 
 }  // namespace

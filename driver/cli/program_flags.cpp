@@ -8,6 +8,7 @@
 
 #include "driver/arrays.h"
 #include "driver/calibration/calibration.h"
+#include "driver/cli/cost_command.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
 #include "formats/arrays/npy.h"
@@ -58,36 +59,42 @@ std::vector<Option> ProgramFlags::reading_options(std::vector<Option> own) {
        {"--shape", &shapes, "NAME=1x128: the shape of an ONNX input, or a dimension's size"}});
 }
 
-std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
+std::vector<Option> ProgramFlags::rule_options(std::vector<Option> own) {
   return ir::join(reading_options(std::move(own)),
                   {{"--numerics",
                     &numerics,
                     "What rewrites may change; relaxed by default",
                     {"strict", "relaxed"}},
-                   {"--assume-in-range", &assume_in_range,
-                    "Takes the premises of rewrites on trust, and checks none"},
-                   {"--no-optimize", &no_optimize, "Applies no rule"},
                    {"--rules", &rules, "A file of your own rules, which are proved first"},
-                   {"--allow-unproved-rules", &allow_unproved,
-                    "Takes rules that are neither proved nor refuted"},
                    {"--disable-rule", &disabled_rules, "Leaves out a rule by name"},
-                   {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
-                   {"--greedy", &greedy, "Rewrites one match at a time instead of saturating"},
                    {"--node-limit", &limits.nodes, "Nodes that rules may add"},
                    {"--match-limit", &limits.matches, "Matches to try"},
                    {"--iteration-limit", &limits.iterations, "Rounds of matching"},
                    {"--time-limit", &limits.seconds, "Seconds of saturation"},
-                   {"--threads", &threads, "The most threads that a call uses"},
-                   {"--report", &report, "Writes the report, as JSON"},
                    {"-q,--quiet", &quiet, "Prints no summary or progress"}});
 }
 
-Model ProgramFlags::model() const {
+std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
+  return ir::join(rule_options(std::move(own)),
+                  {{"--assume-in-range", &assume_in_range,
+                    "Takes the premises of rewrites on trust, and checks none"},
+                   {"--no-optimize", &no_optimize, "Applies no rule"},
+                   {"--allow-unproved-rules", &allow_unproved,
+                    "Takes rules that are neither proved nor refuted"},
+                   {"--why", &why, "Tells why a built-in rule was not used, as for your own"},
+                   {"--cost", &cost, "A command that gives your own price for each op"},
+                   {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
+                   {"--greedy", &greedy, "Rewrites one match at a time instead of saturating"},
+                   {"--threads", &threads, "The most threads that a call uses"},
+                   {"--report", &report, "Writes the report, as JSON"}});
+}
+
+Model ProgramFlags::model(const std::string& file) const {
   Model model =
-      path == "-" ? Model::parse(read_file(kStandardInput), "<stdin>") : Model::read(path);
+      file == "-" ? Model::parse(read_file(kStandardInput), "<stdin>") : Model::read(file);
   for (const auto& [name, bytes] : model.files()) {
     onnx_files_.push_back(
-        name.empty() ? path : std::filesystem::path(path).replace_filename(name).string());
+        name.empty() ? file : std::filesystem::path(file).replace_filename(name).string());
   }
   return model;
 }
@@ -114,7 +121,9 @@ Options ProgramFlags::options() const {
                  .extraction = extraction == "exact" ? Extraction::Exact : Extraction::Fast,
                  .greedy = greedy,
                  .threads = static_cast<int>(std::min<int64_t>(threads.value_or(0), INT32_MAX)),
-                 .assume_in_range = assume_in_range};
+                 .assume_in_range = assume_in_range,
+                 .why = why};
+  if (!cost.empty()) result.cost = cost_from_command(cost);
   for (const std::string& file : rules) result.rules.push_back(RuleFile::read(input_path(file)));
   if (!quiet && isatty(STDERR_FILENO)) result.progress = show_progress;
   return result;

@@ -15,8 +15,8 @@ struct ProgramFlags {
   std::string path;
   std::vector<std::string> constants, shapes;
 
-  std::string numerics = "relaxed", extraction = "fast", report;
-  std::vector<std::string> rules, disabled_rules;
+  std::string numerics = "relaxed", extraction = "fast", report, cost;
+  std::vector<std::string> rules, disabled_rules, why;
   bool no_optimize = false, greedy = false, allow_unproved = false, quiet = false;
   bool assume_in_range = false;
   std::optional<int64_t> threads;
@@ -24,10 +24,13 @@ struct ProgramFlags {
 
   /// PROGRAM, --constant and --shape, followed by a command's own.
   std::vector<Option> reading_options(std::vector<Option> own);
-  /// Those, and the flags of the optimizer.
+  /// Those, and the flags that say which rules to try, and for how long.
+  std::vector<Option> rule_options(std::vector<Option> own);
+  /// Those, and the other flags of the optimizer.
   std::vector<Option> all_options(std::vector<Option> own);
 
-  Model model() const;
+  Model model(const std::string& file) const;
+  Model model() const { return model(path); }
   Bindings bindings() const;
   Program program() const { return model().bind(bindings()); }
   /// Shows progress if standard error is a terminal.

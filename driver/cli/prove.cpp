@@ -1,5 +1,3 @@
-#include "verify/prove.h"
-
 #include <algorithm>
 #include <memory>
 #include <nlohmann/json.hpp>
@@ -7,10 +5,10 @@
 #include "driver/cli/command.h"
 #include "driver/cli/files.h"
 #include "driver/report.h"
+#include "driver/rule_proofs.h"
 #include "rules/dsl/rule.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "verify/accuracy/rule_test.h"
 
 namespace isoform::cli {
 namespace {
@@ -41,23 +39,22 @@ std::vector<rules::Rule> selected_rules(const ProveFlags& flags) {
   return all;
 }
 
-nlohmann::ordered_json as_json(const rules::Rule& rule, const verify::RuleProof& proof,
-                               const std::optional<verify::RuleAccuracy>& accuracy) {
+nlohmann::ordered_json as_json(const rules::Rule& rule, const RuleProof& proof) {
   nlohmann::ordered_json entry{{"rule", rule.name},
                                {"verdict", verdict_name(proof.verdict)},
                                {"numerics", driver::numerics_name(rule.numerics)},
                                {"file", rule.source->name()},
                                {"comment", rule.comment}};
-  if (proof.verdict == ir::Verdict::Proved) {
+  if (proof.verdict == Verdict::Proved) {
     entry["scope"] = proof.scope;
     entry["trusted"] = proof.trusted;
   } else {
-    entry[proof.verdict == ir::Verdict::Refuted ? "counterexample" : "reason"] = proof.detail;
+    entry[proof.verdict == Verdict::Refuted ? "counterexample" : "reason"] = proof.detail;
   }
-  if (accuracy) {
-    entry["accuracy"] = name(accuracy->forwards);
-    entry["backward_accuracy"] = name(accuracy->backwards);
-    if (!accuracy->forward_failure.empty()) entry["loses_digits"] = accuracy->forward_failure;
+  if (!proof.accuracy.empty()) {
+    entry["accuracy"] = proof.accuracy;
+    entry["backward_accuracy"] = proof.backward_accuracy;
+    if (!proof.loses_digits.empty()) entry["loses_digits"] = proof.loses_digits;
   }
   return entry;
 }
@@ -68,45 +65,37 @@ std::string indented(const std::string& lines) {
   return lines.empty() ? "" : text;
 }
 
-std::string accuracy_text(const verify::RuleAccuracy& accuracy) {
-  switch (accuracy.forwards) {
-    case verify::Accuracy::Untested:
-      return "its accuracy is untested, since no example met its guards; it is never used "
-             "backwards";
-    case verify::Accuracy::Failed:
-      return "it fails the test of accuracy, and is still applied as written:\n" +
-             accuracy.forward_failure;
-    default:
-      return accuracy.backwards == verify::Accuracy::Passed
-                 ? ""
-                 : "it loses accuracy backwards, so it is never used that way";
+std::string accuracy_text(const RuleProof& proof) {
+  if (proof.accuracy == "untested") {
+    return "its accuracy is untested, since no example met its guards; it is never used backwards";
   }
+  if (proof.accuracy == "failed") {
+    return "it fails the test of accuracy, and is still applied as written:\n" + proof.loses_digits;
+  }
+  return proof.backward_accuracy == "failed"
+             ? "it loses accuracy backwards, so it is never used that way"
+             : "";
 }
 
-std::string as_text(const rules::Rule& rule, const verify::RuleProof& proof,
-                    const std::optional<verify::RuleAccuracy>& accuracy) {
-  std::string text = fmt::format("{:8}{}", verdict_name(proof.verdict), rule.name);
-  if (proof.verdict == ir::Verdict::Proved) text += ": " + proof.scope;
+std::string as_text(const RuleProof& proof) {
+  std::string text = fmt::format("{:8}{}", verdict_name(proof.verdict), proof.name);
+  if (proof.verdict == Verdict::Proved) text += ": " + proof.scope;
   if (!proof.trusted.empty()) text += " (trusts " + joined(proof.trusted) + ")";
-  return text + indented(proof.detail) + indented(accuracy ? accuracy_text(*accuracy) : "") + "\n";
+  return text + indented(proof.detail) + indented(accuracy_text(proof)) + "\n";
 }
 
-void prove(const ProveFlags& flags) {
+void prove_rules(const ProveFlags& flags) {
   const std::vector<rules::Rule> all = selected_rules(flags);
-  const bool is_quick = flags.files.empty() && !flags.thorough;
+  const auto effort = flags.thorough ? verify::Effort::Thorough : verify::Effort::Quick;
   nlohmann::ordered_json entries = nlohmann::ordered_json::array();
   int refuted = 0, unknown = 0;
   for (const rules::Rule& rule : all) {
-    const verify::RuleProof proof =
-        verify::prove(rule, is_quick ? verify::Effort::Quick : verify::Effort::Thorough);
-    refuted += proof.verdict == ir::Verdict::Refuted;
-    unknown += proof.verdict == ir::Verdict::Unknown;
-    std::optional<verify::RuleAccuracy> accuracy;
-    if (!is_quick && rule.numerics == Numerics::Relaxed && proof.verdict != ir::Verdict::Refuted) {
-      accuracy = verify::test_accuracy(rule);
-    }
-    entries.push_back(as_json(rule, proof, accuracy));
-    if (!flags.json) print(as_text(rule, proof, accuracy));
+    const RuleProof proof =
+        flags.files.empty() ? driver::examine(rule, effort) : driver::examine_once(rule, {});
+    refuted += proof.verdict == Verdict::Refuted;
+    unknown += proof.verdict == Verdict::Unknown;
+    entries.push_back(as_json(rule, proof));
+    if (!flags.json) print(as_text(proof));
   }
   if (flags.json) {
     print(entries.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + "\n");
@@ -129,7 +118,7 @@ Command prove_command() {
            {"--thorough", &flags->thorough,
             "Treats the built-in rules as files: higher ranks, and the test of accuracy"},
            {"--json", &flags->json, "Prints a list of {rule, verdict, ...}"}},
-          [flags] { prove(*flags); }};
+          [flags] { prove_rules(*flags); }};
 }
 
 }  // namespace isoform::cli

@@ -11,6 +11,7 @@
 #include "support/error.h"
 #include "support/stopwatch.h"
 #include "support/text.h"
+#include "verify/accuracy/hard_data.h"
 
 namespace isoform::cli {
 namespace {
@@ -95,7 +96,7 @@ std::vector<Array> arguments_for(const std::vector<Parameter>& parameters, const
     const uint64_t seed = flags.seed.value_or(0) * uint64_t{1000} + wanted.size();
     wanted.push_back({name, wanted.size()});
     if (flags.random) {
-      random.push_back(driver::to_public(driver::random_tensor(driver::to_ir(type), seed)));
+      random.push_back(driver::to_public(verify::random_tensor(driver::to_ir(type), seed)));
     }
   }
   return flags.random ? random : read_arguments(flags.arrays, wanted);

@@ -16,6 +16,7 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
 /// Sentences that both forms use.
 std::string saving_sentence(const Outcome& outcome);
 std::string stop_sentence(const Outcome& outcome);
+std::vector<std::string> why_not_sentences(const Outcome& outcome);
 /// What a step relies on, and what else a reader should know of it.
 std::vector<std::string> remarks_on(const ir::Step& step, const Outcome& outcome);
 /// The user's own line if the input gave it, or else the place in the input.

@@ -127,10 +127,12 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
   const auto run_time_ops = [](const ir::Program& p) {
     return shown_ops(p).size() - p.argument_count();
   };
-  const std::string left_out = optimized.left_out.empty()
-                                   ? ""
-                                   : "<h2>Left out, as unproved or unsafe here</h2>" +
-                                         step_list(optimized.left_out, outcome);
+  std::string left_out = optimized.left_out.empty()
+                             ? ""
+                             : "<h2>Left out, as unproved or unsafe here</h2>" +
+                                   step_list(optimized.left_out, outcome);
+  for (const std::string& sentence : why_not_sentences(outcome))
+    left_out += "<p>" + escaped(sentence) + "</p>";
   using fmt::arg;
   return fmt::format(
       fmt::runtime(R"(<!doctype html>

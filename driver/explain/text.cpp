@@ -29,7 +29,7 @@ std::vector<std::string> remarks_on(const ir::Step& step, const Outcome& outcome
   }
   if (step.runs_backwards)
     remarks.emplace_back(step.runs_forwards ? "used both ways" : "used backwards");
-  if (accuracy_of(step, outcome) == verify::Accuracy::Failed) {
+  if (accuracy_of(step, outcome) == "failed") {
     remarks.emplace_back("its rule failed the test of accuracy: `isoform prove` shows where");
   }
   if (const std::string_view misuse = rules::misuse_of(step); !misuse.empty()) {
@@ -45,12 +45,25 @@ std::string source_line(const Location* location) {
 
 std::string saving_sentence(const Outcome& outcome) {
   const double before = outcome.optimized.cost_before, after = outcome.optimized.cost_after;
+  if (outcome.pricing.own_price) {
+    return fmt::format("The program costs {} instead of {}.", price_text(after, true),
+                       price_text(before, true));
+  }
   if (after >= before || after <= 0) {
     return fmt::format("A call is predicted to take {}, and no saving.", duration_text(after));
   }
   return fmt::format("A call is predicted to take {} instead of {}: a saving of {} ({:.2f}x).",
                      duration_text(after), duration_text(before), duration_text(before - after),
                      before / after);
+}
+
+std::vector<std::string> why_not_sentences(const Outcome& outcome) {
+  std::vector<std::string> sentences;
+  for (const RuleFate& fate : outcome.optimized.fates) {
+    if (fate.cause == RuleFate::Cause::Used) continue;
+    sentences.push_back(fmt::format("'{}' was not used: {}.", fate.rule, fate.reason));
+  }
+  return sentences;
 }
 
 std::string stop_sentence(const Outcome& outcome) {
@@ -75,6 +88,7 @@ std::string explain_text(const Outcome& outcome) {
   for (size_t k = 0; k < optimized.left_out.size(); ++k) {
     text += step_text(k + 1, optimized.left_out[k], {}, outcome);
   }
+  for (const std::string& sentence : why_not_sentences(outcome)) text += "\n" + sentence + "\n";
   return fmt::format("{}\n{}\n{}\n", text, saving_sentence(outcome), stop_sentence(outcome));
 }
 

@@ -5,6 +5,22 @@
 
 namespace isoform::driver {
 
+std::map<std::string, OpAttribute> plain_attributes(const ir::Node& node) {
+  std::map<std::string, OpAttribute> attributes;
+  for (const auto& [name, kind] : node.op->attrs) {
+    if (kind == ir::AttrKind::Element) {
+      attributes.emplace(name, static_cast<ElementType>(node.number(name)));
+    } else if (kind == ir::AttrKind::Combiner || kind == ir::AttrKind::Direction) {
+      attributes.emplace(name, std::string(ir::info(node.scalar_op(name)).name));
+    } else if (std::holds_alternative<int64_t>(node.attr(name))) {
+      attributes.emplace(name, node.number(name));
+    } else if (std::holds_alternative<ir::Ints>(node.attr(name))) {
+      attributes.emplace(name, node.ints(name));
+    }
+  }
+  return attributes;
+}
+
 std::optional<Operation> describe_op(const ir::Program& program, ir::Value v) {
   const ir::Node& node = program[v];
   Operation op{.name = std::string(node.op->name), .type = to_public(node.type)};
@@ -18,21 +34,8 @@ std::optional<Operation> describe_op(const ir::Program& program, ir::Value v) {
   }
   op.operands = node.operands;
   for (const ir::Value x : node.operands) op.operand_types.push_back(to_public(program[x].type));
-  for (const auto& [name, kind] : node.op->attrs) {
-    Builder::Attribute& value = op.attributes[std::string(name)];
-    if (kind == ir::AttrKind::Element) {
-      value = static_cast<ElementType>(node.number(name));
-    } else if (kind == ir::AttrKind::Combiner || kind == ir::AttrKind::Direction) {
-      value = std::string(ir::info(node.scalar_op(name)).name);
-    } else if (std::holds_alternative<int64_t>(node.attr(name))) {
-      value = node.number(name);
-    } else if (std::holds_alternative<ir::Ints>(node.attr(name))) {
-      value = node.ints(name);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return op;
+  op.attributes = plain_attributes(node);
+  return op.attributes.size() == node.op->attrs.size() ? std::optional(op) : std::nullopt;
 }
 
 Region describe_region(const ir::Program& outlined, int threads) {

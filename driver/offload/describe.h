@@ -9,6 +9,9 @@
 
 namespace isoform::driver {
 
+/// Those that the public interface can hold: no maps, tensors or bodies.
+std::map<std::string, OpAttribute> plain_attributes(const ir::Node& node);
+
 /// Nothing for an op with an attribute that the public interface cannot show.
 std::optional<Operation> describe_op(const ir::Program& program, ir::Value v);
 

@@ -59,19 +59,13 @@ codegen::Annotation assign_backends(const ir::Program& program, const Offload& o
 void accumulate(Outcome& whole, const Outcome& part) {
   Optimized& all = whole.optimized;
   const Optimized& one = part.optimized;
-  all.steps = ir::join(std::move(all.steps), one.steps);
-  all.proofs = ir::join(std::move(all.proofs), one.proofs);
-  all.left_out = ir::join(std::move(all.left_out), one.left_out);
+  add_search(whole, part);
   all.cost_after += one.cost_after;
   if (one.saturation.nodes > all.saturation.nodes) all.saturation = one.saturation;
-  all.seconds.saturate += one.seconds.saturate;
-  all.seconds.extract += one.seconds.extract;
-  all.seconds.validate += one.seconds.validate;
   whole.was_optimized = part.was_optimized;
   whole.user_rules = part.user_rules;
   whole.kernels = ir::join(std::move(whole.kernels), part.kernels);
   whole.workspace_bytes += part.workspace_bytes;
-  whole.prove_seconds += part.prove_seconds;
   whole.compile_seconds += part.compile_seconds;
 }
 

@@ -88,9 +88,8 @@ PricedGraph all_stored(const Alternatives& alternatives, Prices& prices) {
   PricedGraph priced(alternatives);
   for_each_usable(alternatives, [&](ir::Value c, int32_t k, const Node& node) {
     const bool is_weight = alternatives.classes[c].depends_only_on_weights;
-    const double seconds = is_weight ? prices.folded(node)
-                                     : prices.stored(node) + checking(alternatives, prices, c, k);
-    priced.add(c, c, k, seconds, node.operands);
+    const double checks = is_weight ? 0 : checking(alternatives, prices, c, k);
+    priced.add(c, c, k, prices.alone(c, node) + checks, node.operands);
   });
   for (const ir::Value result : alternatives.results) priced.graph.add_root(result);
   return priced;
@@ -170,7 +169,8 @@ std::vector<ir::Choice> promising_choices(const Alternatives& alternatives, cons
                                           const Options& options) {
   Prices prices(alternatives, pricing);
   std::vector<PricedGraph> views;
-  if (pricing.audience == Audience::OwnKernels) views.push_back(with_twins(alternatives, prices));
+  if (pricing.audience == Audience::OwnKernels && !pricing.own_price)
+    views.push_back(with_twins(alternatives, prices));
   views.push_back(all_stored(alternatives, prices));
 
   const Graph plain = unpriced(alternatives);
@@ -207,6 +207,20 @@ ir::Choice input_choice(const Alternatives& alternatives) {
   return without_cycles(unpriced(alternatives), ir::Choice(alternatives.classes.size(), 0));
 }
 
+std::optional<ir::Choice> choice_with(const Alternatives& alternatives, const Pricing& pricing,
+                                      const ir::Choice& base,
+                                      std::span<const std::pair<ir::Value, int32_t>> forced) {
+  Prices prices(alternatives, pricing);
+  const PricedGraph priced = all_stored(alternatives, prices);
+  ir::Choice choice = priced.choice(greedy_tree(priced.graph).selection, base.size());
+  for (size_t c = 0; c < base.size(); ++c) {
+    if (base[c] != kNone) choice[c] = base[c];
+  }
+  for (const auto& [c, position] : forced) choice[c] = position;
+  choice = without_cycles(unpriced(alternatives), std::move(choice));
+  return choice[forced.back().first] == forced.back().second ? std::optional(choice) : std::nullopt;
+}
+
 ir::Choice random_choice(const Alternatives& alternatives, uint64_t seed) {
   const Graph plain = unpriced(alternatives);
   return as_choice(plain, random_selection(plain, seed));
@@ -220,8 +234,7 @@ NamedGraph describe(const Alternatives& alternatives, const Pricing& pricing) {
     named.class_names.push_back(std::to_string(c));
     named.class_types.push_back(type.str());
     for (size_t k = 0; k < nodes.size(); ++k) {
-      const double seconds = is_weight ? prices.folded(nodes[k]) : prices.stored(nodes[k]);
-      named.graph.add_node(c, 1e9 * seconds, nodes[k].operands);
+      named.graph.add_node(c, 1e9 * prices.alone(c, nodes[k]), nodes[k].operands);
       named.node_names.push_back(fmt::format("{}.{}", c, k));
       named.ops.push_back(label(nodes[k]));
     }

@@ -22,6 +22,12 @@ Selection as_selection(const Graph& plain, ir::Choice choice);
 /// The input, with its equal values shared.
 ir::Choice input_choice(const ir::Alternatives& alternatives);
 
+/// `base` with these (class, position) chosen, and the cheapest for what they newly need. Nothing
+/// if the results then do not need the last of them.
+std::optional<ir::Choice> choice_with(const ir::Alternatives& alternatives, const Pricing& pricing,
+                                      const ir::Choice& base,
+                                      std::span<const std::pair<ir::Value, int32_t>> forced);
+
 /// Any choice may come out, whatever it costs.
 ir::Choice random_choice(const ir::Alternatives& alternatives, uint64_t seed);
 

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include <utility>
 #include "ir/builder.h"
+#include "ir/generics.h"
+#include "ir/rebuild.h"
 #include "support/hash.h"
 
 namespace isoform::extract {
@@ -41,12 +44,8 @@ bool has_plain_layout(const Node& dot) {
   return is_ordered(a, b) || is_ordered(b, a);
 }
 
-/// How many of another compiler's ops it takes to spell one of ours.
-double printed_ops(const Node& node) {
-  if (node.is(ir::kPack) || node.is(ir::kUnpack)) return 3;
-  if (node.is(ir::kReindex)) return 6;
-  // A dot and a transpose, and a little more so that those two, spelled out, win the tie.
-  return node.is(ir::kDot) && !has_plain_layout(node) ? 2.01 : 1;
+bool is_splat(const Node& node) {
+  return node.is(ir::kBroadcastInDim) && node.ints("dims").empty();
 }
 
 double instructions_of(const Node& node, ElementType operand) {
@@ -57,6 +56,16 @@ double instructions_of(const Node& node, ElementType operand) {
   if (node.is(ir::kConvert)) return of(ScalarOp::Convert);
   if (node.is(ir::kReduce) || node.is(ir::kReduceWindow)) return of(node.scalar_op("combiner"));
   return 0;
+}
+
+/// A fallback is printed as a case whose last branch only hands on a value. It is taken to be rare,
+/// though not so rare that a cheaper one would be no gain.
+double share_of_calls(const Node& control) {
+  constexpr double kRarely = 1e-3;
+  const ir::Program& last = *control.bodies().back();
+  const bool is_fallback =
+      control.is(ir::kCase) && control.bodies().size() == 2 && last.size() == last.argument_count();
+  return is_fallback ? kRarely : 1;
 }
 
 /// A program as the only alternative to itself.
@@ -72,27 +81,100 @@ ir::Alternatives only_alternative(const ir::Program& program) {
 }  // namespace
 
 double predict(const ir::Program& program, const Pricing& pricing) {
-  if (pricing.audience == Audience::OwnKernels) {
-    const codegen::Plan plan = codegen::make_plan(program, pricing.target, pricing.numerics);
+  if (pricing.audience == Audience::OwnKernels && !pricing.own_price) {
+    const codegen::Plan plan =
+        codegen::make_plan(ir::expanded(program), pricing.target, pricing.numerics);
     return codegen::estimate(plan, pricing.rates).seconds +
            kSpareWeightShare * plan.spare_constant_bytes / pricing.rates.memory_bytes;
   }
   const ir::Alternatives alternatives = only_alternative(program);
   Prices prices(alternatives, pricing);
+  const bool has_generics = pricing.audience == Audience::Linalg && !pricing.own_price;
+  const std::vector<bool> is_fused =
+      has_generics ? ir::fused_into_generics(program) : std::vector<bool>();
   double seconds = 0;
-  for (const ir::Alternatives::Class& c : alternatives.classes) {
-    const Node& node = c.nodes.front();
-    seconds += c.depends_only_on_weights ? prices.folded(node) : prices.stored(node);
+  for (ir::Value v = 0; v < program.size(); ++v) {
+    const Node& node = program[v];
+    seconds += has_generics ? prices.in_generic(v, node, is_fused) : prices.alone(v, node);
     if (!node.is(ir::kWhile) && !node.is(ir::kCase)) continue;
-    for (const ir::Body& body : node.bodies()) seconds += predict(*body, pricing);
+    for (const ir::Body& body : node.bodies())
+      seconds += share_of_calls(node) * predict(*body, pricing);
   }
   return seconds;
 }
 
 Prices::Prices(const ir::Alternatives& alternatives, const Pricing& pricing)
-    : alternatives_(alternatives), pricing_(pricing) {
+    : alternatives_(alternatives),
+      pricing_(pricing),
+      own_price_(std::exchange(pricing_.own_price, {})) {
   pricing_.target.threads = 1;  // Threads speed up all large ops alike.
   measure_weights();
+}
+
+double Prices::alone(ir::Value c, const Node& node) {
+  const double seconds = built_in(c, node);
+  if (!own_price_) return seconds;
+  // These are printed as no op, or as a constant.
+  const bool is_free = node.is(ir::kArgument) || node.is(ir::kConstant) || node.is(ir::kResult) ||
+                       node.is(ir::kPinned) || (is_weight(c) && is_splat(node));
+  if (is_free) return 0;
+  Quote quote{node, {}, is_weight(c), seconds};
+  for (const ir::Value operand : node.operands) quote.operands.push_back(type(operand));
+  return own_price_(quote);
+}
+
+double Prices::built_in(ir::Value c, const Node& node) {
+  if (!is_weight(c)) return stored(node);
+  if (pricing_.audience == Audience::OwnKernels || node.is(ir::kConstant) || is_splat(node)) {
+    return folded(node);
+  }
+  const auto rearranges = [](const Node& op) {
+    return op.is(ir::kTranspose) || op.is(ir::kPack) || op.is(ir::kUnpack);
+  };
+  const bool stays = pricing_.audience == Audience::Linalg || rearranges(node) ||
+                     (node.is(ir::kVerbatim) && rearranges(node.bodies()[0]->nodes().back()));
+  if (stays) return stored(node);
+  return node.is(ir::kVerbatim) ? kCompileTimeWeight * stored(node) : folded(node);
+}
+
+double Prices::in_generic(ir::Value c, const Node& node, const std::vector<bool>& is_fused) {
+  const auto is_operand_fused = [&](ir::Value operand) -> bool { return is_fused[operand]; };
+  if (!is_fused[c] && std::ranges::none_of(node.operands, is_operand_fused))
+    return built_in(c, node);
+  if (is_weight(c) && is_splat(node)) return 0;
+  double seconds = arithmetic(node) + (is_fused[c] ? 0 : store(c));
+  for (const ir::Value operand : node.operands) seconds += is_fused[operand] ? 0 : read(operand);
+  return seconds;
+}
+
+/// How many ops it takes to spell one of ours.
+double Prices::printed_ops(const Node& node) const {
+  if (pricing_.audience == Audience::Linalg) return 1;
+  if (node.is(ir::kPack) || node.is(ir::kUnpack)) return 3;
+  if (node.is(ir::kReindex)) return 6;
+  // A dot and a transpose, and a little more so that those two, spelled out, win the tie.
+  return node.is(ir::kDot) && !has_plain_layout(node) ? 2.01 : 1;
+}
+
+/// A declared or verbatim op does the arithmetic of its parts, and stores none of them.
+double Prices::as_one_op(const Node& node) const {
+  std::vector<ir::Type> operands;
+  for (const ir::Value c : node.operands) operands.push_back(type(c));
+  const ir::Program parts = ir::expanded(
+      *(node.op->declared ? node.op->declared->meaning(operands, node.attrs) : node.bodies()[0]));
+  const double apart = predict(parts, pricing_);
+  const auto has_bodies = [](const Node& part) { return !part.bodies().empty(); };
+  if (pricing_.audience == Audience::OwnKernels || std::ranges::any_of(parts.nodes(), has_bodies)) {
+    return apart;
+  }
+  const ir::Alternatives inner = only_alternative(parts);
+  const Prices prices(inner, pricing_);
+  double seconds = pricing_.rates.kernel_seconds;
+  for (const Node& part : parts.nodes()) seconds += prices.arithmetic(part);
+  for (const ir::Type& result : parts.result_types())
+    seconds += transfer(static_cast<double>(result.bytes()));
+  for (const ir::Value c : node.operands) seconds += read(c);
+  return std::min(seconds, apart);
 }
 
 void Prices::measure_weights() {
@@ -215,6 +297,9 @@ double Prices::planned(const Node& node) {
 double Prices::stored(const Node& node) {
   if (node.operands.empty() || node.is(ir::kResult)) return 0;
   if (node.is(ir::kFallback)) return pricing_.rates.kernel_seconds;
+  if (node.op->declared || node.is(ir::kVerbatim)) return as_one_op(node);
+  const bool is_view = node.is(ir::kReshape) || node.is(ir::kSlice);
+  if (pricing_.audience == Audience::Linalg && is_view) return pricing_.rates.kernel_seconds;
   const bool is_own = pricing_.audience == Audience::OwnKernels;
   if (is_own && is_reduction(node)) return kOpSeconds + planned(node);
 
@@ -230,7 +315,7 @@ double Prices::stored(const Node& node) {
 }
 
 double Prices::fused(const Node& node) {
-  if (is_reduction(node) || node.op->has(ir::kOpaque)) return stored(node);
+  if (is_reduction(node) || node.op->has(ir::kOpaque) || node.op->declared) return stored(node);
   double seconds = kOpSeconds + arithmetic(node) + addressing(node);
   for (const ir::Value c : node.operands) {
     if (!is_weight(c)) continue;
@@ -241,7 +326,8 @@ double Prices::fused(const Node& node) {
 }
 
 double Prices::measured(const Node& node) const {
-  if (!pricing_.checks_premises || !is_reduction(node)) return 0;
+  // A price of the user's has a unit of its own. It sees the checks when programs are ranked.
+  if (!pricing_.checks_premises || !is_reduction(node) || own_price_) return 0;
   double seconds = pricing_.rates.kernel_seconds + transfer(static_cast<double>(node.type.bytes()));
   for (const ir::Value c : node.operands) {
     if (!is_weight(c)) seconds += pricing_.rates.kernel_seconds + read(c);

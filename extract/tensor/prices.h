@@ -12,6 +12,10 @@ class Prices {
  public:
   Prices(const ir::Alternatives& alternatives, const Pricing& pricing);
 
+  /// Of a node of class `c`, where each op is taken on its own. It obeys a price of the user's.
+  double alone(ir::Value c, const ir::Node& node);
+  /// Of a node that shares a linalg.generic with those that `is_fused` marks, by class.
+  double in_generic(ir::Value c, const ir::Node& node, const std::vector<bool>& is_fused);
   /// Of an op that reads its operands from memory and writes its result there.
   double stored(const ir::Node& node);
   /// Of an op in its user's loops. It pays for reading weights, but not its other operands.
@@ -37,9 +41,13 @@ class Prices {
   double arithmetic(const ir::Node& node) const;
   double addressing(const ir::Node& node) const;
   double planned(const ir::Node& node);
+  double as_one_op(const ir::Node& node) const;
+  double printed_ops(const ir::Node& node) const;
+  double built_in(ir::Value c, const ir::Node& node);
 
   const ir::Alternatives& alternatives_;
-  Pricing pricing_;
+  Pricing pricing_;  ///< Without its own price, which is here.
+  std::function<double(const Quote&)> own_price_;
   std::vector<double> distinct_bytes_;  ///< Of each class; fewer for a broadcast weight.
   double weight_bytes_ = 0;             ///< That the input reads in a call.
   std::unordered_map<uint64_t, double> planned_;

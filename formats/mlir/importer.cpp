@@ -6,6 +6,7 @@
 #include "formats/mlir/dialects/attributes.h"
 #include "formats/mlir/dialects/dialects.h"
 #include "formats/mlir/expand.h"
+#include "formats/mlir/keeper.h"
 #include "formats/mlir/syntax/attribute_parser.h"
 #include "formats/mlir/syntax/literal.h"
 #include "ir/limits.h"
@@ -27,6 +28,13 @@ std::span<const TypeSyntax> declared_results(const Op& op, const OpReader& reade
   if (op.has_arrow) return op.types.results;
   if (reader.stated_types == StatedTypes::OfOperands || op.types.inputs.size() < count) return {};
   return std::span(op.types.inputs).last(count);
+}
+
+/// The two parts of a name such as %3#1.
+std::string_view group_of(std::string_view name) { return name.substr(0, name.find('#')); }
+size_t member_of(std::string_view name) {
+  const size_t hash = name.find('#');
+  return hash == std::string_view::npos ? 0 : parse_integer(name.substr(hash + 1));
 }
 
 int64_t count_ops(const Region& region) {
@@ -92,16 +100,24 @@ Binding Importer::entry_argument(const TypeSyntax& type, std::string name) {
   return tuple;
 }
 
-const Binding& Importer::lookup(std::string_view name, size_t at) const {
-  const size_t hash = name.find('#');
+const Bindings* Importer::find_group(std::string_view name) const {
   for (size_t scope = scopes_.size(); scope-- > function_scope_;) {
-    const auto found = scopes_[scope].find(name.substr(0, hash));
-    if (found == scopes_[scope].end()) continue;
-    const size_t member = hash == std::string_view::npos ? 0 : parse_integer(name.substr(hash + 1));
-    if (member < found->second.size()) return found->second[member];
-    source_.fail(at, fmt::format("{} has only {} results", found->first, found->second.size()));
+    const auto found = scopes_[scope].find(group_of(name));
+    if (found != scopes_[scope].end()) return &found->second;
   }
-  source_.fail(at, fmt::format("{} is not defined", name));
+  return nullptr;
+}
+
+const Binding* Importer::find_name(std::string_view name) const {
+  const Bindings* group = find_group(name);
+  return group != nullptr && member_of(name) < group->size() ? &(*group)[member_of(name)] : nullptr;
+}
+
+const Binding& Importer::lookup(std::string_view name, size_t at) const {
+  if (const Binding* found = find_name(name)) return *found;
+  const Bindings* group = find_group(name);
+  source_.fail(at, group ? fmt::format("{} has only {} results", group_of(name), group->size())
+                         : fmt::format("{} is not defined", name));
 }
 
 Bindings Importer::lookup_all(const std::vector<Token>& names) const {
@@ -239,7 +255,13 @@ Bindings Importer::run_part(const Region& region, const Bindings& arguments,
   for (size_t i = 0; i < arguments.size(); ++i) {
     const BlockArgument& argument = region.arguments[i];
     if (!argument.type.text.empty()) check_type(argument.type, arguments[i], argument.name.text);
-    define(argument.name, {arguments[i]});
+    Binding binding = arguments[i];
+    if (keeper_ && !argument.type.text.empty()) {
+      binding.has_printed_type = is_printed_type(argument.type, keeper_->dialect());
+    } else if (keeper_ && keeper_->dialect() == Dialect::StableHlo) {
+      binding.has_printed_type = binding.kind == Binding::Kind::Node;
+    }
+    define(argument.name, {std::move(binding)});
   }
   for (const Op& op : std::span(region.ops).first(region.ops.size() - 1)) {
     if (std::ranges::count(left_out, &op) == 0) run_op(op);
@@ -254,7 +276,9 @@ Bindings Importer::call(const std::string& name, const Bindings& arguments) {
   const Op& function = *functions_.at(name);
   const size_t caller_scope = std::exchange(function_scope_, scopes_.size());
   ++call_depth_;
+  std::string outer_site = std::exchange(call_site_, location_ ? location_->loc : "");
   const OnExit leave{[&] {
+    call_site_ = std::move(outer_site);
     function_scope_ = caller_scope;
     --call_depth_;
   }};
@@ -280,18 +304,9 @@ void Importer::run_op(const Op& op) {
   }
   const OnExit leave{[this, outer = location_] { set_location(outer); }};
   set_location(location_of(op));
-  const std::string& origin = location_->origin;
-  const OpReader& reader = reader_for(op, source_);
+  const std::string origin = location_->origin;
   try {
-    // A custom call's target says more than its types.
-    if (op.name != "stablehlo.custom_call") {
-      for (const TypeSyntax& type : op.types.results) refuse_if_unsupported(type);
-    }
-    check_operands(op);
-    Site site{*this, op, builder()};
-    const Bindings results = reader.read(site).bindings(*this);
-    refuse_unread_attributes(site);
-    check_results(op, reader, results);
+    const Bindings results = keeper_ ? keeper_->read(*this, op) : read(op);
     auto next = results.begin();
     for (const Op::Results& names : op.results) {
       define(names.name, Bindings(next, next + names.count));
@@ -302,6 +317,41 @@ void Importer::run_op(const Op& op) {
   } catch (const Error& error) {
     source_.fail(op.at, error.what(), origin.empty() ? "" : "this op comes from " + origin);
   }
+}
+
+Bindings Importer::read(const Op& op) {
+  const OpReader& reader = reader_for(op, source_);
+  // A custom call's target says more than its types.
+  if (op.name != "stablehlo.custom_call") {
+    for (const TypeSyntax& type : op.types.results) refuse_if_unsupported(type);
+  }
+  check_operands(op);
+  Site site{*this, op, builder()};
+  Bindings results = reader.read(site).bindings(*this);
+  refuse_unread_attributes(site);
+  check_results(op, reader, results);
+  return results;
+}
+
+Bindings Importer::read_with(const Op& op,
+                             std::span<const std::pair<std::string_view, Binding>> names) {
+  Scope scope;
+  for (const auto& [name, binding] : names) {
+    scope.try_emplace(group_of(name), *find_group(name)).first->second[member_of(name)] = binding;
+  }
+  scopes_.push_back(std::move(scope));
+  const OnExit leave{[this, ops = ops_run_, outer = location_] {
+    scopes_.pop_back();
+    ops_run_ = ops;
+    set_location(outer);
+  }};
+  return read(op);
+}
+
+void Importer::set_precision(Precision precision) {
+  Location location = *location_;
+  location.precision = precision;
+  set_location(std::make_shared<Location>(std::move(location)));
 }
 
 void Importer::check_results(const Op& op, const OpReader& reader, const Bindings& results) const {
@@ -451,14 +501,23 @@ void Importer::set_location(std::shared_ptr<const Location> location) {
   location_ = std::move(location);
 }
 
-// JAX's shared helper functions name no line of the user's; their callers do.
 std::shared_ptr<const Location> Importer::location_of(const Op& op) {
   auto& own = locations_[&op];
   if (!own) {
-    own = std::make_shared<Location>(Location{source_.place(op.at), origin_of(op.location, 0)});
+    own = std::make_shared<Location>(
+        Location{source_.place(op.at), origin_of(op.location, 0), std::string(op.location.text)});
   }
-  if (!own->origin.empty() || !location_ || location_->origin.empty()) return own;
-  return std::make_shared<Location>(Location{own->place, location_->origin});
+  // A Keeper tells the times that an op is read apart by their locations.
+  if (!keeper_ && (!location_ || (location_->origin.empty() && location_->loc.empty()))) return own;
+  Location location = *own;
+  // JAX's shared helper functions name no line of the user's; their callers do.
+  if (location_ && location.origin.empty()) location.origin = location_->origin;
+  if (location_ && location.loc.empty()) {
+    location.loc = location_->loc;
+  } else if (!call_site_.empty()) {
+    location.loc = fmt::format("callsite({} at {})", location.loc, call_site_);
+  }
+  return std::make_shared<Location>(std::move(location));
 }
 
 std::string Importer::origin_of(const LocationSyntax& location, int depth) {

@@ -15,6 +15,7 @@ using ir::Ints;
 using ir::Value;
 using ir::Values;
 
+class Keeper;
 struct OpReader;
 
 /// What a name such as %3 stands for.
@@ -30,6 +31,9 @@ struct Binding {
   int frame = 0;
   ir::Affine index;
   std::vector<Binding> members;
+  // For a Keeper.
+  bool has_printed_type = false;  ///< See is_printed_type().
+  int statement = -1;             ///< That makes it, if it is a splat.
 
   static Binding of_index(ir::Affine index) { return {.kind = Kind::Index, .index = index}; }
 };
@@ -53,7 +57,8 @@ class Importer {
   /// Adds ops to builder(), given the arguments of the program being made.
   using Emitter = std::function<Values(const Values& arguments)>;
 
-  Importer(const Source& source, File& file) : source_(source), file_(file) {}
+  Importer(const Source& source, File& file, Keeper* keeper = nullptr)
+      : source_(source), file_(file), keeper_(keeper) {}
 
   /// `functions` are those that may be called, by name.
   ir::Program import(const Op& entry, std::unordered_map<std::string, const Op*> functions);
@@ -63,6 +68,11 @@ class Importer {
 
   // Names and values.
   const Binding& lookup(std::string_view name, size_t at) const;
+  /// Null if no value has the name.
+  const Binding* find_name(std::string_view name) const;
+  const ir::Type& type_of(const Binding& node) const {
+    return frames_[node.frame].builder.type(node.value);
+  }
   Bindings lookup_all(const std::vector<Token>& names) const;
   Binding bind(Value v) const { return {.value = v, .frame = depth()}; }
   Bindings bind(const Values& values) const;
@@ -81,6 +91,14 @@ class Importer {
   ir::Affine index_of(const Binding& binding);
   ir::Affine simplified(const ir::Affine& index) const;
   ir::Interval range_of(const ir::Affine& index) const;
+
+  // Single ops.
+  Bindings read(const Op& op);
+  /// Likewise, with some names bound anew.
+  Bindings read_with(const Op& op, std::span<const std::pair<std::string_view, Binding>> names);
+  const std::shared_ptr<const Location>& location() const { return location_; }
+  /// For the contractions that the op which is being read adds from now on.
+  void set_precision(Precision precision);
 
   // Regions.
   /// Runs a region's ops in place, and returns what it yields.
@@ -137,6 +155,7 @@ class Importer {
   using Scope = std::unordered_map<std::string_view, Bindings>;
 
   int depth() const { return static_cast<int>(frames_.size()) - 1; }
+  const Bindings* find_group(std::string_view name) const;
   void define(const Token& name, Bindings bindings);
   Binding entry_argument(const TypeSyntax& type, std::string name);
   void run_op(const Op& op);
@@ -151,6 +170,7 @@ class Importer {
 
   const Source& source_;
   File& file_;
+  Keeper* keeper_;
   std::unordered_map<std::string, const Op*> functions_;
 
   std::deque<Frame> frames_;
@@ -167,6 +187,7 @@ class Importer {
   int64_t unroll_factor_ = 1;
 
   std::shared_ptr<const Location> location_;
+  std::string call_site_;  ///< The `loc` of the call that is running.
   std::unordered_map<const Op*, std::shared_ptr<const Location>> locations_;
   std::unordered_map<std::string_view, std::string> alias_origins_;
   std::unordered_map<size_t, ir::Tensor> elements_;

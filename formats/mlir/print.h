@@ -9,12 +9,9 @@
 
 namespace isoform::formats {
 
-/// A module that XLA reads. Ops that StableHLO lacks are spelled with several of its own.
-/// It has no way to fail, so assertions are left out.
-std::string print_stablehlo(const ir::Program& program);
-
-/// A module in the tensor, linalg, arith, math and scf dialects of MLIR 22.
-std::string print_linalg(const ir::Program& program);
+/// A module whose @main is the program, for XLA or for MLIR 22. Ops that the dialect lacks are
+/// spelled with several of its own. StableHLO has no way to fail, so there assertions are left out.
+std::string print_mlir(const ir::Program& program, Dialect dialect);
 
 /// A private function, and the one call that @main makes to it. The values of @main are numbered:
 /// its arguments first, then the results of each call in turn.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "formats/mlir/dialects/dialects.h"
+#include "formats/mlir/parsed.h"
 #include "formats/mlir/syntax/parser.h"
 #include "ir/limits.h"
 
@@ -43,20 +44,6 @@ void collect_functions(const Source& source, const std::vector<Op>& ops, Functio
       source.fail(name->at, fmt::format("@{} is defined twice", unquote(name->text)));
     }
   }
-}
-
-const Op& find_entry(const Source& source, const Functions& functions) {
-  if (const auto main = functions.find("main"); main != functions.end()) return *main->second;
-  std::vector<const Op*> candidates;
-  for (const auto& [name, function] : functions) {
-    const Attr* visibility = find(function->attrs, {"sym_visibility"});
-    if (functions.size() == 1 || !visibility || unquote(visibility->text) == "public") {
-      candidates.push_back(function);
-    }
-  }
-  if (candidates.size() == 1) return *candidates[0];
-  source.fail(0, functions.empty() ? "there is no function here" : "no function is named @main",
-              "a program is a func.func named @main, or a file's only public function");
 }
 
 void refuse_platform_argument(const Source& source, const Op& entry) {
@@ -140,18 +127,62 @@ bool may_have_own_syntax(std::string_view name) {
 }
 
 }  // namespace
-}  // namespace isoform::formats::mlir
 
-isoform::ir::Program isoform::formats::read_mlir(const Source& source) {
-  using namespace mlir;
+std::string name_of(const Op& function) {
+  return unquote(find(function.attrs, {"sym_name"})->text);
+}
+
+bool is_public(const Op& function) {
+  const Attr* visibility = find(function.attrs, {"sym_visibility"});
+  return !visibility || unquote(visibility->text) == "public";
+}
+
+Parsed::Parsed(const Source& text) : source(text) {
   refuse_other_formats(source);
-  File file = parse_file(source, [&](const Token& name) {
+  file = parse_file(source, [&](const Token& name) {
     if (may_have_own_syntax(name.text)) reader_for({.name = name.text, .at = name.at}, source);
   });
-  Functions functions;
   collect_functions(source, file.ops, functions);
-  const Op& entry = find_entry(source, functions);
+}
+
+std::vector<std::string> Parsed::public_functions() const {
+  std::vector<std::string> names;
+  for (const auto& [name, function] : functions) {
+    if (functions.size() == 1 || name == "main" || is_public(*function)) names.push_back(name);
+  }
+  std::ranges::sort(names, {}, [&](const std::string& name) { return functions.at(name)->at; });
+  return names;
+}
+
+ir::Program Parsed::read(const std::string& function, Keeper* keeper) {
+  const Op& entry = *functions.at(function);
   refuse_platform_argument(source, entry);
   CallChecker(source, functions).check(entry);
-  return source.locate(entry.at, [&] { return Importer(source, file).import(entry, functions); });
+  return source.locate(entry.at,
+                       [&] { return Importer(source, file, keeper).import(entry, functions); });
 }
+
+}  // namespace isoform::formats::mlir
+
+namespace isoform::formats {
+
+void refuse_without_entry(const Source& source, bool has_functions) {
+  source.fail(0, has_functions ? "no function is named @main" : "there is no function here",
+              "a program is a func.func named @main, or a file's only public function");
+}
+
+MlirFunction read_first_function(const Source& source) {
+  mlir::Parsed parsed(source);
+  std::vector<std::string> names = parsed.public_functions();
+  if (names.empty()) refuse_without_entry(source, !parsed.functions.empty());
+  if (parsed.functions.contains("main")) names = {"main"};
+  return {names[0], parsed.read(names[0]), names.size() == 1};
+}
+
+ir::Program read_mlir(const Source& source) {
+  MlirFunction function = read_first_function(source);
+  if (!function.is_entry) refuse_without_entry(source, true);
+  return std::move(function.program);
+}
+
+}  // namespace isoform::formats

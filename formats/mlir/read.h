@@ -13,6 +13,14 @@ namespace isoform::formats {
 /// public function, with every call inlined. Bad input is an Error that gives its place.
 ir::Program read_mlir(const Source& source);
 
+struct MlirFunction {
+  std::string name;
+  ir::Program program;
+  bool is_entry;  ///< If not, it is the first of several public functions, none of them @main.
+};
+MlirFunction read_first_function(const Source& source);
+[[noreturn]] void refuse_without_entry(const Source& source, bool has_functions);
+
 /// Reads "(d0, d1)[s0] -> (d0 + s0)", with or without "affine_map<...>" around it.
 ir::AffineMap parse_affine_map(const Source& source);
 

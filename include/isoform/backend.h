@@ -13,18 +13,6 @@
 
 namespace isoform {
 
-/// One op of a program, with the names that docs/ops.md gives to it and to its attributes.
-struct Operation {
-  std::string name;
-  std::vector<TensorType> operand_types;
-  TensorType type;
-  std::map<std::string, Builder::Attribute> attributes;
-  /// In a Region: the positions of the operations that give its operands.
-  std::vector<int> operands;
-  /// Of a "constant". The elements must not be changed.
-  std::optional<Array> value;
-};
-
 /// Connected ops that one back end supports, as a function.
 struct Region {
   /// An "argument" for each argument, in order, then ops and the "constant"s that they use.

@@ -23,8 +23,58 @@ struct Optimized {
   std::string report;  ///< JSON: docs/commands.md.
 };
 
-/// The cheapest equal program for another compiler to take.
+/// The cheapest equal program for another compiler to take, in `options.dialect`.
 Optimized optimize(const Program& program, const Options& options = {});
+
+/// What the prover and the tests made of one rule: docs/proofs.md.
+struct RuleProof {
+  std::string name;
+  Verdict verdict = Verdict::Unknown;
+  Numerics numerics = Numerics::Strict;
+  std::string scope;                 ///< Of a proof.
+  std::vector<std::string> trusted;  ///< Likewise.
+  std::string detail;                ///< A counterexample, or why the verdict is unknown.
+  /// "passed", "failed" or "untested". Empty for a rule that is strict or refuted.
+  std::string accuracy, backward_accuracy;
+  std::string loses_digits;  ///< The inputs on which it failed forwards.
+};
+
+/// A verdict for each rule, in order. Only a file that cannot be parsed is an Error. Of the
+/// options, it takes the cache and the callbacks.
+std::vector<RuleProof> prove(const RuleFile& rules, const Options& options = {});
+
+/// Whether two programs compute the same: docs/equal.md.
+struct Equivalence {
+  Verdict verdict = Verdict::Unknown;
+  /// A proof is strict if it can be, even where relaxed numerics were allowed.
+  Numerics numerics = Numerics::Strict;
+  std::vector<std::string> premises;  ///< What a proof assumes of the arguments.
+  std::vector<std::string> trusted;   ///< The facts that it takes as given: docs/proofs.md.
+  std::string loses_digits;  ///< Which program loses digits that the other keeps, if one does.
+  std::string detail;        ///< Where they differ, or why the verdict is unknown.
+  /// Arguments on which the interpreter shows the difference, or the lost digits.
+  std::vector<Array> inputs;
+
+  /// All of it but the inputs, for a person.
+  std::string str() const;
+};
+
+/// Arguments are paired by position, and must have the same types. Of the options, it takes the
+/// numerics, the rules, the limits and the callbacks.
+Equivalence equal(const Program& first, const Program& second, const Options& options = {});
+
+/// How score() measures.
+struct Timing {
+  double seconds = 1;  ///< About how long, for each program.
+  /// The seconds of one call on hardware of your own. Forms are then chosen as by optimize(). By
+  /// default, isoform's kernels are timed on this machine.
+  std::function<double(const Program&)> measure;
+};
+
+/// Times several forms of each program, and tells how well the built-in price and `options.cost`
+/// predict the times. JSON: docs/cost-model.md.
+std::string score(const std::vector<Program>& programs, const Options& options = {},
+                  const Timing& timing = {});
 
 /// A compiled program. Copies share it. It may be called from many threads at once, and after fork.
 class Kernel {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "isoform/enums.h"
+#include "isoform/operation.h"
 
 namespace isoform {
 
@@ -46,7 +47,7 @@ struct Options {
 
   /// The most threads that a call uses; 0 for every CPU that the process and its container may use.
   int threads = 0;
-  /// Whether compile() uses the cache on disk.
+  /// Whether kernels and the proofs of rules are kept in the cache on disk.
   bool cache = true;
 
   /// Polled often. When it returns true, the work stops with Interrupted.
@@ -56,6 +57,13 @@ struct Options {
 
   /// Takes the premises of docs/numerics.md on trust: no call checks them, and nothing falls back.
   bool assume_in_range = false;
+
+  /// What optimize() prices for, and prints.
+  Dialect dialect = Dialect::StableHlo;
+  /// A price of your own for each op, finite and not negative: docs/cost-model.md.
+  std::function<double(const PricedOperation&)> cost;
+  /// Built-in rules of which the report is to say why they were not used, as it does of yours.
+  std::vector<std::string> why;
 };
 
 }  // namespace isoform

@@ -11,6 +11,7 @@
 
 #include <functional>
 #include "isoform/array.h"
+#include "isoform/operation.h"
 
 namespace isoform {
 
@@ -18,8 +19,9 @@ namespace ir {
 class Builder;
 class Program;
 }  // namespace ir
-
-enum class Dialect : uint8_t { StableHlo, Linalg };
+namespace driver {
+struct Provenance;
+}
 
 /// An argument's position or name.
 using ArgumentKey = std::variant<int, std::string>;
@@ -35,7 +37,9 @@ struct Bindings {
 /// A function of tensors with static shapes. Immutable, and cheap to copy.
 class Program {
  public:
-  explicit Program(std::shared_ptr<const ir::Program> program) : ir_(std::move(program)) {}
+  explicit Program(std::shared_ptr<const ir::Program> program,
+                   std::shared_ptr<const driver::Provenance> provenance = {})
+      : ir_(std::move(program)), provenance_(std::move(provenance)) {}
 
   /// Reads MLIR text (StableHLO, or tensor and linalg) or an ONNX model.
   static Program read(const std::filesystem::path& path, const Bindings& bindings = {});
@@ -43,7 +47,9 @@ class Program {
 
   std::vector<Parameter> arguments() const;
   std::vector<Parameter> results() const;
-  std::string text(Dialect dialect = Dialect::StableHlo) const;
+  /// MLIR. One that was read from MLIR keeps its name, its signature and the rest of its module.
+  /// By default in the dialect that it was optimized for, and otherwise in StableHLO.
+  std::string text(std::optional<Dialect> dialect = {}) const;
 
   /// Evaluates the program as written, slowly: the reference for what a kernel should give.
   /// `interrupted` is as in Options.
@@ -52,9 +58,11 @@ class Program {
 
   /// isoform's own representation, which is not part of the stable interface.
   const ir::Program& ir() const { return *ir_; }
+  const driver::Provenance* provenance() const { return provenance_.get(); }
 
  private:
   std::shared_ptr<const ir::Program> ir_;
+  std::shared_ptr<const driver::Provenance> provenance_;
 };
 
 /// A file that has been read once, and gives a Program for each set of shapes.
@@ -92,6 +100,8 @@ class Model {
   /// Whether the bindings leave no shape open. If they do, bind() says what is missing.
   bool is_settled_by(const Bindings& bindings) const;
   Program bind(const Bindings& bindings = {}) const;
+  /// For optimize(), which rewrites every public function: it takes a module without a @main too.
+  Program bind_module(const Bindings& bindings = {}) const;
 
  private:
   struct Contents;
@@ -104,8 +114,7 @@ class Model {
 class Builder {
  public:
   enum class Value : int32_t {};
-  /// A number, a list, an element type, or a name such as "add" (a combiner) or "LT".
-  using Attribute = std::variant<int64_t, std::vector<int64_t>, ElementType, std::string>;
+  using Attribute = OpAttribute;
 
   Builder();
   Builder(Builder&&) noexcept;
@@ -125,7 +134,9 @@ class Builder {
   Program finish(const std::vector<Value>& results) const;
 
  private:
-  std::unique_ptr<ir::Builder> ir_;
+  friend class Tensor;
+
+  std::shared_ptr<ir::Builder> ir_;
 };
 
 }  // namespace isoform

@@ -57,6 +57,16 @@ inline SymbolicType symbolic(const Type& type) { return {type.element, to_affine
 class OpView;
 using Evaluator = std::vector<Tensor> (*)(const OpView& op, std::span<const Tensor> operands);
 
+/// What a rule file says of an op of the user's own.
+struct Declaration {
+  std::string full_name;  ///< With its dialect, as it is printed.
+  /// What it computes, in other ops.
+  std::function<Body(std::span<const Type> operands, const Attributes&)> meaning;
+  /// What else must hold of symbolic sizes for it to be available.
+  std::function<std::vector<Expr>(std::span<const SymbolicType>, std::span<const Attribute>)>
+      conditions;
+};
+
 /// All that isoform knows of an op. Sizes and amounts are Affines, so that one definition serves
 /// both a program's real shapes and a proof for all shapes.
 struct OpDef {
@@ -75,6 +85,7 @@ struct OpDef {
   /// An opaque op has these in place of `infer` and `define`.
   std::vector<Type> (*infer_results)(const OpView&) = nullptr;
   Evaluator evaluate = nullptr;
+  const Declaration* declared = nullptr;
 
   bool has(Trait trait) const { return (traits & trait) != 0; }
   size_t attr_index(std::string_view attr) const;
@@ -123,7 +134,7 @@ Expr define(const OpDef& def, std::span<const Type> operands, const Attributes& 
 /// Interns the canonical spelling of the attributes.
 Attributes canonical_attributes(const OpDef& def, std::vector<Attribute> values);
 
-/// Every op, in a fixed order.
+/// Every built-in op, in a fixed order.
 std::span<const OpDef* const> all_ops();
 const OpDef* find_op(std::string_view name);
 

@@ -4,6 +4,7 @@
 
 #include "ir/interpreter.h"
 #include "ir/ops/families.h"
+#include "support/task.h"
 
 namespace isoform::ir {
 namespace {
@@ -206,6 +207,7 @@ Types infer_while(const OpView& op) {
 Tensors evaluate_while(const OpView& op, std::span<const Tensor> operands) {
   Tensors state(operands.begin(), operands.end());
   while (interpret(*bodies_of(op)[0], state)[0].at(0).bits != 0) {
+    stop_if_interrupted();
     state = interpret(*bodies_of(op)[1], state);
   }
   return state;
@@ -238,6 +240,13 @@ Types infer_fallback(const OpView& op) {
 Tensors evaluate_fallback(const OpView& op, std::span<const Tensor> operands) {
   if (operands[0].at(0).bits != 0) return {operands[1]};
   return interpret(*bodies_of(op)[0], operands.subspan(2));
+}
+
+Types infer_verbatim(const OpView& op) {
+  op.require(bodies_of(op).size() == 1, "it needs one body");
+  Types results = bodies_of(op)[0]->result_types();
+  require_signature(op, *bodies_of(op)[0], operand_types(op, 0, op.operand_count()), results);
+  return results;
 }
 
 constexpr AttrSpec kBodiesAttr{"bodies", AttrKind::Regions};
@@ -317,6 +326,16 @@ const OpDef kBarrier{
                    std::span<const Tensor> xs) { return Tensors(xs.begin(), xs.end()); },
 };
 
+const OpDef kVerbatim{
+    .name = "verbatim",
+    .operands = {"xs"},
+    .attrs = {{"statement", AttrKind::Number}, kBodiesAttr},
+    .traits = kOpaque | kVariadic,
+    .infer_results = infer_verbatim,
+    .evaluate = [](const OpView& op,
+                   std::span<const Tensor> xs) { return interpret(*bodies_of(op)[0], xs); },
+};
+
 const OpDef kPinned{
     .name = "pinned",
     .operands = {"x"},
@@ -325,7 +344,8 @@ const OpDef kPinned{
 };
 
 OpList opaque_ops() {
-  return {&kResult, &kFold, &kSort, &kScatter, &kWhile, &kCase, &kFallback, &kBarrier, &kPinned};
+  return {&kResult, &kFold,     &kSort,    &kScatter,  &kWhile,
+          &kCase,   &kFallback, &kBarrier, &kVerbatim, &kPinned};
 }
 
 }  // namespace isoform::ir

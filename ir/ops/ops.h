@@ -74,6 +74,9 @@ extern const OpDef kCase;
 extern const OpDef kFallback;
 /// optimization_barrier(xs...): its operands. Nothing is rewritten, fused or shared across it.
 extern const OpDef kBarrier;
+/// verbatim(xs...; statement, body): body(xs...). It stands for an op of MLIR text that is to be
+/// printed again as it was written.
+extern const OpDef kVerbatim;
 
 /// pinned(x): x itself, which rules can neither look into nor compute a second time. It stands in a
 /// program only while that is searched.

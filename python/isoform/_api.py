@@ -2,14 +2,16 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from . import _isoform
 from ._arrays import dense_arguments, in_order, parameters
+from ._cost import Cost, as_number
+from ._jax_source import is_lowered, without_locations
 from ._kernel import Kernel, ShapeSpecializingKernel, compile_program
-from ._options import Extract, Numerics, PathLike, make_options, require_choice, thread_count
+from ._options import Emit, Extract, Numerics, PathLike, make_options, thread_count
 from ._source import Source
 
 
@@ -28,6 +30,8 @@ def compile(
     extract: Extract = "fast",
     limits: dict[str, float] | None = None,
     assume_in_range: bool = False,
+    cost: Cost | None = None,
+    why: Iterable[str] = (),
 ) -> Kernel:
     """Optimizes a program, proves each rewrite, and compiles it for this machine.
 
@@ -37,6 +41,8 @@ def compile(
     `shapes`, or else from each call. `rules` are paths or texts of rule files, proved before use.
     `limits` may hold "nodes", "matches", "iterations" and "seconds". `assume_in_range` takes it on
     trust that regrouped sums neither overflow nor cancel, where each call would otherwise check.
+    `cost` gives your own price for an `Op`. `why` names built-in rules of which the report is to
+    say why they were not used, as it does of your own.
     """
     options = make_options(
         numerics=numerics,
@@ -49,6 +55,8 @@ def compile(
         assume_in_range=assume_in_range,
         threads=threads,
         cache=cache,
+        cost=cost,
+        why=why,
     )
     read = Source(source, constants, shapes)
     if not read.is_settled():
@@ -71,16 +79,18 @@ def optimize(
     shapes: Mapping[Any, Any] | None = None,
     numerics: Numerics = "relaxed",
     rules: Iterable[PathLike] = (),
-    emit: Literal["stablehlo", "linalg"] = "stablehlo",
+    emit: Emit = "stablehlo",
     optimize: bool = True,
+    cache: bool = True,
     allow_unproved_rules: bool = False,
     disabled_rules: Iterable[str] = (),
     extract: Extract = "fast",
     limits: dict[str, float] | None = None,
     assume_in_range: bool = False,
+    cost: Cost | None = None,
+    why: Iterable[str] = (),
 ) -> Optimized:
     """The cheapest equal program, as MLIR text. The arguments are those of `compile`."""
-    require_choice("emit", emit, "stablehlo", "linalg")
     options = make_options(
         numerics=numerics,
         rules=rules,
@@ -90,9 +100,51 @@ def optimize(
         extract=extract,
         limits=limits,
         assume_in_range=assume_in_range,
+        cache=cache,
+        emit=emit,
+        cost=cost,
+        why=why,
     )
-    program, report = Source(source, constants, shapes).program().optimize(options)
-    return Optimized(program.text(emit), json.loads(report))
+    program, report = Source(source, constants, shapes).program(is_module=True).optimize(options)
+    text = program.text(emit)
+    return Optimized(without_locations(text) if is_lowered(source) else text, json.loads(report))
+
+
+def score(
+    sources: Any,
+    *,
+    cost: Cost | None = None,
+    measure: Callable[[str], float] | None = None,
+    seconds: float = 1,
+    constants: Mapping[Any, Any] | None = None,
+    shapes: Mapping[Any, Any] | None = None,
+    numerics: Numerics = "relaxed",
+    rules: Iterable[PathLike] = (),
+    emit: Emit = "stablehlo",
+    threads: int | None = None,
+    disabled_rules: Iterable[str] = (),
+    limits: dict[str, float] | None = None,
+    assume_in_range: bool = False,
+) -> dict[str, Any]:
+    """Times several forms of each program, and scores the built-in price and `cost` against them.
+
+    `sources` is a program or a list of them, each timed for about `seconds`. `measure` takes the
+    text of a form, in the dialect `emit`, and gives its seconds on hardware of your own.
+    """
+    options = make_options(
+        numerics=numerics,
+        rules=rules,
+        disabled_rules=disabled_rules,
+        limits=limits,
+        assume_in_range=assume_in_range,
+        threads=threads,
+        emit=emit,
+        cost=cost,
+    )
+    listed = sources if isinstance(sources, list | tuple) else [sources]
+    programs = [Source(source, constants, shapes).program() for source in listed]
+    timer = None if measure is None else lambda text: as_number(measure(text), "a measured time")
+    return dict(json.loads(_isoform.score(programs, options, as_number(seconds, "seconds"), timer)))
 
 
 def interpret(source: Any, /, *arguments: Any, **named: Any) -> Any:

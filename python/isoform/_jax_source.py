@@ -4,6 +4,7 @@ Their text leaves out the parameters that are not used. That of a Lowered may al
 arrays that the function closes over.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -59,6 +60,10 @@ def read_exported(exported: Any) -> _isoform.Model:
     return with_users_signature(str(exported.mlir_module()), exported.in_avals, kept, (), ())
 
 
+def is_lowered(source: Any) -> bool:
+    return hasattr(source, "compiler_ir")
+
+
 def read_lowered(lowered: Any) -> _isoform.Model:
     lowering = lowered._lowering  # JAX has no public way to these.
     arguments = lowering.compile_args["all_args_info"]
@@ -69,3 +74,12 @@ def read_lowered(lowered: Any) -> _isoform.Model:
         arguments.debug_info.arg_names or (),
         getattr(lowering, "const_args", ()),
     )
+
+
+def without_locations(text: str) -> str:
+    """As `as_text` prints a Lowered. Its locations are read only for the report."""
+    string = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+    group = r"\(\)"
+    for _ in range(16):
+        group = rf'\((?:{string}|[^()"]|{group})*\)'
+    return re.sub(rf"({string})|^#loc\w* = loc.*\n?| loc{group}", r"\1", text, flags=re.MULTILINE)

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from ._cost import Cost, NativeCost
 from ._isoform import Error
 
 PathLike = str | os.PathLike[str]
 Numerics = Literal["strict", "relaxed"]
 Extract = Literal["fast", "exact"]
+Emit = Literal["stablehlo", "linalg"]
 
 
 def require_choice(name: str, value: object, *choices: str) -> None:
@@ -76,22 +78,32 @@ class Options:
     time_limit: float | None
     threads: int
     cache: bool
-    assume_in_range: bool = False  # Stored options may be without it.
+    # Stored options may be without these.
+    assume_in_range: bool = False
+    emit: Emit = "stablehlo"
+    cost: NativeCost | None = None
+    why: tuple[str, ...] = ()
 
 
 def make_options(
     *,
     numerics: Numerics,
     rules: Iterable[PathLike],
-    allow_unproved_rules: bool,
     disabled_rules: Iterable[str],
-    optimize: bool,
-    extract: Extract,
     limits: dict[str, float] | None,
-    assume_in_range: bool,
+    allow_unproved_rules: bool = False,
+    optimize: bool = True,
+    extract: Extract = "fast",
+    assume_in_range: bool = False,
     threads: int | None = None,
-    cache: bool = False,
+    cache: bool = True,
+    emit: Emit = "stablehlo",
+    cost: Cost | None = None,
+    why: Iterable[str] = (),
 ) -> Options:
+    require_choice("emit", emit, "stablehlo", "linalg")
+    if cost is not None and not callable(cost):
+        raise Error(f"cost must be a function of one op, not {type(cost).__name__}")
     require_choice("numerics", numerics, "strict", "relaxed")
     require_choice("extract", extract, "fast", "exact")
     limits = limits or {}
@@ -114,4 +126,7 @@ def make_options(
         threads=thread_count(threads),
         cache=bool(cache),
         assume_in_range=bool(assume_in_range),
+        emit=emit,
+        cost=None if cost is None else NativeCost(cost),
+        why=tuple(str(name) for name in as_list(why)),
     )

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from . import _isoform
 from ._arrays import Array, Parameter, dense, parameters
 from ._isoform import Error
-from ._jax_source import read_exported, read_lowered
+from ._jax_source import is_lowered, read_exported, read_lowered
 from ._options import is_text
 
 Key = int | str
@@ -44,7 +44,7 @@ def open_model(source: Any) -> _isoform.Model:
         return _isoform.Model.parse(bytes(source.SerializeToString()))
     if hasattr(source, "mlir_module"):
         return read_exported(source)
-    if hasattr(source, "compiler_ir"):
+    if is_lowered(source):
         return read_lowered(source)
     raise Error(
         "a program is a path, MLIR text, an ONNX model or its bytes, or JAX's Lowered or Exported, "
@@ -99,8 +99,9 @@ class Source:
     def is_settled(self) -> bool:
         return self.model.is_settled_by(self.constants, self.shapes)
 
-    def program(self) -> _isoform.Program:
-        return self.model.bind(self.constants, self.shapes)
+    def program(self, *, is_module: bool = False) -> _isoform.Program:
+        """A module, which only `optimize` takes, needs no function called main."""
+        return self.model.bind(self.constants, self.shapes, is_module)
 
     def program_for(self, arrays: Sequence[Array]) -> _isoform.Program:
         """With the shapes of these arguments, and the values of those that decide a shape."""
@@ -111,7 +112,7 @@ class Source:
             shapes.setdefault(parameter.name, array.shape)
             if decides:
                 constants[parameter.name] = array
-        return self.model.bind(constants, shapes)
+        return self.model.bind(constants, shapes, False)
 
     def dense_inputs(self, given: Sequence[Any]) -> list[Array]:
         return [

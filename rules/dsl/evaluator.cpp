@@ -206,6 +206,9 @@ TermId Evaluator::add_op(const ir::OpDef& op, std::vector<TermId> operands,
   if (op.canonicalize != nullptr) op.canonicalize(attrs);
   ir::Guard& needs = is_left_done_ ? instance_.right_valid : instance_.left_valid;
   SymbolicType result = ir::OpView(op, types(operands), attrs, &needs).infer();
+  if (op.declared) {
+    for (const Expr& condition : op.declared->conditions(types(operands), attrs)) assume(condition);
+  }
   return add_term(
       {Instance::Term::Kind::Op, std::move(result), &op, std::move(operands), std::move(attrs)});
 }
@@ -301,8 +304,8 @@ bool Evaluator::assume(const Expr& condition) {
 bool Evaluator::assume_conditions() {
   is_left_done_ = true;
   if (rule_.needs_elements && !assume_elements()) return false;
-  for (const NodeId node : rule_.conditions) {
-    if (!assume(std::get<Expr>(value(node)))) return false;
+  for (conditions_met_ = 0; conditions_met_ < std::ssize(rule_.conditions); ++conditions_met_) {
+    if (!assume(std::get<Expr>(value(rule_.conditions[conditions_met_])))) return false;
   }
   const auto rounds = [](const Instance::Term& term) { return ir::is_float(term.type.element); };
   instance_.needs_stability = rule_.is_stable_anyway &&
@@ -345,6 +348,7 @@ std::optional<int> amount_count(const ir::OpDef& op, std::span<const SymbolicTyp
   const auto length_of = [&](std::string_view attr) {
     return static_cast<int>(std::get<ir::Ints>(earlier[op.attr_index(attr)]).size());
   };
+  if (op.declared) return std::nullopt;
   if (&op == &ir::kWinogradInput || &op == &ir::kWinogradOutput) return 2;  // Height and width.
   if (name == "shape") {
     return &op == &ir::kUnpack ? std::optional(length_of("outer")) : std::nullopt;

@@ -44,6 +44,8 @@ class Evaluator {
 
   /// Ends the left side, and evaluates the conditions in order. False if one cannot hold.
   bool assume_conditions();
+  /// How many held before one did not. -1 if a tensor was empty, where the rule needs elements.
+  int conditions_met() const { return conditions_met_; }
   /// Adds the range premises to the conditions, as facts. False if one cannot hold.
   bool assume_range_premises();
   /// The least and the greatest element that a premise allows.
@@ -73,6 +75,7 @@ class Evaluator {
   Oracle& oracle_;
   Instance instance_;
   bool is_left_done_ = false;
+  int conditions_met_ = -1;
   int turn_ = 0;
   /// By turn, then node. A node that does not repeat has only turn 0.
   std::vector<std::vector<Datum>> values_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/interpreter.h"
+#include "rules/dsl/declared_op.h"
 #include "rules/dsl/evaluator.h"
 #include "support/error.h"
 
@@ -14,7 +16,7 @@ using ir::SymbolicType;
 /// Whether operand `position` is a padding value or an initial value: one element of operand 0's
 /// type.
 bool is_filler(const ir::OpDef& op, size_t position) {
-  return position == 1 && op.operands.size() == 2 &&
+  return position == 1 && op.operands.size() == 2 && !op.declared &&
          (op.operands[1] == "value" || op.operands[1] == "initial");
 }
 
@@ -53,7 +55,14 @@ class LeftBuilder {
   }
 
   TermId build_splat(NodeId fill, const SymbolicType& type) {
-    if (is_free(fill)) evaluator_.bind(fill, Datum(chooser_.scalar(type.element)));
+    if (is_free(fill)) {
+      const bool is_counted = std::ranges::any_of(rule_.nodes, [&](const RuleNode& node) {
+        return node.primitive && node.primitive->name == kScalarAsInteger && node.args[0] == fill;
+      });
+      evaluator_.bind(fill, Datum(is_counted && ir::is_integer(type.element)
+                                      ? chooser_.whole_number(type.element)
+                                      : chooser_.scalar(type.element)));
+    }
     const ir::Expr value = evaluator_.scalar(fill, type.element);
     if (value->type != type.element) fail("a constant has two types");
     return evaluator_.add_term({.kind = Instance::Term::Kind::Splat, .type = type, .value = value});
@@ -169,6 +178,8 @@ std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser) {
     if (applies) evaluator.build_right();
   } catch (const NeedsNumber&) {
     throw;
+  } catch (const Unavailable&) {
+    return std::nullopt;
   } catch (const Error& error) {
     instance.right.clear();
     instance.right_error = error.what();
@@ -178,6 +189,22 @@ std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser) {
   instance.to_left = sum_map(rule.to_left, evaluator);
   instance.to_right = std::move(to_right);
   return std::move(instance);
+}
+
+ir::Values build_terms(const Instance& instance, ir::Builder& b,
+                       const std::function<ir::Value(TermId)>& variable) {
+  ir::Values values;
+  for (const Instance::Term& term : instance.terms) {
+    if (term.kind == Instance::Term::Kind::Op) {
+      values.push_back(b.add(*term.op, ir::pick(values, term.operands), term.attrs));
+    } else if (term.kind == Instance::Term::Kind::Splat) {
+      values.push_back(
+          b.splat(ir::interpret(term.value, {}, {}).at(0), ir::to_ints(term.type.shape)));
+    } else {
+      values.push_back(variable(static_cast<TermId>(values.size())));
+    }
+  }
+  return values;
 }
 
 }  // namespace isoform::rules

@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "ir/builder.h"
 #include "ir/expr.h"
 #include "rules/dsl/rule.h"
 
@@ -114,6 +115,8 @@ class Chooser : public Oracle {
   virtual Operation function(std::span<const ir::SymbolicType> operands) = 0;
   /// The c of splat(c).
   virtual ir::Expr scalar(ElementType element) = 0;
+  /// Likewise where the rule takes integer(c). One that is symbolic is an Index, converted.
+  virtual ir::Expr whole_number(ElementType element) { return scalar(element); }
 };
 
 /// A rule used a symbolic size where it needs a number, as in range(shape(x)[0]).
@@ -125,6 +128,10 @@ class NeedsNumber : public Error {
 /// Its range premises are among its conditions.
 /// Nothing if the left side is invalid or a condition is false whatever the symbols are.
 std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser);
+
+/// Each term of an instance without symbols, as a value of `b`.
+ir::Values build_terms(const Instance& instance, ir::Builder& b,
+                       const std::function<ir::Value(TermId)>& variable);
 
 /// The length of the list for which a single number stands, as an Amounts attribute of `op`.
 /// Nothing for a shape whose rank is the attribute's own choice.

@@ -9,6 +9,7 @@
 #include "ir/ops/ops.h"
 #include "rules/dsl/evaluator.h"
 #include "rules/dsl/facts.h"
+#include "rules/dsl/misses.h"
 #include "rules/graph/ranges.h"
 #include "support/error.h"
 
@@ -48,7 +49,11 @@ class RuleMatcher : Oracle {
     for (const NodeId root : rule_.left) {
       const Term term = match_[outline_.pattern_nodes[root]];
       // What only weights feed is computed once, at compile time, so more forms of it gain nothing.
-      if (rule_.is_growing && match_.depends_only_on_weights(term)) return;
+      if (rule_.is_growing && match_.depends_only_on_weights(term)) {
+        return match_.missed(term, kPassedOver, [] {
+          return "it is marked 'growing', and so passes over values that depend only on weights";
+        });
+      }
       for (const Goal& other : goals_) {
         if (match_.same_class(other.term, term)) return;
       }
@@ -58,6 +63,13 @@ class RuleMatcher : Oracle {
   }
 
  private:
+  /// Always false.
+  template <class Reason>
+  bool miss(int progress, Reason reason) {
+    if (match_.is_watched()) match_.missed(goals_[0].term, progress, reason);
+    return false;
+  }
+
   /// A node of the left side, at one turn of its Repeat, that must match a term.
   struct Goal {
     NodeId node;
@@ -111,7 +123,9 @@ class RuleMatcher : Oracle {
     if (!value || fill.kind != RuleNode::Kind::Literal || fill.sort != Sort::Integer) {
       return value.has_value();
     }
-    return *value == ir::Scalar::of_int(value->type, fill.integer);
+    return *value == ir::Scalar::of_int(value->type, fill.integer) || miss(kOtherConstant, [&] {
+      return fmt::format("the constant is {}, not {}", value->str(), fill.integer);
+    });
   }
 
   bool solve_operands(size_t parent) {
@@ -165,20 +179,37 @@ class RuleMatcher : Oracle {
     terms_.clear();
     relied_on_.clear();
     premises_.clear();
+    int progress = kOtherDetail;
+    const auto failed_condition = [&](std::string_view verdict) {
+      return miss(kCondition + evaluator.conditions_met(),
+                  [&] { return failed_guard_text(rule_, evaluator, verdict); });
+    };
     try {
       if (!bind_variables(evaluator) || !check_details(evaluator)) return false;
       for (size_t k = 0; k < rule_.left.size(); ++k) {
         evaluator.instance().left.push_back(std::get<TermRef>(evaluator.value(rule_.left[k])).id);
       }
-      if (!evaluator.assume_conditions() || !can_meet_premises(evaluator)) return false;
+      progress = kCondition;
+      if (!evaluator.assume_conditions()) return failed_condition("is false");
+      progress = kRightSide;
+      if (!can_meet_premises(evaluator)) {
+        return miss(kPremise,
+                    [] { return "its premise is about weights, and they do not meet it"; });
+      }
       evaluator.build_right();
     } catch (const Interrupted&) {
       throw;
-    } catch (const Error&) {
-      return false;  // A condition has no value here, or the right side is past a limit.
+    } catch (const Error& error) {
+      if (progress == kCondition)
+        return failed_condition(fmt::format("has no value ({})", error.what()));
+      return miss(progress, [&] {
+        return fmt::format("its {} side cannot be built: {}",
+                           progress == kRightSide ? "right" : "left", error.what());
+      });
     }
     const Instance& instance = evaluator.instance();
-    if (!build_terms(instance)) return false;
+    if (!add_terms(instance))
+      return miss(kRightSide, [] { return "its right side is not well typed"; });
     for (const Goal& goal : goals_) {
       if (goal.is_refined) match_.refine(goals_[goal.parent].term, goal.position, goal.term);
     }
@@ -265,12 +296,18 @@ class RuleMatcher : Oracle {
       evaluator.set_turn(goal.turn);
       if (node.kind == RuleNode::Kind::Splat) {
         const ir::Scalar value = *match_.splat_value(goal.term);
-        return evaluator.scalar(node.args[0], value.type)->value == value;
+        const ir::Scalar wanted = evaluator.scalar(node.args[0], value.type)->value;
+        return wanted == value || miss(kOtherDetail, [&] {
+                 return fmt::format("the constant is {}, not {}", value.str(), wanted.str());
+               });
       }
       const std::vector<ir::Attribute>& attrs = match_.attrs(goal.term).values();
       if (node.kind == RuleNode::Kind::Apply) {
         const auto& function = std::get<Operation>(evaluator.value(node.args[0]));
-        return function.op == match_.op(goal.term) && function.attrs == attrs;
+        return (function.op == match_.op(goal.term) && function.attrs == attrs) ||
+               miss(kOtherDetail, [&] {
+                 return fmt::format("'{}' would stand for two ops", rule_[node.args[0]].name);
+               });
       }
       // Only a number that stands for a list needs the operands, and only the first.
       const NodeId attr = node.attributes()[detail.attribute];
@@ -278,13 +315,17 @@ class RuleMatcher : Oracle {
       if (rule_[attr].sort == Sort::Integer && !node.operands().empty()) {
         operands.push_back(ir::symbolic(match_.type(match_.operands(goal.term)[0])));
       }
-      return evaluator.attribute(attr, *node.op, operands,
-                                 std::span(attrs).first(detail.attribute)) ==
-             attrs[detail.attribute];
+      const ir::Attribute wanted =
+          evaluator.attribute(attr, *node.op, operands, std::span(attrs).first(detail.attribute));
+      return wanted == attrs[detail.attribute] || miss(kOtherDetail, [&] {
+               const ir::AttrSpec& spec = node.op->attrs[detail.attribute];
+               return fmt::format("the '{}' of {} is {}, not {}", spec.name, node.op->name,
+                                  str(spec, attrs[detail.attribute]), str(spec, wanted));
+             });
     });
   }
 
-  bool build_terms(const Instance& instance) {
+  bool add_terms(const Instance& instance) {
     for (const Instance::Term& term : std::span(instance.terms).subspan(terms_.size())) {
       small_vector<Term, 4> operands;
       for (const TermId operand : term.operands) operands.push_back(terms_[operand]);

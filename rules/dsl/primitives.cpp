@@ -1,9 +1,12 @@
 #include "rules/dsl/primitives.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
+#include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "rules/dsl/evaluator.h"
 #include "rules/dsl/facts.h"
@@ -128,7 +131,34 @@ Datum ask(const Call& c) {
 
 Affine enumerator(ElementType type) { return static_cast<int64_t>(type); }
 
+Datum scalar_as_integer(const Call& c) {
+  const Expr& value = c.scalar(0);
+  if (!ir::is_integer(value->type)) fail("'integer' does not take {}", ir::name(value->type));
+  if (!is_known(value)) return (value->args.empty() ? value : value->args[0])->index.at(0);
+  if (std::abs(value->value.to_float()) > kLargestInteger)
+    fail("{} is too large", value->value.str());
+  return Affine(value->value.to_int());
+}
+
+/// `table` has the image of EQ, NE, LT, LE, GT and GE.
+Datum other_direction(const Call& c, std::array<ScalarOp, 6> table) {
+  return Affine(
+      static_cast<int64_t>(table[c.integer(0).constant() - static_cast<int>(ScalarOp::Eq)]));
+}
+
+/// Each function of elements, under the name of its op.
+template <size_t... ops>
+std::vector<Primitive> scalar_functions(std::index_sequence<ops...>) {
+  const auto entry = [](ScalarOp op, Datum (*evaluate)(const Call&)) {
+    return Primitive{ir::info(op).name, std::vector(ir::info(op).arity, Sort::Scalar),
+                     op == ScalarOp::IsFinite ? Sort::Truth : Sort::Scalar, Primitive::Form::Plain,
+                     evaluate};
+  };
+  return {entry(static_cast<ScalarOp>(ops), on_scalars<static_cast<ScalarOp>(ops)>)...};
+}
+
 std::vector<Primitive> make_primitives() {
+  using enum ScalarOp;
   using enum Sort;
   using enum Primitive::Form;
   using C = const Call&;
@@ -216,6 +246,10 @@ std::vector<Primitive> make_primitives() {
     {"!=", {Combiner, Combiner}, Truth, Plain, integers_differ},
     {"==", {Direction, Direction}, Truth, Plain, integers_equal},
     {"!=", {Direction, Direction}, Truth, Plain, integers_differ},
+    {"swapped", {Direction}, Direction, Plain, [](C c) { return other_direction(c, {Eq, Ne, Gt, Ge, Lt, Le}); }},
+    {"negated", {Direction}, Direction, Plain, [](C c) { return other_direction(c, {Ne, Eq, Ge, Gt, Le, Lt}); }},
+    {kCombinerAsFunction, {Combiner}, Function, Plain,
+     [](C c) -> Datum { return Operation{&ir::elementwise(static_cast<ScalarOp>(c.integer(0).constant()))}; }},
 
     // Scalars.
     {"+", {Scalar, Scalar}, Scalar, Plain, on_scalars<ScalarOp::Add>},
@@ -223,11 +257,9 @@ std::vector<Primitive> make_primitives() {
     {"-", {Scalar}, Scalar, Plain, on_scalars<ScalarOp::Negate>},
     {"*", {Scalar, Scalar}, Scalar, Plain, on_scalars<ScalarOp::Multiply>},
     {"/", {Scalar, Scalar}, Scalar, Plain, on_scalars<ScalarOp::Divide>},
+    {"%", {Scalar, Scalar}, Scalar, Plain, on_scalars<ScalarOp::Remainder>},
     {"min", {Scalar, Scalar}, Scalar, Plain, on_scalars<ScalarOp::Minimum>},
     {"max", {Scalar, Scalar}, Scalar, Plain, on_scalars<ScalarOp::Maximum>},
-    {"abs", {Scalar}, Scalar, Plain, on_scalars<ScalarOp::Abs>},
-    {"popcnt", {Scalar}, Scalar, Plain, on_scalars<ScalarOp::Popcnt>},
-    {"is_finite", {Scalar}, Truth, Plain, on_scalars<ScalarOp::IsFinite>},
     {"==", {Scalar, Scalar}, Truth, Plain, on_scalars<ScalarOp::Eq>},
     {"!=", {Scalar, Scalar}, Truth, Plain, on_scalars<ScalarOp::Ne>},
     {"<", {Scalar, Scalar}, Truth, Plain, on_scalars<ScalarOp::Lt>},
@@ -237,6 +269,9 @@ std::vector<Primitive> make_primitives() {
     {"same", {Scalar, Scalar}, Truth, Plain, same_scalars},
     {"is_normal", {Scalar}, Truth, Plain, is_normal_scalar},
     {"convert", {Scalar, Element}, Scalar, AsksType, [](C c) -> Datum { return converted(c.scalar(0), c.element(1)); }},
+    {kScalarAsInteger, {Scalar}, Integer, OfVariable, scalar_as_integer},
+    {"lowest", {Element}, Scalar, AsksType, [](C c) -> Datum { return Expr::constant(ir::Scalar::lowest(c.element(0))); }},
+    {"highest", {Element}, Scalar, AsksType, [](C c) -> Datum { return Expr::constant(ir::Scalar::highest(c.element(0))); }},
     {"identity", {Combiner, Element}, Scalar, AsksType, [](C c) -> Datum {
        const auto combiner = static_cast<ScalarOp>(c.integer(0).constant());
        if ((ir::info(combiner).accepts & ir::type_class(c.element(1))) == 0) {
@@ -246,12 +281,12 @@ std::vector<Primitive> make_primitives() {
      }},
 
     // What the analyses know.
-    {"lower", {Tensor}, Scalar, AsksFact, ask<Fact::Lower>},
-    {"upper", {Tensor}, Scalar, AsksFact, ask<Fact::Upper>},
-    {"may_be_nan", {Tensor}, Truth, AsksFact, ask<Fact::MayBeNan>},
-    {"is_weight", {Tensor}, Truth, AsksFact, ask<Fact::IsWeight>},
-    {"is_broadcast", {Tensor}, Truth, AsksFact, ask<Fact::IsBroadcast>},
-    {"is_concatenation", {Tensor}, Truth, AsksFact, ask<Fact::IsConcatenation>},
+    {"lower", {Tensor}, Scalar, OfVariable, ask<Fact::Lower>},
+    {"upper", {Tensor}, Scalar, OfVariable, ask<Fact::Upper>},
+    {"may_be_nan", {Tensor}, Truth, OfVariable, ask<Fact::MayBeNan>},
+    {"is_weight", {Tensor}, Truth, OfVariable, ask<Fact::IsWeight>},
+    {"is_broadcast", {Tensor}, Truth, OfVariable, ask<Fact::IsBroadcast>},
+    {"is_concatenation", {Tensor}, Truth, OfVariable, ask<Fact::IsConcatenation>},
     {name(Fact::IsRounded), {Tensor}, Truth, AsksTerms, ask<Fact::IsRounded>},
     {name(Fact::IsNearOne), {Tensor}, Truth, AsksTerms, ask<Fact::IsNearOne>},
     {name(Fact::IsPowerOfTwo), {Tensor}, Truth, AsksTerms, ask<Fact::IsPowerOfTwo>},
@@ -266,7 +301,9 @@ std::vector<Primitive> make_primitives() {
 }  // namespace
 
 std::span<const Primitive> primitives() {
-  static const std::vector<Primitive> table = make_primitives();
+  static const std::vector<Primitive> table =
+      ir::join(make_primitives(),
+               scalar_functions(std::make_index_sequence<static_cast<size_t>(ScalarOp::Eq)>()));
   return table;
 }
 

@@ -39,11 +39,11 @@ struct Call {
 struct Primitive {
   enum class Form : uint8_t {
     Plain,
-    Lifts,      ///< Given lists for some arguments, it works entry by entry.
-    AsksType,   ///< A tensor or a scalar may stand for its element type.
-    AsksFact,   ///< Its argument must be a variable of the left side.
-    AsksTerms,  ///< Its arguments may be any parts of the left side.
-    Variadic,   ///< Takes any number of its one parameter.
+    Lifts,       ///< Given lists for some arguments, it works entry by entry.
+    AsksType,    ///< A tensor or a scalar may stand for its element type.
+    OfVariable,  ///< Its argument must be a variable of the left side.
+    AsksTerms,   ///< Its arguments may be any parts of the left side.
+    Variadic,    ///< Takes any number of its one parameter.
   };
 
   std::string_view name;
@@ -52,6 +52,12 @@ struct Primitive {
   Form form;
   Datum (*evaluate)(const Call&);
 };
+
+/// What a combiner's variable becomes when it is called. No rule can spell this name.
+inline constexpr std::string_view kCombinerAsFunction = "()";
+inline constexpr std::string_view kScalarAsInteger = "integer";
+/// The largest magnitude for which that has a value.
+inline constexpr int64_t kLargestInteger = int64_t{1} << 50;
 
 /// Overloads share a name; the first that fits is taken.
 std::span<const Primitive> primitives();

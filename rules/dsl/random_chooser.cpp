@@ -58,6 +58,7 @@ Attribute RandomChooser::attribute(const ir::OpDef& op, std::span<const Symbolic
     case ir::AttrKind::Axes:
       return axes(op, rank, earlier);
     case ir::AttrKind::Labels:
+      if (op.declared) fail("the labels of a declared op are not known to be a dot's");
       if (earlier.empty()) choose_labels(rank, operands[1].rank());
       return labels_[earlier.size()];
     case ir::AttrKind::Element:
@@ -70,6 +71,14 @@ Attribute RandomChooser::attribute(const ir::OpDef& op, std::span<const Symbolic
       return static_cast<int64_t>(ir::ScalarOp::Eq) + upto(5);
     case ir::AttrKind::Amounts:
       return lists_.emplace_back(amounts(op, operands, earlier));
+    case ir::AttrKind::Map: {
+      const ir::Affines index = ir::join({0}, ir::dims(std::ssize(std::get<Ints>(earlier[0]))));
+      ir::Affines map;
+      for (const ir::Affine& size : operands[0].shape) {
+        map.push_back(mod(index[upto(std::ssize(index) - 1)] + upto(1), max(size, 1)));
+      }
+      return map;
+    }
     default:
       return upto(std::max(rank - 1, 0));
   }
@@ -97,6 +106,7 @@ ElementType RandomChooser::any_element() {
 ir::Affines RandomChooser::sizes(int rank) {
   ir::Affines shape;
   while (std::ssize(shape) < rank) shape.push_back(strays() ? upto(5) : size_);
+  if (long_axis_ > 0 && rank > 0) shape[upto(rank - 1)] = long_axis_;
   return shape;
 }
 
@@ -171,10 +181,10 @@ Ints RandomChooser::shape_attribute(const ir::OpDef& op, const Ints& from,
 
 Ints RandomChooser::amounts(const ir::OpDef& op, std::span<const SymbolicType> operands,
                             std::span<const Attribute> earlier) {
-  const std::string_view name = op.attrs[earlier.size()].name;
+  const std::string_view name = op.declared ? "" : op.attrs[earlier.size()].name;
   const Ints from = operands.empty() ? Ints{} : ir::to_ints(operands[0].shape);
   if (name == "shape") return shape_attribute(op, from, earlier);
-  Ints list(*amount_count(op, operands, earlier));
+  Ints list(amount_count(op, operands, earlier).value_or(std::ssize(from)));
   if (!lists_.empty() && chance(0.1)) {
     const Ints& old = lists_[upto(std::ssize(lists_) - 1)];
     if (old.size() == list.size()) return old;

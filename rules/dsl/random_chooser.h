@@ -51,6 +51,8 @@ class RandomChooser : public Chooser {
     return options.begin()[upto(std::ssize(options) - 1)];
   }
   void prefer(ElementType element, int64_t size) { element_ = element, size_ = size; }
+  /// Gives each new shape one axis of this size, unless it is 0.
+  void stretch(int64_t size) { long_axis_ = size; }
 
  private:
   bool strays() { return chance(straying_); }
@@ -73,6 +75,7 @@ class RandomChooser : public Chooser {
   const double straying_ = pick({0.0, 0.1, 0.3});
   const double ornament_ = pick({0.1, 0.3, 0.6});
   const bool varies_ranks_ = chance(0.5);
+  int64_t long_axis_ = 0;
   std::vector<ir::Ints> lists_;
   ir::Ints labels_[2];
   ir::Ints dims_;  ///< Those that the last shape of a broadcast was made for.

@@ -73,15 +73,6 @@ class Outliner {
   size_t variant_;
 };
 
-bool admits(const RuleSelection& selection, const Rule& rule) {
-  const auto names_rule = [&](const std::string& name) {
-    return name == rule.name || name == rule.identity();
-  };
-  return !rule.is_lowering && (selection.with_layout || !rule.is_layout) &&
-         (selection.numerics == Numerics::Relaxed || rule.numerics == Numerics::Strict) &&
-         std::ranges::none_of(selection.disabled, names_rule);
-}
-
 void append_rewrites(const Rule& rule, const ir::Target& target, std::vector<Rewrite>& rewrites) {
   for (size_t variant = 0, variants = 1; variant < variants; ++variant) {
     Outliner outliner(rule, target, variant);
@@ -98,6 +89,14 @@ void append_rewrites(const Rule& rule, const ir::Target& target, std::vector<Rew
 
 }  // namespace
 
+std::string_view why_excluded(const RuleSelection& selection, const Rule& rule) {
+  if (rule.is_among(selection.disabled)) return "it is disabled";
+  if (rule.is_lowering) return "it is marked 'lowering', and takes no part in the search";
+  if (rule.is_layout && !selection.with_layout)
+    return "it is marked 'layout', which is only for isoform's own kernels";
+  return rule.numerics > selection.numerics ? "it is relaxed, and the numerics are strict" : "";
+}
+
 std::vector<Rewrite> make_rewrites(const Rule& rule, const ir::Target& target) {
   std::vector<Rewrite> rewrites;
   append_rewrites(rule, target, rewrites);
@@ -108,7 +107,11 @@ std::vector<Rewrite> make_rewrites(std::span<const Rule> rules, const RuleSelect
                                    const ir::Target& target) {
   std::vector<Rewrite> rewrites;
   for (const Rule& rule : rules) {
-    if (admits(selection, rule)) append_rewrites(rule, target, rewrites);
+    if (!why_excluded(selection, rule).empty()) continue;
+    const size_t first = rewrites.size();
+    append_rewrites(rule, target, rewrites);
+    for (Rewrite& rewrite : std::span(rewrites).subspan(first))
+      rewrite.is_watched = rule.is_among(selection.watched);
   }
   return rewrites;
 }

@@ -17,7 +17,11 @@ struct RuleSelection {
   Numerics numerics = Numerics::Relaxed;
   bool with_layout = true;            ///< False when the result is for another compiler.
   std::vector<std::string> disabled;  ///< A two-way rule's name stands for both directions.
+  std::vector<std::string> watched;   ///< Likewise.
 };
+
+/// Why the selection leaves the rule out. Empty if it does not.
+std::string_view why_excluded(const RuleSelection& selection, const Rule& rule);
 
 /// The rewrites of those rules that the selection admits. The rules must outlive them.
 std::vector<Rewrite> make_rewrites(std::span<const Rule> rules, const RuleSelection& selection,

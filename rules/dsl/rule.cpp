@@ -9,6 +9,7 @@
 
 #include "ir/limits.h"
 #include "ir/ops/ops.h"
+#include "rules/dsl/declared_op.h"
 #include "rules/dsl/primitives.h"
 #include "rules/dsl/syntax.h"
 #include "rules/dsl/vocabulary.h"
@@ -29,8 +30,43 @@ bool is_contraction(const RuleNode& node) {
 
 class Resolver {
  public:
-  Resolver(const Source& source, const FileSyntax& file, const RuleSyntax& syntax, Rule& rule)
-      : source_(source), file_(file), syntax_(syntax), rule_(rule) {}
+  Resolver(const FileSyntax& file, std::span<const ir::OpDef* const> declared,
+           const RuleSyntax& syntax, Rule& rule)
+      : source_(*rule.source), file_(file), declared_(declared), syntax_(syntax), rule_(rule) {}
+
+  /// The first nodes become the parameters, and the only right side the meaning. Returns the kinds
+  /// of the attributes.
+  std::vector<ir::AttrSpec> resolve_op(const OpSyntax& op) {
+    const std::string_view name = op.name.text;
+    if (name.size() == 1 || name == "splat" || ir::find_op(name) || op_named(name) ||
+        !primitives_named(name).empty() || definition_named(name)) {
+      source_.fail(op.name.offset, fmt::format("the name '{}' is taken", name),
+                   name.size() == 1 ? "a name of one letter stands for any elementwise op" : "");
+    }
+    std::vector<ir::AttrSpec> attrs;
+    for (const auto& [parameter, kind_name] : op.parameters) {
+      if (!is_new_name(parameter)) {
+        source_.fail(parameter.offset, fmt::format("'{}' is defined twice", parameter.text));
+      }
+      if (kind_name ? rule_.nodes.empty() : !attrs.empty()) {
+        source_.fail(parameter.offset, "an op takes one or more tensors, and then its attributes");
+      }
+      if (kind_name) {
+        const auto kind = [&] { return attribute_kind(kind_name->text); };
+        attrs.push_back({parameter.text, source_.locate(kind_name->offset, kind)});
+      }
+      declare(parameter, kind_name ? sort_of(attrs.back().kind) : Sort::Tensor);
+    }
+    add_conditions();
+    rule_.right.push_back(expression(op.right[0], Sort::Tensor));
+    for (const RuleNode& node : rule_.nodes) {
+      if (node.primitive == nullptr || !asks_of_place(*node.primitive)) continue;
+      source_.fail(node.offset, fmt::format("an op cannot depend on '{}'", node.primitive->name),
+                   "ask it in the rules that introduce the op");
+    }
+    require_lets_used();
+    return attrs;
+  }
 
   void resolve() {
     const std::vector<Syntax>& left = rule_.is_reversed ? syntax_.right : syntax_.left;
@@ -47,10 +83,7 @@ class Resolver {
     for (const Syntax& root : left) rule_.left.push_back(left_root(root));
     is_on_left_ = false;
     names_.emplace_back("left", rule_.left[0]);
-    for (const Syntax& condition : syntax_.conditions) {
-      const NodeId test = expression(condition, Sort::Truth);
-      rule_.conditions.push_back(rule_[test].repeats ? repeat(test, condition) : test);
-    }
+    add_conditions();
     for (const PremiseSyntax& premise : syntax_.premises) add_premise(premise);
     for (const Syntax& root : right) {
       rule_.right.push_back(single(expression(root, Sort::Tensor), root));
@@ -61,6 +94,21 @@ class Resolver {
     }
     rule_.needs_elements =
         rule_.numerics == Numerics::Relaxed && std::ranges::any_of(rule_.nodes, is_contraction);
+    require_lets_used();
+  }
+
+ private:
+  using Names = std::vector<std::pair<std::string_view, NodeId>>;
+
+  void add_conditions() {
+    for (const Syntax& condition : syntax_.conditions) {
+      const NodeId test = expression(condition, Sort::Truth);
+      rule_.conditions.push_back(rule_[test].repeats ? repeat(test, condition) : test);
+      rule_.condition_texts.push_back(condition.spelling);
+    }
+  }
+
+  void require_lets_used() const {
     for (const Definition& let : syntax_.lets) {
       if (definition_named(let.name.text) != &let) {
         source_.fail(let.name.offset, fmt::format("'{}' is defined twice", let.name.text));
@@ -70,9 +118,6 @@ class Resolver {
       }
     }
   }
-
- private:
-  using Names = std::vector<std::pair<std::string_view, NodeId>>;
 
   NodeId left_root(const Syntax& syntax) {
     const auto first = static_cast<NodeId>(rule_.nodes.size());
@@ -297,7 +342,11 @@ class Resolver {
       return expand(*definition, syntax);
     }
     if (syntax.text == "splat") return splat(syntax);
-    const ir::OpDef* op = rule_op(syntax.text);
+    const ir::OpDef* op = op_named(syntax.text);
+    const std::optional<NodeId> variable = lookup(syntax.text);
+    if (op == nullptr && variable && rule_[*variable].sort == Sort::Combiner) {
+      return combine(*variable, syntax);
+    }
     const std::span<const Primitive* const> overloads = primitives_named(syntax.text);
     if (op != nullptr && (is_pattern_ || overloads.empty())) return op_call(*op, syntax);
     if (overloads.empty()) {
@@ -313,9 +362,22 @@ class Resolver {
     for (const Syntax& argument : syntax.args) {
       args.push_back(expression(argument));
       // Names such as `abs` are both ops and functions of constants.
-      if (op != nullptr && rule_[args[0]].sort == Sort::Tensor) return op_call(*op, syntax);
+      const bool is_operand = op != nullptr && args.size() <= op->operands.size();
+      if (!is_operand || rule_[args.back()].sort != Sort::Tensor) continue;
+      return op_call(*op, syntax, std::move(args));
     }
     return primitive_call(overloads, std::move(args), syntax);
+  }
+
+  NodeId combine(NodeId combiner, const Syntax& syntax) {
+    if (is_pattern_ || syntax.args.size() != 2) {
+      source_.fail(syntax.offset, "a combiner can be applied to two tensors, on the right side");
+    }
+    const NodeId function =
+        primitive_call(primitives_named(kCombinerAsFunction), {combiner}, syntax);
+    return add_tensor(
+        {.kind = NodeKind::Apply, .args = ir::join({function}, operands(syntax.args, false))},
+        syntax);
   }
 
   NodeId primitive_call(std::span<const Primitive* const> overloads, std::vector<NodeId> args,
@@ -335,7 +397,7 @@ class Resolver {
     for (const Primitive* primitive : overloads) {
       const std::optional<Sort> result = result_sort(*primitive, sorts);
       if (!result) continue;
-      if (primitive->form == Primitive::Form::AsksFact &&
+      if (primitive->form == Primitive::Form::OfVariable &&
           rule_[args[0]].kind != NodeKind::Variable) {
         source_.fail(syntax.args[0].offset,
                      fmt::format("'{}' takes a variable of the left side", syntax.text));
@@ -366,7 +428,8 @@ class Resolver {
                       syntax);
   }
 
-  NodeId op_call(const ir::OpDef& op, const Syntax& syntax) {
+  /// `args` are the first operands, if some are resolved already.
+  NodeId op_call(const ir::OpDef& op, const Syntax& syntax, std::vector<NodeId> args = {}) {
     const size_t usual = op.operands.size() + op.attrs.size();
     const bool is_variadic = op.has(ir::kVariadic);
     if (is_variadic ? syntax.args.size() + 1 < usual : syntax.args.size() != usual) {
@@ -376,7 +439,9 @@ class Resolver {
           "write " + signature(op));
     }
     const size_t count = syntax.args.size() - op.attrs.size();
-    std::vector<NodeId> args = operands(std::span(syntax.args).first(count), is_variadic);
+    for (size_t k = 0; k < args.size(); ++k) require_sort(args[k], Sort::Tensor, syntax.args[k]);
+    args = ir::join(
+        args, operands(std::span(syntax.args).first(count).subspan(args.size()), is_variadic));
     for (size_t k = 0; k < op.attrs.size(); ++k) {
       const ir::AttrKind kind = op.attrs[k].kind;
       args.push_back(detail(syntax.args[count + k], sort_of(kind), kind == ir::AttrKind::Amounts));
@@ -469,6 +534,11 @@ class Resolver {
     return std::nullopt;
   }
 
+  const ir::OpDef* op_named(std::string_view name) const {
+    const auto own = std::ranges::find(declared_, name, &ir::OpDef::name);
+    return own != declared_.end() ? *own : rule_op(name);
+  }
+
   const Definition* definition_named(std::string_view name) const {
     for (const std::vector<Definition>* scope : {&syntax_.lets, &file_.definitions}) {
       for (const Definition& definition : *scope) {
@@ -508,6 +578,7 @@ class Resolver {
 
   const Source& source_;
   const FileSyntax& file_;
+  std::span<const ir::OpDef* const> declared_;
   const RuleSyntax& syntax_;
   Rule& rule_;
   Names names_;       ///< Variables, and the definitions without parameters that have been used.
@@ -536,6 +607,16 @@ std::span<const NodeId> RuleNode::attributes() const {
 std::vector<Rule> parse_rules(Source text) {
   const auto source = std::make_shared<const Source>(std::move(text));
   const FileSyntax file = parse_syntax(*source);
+  std::vector<const ir::OpDef*> declared;
+  for (const OpSyntax& syntax : file.ops) {
+    Rule meaning{.name = std::string(syntax.name.text),
+                 .shared_text = file.shared_text,
+                 .source = source,
+                 .offset = syntax.name.offset};
+    std::vector<ir::AttrSpec> attrs = Resolver(file, declared, syntax, meaning).resolve_op(syntax);
+    const size_t operands = syntax.parameters.size() - attrs.size();
+    declared.push_back(&declare_op(syntax.dialect, std::move(meaning), operands, std::move(attrs)));
+  }
   std::vector<Rule> rules;
   std::unordered_map<std::string_view, size_t> offsets;
   for (const RuleSyntax& syntax : file.rules) {
@@ -550,6 +631,7 @@ std::vector<Rule> parse_rules(Source text) {
       rules.push_back({.name = std::string(syntax.name.text) + (is_reversed ? ".reversed" : ""),
                        .comment = syntax.comment,
                        .text = std::string(syntax.text),
+                       .shared_text = file.shared_text,
                        .source = source,
                        .offset = syntax.name.offset,
                        .numerics = syntax.is_relaxed ? Numerics::Relaxed : Numerics::Strict,
@@ -558,7 +640,7 @@ std::vector<Rule> parse_rules(Source text) {
                        .is_layout = syntax.is_layout,
                        .is_lowering = syntax.is_lowering,
                        .is_one_way = syntax.is_one_way});
-      Resolver(*source, file, syntax, rules.back()).resolve();
+      Resolver(file, declared, syntax, rules.back()).resolve();
     }
   }
   return rules;

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include <algorithm>
 #include "ir/ops/op.h"
 #include "support/source.h"
 
@@ -86,6 +87,8 @@ struct Rule {
   std::string name;
   std::string comment;  ///< The comment lines just above it, joined.
   std::string text;     ///< As written.
+  std::string
+      shared_text;  ///< The definitions and ops of its file, on which its meaning rests too.
   std::shared_ptr<const Source> source;
   size_t offset = 0;  ///< Of its name.
 
@@ -102,6 +105,7 @@ struct Rule {
   std::vector<RuleNode> nodes;
   std::vector<NodeId> left, right;  ///< As many of each: left[k] equals right[k].
   std::vector<NodeId> conditions;
+  std::vector<std::string_view> condition_texts;  ///< Part of the rule's source.
   std::vector<RangePremise> range_premises;
   /// For `assuming stable`: the condition under which that is known to hold.
   std::optional<NodeId> is_stable_anyway;
@@ -110,6 +114,10 @@ struct Rule {
   const RuleNode& operator[](NodeId id) const { return nodes[id]; }
   /// The name as written, which both directions share.
   std::string_view identity() const { return std::string_view(name).substr(0, name.find('.')); }
+  bool is_among(std::span<const std::string> names) const {
+    return std::ranges::any_of(
+        names, [&](const std::string& one) { return one == name || one == identity(); });
+  }
 };
 
 /// The rules of a file, in order. A mistake is an Error with a caret and a hint.

@@ -68,10 +68,15 @@ class SyntaxReader {
   FileSyntax file() {
     FileSyntax file;
     while (token_.kind != Token::Kind::End) {
+      const size_t start = token_.offset;
       if (token_.text == "rule") {
         file.rules.push_back(rule());
-      } else if (accept("define")) {
+        continue;
+      }
+      if (accept("define")) {
         file.definitions.push_back(definition());
+      } else if (accept("op")) {
+        file.ops.push_back(op());
       } else if (file.rules.empty()) {
         unexpected("'rule'",
                    "a rule starts with 'rule NAME strict:' or 'rule NAME relaxed:', and a comment "
@@ -79,6 +84,7 @@ class SyntaxReader {
       } else {
         unexpected("'let', 'when' or the next 'rule'");
       }
+      file.shared_text.append(text_.substr(start, previous_end_ - start)) += '\n';
     }
     return file;
   }
@@ -112,11 +118,8 @@ class SyntaxReader {
     if (!rule.is_two_way) require("=>", "write 'LEFT => RIGHT', or 'LEFT <=> RIGHT' for both ways");
     rule.right = roots();
     while (true) {
-      if (accept("let")) {
-        rule.lets.push_back(definition());
-      } else if (accept("when")) {
-        add_conditions(expression(), rule.conditions);
-      } else if (accept("assuming")) {
+      if (accept_let_or_when(rule)) continue;
+      if (accept("assuming")) {
         PremiseSyntax& premise = rule.premises.emplace_back(PremiseSyntax{expression()});
         if (accept("unless")) premise.exception = expression();
       } else if (rule.via.empty() && accept("via")) {
@@ -129,6 +132,38 @@ class SyntaxReader {
     }
     rule.text = text_.substr(start, previous_end_ - start);
     return rule;
+  }
+
+  OpSyntax op() {
+    OpSyntax op;
+    op.dialect = "custom";
+    if (const size_t end = token_.offset + token_.text.size(); at(end) == '.') {
+      op.dialect = token_.text;
+      token_.text = text_.substr(token_.offset, token_.text.size() + 1);
+      advance();
+    }
+    op.name = name("the op's name");
+    require("(", "write 'op NAME(OPERANDS) = MEANING'");
+    do {
+      OpSyntax::Parameter& parameter =
+          op.parameters.emplace_back(OpSyntax::Parameter{name("a parameter")});
+      if (accept(":")) parameter.kind = name("the kind of an attribute");
+    } while (accept(","));
+    require(")");
+    require("=", "write 'op NAME(OPERANDS) = MEANING'");
+    op.right.push_back(expression());
+    while (accept_let_or_when(op)) continue;
+    return op;
+  }
+
+  bool accept_let_or_when(RuleSyntax& rule) {
+    if (accept("let")) {
+      rule.lets.push_back(definition());
+      return true;
+    }
+    if (!accept("when")) return false;
+    add_conditions(expression(), rule.conditions);
+    return true;
   }
 
   /// Each half of an `and` is a condition of its own, so that the first can protect the second.
@@ -171,8 +206,11 @@ class SyntaxReader {
   /// Takes the operators that bind more tightly than `floor`.
   Syntax expression(int floor = kNone) {
     if (++nesting_ > ir::kMaxNesting) too_deep(token_.offset);
+    const size_t start = token_.offset;
     Syntax result = prefixed();
-    while (token_.level > floor) {
+    while (true) {
+      result.spelling = text_.substr(start, previous_end_ - start);
+      if (token_.level <= floor) break;
       const Token op = take();
       Syntax right = expression(op.level);
       result = call(op, std::move(result), std::move(right));

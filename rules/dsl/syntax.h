@@ -24,6 +24,7 @@ struct Syntax {
   size_t offset = 0;
   std::vector<Syntax> args;
   int depth = 1;
+  std::string_view spelling;  ///< All of its text, if it is a whole expression.
 };
 
 /// A rule's `let`, a file's `define`, or one half of a `via`.
@@ -56,8 +57,20 @@ struct RuleSyntax {
   std::vector<Definition> via;  ///< None, or there and back.
 };
 
+/// `op dialect.name(x, k: kind) = body`, as a rule whose only right side is the body.
+struct OpSyntax : RuleSyntax {
+  struct Parameter {
+    Syntax name;
+    std::optional<Syntax> kind;  ///< Of an attribute.
+  };
+  std::string_view dialect;
+  std::vector<Parameter> parameters;
+};
+
 struct FileSyntax {
   std::vector<Definition> definitions;
+  std::vector<OpSyntax> ops;
+  std::string shared_text;  ///< Of the definitions and the ops.
   std::vector<RuleSyntax> rules;
 };
 

@@ -93,6 +93,23 @@ std::optional<RuleNode> named_literal(std::string_view name) {
   return std::nullopt;
 }
 
+ir::AttrKind attribute_kind(std::string_view name) {
+  using enum ir::AttrKind;
+  using Named = std::pair<std::string_view, ir::AttrKind>;
+  constexpr Named kKinds[] = {
+      {"axis", Axis},         {"axes", Axes},          {"permutation", Permutation},
+      {"labels", Labels},     {"amounts", Amounts},    {"type", Element},
+      {"combiner", Combiner}, {"direction", Direction}};
+  const auto* found = std::ranges::find(kKinds, name, &Named::first);
+  if (found != std::end(kKinds)) return found->second;
+  fail("'{}' is not a kind of attribute; those are {}", name, joined(kKinds, ", ", &Named::first));
+}
+
+bool asks_of_place(const Primitive& primitive) {
+  return primitive.form == Primitive::Form::OfVariable ||
+         primitive.form == Primitive::Form::AsksTerms || primitive.name == "lanes";
+}
+
 Sort sort_of(ir::AttrKind kind) {
   switch (kind) {
     case ir::AttrKind::Axis:

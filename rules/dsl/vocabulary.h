@@ -17,6 +17,11 @@ std::span<const Primitive* const> primitives_named(std::string_view name);
 /// `true`, `inf`, `f32`, `add`, `LT` and their like.
 std::optional<RuleNode> named_literal(std::string_view name);
 
+/// `axis`, `amounts` and the other kinds that a declared op's attribute may have.
+ir::AttrKind attribute_kind(std::string_view name);
+/// Whether it depends on the program around a match, or on the target.
+bool asks_of_place(const Primitive& primitive);
+
 Sort sort_of(ir::AttrKind kind);
 /// Nothing if the primitive does not take such arguments.
 std::optional<Sort> result_sort(const Primitive& primitive, std::span<const Sort> arguments);

@@ -71,6 +71,7 @@ bool TensorGraph::absorb(Id root, Id other) {
   Facts &kept = facts_[root], &lost = facts_[other];
   bool changed = lost.depends_only_on_weights && !kept.depends_only_on_weights;
   kept.depends_only_on_weights |= lost.depends_only_on_weights;
+  kept.precision = std::max(kept.precision, lost.precision);
   kept.is_unwritten &= lost.is_unwritten;
   if (other < root) kept.region = lost.region;
   has_clashing_constants |= constants_differ(kept.constant, lost.constant);

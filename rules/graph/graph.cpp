@@ -55,8 +55,9 @@ TensorGraph::TensorGraph(const ir::Program& program, Bans bans)
     const ir::Node& node = input[v];
     std::vector<Id> operands;
     for (const ir::Value operand : node.operands) operands.push_back(input_ids[operand]);
-    input_ids.push_back(
-        add(vocabulary.intern(*node.op, node.attrs), vocabulary.intern(node.type), operands, v));
+    input_ids.push_back(add(vocabulary.intern(*node.op, node.attrs), vocabulary.intern(node.type),
+                            operands,
+                            {.origin = v, .precision = precision_of(node.location.get())}));
     facts_[input_ids[v]].region = v;
   }
 }
@@ -66,7 +67,8 @@ std::vector<egraph::Rule> TensorGraph::compile(std::span<const Rewrite> rewrites
   for (const Rewrite& rewrite : rewrites) {
     if (is_banned(rewrite.name)) continue;
     const auto cause = static_cast<uint32_t>(causes.size());
-    causes.push_back({ir::Step::Reason::Rule, rewrite.name, rewrite.numerics, rewrite.is_one_way});
+    causes.push_back({ir::Step::Reason::Rule, rewrite.name, rewrite.numerics, rewrite.is_one_way,
+                      rewrite.is_watched});
     rules.push_back({rewrite.name, rewrite.grows, lower_pattern(rewrite.pattern, vocabulary),
                      [this, cause, &rewrite](std::span<const egraph::Binding> bindings) {
                        Match match = draft_.begin(cause, rewrite.pattern, bindings);
@@ -76,13 +78,18 @@ std::vector<egraph::Rule> TensorGraph::compile(std::span<const Rewrite> rewrites
   return rules;
 }
 
-Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands, ir::Value origin,
-                    bool is_regrouped) {
+Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
+                    const Descent& descent) {
+  const auto [origin, is_regrouped, asked] = descent;
   const Label& added = vocabulary.label(label_id);
   Few<Id> classes;
   for (const Id operand : operands) classes.push_back(nodes.find(operand));
   const Id node = nodes.add(added.in_graph, {classes.data(), classes.size()}, operands);
-  if (node < facts_.size()) return node;
+  const Precision precision = added.is_contraction() ? asked : Precision::Default;
+  if (node < facts_.size()) {
+    edit_facts(node).precision = std::max(facts(node).precision, precision);
+    return node;
+  }
 
   // A node belongs with the latest run-time value that it reads. A transpose that travels through
   // a model is thus paid for by each op that it passes.
@@ -95,7 +102,8 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
                     .region = latest < 0 ? origin : latest,
                     .depends_only_on_weights = latest < 0 && !added.is(ir::kArgument),
                     .is_regrouped = is_regrouped,
-                    .is_unwritten = is_regrouped && !added.is(ir::kConstant)});
+                    .is_unwritten = is_regrouped && !added.is(ir::kConstant),
+                    .precision = precision});
   return node;
 }
 
@@ -105,8 +113,16 @@ ir::ValueRange TensorGraph::range(Id node, PoolIndex witness) const {
 
 ir::Node TensorGraph::node(Id id) const {
   const std::span<const Id> operands = nodes.operands(id);
+  std::shared_ptr<const Location> location = input[origin(id)].location;
+  if (label(id).is_contraction() && facts(id).precision != precision_of(location.get())) {
+    const Location old = location ? *location : Location();
+    location = std::make_shared<Location>(Location{.place = old.place,
+                                                   .origin = old.origin,
+                                                   .loc = old.loc,
+                                                   .precision = facts(id).precision});
+  }
   return {label(id).op, ir::Values(operands.begin(), operands.end()), label(id).attrs, type(id),
-          input[origin(id)].location};
+          std::move(location)};
 }
 
 void TensorGraph::merge(Match::State& draft, Term left, Term right) {

@@ -63,6 +63,8 @@ struct Facts {
   bool is_regrouped = false;  ///< This node came of a step that needs stability.
   bool is_unwritten = false;  ///< So did every node of the class.
   uint8_t narrowings = 0;
+  /// The highest that was asked of a contraction that this one stands in for.
+  Precision precision = Precision::Default;
   KnownConstant constant;
   PoolIndex range = kAbsent;
   std::vector<View> views;
@@ -74,6 +76,9 @@ struct Cause {
   std::string name;
   Numerics numerics = Numerics::Strict;
   bool is_one_way = false;
+  bool is_watched = false;
+  std::optional<Trace::Miss> furthest_miss;
+  std::vector<std::vector<Id>> right_sides;  ///< Their nodes, with the root last.
 };
 
 /// A range that a step needs of a variable.
@@ -82,6 +87,13 @@ struct RequiredRange {
   /// The step then assumes this range and not the narrower one that was found, so that steps which
   /// differ only in their weights share a proof.
   bool is_settled = false;
+};
+
+/// What a new node takes over from the nodes that it was made from. See Facts.
+struct Descent {
+  ir::Value origin;
+  bool is_regrouped = false;
+  Precision precision = Precision::Highest;
 };
 
 /// A term of a Match.
@@ -164,7 +176,9 @@ struct Match::State {
   std::optional<Term> build(LabelId label, std::span<const Term> operands);
   /// The variable's constant as a term, which stands for it in the claim from now on.
   std::optional<Term> spell(Term variable);
-  void insert(Term t, ir::Value origin, bool is_regrouped);
+  void insert(Term t, const Descent& descent);
+  /// Those of a term that is in the graph, operands first.
+  void list_nodes(Term t, std::vector<Id>& listed);
 };
 
 /// An e-graph of one program, with its analyses and the journal of its merges.
@@ -177,8 +191,7 @@ class TensorGraph final : private egraph::Analysis {
   std::vector<egraph::Rule> compile(std::span<const Rewrite> rewrites);
 
   /// Adds a node if it is new. Any ids of their classes will do for the operands.
-  Id add(LabelId label, TypeId type, std::span<const Id> operands, ir::Value origin,
-         bool is_regrouped = false);
+  Id add(LabelId label, TypeId type, std::span<const Id> operands, const Descent& descent);
   /// Merges two terms that are in the graph, and journals why, unless that is banned.
   void merge(Match::State& draft, Term left, Term right);
 

@@ -92,17 +92,24 @@ std::optional<Term> Match::State::spell(Term t) {
   return (*this)[t].spelling = spelling;
 }
 
-void Match::State::insert(Term t, ir::Value origin, bool is_regrouped) {
+void Match::State::insert(Term t, const Descent& descent) {
   DraftTerm& term = (*this)[t];
   if (term.node != kNoId) return;
   Few<Id> operands;
   for (const Term operand : term.operands) {
-    insert(operand, origin, is_regrouped);
+    insert(operand, descent);
     operands.push_back((*this)[operand].node);
   }
-  term.node =
-      graph.add(term.label, term.type, {operands.data(), operands.size()}, origin, is_regrouped);
+  term.node = graph.add(term.label, term.type, {operands.data(), operands.size()}, descent);
   term.cls = graph.nodes.find(term.node);
+}
+
+void Match::State::list_nodes(Term t, std::vector<Id>& listed) {
+  const DraftTerm& term = (*this)[t];
+  for (const Term operand : term.operands) {
+    if (!(*this)[operand].is_variable()) list_nodes(operand, listed);
+  }
+  listed.push_back(term.node);
 }
 
 Term Match::operator[](int pattern_node) const { return state_.matched[pattern_node]; }
@@ -281,6 +288,15 @@ Term Match::splat(ir::Scalar value, const ir::Ints& shape) {
   return add(ir::kBroadcastInDim, {&scalar, 1}, {shape, ir::Ints{}}).value();
 }
 
+bool Match::is_watched() const { return state_.graph.causes[state_.cause].is_watched; }
+
+void Match::missed(Term root, int progress, const std::function<std::string()>& reason) {
+  TensorGraph& graph = state_.graph;
+  std::optional<Trace::Miss>& furthest = graph.causes[state_.cause].furthest_miss;
+  if (!is_watched() || (furthest && furthest->progress >= progress)) return;
+  furthest = {progress, reason(), graph.input[graph.origin(state_[root].node)].location};
+}
+
 void Match::equate(Term left, Term right) {
   TensorGraph& graph = state_.graph;
   expect(state_[left].node != kNoId, "the left side must have been matched");
@@ -288,12 +304,24 @@ void Match::equate(Term left, Term right) {
     throw CheckFailed(fmt::format("rule '{}' turns {} into {}", graph.causes[state_.cause].name,
                                   type(left).str(), type(right).str()));
   }
-  const auto is_regrouped = [&](Term t) {
-    return !state_[t].is_variable() && graph.is_regrouped(state_[t].node);
+  Descent descent{graph.origin(state_[left].node), state_.needs_stability};
+  std::optional<Precision> asked;
+  const auto inherit = [&](Term t) {
+    if (state_[t].is_variable()) return;
+    const Id node = state_[t].node;
+    descent.is_regrouped |= graph.is_regrouped(node);
+    if (graph.label(node).is_contraction()) asked = std::max(asked, {graph.facts(node).precision});
   };
-  state_.insert(right, graph.origin(state_[left].node),
-                state_.needs_stability || is_regrouped(left) ||
-                    std::ranges::any_of(state_.matched, is_regrouped));
+  inherit(left);
+  std::ranges::for_each(state_.matched, inherit);
+  // Products that were written one by one had all their digits.
+  descent.precision = asked.value_or(Precision::Highest);
+  state_.insert(right, descent);
+  constexpr size_t kMostTraced = 4;
+  if (Cause& cause = graph.causes[state_.cause];
+      cause.is_watched && cause.right_sides.size() < kMostTraced) {
+    state_.list_nodes(right, cause.right_sides.emplace_back());
+  }
   graph.merge(state_, left, right);
 }
 

@@ -111,6 +111,11 @@ class Match {
   Term constant(const ir::Tensor& value);
   Term splat(ir::Scalar value, const ir::Ints& shape);
 
+  /// Whether the user wants to know what became of this rewrite's matches.
+  bool is_watched() const;
+  /// Says why a watched match gave nothing. The one that got the furthest is kept.
+  void missed(Term root, int progress, const std::function<std::string()>& reason);
+
   /// Adds `right` to the class of `left`. Call it once for each root, after every guard. Sides of
   /// different types are a CheckFailed that names the rule.
   void equate(Term left, Term right);
@@ -133,6 +138,7 @@ struct Rewrite {
   /// Checks the guards, builds the right side and calls equate(). Called from many threads.
   std::function<void(Match&)> apply;
   bool is_one_way = false;  ///< As in ir::Step.
+  bool is_watched = false;
 };
 
 }  // namespace isoform::rules

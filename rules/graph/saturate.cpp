@@ -64,14 +64,14 @@ Saturation::Saturation(std::shared_ptr<const TensorGraph> saturated, egraph::Sta
     : graph_(std::move(saturated)), statistics_(std::move(statistics)) {
   const TensorGraph& graph = *graph_;
   std::vector<Id> reached;
-  ir::Values positions(graph.nodes.id_count(), -1);
+  positions_.assign(graph.nodes.id_count(), -1);
   const auto position_of = [&](Id id) {
     const Id cls = graph.nodes.find(id);
-    if (positions[cls] < 0) {
-      positions[cls] = static_cast<ir::Value>(reached.size());
+    if (positions_[cls] < 0) {
+      positions_[cls] = static_cast<ir::Value>(reached.size());
       reached.push_back(cls);
     }
-    return positions[cls];
+    return positions_[cls];
   };
   for (const ir::Value result : graph.input.results()) {
     alternatives_.results.push_back(position_of(graph.input_ids[result]));
@@ -108,6 +108,42 @@ bool Saturation::has_premises() const {
   const Journal& journal = graph_->journal;
   return std::ranges::any_of(journal.entries,
                              [&](const auto& e) { return journal.has_premise(e); });
+}
+
+Trace Saturation::trace(const std::string& rule) const {
+  const TensorGraph& graph = *graph_;
+  // Nodes that congruence made equal are listed once, under any one of their ids.
+  const auto place_of = [&](Id node) -> std::optional<std::pair<ir::Value, int32_t>> {
+    const auto same_class = [&](Id a, Id b) { return graph.nodes.find(a) == graph.nodes.find(b); };
+    const ir::Value cls = positions_[graph.nodes.find(node)];
+    for (int32_t k = 0; cls >= 0 && k < std::ssize(node_ids_[cls]); ++k) {
+      const Id other = node_ids_[cls][k];
+      if (&graph.label(other) == &graph.label(node) &&
+          std::ranges::is_permutation(graph.nodes.operands(other),
+                                      graph.nodes.original_operands(node), same_class) &&
+          (graph.nodes.op(node).commutative ||
+           std::ranges::equal(graph.nodes.operands(other), graph.nodes.original_operands(node),
+                              same_class))) {
+        return std::pair(cls, k);
+      }
+    }
+    return std::nullopt;
+  };
+  Trace trace;
+  for (const Cause& cause : graph.causes) {
+    if (cause.name != rule) continue;
+    if (cause.furthest_miss &&
+        (!trace.furthest_miss || cause.furthest_miss->progress > trace.furthest_miss->progress)) {
+      trace.furthest_miss = cause.furthest_miss;
+    }
+    for (const std::vector<Id>& nodes : cause.right_sides) {
+      Trace::Form& form = trace.forms.emplace_back();
+      for (const Id node : nodes) {
+        if (const auto place = place_of(node)) form.push_back(*place);
+      }
+    }
+  }
+  return trace;
 }
 
 Derivation Saturation::derive(const ir::Choice& choice, bool is_body) const {

@@ -37,6 +37,21 @@ struct Bans {
   std::vector<std::string> rules;  ///< By name; kFoldRule and kIndexMapRule count.
 };
 
+/// What became of the matches of a watched rule.
+struct Trace {
+  struct Miss {
+    int progress = 0;
+    std::string reason;
+    std::shared_ptr<const Location> location;
+  };
+  /// The nodes of a right side, each as a class of the alternatives and a position. The root is
+  /// last.
+  using Form = std::vector<std::pair<ir::Value, int32_t>>;
+
+  std::optional<Miss> furthest_miss;
+  std::vector<Form> forms;  ///< The first few that it made.
+};
+
 class Saturation {
  public:
   explicit Saturation(std::shared_ptr<const TensorGraph> graph, egraph::Statistics statistics);
@@ -53,12 +68,14 @@ class Saturation {
   Derivation derive(const ir::Choice& choice, bool is_body = false) const;
   /// Whether any step that was made has a premise that is not settled.
   bool has_premises() const;
+  Trace trace(const std::string& rule) const;
 
  private:
   std::shared_ptr<const TensorGraph> graph_;
   egraph::Statistics statistics_;
   ir::Alternatives alternatives_;
   std::vector<std::vector<uint32_t>> node_ids_;  ///< In the graph, of each alternative.
+  ir::Values positions_;  ///< Among the alternatives, of each class of the graph; or -1.
 };
 
 /// Applies every rewrite given: the caller picks those that suit its numerics and target.

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "egraph/egraph.h"
+#include "ir/ops/ops.h"
 #include "ir/program.h"
 #include "support/hash.h"
 
@@ -40,6 +41,7 @@ struct Label {
   std::optional<ir::Scalar> splat;  ///< Of a constant whose elements are all the same.
 
   bool is(const ir::OpDef& def) const { return op == &def; }
+  bool is_contraction() const { return is(ir::kDot) || is(ir::kConvolution); }
   const ir::Tensor& value() const { return std::get<ir::Tensor>(attrs[0]); }
 };
 
@@ -54,7 +56,10 @@ class Vocabulary {
   const ir::Type& type(TypeId id) const { return types_[id]; }
   const Label& label(LabelId id) const { return labels_[id]; }
 
-  egraph::Kind kind(const ir::OpDef& op) const { return kinds_.at(&op); }
+  /// A declared op gets one when it is first asked for.
+  egraph::Kind kind(const ir::OpDef& op) {
+    return kinds_.try_emplace(&op, kinds_.size()).first->second;
+  }
   /// The elementwise ops have the kinds below this.
   egraph::Kind elementwise_kinds() const { return elementwise_kinds_; }
 

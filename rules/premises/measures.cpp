@@ -59,6 +59,15 @@ class Stability {
   explicit Stability(ir::Builder& b) : b_(b) {}
 
   Value check(Value root, const std::function<bool(Value)>& is_given) {
+    follow(root, is_given);
+    require_accurate(root);
+    // A result that nothing was summed for must still not overflow or vanish alone.
+    if (!holds_ && ir::is_float(b_.element(root))) require_within(root, size(root));
+    return holds_ ? *holds_ : b_.scalar({ElementType::I1, 1});
+  }
+
+ private:
+  void follow(Value root, const std::function<bool(Value)>& is_given) {
     std::set<Value> inside;
     for (ir::Values pending{root}; !pending.empty();) {
       const Value v = pending.back();
@@ -69,13 +78,8 @@ class Stability {
     for (const Value v : inside) {
       if (const std::optional<Value> scale = propagated(v)) scales_[v] = *scale;
     }
-    require_accurate(root);
-    // A result that nothing was summed for must still not overflow or vanish alone.
-    if (!holds_ && ir::is_float(b_.element(root))) require_within(root, size(root));
-    return holds_ ? *holds_ : b_.scalar({ElementType::I1, 1});
   }
 
- private:
   /// Winograd's transforms count as part of the product between them.
   ir::Values inputs(const Node& node) const {
     if (node.is(ir::kFallback)) return {node.operands[1]};
@@ -116,11 +120,24 @@ class Stability {
       require(checked[0]);
       return ir::is_float(node.type.element) ? std::optional(scale(checked[1])) : std::nullopt;
     }
+    if (node.op->declared) return through_meaning(v);
     const ir::Values from = inputs(node);
     if (std::optional<Value> linear = through_linear(v, from)) return linear;
     // What any other op makes of an error is not known, so it needs accurate operands.
     for (const Value x : from) require_accurate(x);
     return std::nullopt;
+  }
+
+  /// Follows the ops that a declared one stands for. Its own result is measured in place of theirs.
+  std::optional<Value> through_meaning(Value v) {
+    const Node& node = b_[v];
+    std::vector<ir::Type> types;
+    for (const Value x : node.operands) types.push_back(b_.type(x));
+    const Value root = b_.call(*node.op->declared->meaning(types, node.attrs), node.operands)[0];
+    measured_as_[root] = v;
+    const auto is_operand = [&](Value x) { return std::ranges::count(node.operands, x) > 0; };
+    if (!is_operand(root)) follow(root, is_operand);
+    return scales_.contains(root) ? std::optional(scales_.at(root)) : std::nullopt;
   }
 
   std::optional<Value> through_linear(Value v, const ir::Values& from) {
@@ -184,7 +201,7 @@ class Stability {
   Value size(Value x) { return floored(mean_square(x), b_.element(x)); }
 
   Value mean_square(Value x) {
-    const Value source = unspread(b_, x);
+    const Value source = unspread(b_, measured_as_.contains(x) ? measured_as_.at(x) : x);
     const auto count = static_cast<double>(std::max<int64_t>(b_.type(source).count(), 1));
     return times(sum_of_squares(b_, source), 1 / count);
   }
@@ -203,7 +220,7 @@ class Stability {
   }
 
   ir::Builder& b_;
-  std::map<Value, Value> scales_;
+  std::map<Value, Value> scales_, measured_as_;
   std::optional<Value> holds_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "ir/builder.h"
 #include "ir/ops/ops.h"
+#include "ir/rebuild.h"
 
 namespace isoform::rules {
 namespace {

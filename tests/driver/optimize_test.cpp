@@ -51,14 +51,14 @@ int64_t count(const ir::Program& program, const ir::OpDef& op) {
 
 /// With the given rules and no others.
 OptimizeOptions only(const std::string& rules) {
-  OptimizeOptions options{.pricing = {.audience = Audience::OtherCompiler},
+  OptimizeOptions options{.pricing = {.audience = Audience::StableHlo},
                           .rules = rules::parse_rules(Source("test.rules", rules))};
   for (const rules::Rule& rule : rules::library()) options.disabled_rules.push_back(rule.name);
   return options;
 }
 
 TEST(Optimize, ReordersAMatrixChainWithEveryStepProved) {
-  for (const Audience audience : {Audience::OwnKernels, Audience::OtherCompiler}) {
+  for (const Audience audience : {Audience::OwnKernels, Audience::StableHlo}) {
     const Optimized result = optimize(matrix_chain(), {.pricing = {.audience = audience}});
     EXPECT_LT(result.cost_after, result.cost_before / 2);
     EXPECT_EQ(results_on_sample(result.program), results_on_sample(matrix_chain()));
@@ -125,19 +125,19 @@ TEST(Optimize, AStepThatCannotBeProvedIsLeftOutUnlessItsRuleIsAllowed) {
   ir::Builder b;
   const auto apply = [&](ScalarOp op, Value x) { return b.apply(op, {x}); };
   const Value x = b.argument({ElementType::F64, {64}});
-  const Value even = apply(ScalarOp::Cosine, apply(ScalarOp::Tanh, apply(ScalarOp::Abs, x)));
-  const ir::Program input = b.finish({apply(ScalarOp::Negate, apply(ScalarOp::Negate, even))});
+  const Value size = apply(ScalarOp::Abs, apply(ScalarOp::Erfc, x));
+  const ir::Program input = b.finish({apply(ScalarOp::Negate, apply(ScalarOp::Negate, size))});
   // The first is true, but the prover does not look inside the math functions.
   OptimizeOptions options = only(
-      "rule even strict:\n  cosine(tanh(abs(x))) => cosine(tanh(x))\n"
+      "rule positive strict:\n  abs(erfc(x)) => erfc(x)\n"
       "rule twice strict:\n  negate(negate(x)) => x\n");
 
   const Optimized careful = optimize(input, options);
   ASSERT_EQ(careful.left_out.size(), 1);
-  EXPECT_EQ(careful.left_out[0].rule, "even");
-  EXPECT_EQ(careful.program, b.finish({even}));
+  EXPECT_EQ(careful.left_out[0].rule, "positive");
+  EXPECT_EQ(careful.program, b.finish({size}));
 
-  options.unproved_rules = {"even"};
+  options.unproved_rules = {"positive"};
   const Optimized trusting = optimize(input, options);
   EXPECT_EQ(count(trusting.program, ir::elementwise(ScalarOp::Abs)), 0);
   EXPECT_EQ(std::ranges::count(trusting.steps, ir::Verdict::Unknown, &ir::Step::verdict), 1);
@@ -151,7 +151,7 @@ TEST(Optimize, RewritesTheBodiesOfBranches) {
   const ir::Values operands = {b.argument({kI32, {}}), b.argument({kF32, {8, 6}})};
   const ir::Program input = b.finish(b.add_opaque(ir::kCase, operands, {branches}));
 
-  const Optimized result = optimize(input, {.pricing = {.audience = Audience::OtherCompiler}});
+  const Optimized result = optimize(input, {.pricing = {.audience = Audience::StableHlo}});
   EXPECT_EQ(count(*result.program[2].bodies()[0], ir::kTranspose), 0);
   EXPECT_EQ(results_on_sample(result.program), results_on_sample(input));
   EXPECT_LT(result.cost_after, result.cost_before);
@@ -173,7 +173,7 @@ TEST(Optimize, AnyExtractionGivesTheSameValues) {
 
 TEST(Optimize, TheDumpedGraphCanBeExtractedAgain) {
   const Optimized result = optimize(
-      matrix_chain(), {.pricing = {.audience = Audience::OtherCompiler, .checks_premises = false},
+      matrix_chain(), {.pricing = {.audience = Audience::StableHlo, .checks_premises = false},
                        .dump_egraph = true});
   const extract::NamedGraph named = extract::parse_graph(Source("dump", result.egraph_json));
   EXPECT_NEAR(extract::extract(named.graph).cost, 1e9 * result.cost_after, 0.1);

@@ -93,7 +93,8 @@ TEST(MlirPrinters, PrintAnOpThatTheyDoNotKnowFromItsDefinition) {
       b.finish({b.add(ir::kWinogradInput, {floats({1, 4, 3, 2})}, {Ints{1, 0}, Ints{2, 1}}),
                 b.add(ir::kWinogradFilter, {floats({3, 3, 2, 1})}),
                 b.add(ir::kWinogradOutput, {floats({1, 2, 4, 4, 1, 2})}, {Ints{3, 2}})});
-  for (const std::string& text : {print_stablehlo(program), print_linalg(program)}) {
+  for (const std::string& text :
+       {print_mlir(program, Dialect::StableHlo), print_mlir(program, Dialect::Linalg)}) {
     EXPECT_EQ(ir::interpret(read_mlir(Source("printed", text)), {}), ir::interpret(program, {}));
   }
 }

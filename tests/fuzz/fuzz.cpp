@@ -21,7 +21,7 @@ using Parser = void (*)(std::string bytes);
 /// Whatever is read and printed must be read again.
 void read_and_print_mlir(std::string bytes) {
   const std::string printed =
-      formats::print_stablehlo(formats::read_mlir(Source("fuzz", std::move(bytes))));
+      formats::print_mlir(formats::read_mlir(Source("fuzz", std::move(bytes))), Dialect::StableHlo);
   try {
     formats::read_mlir(Source("printed", printed));
   } catch (const Error& error) {

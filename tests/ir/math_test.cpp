@@ -142,5 +142,33 @@ TEST(Math, GivesTheCornerCases) {
   }
 }
 
+/// The prover takes these as given.
+TEST(MathFunctions, HaveTheirSymmetriesAndSigns) {
+  for (const ElementType type : {F16, BF16, F32, F64}) {
+    const int width = bit_width(type);
+    const uint64_t sign = uint64_t{1} << (width - 1);
+    // Every pattern of the leading 16 bits, with the rest scrambled.
+    for (uint64_t k = 0; k < 1 << 15; ++k) {
+      const uint64_t rest = width == 16 || k % 4 == 0 ? 0 : k * 0x9E3779B97F4A7C15 >> (80 - width);
+      const Scalar x{type, k << (width - 16) | rest}, minus_x{type, x.bits | sign};
+      const auto at = [&](ScalarOp op, Scalar y) { return evaluate(op, type, {&y, 1}); };
+      for (const ScalarOp op : {Sine, Cosine, Tan, Tanh, Erf, Cbrt}) {
+        const Scalar y = at(op, x), mirrored = at(op, minus_x);
+        ASSERT_TRUE(std::isnan(y.to_float()) || !std::isnan(x.to_float()));
+        if (std::isnan(y.to_float()) && std::isnan(mirrored.to_float())) continue;
+        ASSERT_EQ(mirrored.bits, op == Cosine ? y.bits : y.bits ^ sign)
+            << info(op).name << ' ' << x.str();
+      }
+      for (const ScalarOp op : {Exponential, Logistic}) {
+        for (const Scalar either : {x, minus_x}) {
+          const double y = at(op, either).to_float();
+          ASSERT_TRUE(std::isnan(either.to_float()) ? std::isnan(y)
+                                                    : !std::isnan(y) && !std::signbit(y));
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace isoform::ir

@@ -14,6 +14,7 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.delenv("ISOFORM_CACHE_DIR", raising=False)
+        patch.delenv("ISOFORM_CACHE_MB", raising=False)
         patch.setenv("ISOFORM_CALIBRATION", str(tmp_path_factory.mktemp("config") / "none.json"))
         yield
 

@@ -6,6 +6,7 @@ import subprocess
 import isoform
 import ml_dtypes
 import numpy as np
+from isoform._jax_source import without_locations
 
 BF16 = np.dtype(ml_dtypes.bfloat16)
 MLIR_OPT = shutil.which("mlir-opt-22")
@@ -87,5 +88,5 @@ def check(text, inputs, expected):
     assert_same(isoform.interpret(text, *inputs), expected)
     for dialect in ("stablehlo", "linalg"):
         again = printed(text, dialect)
-        assert printed(again, dialect) == again
+        assert without_locations(printed(again, dialect)) == without_locations(again)
         assert_same(isoform.interpret(again, *inputs), expected)

@@ -210,5 +210,5 @@ def test_a_barrier_is_printed_again(emit, spelling):
     source = lower(jax.value_and_grad(lambda x: block(x).sum()), x)
     text = isoform.optimize(source, emit=emit).text
     assert spelling in text and text.count(".tanh") == 2
-    assert isoform.optimize(text, emit=emit, optimize=False).text == text
+    assert isoform.optimize(text, emit=emit).text == text
     assert error(isoform.interpret(text, x)[1], isoform.interpret(source, x)[1]) < 1e-6

@@ -39,7 +39,7 @@ SPELLINGS = {
 
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_spellings(name):
-    assert printed(SPELLINGS[name]) == printed(ABS)
+    assert isoform.equal(printed(SPELLINGS[name]), ABS, numerics="strict")
 
 
 BITS = np.arange(11) % 3 == 0

@@ -1,9 +1,11 @@
 import json
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import isoform
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -32,7 +34,13 @@ def test_the_rule_list_is_current(library):
 
 
 @pytest.mark.parametrize(
-    "name, verdict, status", [("sound", "proved", 0), ("unsound", "refuted", 3)]
+    "name, verdict, status",
+    [
+        ("sound", "proved", 0),
+        ("unsound", "refuted", 3),
+        ("ported/proved", "proved", 0),
+        ("ported/refuted", "refuted", 3),
+    ],
 )
 def test_identities_get_their_verdicts(cli, name, verdict, status):
     path = ROOT / f"tests/verify/{name}.rules"
@@ -69,8 +77,10 @@ def test_a_scope_that_holds_no_case_is_no_proof(cli):
 
 
 def test_a_true_rule_without_a_proof_is_unknown(cli):
-    rule = "rule r strict: maximum(exponential(x), splat(-1)) => exponential(x)"
-    assert prove(cli, rule, 3)["verdict"] == "unknown"
+    rule = "rule r strict: minimum(tanh(x), splat(2)) => tanh(x)"
+    entry = prove(cli, rule, 3)
+    assert entry["verdict"] == "unknown"
+    assert "random trials" in entry["reason"]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +120,48 @@ def test_via_pairs_terms_only_if_it_is_right(cli, combiner, via, verdict):
         => reduce(x, v, [0], {combiner})
       when rank(x) == 1 and all(n == shape(x)) and n[0] < 1000000 and element(x) == f32 {via}"""
     assert prove(cli, rule, 0 if verdict == "proved" else 3)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "relaxed: divide(x, splat(7)) => multiply(x, splat(0.1428)) when element(x) == f32",
+        "relaxed: convert(iota(0, n, f16), f32) => iota(0, n, f32)",
+        "strict: reduce(convert(p, i32), splat(0), a, add)"
+        " => convert(reduce(convert(p, i16), splat(0), a, add), i32) when element(p) == i1",
+        # The prover gives up on a size that is used as a length, and on an index map.
+        "strict: reverse(x, [0]) => x when len(range(shape(x)[0])) > 1",
+        "strict: negate(reindex(x, s, m)) => reindex(x, s, m)",
+    ],
+)
+def test_a_false_rule_that_the_prover_cannot_settle_is_refuted_by_trials(rule):
+    assert isoform.prove(f"rule r {rule}")[0].verdict == "refuted"
+
+
+def test_prove_takes_a_path_or_text_and_raises_only_for_bad_syntax(tmp_path):
+    text = "rule a strict: abs(abs(x)) => abs(x)\nrule b strict: abs(x) => x"
+    (path := tmp_path / "mine.rules").write_text(text)
+    for source in (text, path, str(path)):
+        proofs = isoform.prove(source)
+        assert [(p.name, p.verdict) for p in proofs] == [("a", "proved"), ("b", "refuted")]
+    with pytest.raises(isoform.Error, match="1:"):
+        isoform.prove("rule a strict: abs(x => x")
+
+
+def test_a_proof_is_cached_until_anything_that_it_rests_on_changes(cli, tmp_path):
+    cache = tmp_path / "cache"
+    environment = os.environ | {"ISOFORM_CACHE_DIR": str(cache), "ISOFORM_CACHE_MB": "10"}
+
+    def run(factor, status):
+        text = f"define same_again(x) = multiply(x, splat({factor}))\n"
+        text += "rule r strict: negate(x) => negate(same_again(x))"
+        cli("prove", "-", input=text, env=environment, status=status)
+        return {entry: entry.stat().st_ino for entry in cache.iterdir()}
+
+    first = run(1, 0)
+    assert len(first) == 1
+    assert run(1, 0) == first
+    assert len(run(2, 3)) == 2
 
 
 def test_the_scope_is_every_rank_only_where_axes_are_alike(cli):

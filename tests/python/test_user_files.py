@@ -83,8 +83,8 @@ def test_a_command_that_would_lose_a_file_fails_and_changes_none(cli, folder, co
 
 def test_an_output_may_replace_a_file_of_its_own_kind(cli, folder):
     Path("p.mlir").chmod(0o600)
-    cli("opt", "p.mlir", "-o", "link")
-    assert Path("link").is_symlink() and Path("p.mlir").read_text().startswith("module")
+    cli("opt", "p.mlir", "--emit", "linalg", "-o", "link")
+    assert Path("link").is_symlink() and "linalg" in Path("p.mlir").read_text()
     assert Path("p.mlir").stat().st_mode & 0o777 == 0o600
     cli("run", "p.mlir", "x.npy", "-o", "x.npy")
     assert_array_equal(np.load("x.npy"), -X)

@@ -7,6 +7,7 @@
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
+#include "ir/rebuild.h"
 
 namespace isoform::verify {
 namespace {
@@ -44,6 +45,8 @@ ir::Program widened(const ir::Program& program) {
     } else if (node.is(ir::kBitcastConvert)) {
       const ir::Value narrow = b.convert(operands[0], program[node.operands[0]].type.element);
       values.push_back(b.convert(b.copy(node, {narrow}), wide));
+    } else if (node.is(ir::kIota)) {
+      values.push_back(b.convert(b.copy(node, {}), wide));  // It converts its counts.
     } else if (node.is(ir::kConvert)) {
       const bool narrows =
           ir::bit_width(node.type.element) <= ir::bit_width(program[node.operands[0]].type.element);
@@ -73,7 +76,7 @@ std::vector<ir::Tensor> true_results(const ir::Program& program,
                                      std::span<const ir::Tensor> arguments) {
   std::vector<ir::Tensor> wide;
   for (const ir::Tensor& argument : arguments) wide.push_back(widened(argument));
-  return ir::interpret(widened(program), wide);
+  return ir::interpret(widened(ir::expanded(program)), wide);
 }
 
 void Deviation::add(const ir::Tensor& got, const ir::Tensor& truth) {

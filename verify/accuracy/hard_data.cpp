@@ -37,6 +37,23 @@ void centre(std::vector<double>& values, const Lines& lines) {
 
 }  // namespace
 
+ir::Tensor random_tensor(const ir::Type& type, uint64_t seed) {
+  ir::Tensor tensor(type);
+  std::mt19937_64 bits(seed);
+  // Small enough that a product with it keeps unit variance, as trained weights do. Unscaled
+  // layers saturate a softmax, which then magnifies rounding.
+  const double deviation =
+      type.rank() < 2 ? 1 : std::pow(type.count() / std::max<int64_t>(type.shape.back(), 1), -0.5);
+  std::normal_distribution<double> normal;
+  const uint64_t integers = type.element == ElementType::I1 ? 2 : 8;
+  for (int64_t k = 0, count = type.count(); k < count; ++k) {
+    tensor.set(k, ir::is_float(type.element)
+                      ? ir::Scalar::of_float(type.element, deviation * normal(bits))
+                      : ir::Scalar{type.element, bits() % integers});
+  }
+  return tensor;
+}
+
 HardData::HardData(uint32_t recipe, uint32_t noise) : recipe_(recipe), noise_(noise) {
   using enum Kind;
   // Digits are lost where certain kinds meet, so most trials keep to a few.

@@ -9,6 +9,10 @@
 
 namespace isoform::verify {
 
+/// Easy data: floats from a normal distribution, and integers below 8 so that they serve as
+/// indices.
+ir::Tensor random_tensor(const ir::Type& type, uint64_t seed);
+
 /// Draws the tensors of one trial. `recipe` decides what kind each is, and `noise` its elements, so
 /// that a trial can be repeated with fresh ones.
 class HardData {

@@ -135,17 +135,10 @@ std::optional<Trial> make_trial(const rules::Rule& rule, rules::Dice& dice, uint
 
   Trial trial{.roots = instance->left.size(), .is_whole = chooser.is_whole()};
   ir::Builder b;
-  ir::Values values;
-  for (const Instance::Term& term : instance->terms) {
-    if (term.kind == Instance::Term::Kind::Op) {
-      values.push_back(b.add(*term.op, ir::pick(values, term.operands), term.attrs));
-    } else if (term.kind == Instance::Term::Kind::Splat) {
-      values.push_back(b.splat(term.value->value, ir::to_ints(term.type.shape)));
-    } else {
-      trial.arguments.push_back(chooser.value(*instance, static_cast<TermId>(values.size())));
-      values.push_back(b.argument(trial.arguments.back().type(), std::string(term.name)));
-    }
-  }
+  const ir::Values values = build_terms(*instance, b, [&](TermId id) {
+    trial.arguments.push_back(chooser.value(*instance, id));
+    return b.argument(trial.arguments.back().type(), std::string(instance->terms[id].name));
+  });
   trial.truths = true_results(b.finish(ir::pick(values, instance->left)), trial.arguments);
 
   ir::Values results = ir::pick(values, ir::join(instance->left, instance->right));

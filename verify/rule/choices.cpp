@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/ops/ops.h"
+#include "rules/dsl/vocabulary.h"
+#include "support/error.h"
 #include "verify/scalar/fold.h"
 
 namespace isoform::verify {
@@ -80,6 +82,16 @@ class SymbolicChooser : public rules::Chooser {
     return choices_.scalars.emplace_back(unknown(element));
   }
 
+  Expr whole_number(ElementType element) override {
+    const auto end = [](ir::Scalar value) {
+      constexpr double kLargest = rules::kLargestInteger;
+      return static_cast<int64_t>(std::clamp(value.to_float(), -kLargest, kLargest));
+    };
+    const Affine number = symbols(1, end(ir::Scalar::lowest(element)))[0];
+    choices_.natural.push_back(ir::at_least(end(ir::Scalar::highest(element)), number));
+    return rules::as_scalar(choices_.whole_numbers.emplace_back(number), element);
+  }
+
   Expr fact(const rules::Question& question, const rules::Instance& so_far) override {
     Expr& known = choices_.facts[question];
     const bool is_bound =
@@ -154,8 +166,8 @@ class SymbolicChooser : public rules::Chooser {
     if (place.op != nullptr && place.op->scalar == ir::ScalarOp::Select) {
       return place.position == 0 ? ElementType::I1 : element();
     }
-    const bool has_one_type = place.op != nullptr && place.op != &ir::kGather &&
-                              place.op != &ir::kDynamicSlice &&
+    const bool has_one_type = place.op != nullptr && !place.op->declared &&
+                              place.op != &ir::kGather && place.op != &ir::kDynamicSlice &&
                               place.op != &ir::kDynamicUpdateSlice;
     return has_one_type && !place.earlier.empty() ? place.earlier[0].element : element();
   }
@@ -233,7 +245,14 @@ class SymbolicChooser : public rules::Chooser {
                              std::span<const Attribute> earlier) {
     using enum ir::ScalarOp;
     const ir::AttrSpec& spec = op.attrs[earlier.size()];
-    const int own_rank = operands.empty() ? family_.rank : operands[0].rank();
+    const int own_rank = operands.empty() || op.declared ? family_.rank : operands[0].rank();
+    if (op.declared && rules::sort_of(spec.kind) == rules::Sort::List &&
+        spec.kind != AttrKind::Amounts) {
+      if (spec.kind == AttrKind::Labels) refuse_variable(op, spec);
+      const Ints axes = arrangement(ir::range(0, own_rank), odometer_.pick(own_rank + 1));
+      for (const int64_t axis : axes) note_rank(axis + 1);
+      return axes;
+    }
     switch (spec.kind) {
       case AttrKind::Axis:
         return axis(own_rank);
@@ -259,9 +278,13 @@ class SymbolicChooser : public rules::Chooser {
         return amounts.empty() ? Attribute(Ints{}) : std::move(amounts);
       }
       default:
-        throw rules::NeedsNumber("the '" + std::string(spec.name) + "' of " + std::string(op.name) +
-                                 " cannot be a variable in a proof");
+        refuse_variable(op, spec);
     }
+  }
+
+  [[noreturn]] static void refuse_variable(const ir::OpDef& op, const ir::AttrSpec& spec) {
+    throw rules::NeedsNumber(
+        fmt::format("the '{}' of {} cannot be a variable in a proof", spec.name, op.name));
   }
 
   Family family_;

@@ -61,6 +61,7 @@ struct Choices {
   std::vector<ir::Attribute> attributes;
   std::vector<ElementType> function_results;
   std::vector<ir::Expr> scalars;
+  ir::Affines whole_numbers;
   std::map<rules::Question, ir::Expr> facts;
   std::map<ElementType, ir::Affine> lanes;
   int symbol_count = 0;

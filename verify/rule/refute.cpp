@@ -7,6 +7,7 @@
 
 #include "ir/builder.h"
 #include "ir/interpreter.h"
+#include "rules/dsl/primitives.h"
 #include "support/error.h"
 #include "verify/counterexample.h"
 #include "verify/index/solver.h"
@@ -68,6 +69,10 @@ class ConcreteChooser : public rules::Chooser {
 
   Expr scalar(ElementType) override { return value_of(choices_.scalars.at(scalars_++)); }
 
+  Expr whole_number(ElementType element) override {
+    return rules::as_scalar(numbers({choices_.whole_numbers.at(whole_numbers_++)})[0], element);
+  }
+
   Expr fact(const rules::Question& question, const rules::Instance&) override {
     const auto known = choices_.facts.find(question);
     if (known == choices_.facts.end()) fail("the fact was not part of the instance");
@@ -122,7 +127,8 @@ class ConcreteChooser : public rules::Chooser {
   int round_;
   std::mt19937 random_;
   std::map<int, Scalar> values_;
-  size_t counts_ = 0, tensors_ = 0, attributes_ = 0, functions_ = 0, scalars_ = 0;
+  size_t counts_ = 0, tensors_ = 0, attributes_ = 0, functions_ = 0, scalars_ = 0,
+         whole_numbers_ = 0;
 };
 
 /// Prefers a point at which no tensor is empty: it makes a better example.
@@ -147,31 +153,25 @@ std::optional<std::string> run_both_sides(const rules::Rule& rule, ConcreteChoos
   const std::optional<rules::Instance> instance = rules::instantiate(rule, chooser);
   if (!instance || !instance->conditions.empty()) return {};
   ir::Builder builder;
-  ir::Values values;
   std::vector<ir::ValueRange> assumed;
   Suspect hint{truth(false)};
   std::map<std::string_view, int> uses;
   std::string types;
-  for (const Term& term : instance->terms) {
-    const auto id = static_cast<rules::TermId>(values.size());
+  bool keeps_promises = true;
+  const ir::Values values = build_terms(*instance, builder, [&](rules::TermId id) {
+    const Term& term = instance->terms[id];
     const ir::Type type{term.type.element, ir::to_ints(term.type.shape)};
-    if (term.kind == Term::Kind::Splat) {
-      values.push_back(builder.splat(ir::interpret(term.value, {}, {}).at(0), type.shape));
-    } else if (term.kind == Term::Kind::Op) {
-      values.push_back(builder.add(
-          *term.op, ir::pick(values, {term.operands.begin(), term.operands.end()}), term.attrs));
-    } else {
-      for (const auto& [source, value] : suspect.elements) {
-        if (source == id) hint.elements.emplace_back(static_cast<int>(assumed.size()), value);
-      }
-      const std::optional<ir::ValueRange> range = chooser.range_of(id, type.element);
-      if (!range) return {};
-      assumed.push_back(*range);
-      const std::string name = std::string(term.name) + std::string(uses[term.name]++, '\'');
-      values.push_back(builder.argument(type, name));
-      types += fmt::format("{} = any {}\n", name, type.str());
+    for (const auto& [source, value] : suspect.elements) {
+      if (source == id) hint.elements.emplace_back(static_cast<int>(assumed.size()), value);
     }
-  }
+    const std::optional<ir::ValueRange> range = chooser.range_of(id, type.element);
+    keeps_promises &= range.has_value();
+    assumed.push_back(range.value_or(ir::ValueRange::any(type.element)));
+    const std::string name = std::string(term.name) + std::string(uses[term.name]++, '\'');
+    types += fmt::format("{} = any {}\n", name, type.str());
+    return builder.argument(type, name);
+  });
+  if (!keeps_promises) return {};
   if (!instance->right_error.empty()) {
     const ir::Program left = builder.finish({values[instance->left[0]]});
     return fmt::format("{}left:  {}\nthe right side is not valid: {}", types,

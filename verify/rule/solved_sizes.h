@@ -26,10 +26,11 @@ class SolvedSizes {
 
  private:
   void eliminate(const ir::Guard& equations);
-  void eliminate(const ir::Affine& zero);
+  bool count_in_multiples(const ir::Affine& zero);
 
   Condition sizes_;
   ir::Affines symbols_;
+  bool has_multiples_ = false;
   /// Quotients, remainders and products whose values the equations give.
   std::vector<std::pair<ir::Affine, ir::Affine>> known_atoms_;
 };

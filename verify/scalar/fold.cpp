@@ -22,15 +22,34 @@ int digits(ElementType type) {
   return ir::bit_width(type) - (ir::is_signed(type) ? 1 : 0);
 }
 
+/// A bitcast does, and so does a conversion between integers of one width.
+bool keeps_bits(const ir::ExprNode& e) {
+  if (e.kind != Expr::Kind::Apply) return false;
+  const ElementType from = e.args[0]->type;
+  return e.op == ScalarOp::Bitcast ||
+         (e.op == ScalarOp::Convert && ir::is_integer(from) && ir::is_integer(e.type) &&
+          ir::bit_width(from) == ir::bit_width(e.type));
+}
+
 Expr fold_conversion(ir::ExprNode node) {
   const Expr inner = node.args[0];
   if (inner->type == node.type) return inner;
+  if (keeps_bits(node) && keeps_bits(*inner)) {
+    node.op = ScalarOp::Bitcast;
+    node.args = inner->args;
+    return fold_conversion(std::move(node));
+  }
+  if (ir::is_integer(inner->type) && ir::is_integer(node.type)) node.op = ScalarOp::Convert;
   if (!applies(inner, node.op)) return Expr::of(std::move(node));
   const Expr& origin = inner->args[0];
   // From an integer, a narrower integer wraps; from the float that holds it, it saturates.
   const bool would_saturate = !ir::is_float(origin->type) && ir::is_float(inner->type) &&
                               ir::is_integer(node.type) && !holds_every(node.type, origin->type);
-  if (node.op == ScalarOp::Convert && (!holds_every(inner->type, origin->type) || would_saturate)) {
+  const bool only_wraps = ir::is_integer(origin->type) && ir::is_integer(inner->type) &&
+                          ir::is_integer(node.type) &&
+                          ir::bit_width(node.type) <= ir::bit_width(inner->type);
+  if (node.op == ScalarOp::Convert && !only_wraps &&
+      (!holds_every(inner->type, origin->type) || would_saturate)) {
     return Expr::of(std::move(node));
   }
   node.args = {origin};

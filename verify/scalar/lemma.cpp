@@ -267,9 +267,9 @@ std::vector<Scalar> edge_values(ElementType type, bool tame) {
     add(Scalar::of_float(type, value));
   }
   if (tame) return values;
-  // The last rounds differently to f16 by way of f32.
+  // The last two round differently to f16 and to bf16 by way of f32.
   for (const double value : {0.1, 1.0 / 3, 7.0, 200.0, -200.0, 257.0, 1000.0, -1000.0, 1e30, 1e-30,
-                             1 + 0x1p-11 + 0x1p-30}) {
+                             1 + 0x1p-11 + 0x1p-30, 1 + 0x1p-8 + 0x1p-30}) {
     add(Scalar::of_float(type, value));
   }
   add({type, 1});

@@ -271,8 +271,18 @@ class ScalarEncoder {
       const Encoded square = product(e->type, args[0], args[0]);
       result = either(exponent_is(2), square,
                       either(exponent_is(3), product(e->type, square, args[0]), result));
+      result = either(exponent_is(-1), quotient(e->type, number(e->type, 1), args[0]), result);
     }
     return either(exponent_is(0), number(e->type, 1), either(exponent_is(1), args[0], result));
+  }
+
+  /// Of a math function nothing is known but its symmetry or its sign.
+  Encoded math_function(const Expr& e, const Encoded& a) {
+    trusted_ |= kMathFunctions;
+    const bool is_positive = e->op == ScalarOp::Exponential || e->op == ScalarOp::Logistic;
+    const Encoded y = opaque(e, {is_positive ? a : a.with_sign(no())});
+    require(is_positive ? y.nan == a.nan && !y.negative : z3::implies(a.nan, y.nan));
+    return is_positive || e->op == ScalarOp::Cosine ? y : y.with_sign(y.negative != a.negative);
   }
 
   Encoded compare(ScalarOp op, const z3::expr& ordered, const z3::expr& less,
@@ -302,6 +312,15 @@ class ScalarEncoder {
         return quotient(type, a, b);
       case ScalarOp::Power:
         return power(e, args);
+      case ScalarOp::Exponential:
+      case ScalarOp::Logistic:
+      case ScalarOp::Sine:
+      case ScalarOp::Cosine:
+      case ScalarOp::Tan:
+      case ScalarOp::Tanh:
+      case ScalarOp::Erf:
+      case ScalarOp::Cbrt:
+        return math_function(e, a);
       case ScalarOp::Negate:
         return a.negated();
       case ScalarOp::Abs:
@@ -405,7 +424,14 @@ class ScalarEncoder {
     require(z3::implies(b == 0, result == (is_quotient ? ~zero : a)));
     require(z3::implies(b == 1, result == (is_quotient ? a : zero)));
     require(z3::implies(z3::ult(size(a), size(b)), result == (is_quotient ? zero : a)));
-    if (!is_quotient) require(b == 0 || z3::ult(size(result), size(b)));
+    if (!is_quotient) {
+      require(b == 0 || z3::ult(size(result), size(b)));
+      if (is_signed) require(result == 0 || (result < 0) == (a < 0));
+    }
+    if (!is_quotient && !builds_circuits_) {
+      const Expr quotient = Expr::apply(ScalarOp::Divide, e->args);
+      require(result == a - encode(Expr::apply(ScalarOp::Multiply, {quotient, e->args[1]})).value);
+    }
     for (int shift = 1; shift < width - (is_signed ? 1 : 0); ++shift) {
       const z3::expr power = c_.bv_val(uint64_t{1} << shift, width);
       require(z3::implies(b == power && (is_signed ? a >= 0 : yes()),

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "ir/ops/ops.h"
+#include "support/error.h"
+#include "support/task.h"
 #include "verify/scalar/fold.h"
 #include "verify/tensor/equality.h"
 
@@ -11,6 +13,8 @@ namespace isoform::verify {
 using ir::Expr;
 
 namespace {
+
+constexpr int kMostParts = 50'000;
 
 /// A gather by an iota, or by moved parts of one, as a plain read, from which the pairing of a
 /// sum's terms can be guessed.
@@ -45,12 +49,6 @@ bool has_one_float_type(std::vector<ElementType> types) {
   return std::ranges::adjacent_find(types, std::not_equal_to()) == types.end();
 }
 
-Expr inline_operands(const Expr& definition, int rank, std::span<const Expr> operands) {
-  return ir::replace_reads(definition, rank, [&](const Expr& read, int depth) {
-    return ir::substitute(operands[read->source], read->index, depth);
-  });
-}
-
 std::vector<Expr> inlined_results(const ir::Program& program) {
   std::vector<Expr> definitions;
   for (ir::Value v = 0; v < program.size(); ++v) {
@@ -65,6 +63,11 @@ std::vector<Expr> inlined_results(const ir::Program& program) {
           ir::pick(definitions, ir::Ints(node.operands.begin(), node.operands.end()));
       element = inline_operands(program.define(v), node.type.rank(), operands);
     }
+    stop_if_interrupted();
+    int parts = 0;
+    ir::for_each(element, [&](const Expr&) { ++parts; });
+    if (parts > kMostParts)
+      fail("an element takes more than {} operations to write out", kMostParts);
     const ir::Bounds bounds = ir::bounds_of(node.type.shape);
     definitions.push_back(ir::simplify(without_counted_index(element, bounds), bounds));
   }

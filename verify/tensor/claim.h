@@ -50,9 +50,6 @@ struct Outcome {
 Outcome prove_equal(const ir::Expr& left, const ir::Expr& right, const ir::Affines& shape,
                     const Premises& premises);
 
-/// The definition of an op's result, with those of its operands inlined.
-ir::Expr inline_operands(const ir::Expr& definition, int rank, std::span<const ir::Expr> operands);
-
 /// The definition of each result of a program without opaque ops. A Read's source is the position
 /// of an argument or of a constant that is not a scalar.
 std::vector<ir::Expr> inlined_results(const ir::Program& program);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "support/task.h"
 #include "verify/index/solver.h"
 #include "verify/scalar/fold.h"
 #include "verify/scalar/lemma.h"
@@ -232,6 +233,11 @@ class Equality::Abstraction {
   std::vector<Expr> atoms_;
   std::unordered_map<Expr, Expr> done_;
 };
+
+bool Equality::spend() {
+  stop_if_interrupted();
+  return --budget_ >= 0;
+}
 
 bool Equality::equal(const Expr& a, const Expr& b, const Context& context) {
   if (a == b) return true;

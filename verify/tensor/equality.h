@@ -37,7 +37,7 @@ class Equality {
   /// False says only that no proof was found.
   bool equal(const ir::Expr& a, const ir::Expr& b, const Context& context);
   /// Counts a unit of work. False once the budget is spent.
-  bool spend() { return --budget_ >= 0; }
+  bool spend();
   void trust(Trusted trusted) { outcome_.trusted |= trusted; }
 
   void suspect(Suspect suspect);

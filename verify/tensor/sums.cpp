@@ -7,6 +7,7 @@
 #include <unordered_map>
 
 #include "support/hash.h"
+#include "support/task.h"
 #include "verify/scalar/fold.h"
 #include "verify/tensor/expand.h"
 
@@ -53,6 +54,7 @@ Summands collected(Summands summands, const Add& add) {
   Summands distinct;
   std::unordered_multimap<uint64_t, size_t> by_hash;
   for (Summand& s : summands) {
+    stop_if_interrupted();
     std::ranges::sort(s.factors, {}, [](const Expr& e) { return e->hash; });
     uint64_t hash = 0;
     for (const Expr& factor : s.factors) hash = hash_mix(hash, factor->hash);
@@ -349,6 +351,43 @@ bool equal_termwise(Equality& equality, const Expr& a, const Expr& b, const Cont
          (!inner || equality.equal(a->args[1], b->args[1], *inner));
 }
 
+/// The term of a reduction as a function of one dimension, its row-major position. Nothing unless
+/// the term uses its box only through that, as a read of a reshape does.
+Expr term_by_position(const Expr& reduction, int depth) {
+  const Affines& sizes = reduction->index;
+  const int count = static_cast<int>(sizes.size());
+  if (count == 0) return {};
+  Affines last_only = ir::join(ir::dims(depth), Affines(count, 0));
+  last_only.back() = ir::Affine::dim(depth);
+  const Expr term = ir::substitute(reduction->args[1], last_only, depth + 1);
+  const Affines position = ir::join(ir::dims(depth), {linearize(ir::dims(count, depth), sizes)});
+  return ir::substitute(term, position, depth + count) == reduction->args[1] ? term : Expr();
+}
+
+/// Two boxes of one size, walked in row-major order. Symbolic sizes would make that map too hard to
+/// check.
+bool equal_by_position(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+  if (a->kind != Expr::Kind::Reduce || b->kind != a->kind || a->op != b->op || a->index == b->index)
+    return false;
+  const int depth = context.depth();
+  const Affines counts{ir::product(a->index), ir::product(b->index)};
+  const Expr terms[] = {term_by_position(a, depth), term_by_position(b, depth)};
+  const bool is_one_term = counts[0] == 1 || counts[1] == 1;
+  const auto in_order = [&](const Expr& reduction, const Expr& by_position) {
+    const ir::Affine position = is_one_term ? 0 : ir::Affine::dim(depth);
+    const Affines point = by_position ? Affines{position} : delinearize(position, reduction->index);
+    return ir::substitute(by_position ? by_position : reduction->args[1],
+                          ir::join(ir::dims(depth), point), depth + 1);
+  };
+  if (in_order(a, terms[0]) != in_order(b, terms[1]) ||
+      !context.implies(same({counts[0]}, {counts[1]})) ||
+      !equality.equal(a->args[0], b->args[0], context)) {
+    return false;
+  }
+  equality.trust(kReindexing);
+  return true;
+}
+
 bool equal_combinations(Equality& equality, ScalarOp combiner, const Expr& a, const Expr& b,
                         const Context& context) {
   const ElementType type = a->type;
@@ -423,7 +462,8 @@ bool equal_polynomials(Equality& equality, const Expr& a, const Expr& b, const C
 }
 
 bool equal_reductions(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
-  if (equal_termwise(equality, a, b, context) || equal_polynomials(equality, a, b, context)) {
+  if (equal_by_position(equality, a, b, context) || equal_termwise(equality, a, b, context) ||
+      equal_polynomials(equality, a, b, context)) {
     return true;
   }
   const auto by_root_of = [&](const Expr& side) {

@@ -61,6 +61,9 @@ Results read_broadcast_function(BinaryFunction function, Site& s) {
   return function(x[0], x[1]);
 }
 
+/// There are no complex types.
+Results read_conjugate(Site& s) { return broadcast_operands(s, 1)[0]; }
+
 Results read_broadcast_compare(Site& s) {
   const Terms x = broadcast_operands(s, 2);
   return compare(s, x[0], x[1]);
@@ -85,6 +88,7 @@ void add_chlo_readers(OpReaders& readers) {
   }
   readers.insert(readers.end(), {
                                     {"chlo.broadcast_compare", read_broadcast_compare},
+                                    {"chlo.conj", read_conjugate},
                                     {"chlo.constant_like", read_constant_like},
                                     {"chlo.is_inf", read_is_inf},
                                     {"chlo.is_neg_inf", read_is_neg_inf},

@@ -67,9 +67,13 @@ std::optional<ElementType> type_for_algorithm(const Site& s, ElementType left, E
 }
 
 void take_precision(const Site& s) {
+  size_t highest = 0;
   if (const Attr* precisions = s.find({"precision", "precision_config"})) {
-    for (const Attr& one : precisions->items) s.choice(one, {"DEFAULT", "HIGH", "HIGHEST"});
+    for (const Attr& one : precisions->items) {
+      highest = std::max(highest, s.choice(one, {"DEFAULT", "HIGH", "HIGHEST"}));
+    }
   }
+  s.in.set_precision(s.find({"algorithm"}) ? Precision::Highest : static_cast<Precision>(highest));
 }
 
 }  // namespace isoform::formats::mlir

@@ -1,12 +1,13 @@
 #include <algorithm>
 
-#include "formats/mlir/dialects/arith.h"
 #include "formats/mlir/dialects/linalg_named.h"
 #include "formats/mlir/expand.h"
-#include "formats/mlir/print.h"
+#include "formats/mlir/print/function.h"
+#include "formats/mlir/print/generic.h"
 #include "formats/mlir/print/lower.h"
 #include "formats/mlir/print/writer.h"
 #include "formats/mlir/syntax/literal.h"
+#include "ir/generics.h"
 #include "support/error.h"
 
 namespace isoform::formats::mlir {
@@ -17,50 +18,9 @@ using ir::Node;
 using ir::Value;
 using ir::Values;
 
-ir::Type signless_type(const ir::Type& type) { return type.with(signless(type.element)); }
-std::string type_text(const ir::Type& type) { return tensor_type(signless_type(type)); }
-std::string element_text(const ir::Type& type) {
-  return std::string(ir::name(signless(type.element)));
-}
-
-std::string map_text(int loops, const Affines& results) {
-  return fmt::format("affine_map<{}>", ir::AffineMap{loops, 0, results}.str());
-}
-
 Ints without_units(Ints shape) {
   std::erase(shape, 1);
   return shape;
-}
-
-std::string_view arith_name(ScalarOp op, ElementType element) {
-  if (op == ScalarOp::Fma) return "math.fma";
-  const Takes takes = ir::is_float(element)    ? Takes::Floats
-                      : ir::is_signed(element) ? Takes::Signed
-                                               : Takes::Unsigned;
-  const auto found = std::ranges::find_if(kArithOps, [&](const ArithOp& entry) {
-    return entry.op == op &&
-           (entry.takes == takes || (entry.takes == Takes::Signless && takes != Takes::Floats));
-  });
-  expect(found != std::end(kArithOps), "lowering leaves only the ops that arith and math have");
-  return found->name;
-}
-
-std::string_view cast_name(ElementType from, ElementType to) {
-  const bool widens = ir::bit_width(to) > ir::bit_width(from);
-  if (ir::is_float(from) && ir::is_float(to)) return widens ? "arith.extf" : "arith.truncf";
-  if (ir::is_float(from)) return ir::is_signed(to) ? "arith.fptosi" : "arith.fptoui";
-  if (ir::is_float(to)) return ir::is_signed(from) ? "arith.sitofp" : "arith.uitofp";
-  return !widens ? "arith.trunci" : ir::is_signed(from) ? "arith.extsi" : "arith.extui";
-}
-
-std::string comparison(ScalarOp direction, ElementType element) {
-  std::string name(ir::info(direction).name);
-  for (char& letter : name) letter += 'a' - 'A';
-  if (ir::is_float(element)) {
-    return (direction == ScalarOp::Ne ? "arith.cmpf u" : "arith.cmpf o") + name;
-  }
-  if (direction == ScalarOp::Eq || direction == ScalarOp::Ne) return "arith.cmpi " + name;
-  return (ir::is_signed(element) ? "arith.cmpi s" : "arith.cmpi u") + name;
 }
 
 bool has_layout(const Node& dot, const NamedLayout& layout) {
@@ -81,10 +41,23 @@ bool needs_padding(const ir::Program& program, const Node& pack) {
   return pack.type.count() != program[pack.operands[0]].type.count();
 }
 
+/// A bitcast between signs, which the signless types of the text do not show.
+bool prints_as_nothing(const ir::Program& program, const std::vector<bool>& is_fused,
+                       const Node& node) {
+  return node.is(ir::kBitcastConvert) && !is_fused[node.operands[0]] &&
+         signless_type(program[node.operands[0]].type) == signless_type(node.type);
+}
+
+bool reduces_fused_term(const std::vector<bool>& is_fused, const Node& node) {
+  return node.is(ir::kReduce) && is_fused[node.operands[0]];
+}
+
 Values linalg_order(const ir::Program& program) {
-  return print_order(program, [&](Value v) -> Values {
+  const std::vector<bool> is_fused = ir::fused_into_generics(program);
+  return depth_first(program.results(), [&](Value v) -> Values {
     const Node& node = program[v];
     if (is_literal(program, v)) return {};
+    if (node.op->has(ir::kElementwise)) return FusedRegion(program, is_fused, v).inputs;
     if (node.is(ir::kCase)) return named_by_case(node, linalg_order);
     if (node.is(ir::kPack) && !needs_padding(program, node)) return {node.operands[0]};
     // A constant that is taken as a scalar is written in place.
@@ -97,15 +70,23 @@ Values linalg_order(const ir::Program& program) {
     named.erase(std::remove_if(named.begin() + tensors, named.end(),
                                [&](Value operand) { return is_literal(program, operand); }),
                 named.end());
-    return named;
+    if (!reduces_fused_term(is_fused, node)) return named;
+    return ir::join(FusedRegion(program, is_fused, named[0]).inputs,
+                    {named.begin() + 1, named.end()});
   });
 }
 
 /// Writes the ops of one function or region.
 class LinalgBlock {
  public:
-  LinalgBlock(Writer& writer, const ir::Program& program, const Names& arguments)
-      : w_(writer), program_(program), names_(program.size()), feeds_transpose_(program.size()) {
+  LinalgBlock(Writer& writer, const Statements& statements, const ir::Program& program,
+              const Names& arguments)
+      : w_(writer),
+        statements_(statements),
+        program_(program),
+        is_fused_(ir::fused_into_generics(program)),
+        names_(program.size()),
+        feeds_transpose_(program.size()) {
     for (size_t i = 0; i < arguments.size(); ++i) names_[i] = {arguments[i]};
     for (const Node& node : program.nodes()) {
       if (node.is(ir::kTranspose)) feeds_transpose_[node.operands[0]] = true;
@@ -117,10 +98,13 @@ class LinalgBlock {
     for (const Value v : linalg_order(program_)) {
       const Node& node = program_[v];
       if (node.is(ir::kArgument)) continue;
-      names_[v] = node.is(ir::kWhile)     ? write_while(node)
-                  : node.is(ir::kCase)    ? write_case(v)
-                  : node.is(ir::kBarrier) ? write_barrier(node.operands[0])
-                                          : Names{write_node(v)};
+      w_.locate(node.location.get());
+      names_[v] = node.is(ir::kWhile)      ? write_while(node)
+                  : node.is(ir::kVerbatim) ? w_.verbatim(statements_, node.number("statement"),
+                                                         names(node.operands), constants_)
+                  : node.is(ir::kCase)     ? write_case(v)
+                  : node.is(ir::kBarrier)  ? write_barrier(node.operands[0])
+                                           : Names{write_node(v)};
     }
     return names(program_.results());
   }
@@ -147,10 +131,7 @@ class LinalgBlock {
 
   /// The element of a value of rank 0.
   std::string scalar(Value v) {
-    if (const auto constant = splat_value(program_, v)) {
-      return w_.op("arith.constant {}{}", print_scalar(*constant),
-                   constant->type == ElementType::I1 ? "" : " : " + element_text(type(v)));
-    }
+    if (const auto constant = splat_value(program_, v)) return write_scalar_constant(w_, *constant);
     return w_.op("tensor.extract {}[] : {}", name(v), type_text(type(v)));
   }
 
@@ -170,8 +151,13 @@ class LinalgBlock {
       return w_.constant("arith.constant", ir::Tensor(*splat), node.type);
     }
     if (node.is(ir::kConstant)) return w_.constant("arith.constant", node.value(), node.type);
-    if (node.op->has(ir::kElementwise)) return write_elementwise(node);
-    if (node.is(ir::kIota)) return write_iota(node);
+    if (prints_as_nothing(program_, is_fused_, node)) return name(node.operands[0]);
+    if (node.op->has(ir::kElementwise) || node.is(ir::kIota)) {
+      const FusedRegion region(program_, is_fused_, v);
+      return generic(node.type, region.inputs, region.maps,
+                     [&](const Names& x) { return region.write(w_, x); });
+    }
+    if (reduces_fused_term(is_fused_, node)) return write_fused_reduce(node);
     if (node.is(ir::kReindex)) {
       return generic(node.type, node.operands, {std::get<Affines>(node.attr("map"))},
                      [](const Names& x) { return x[0]; });
@@ -199,54 +185,49 @@ class LinalgBlock {
     return write_slicing(node);
   }
 
+  using Yield = std::function<std::string(const Names& elements)>;
+
   /// A linalg.generic with a loop for each axis of its result. `body` returns what it yields.
   std::string generic(const ir::Type& result, const Values& inputs, std::vector<Affines> maps,
-                      const std::function<std::string(const Names& elements)>& body) {
-    const int rank = result.rank();
-    maps.resize(inputs.size() + 1, ir::dims(rank));
+                      const Yield& body) {
+    maps.push_back(ir::dims(result.rank()));
+    return generic(result, empty(result), inputs, maps, Names(result.rank(), "parallel"), body);
+  }
+
+  /// The last map, and the last element that `body` gets, are those of `output`.
+  std::string generic(const ir::Type& result, const std::string& output, const Values& inputs,
+                      const std::vector<Affines>& maps, const Names& loops, const Yield& body) {
     const std::string value =
         w_.op("linalg.generic {{indexing_maps = [{}], iterator_types = [{}]}}{}{} {{",
-              listed(maps, [&](const Affines& map) { return map_text(rank, map); }),
-              listed(Names(rank, "\"parallel\"")), ins(inputs), outs(empty(result), result));
+              listed(maps, [&](const Affines& map) { return map_text(std::ssize(loops), map); }),
+              listed(loops, quote), ins(inputs), outs(output, result));
     Names elements;
     for (const Value v : inputs) elements.push_back(element_text(type(v)));
     elements.push_back(element_text(result));
     const Names arguments = w_.fresh_arguments(elements.size());
     w_.line("^bb0({}):", declarations(arguments, elements));
-    w_.terminator("linalg.yield", {body({arguments.begin(), arguments.end() - 1})},
-                  elements.back());
+    w_.terminator("linalg.yield", {body(arguments)}, elements.back());
     w_.line("}} -> {}", type_text(result));
     return value;
   }
 
-  std::string write_elementwise(const Node& node) {
-    const ir::Type& from = type(node.operands.back());
-    const bool is_bitcast = node.is(ir::kBitcastConvert);
-    if (is_bitcast && signless_type(from) == signless_type(node.type)) {
-      return name(node.operands[0]);
-    }
-    return generic(node.type, node.operands, {}, [&](const Names& x) {
-      if (is_bitcast || node.is(ir::kConvert)) {
-        return w_.op("{} {} : {} to {}",
-                     is_bitcast ? "arith.bitcast" : cast_name(from.element, node.type.element),
-                     x[0], element_text(from), element_text(node.type));
-      }
-      const std::string head = node.is(ir::kCompare)
-                                   ? comparison(node.scalar_op("direction"), from.element) + ','
-                               : node.op->scalar == ScalarOp::Select
-                                   ? "arith.select"
-                                   : std::string(arith_name(*node.op->scalar, from.element));
-      return w_.op("{} {} : {}", head, listed(x), element_text(from));
-    });
+  std::string write_fused_reduce(const Node& node) {
+    const FusedRegion region(program_, is_fused_, node.operands[0]);
+    const int rank = type(node.operands[0]).rank();
+    Names loops(rank, "parallel");
+    for (const int64_t axis : node.ints("axes")) loops[axis] = "reduction";
+    const Affines kept = ir::pick(ir::dims(rank), ir::other_axes(rank, node.ints("axes")));
+    return generic(node.type, filled(scalar(node.operands[1]), node.type), region.inputs,
+                   ir::join(region.maps, {kept}), loops, [&](const Names& x) {
+                     const std::string term = region.write(w_, x);
+                     w_.locate(node.location.get());
+                     return w_.op("{} {}, {} : {}",
+                                  arith_name(node.scalar_op("combiner"), node.type.element),
+                                  x.back(), term, element_text(node.type));
+                   });
   }
 
   std::string loop_index(int64_t loop) { return w_.op("linalg.index {} : index", loop); }
-
-  std::string write_iota(const Node& node) {
-    return generic(node.type, {}, {}, [&](const Names&) {
-      return w_.op("arith.index_cast {} : index to i64", loop_index(node.number("axis")));
-    });
-  }
 
   std::string write_gather(const Node& node) {
     const Value x = node.operands[0];
@@ -404,7 +385,7 @@ class LinalgBlock {
   }
 
   void write_yielding(const ir::Program& body, const Names& arguments) {
-    w_.terminator("scf.yield", LinalgBlock(w_, body, arguments).write(),
+    w_.terminator("scf.yield", LinalgBlock(w_, statements_, body, arguments).write(),
                   tensor_types(body.result_types()));
   }
 
@@ -418,8 +399,9 @@ class LinalgBlock {
                 after = w_.fresh_arguments(before.size());
     const Names results = w_.op_with(before.size(), "scf.while ({}) : ({}) -> ({}) {{",
                                      assignments(before, names(node.operands)), carried, carried);
-    const std::string goes_on = w_.op("tensor.extract {}[] : tensor<i1>",
-                                      LinalgBlock(w_, *node.bodies()[0], before).write()[0]);
+    const std::string goes_on =
+        w_.op("tensor.extract {}[] : tensor<i1>",
+              LinalgBlock(w_, statements_, *node.bodies()[0], before).write()[0]);
     w_.line("scf.condition({}) {} : {}", goes_on, listed(before), carried);
     w_.line("}} do {{");
     w_.line("^bb0({}):", declarations(after, type_names(program_.types(node.operands))));
@@ -436,51 +418,78 @@ class LinalgBlock {
                                     w_.op("tensor.extract {}[] : tensor<i32>", operands[0]));
     const Names results =
         w_.op_with(outputs.size(), "scf.index_switch {} -> {}", index, tensor_types(outputs));
+    const std::string location = w_.loc_suffix();
     for (size_t k = 0; k < node.bodies().size(); ++k) {
       w_.line("{} {{", k + 1 < node.bodies().size() ? fmt::format("case {}", k) : "default");
       write_yielding(*node.bodies()[k], {operands.begin() + 1, operands.end()});
-      w_.line("}}");
+      w_.line("}}{}", k + 1 < node.bodies().size() ? "" : location);
     }
     return results;
   }
 
   Writer& w_;
+  const Statements& statements_;
   const ir::Program& program_;
+  const std::vector<bool> is_fused_;
   std::vector<Names> names_;
   std::vector<bool> feeds_transpose_;
+  std::map<int64_t, std::string> constants_;
 };
 
-}  // namespace
-}  // namespace isoform::formats::mlir
+// A signature may have scalars, indices, signs and open sizes. The ops inside take none of those.
 
-std::string isoform::formats::print_linalg(const ir::Program& program) {
-  using namespace mlir;
-  Writer w;
-  // The signature keeps unsigned types, which the ops inside do not take.
-  const auto cast = [&](Names values, const std::vector<ir::Type>& outside, bool is_entering) {
-    for (size_t k = 0; k < values.size(); ++k) {
-      if (!ir::is_unsigned(outside[k].element)) continue;
-      const std::string outer = tensor_type(outside[k]), inner = type_text(outside[k]);
-      values[k] = w.op("tensor.bitcast {} : {} to {}", values[k], is_entering ? outer : inner,
-                       is_entering ? inner : outer);
-    }
-    return values;
-  };
-  const std::vector<ir::Type> inputs = program.argument_types();
-  std::vector<ir::Type> outputs = program.result_types();
-  outputs.resize(program.visible_result_count());
-  const ir::Program lowered = lower_to_linalg(program);
-  w.line("module {{");
-  const Names arguments =
-      cast(w.begin_function("@main", inputs, program.argument_names(), outputs), inputs, true);
-  Names results = LinalgBlock(w, lowered, arguments).write();
-  for (size_t k = outputs.size(); k < results.size(); ++k) {
-    w.line("cf.assert {}, {}", w.op("tensor.extract {}[] : tensor<i1>", results[k]),
-           quote(program.assertions()[k - outputs.size()].message));
-  }
-  results.resize(outputs.size());
-  w.terminator("return", cast(results, outputs, false), tensor_types(outputs));
-  w.line("}}");
-  w.line("}}");
-  return w.take();
+std::string static_tensor_of(const TypeSyntax& port, const ir::Type& type) {
+  std::string text = tensor_type(type);
+  if (port.is_index) text.replace(text.rfind("i64"), 3, "index");
+  if (port.text.find("si") != std::string_view::npos) text.insert(text.rfind('i'), "s");
+  return text;
 }
+
+/// From a static tensor of the elements of `port` to one of signless elements, or back.
+std::string cast_elements(Writer& w, const std::string& value, const TypeSyntax& port,
+                          const ir::Type& type, bool is_entering) {
+  const std::string outer = static_tensor_of(port, type), inner = type_text(type);
+  if (outer == inner) return value;
+  return w.op("{} {} : {} to {}", port.is_index ? "arith.index_cast" : "tensor.bitcast", value,
+              is_entering ? outer : inner, is_entering ? inner : outer);
+}
+
+std::string enter(Writer& w, std::string value, const TypeSyntax& port) {
+  if (port.kind == TypeSyntax::Kind::Scalar) {
+    value = w.op("tensor.from_elements {} : {}", value, static_tensor_of(port, port.type));
+  }
+  return cast_elements(w, value, port, port.type, true);
+}
+
+std::string leave(Writer& w, const std::string& inner, const TypeSyntax& port,
+                  const ir::Ints& shape) {
+  const ir::Type type{port.type.element, shape};
+  const std::string value = cast_elements(w, inner, port, type, false),
+                    text = static_tensor_of(port, type);
+  if (port.kind == TypeSyntax::Kind::Scalar) return w.op("tensor.extract {}[] : {}", value, text);
+  return port.type == type ? value : w.op("tensor.cast {} : {} to {}", value, text, spelled(port));
+}
+
+}  // namespace
+
+void write_linalg(Writer& w, const Heading& heading, const ir::Program& program,
+                  const Statements& statements) {
+  const ir::Program lowered = lower_to_linalg(program);
+  Names arguments = w.begin_function(heading);
+  for (size_t k = 0; k < arguments.size(); ++k)
+    arguments[k] = enter(w, arguments[k], heading.arguments[k].type);
+  Names results = LinalgBlock(w, statements, lowered, arguments).write();
+  const size_t visible = heading.results.size();
+  for (size_t k = visible; k < results.size(); ++k) {
+    w.line("cf.assert {}, {}", w.op("tensor.extract {}[] : tensor<i1>", results[k]),
+           quote(program.assertions()[k - visible].message));
+  }
+  results.resize(visible);
+  for (size_t k = 0; k < visible; ++k) {
+    results[k] =
+        leave(w, results[k], heading.results[k].type, program[program.results()[k]].type.shape);
+  }
+  w.end_function(heading, results);
+}
+
+}  // namespace isoform::formats::mlir

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include <unordered_set>
 #include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/expand.h"
 #include "ir/compose.h"
+#include "ir/rebuild.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -75,7 +77,7 @@ Values lower_case(ir::Builder& b, std::span<const ir::Body> bodies, const Values
 }
 
 /// A body with a barrier after each step of its arithmetic, so that no compiler regroups it.
-ir::Program as_written(const ir::Program& body) {
+ir::Program behind_barriers(const ir::Program& body) {
   return ir::rebuilt(body, [&](ir::Builder& b, Value v, Values operands) {
     const Node& node = body[v];
     const Value copy = b.copy(node, std::move(operands));
@@ -92,7 +94,7 @@ Values lower_fallback(ir::Builder& b, const Node& node, Values operands, const L
   const Value value = branch.argument(b.type(operands[1]));
   Values inputs;
   for (const ir::Type& type : body.argument_types()) inputs.push_back(branch.argument(type));
-  const Values written = branch.call(as_written(body), inputs);
+  const Values written = branch.call(behind_barriers(body), inputs);
   const ir::Bodies branches{ir::make_body(branch.finish(written)),
                             ir::make_body(branch.finish({value}))};
   operands[0] = b.convert(operands[0], ElementType::I32);
@@ -103,7 +105,8 @@ Values lower_opaque(ir::Builder& b, const Node& node, const Values& operands,
                     const Lowering& lowering) {
   if (node.is(ir::kCase)) return lower_case(b, node.bodies(), operands, lowering);
   if (node.is(ir::kFallback)) return lower_fallback(b, node, operands, lowering);
-  if (node.is(ir::kBarrier)) return b.add_opaque(ir::kBarrier, operands, {});
+  if (node.is(ir::kBarrier) || node.is(ir::kVerbatim))
+    return b.add_opaque(*node.op, operands, node.attrs.values());
   ir::Bodies bodies;
   for (const ir::Body& body : node.bodies()) {
     bodies.push_back(ir::make_body(lower(*body, lowering)));
@@ -181,6 +184,7 @@ ir::Program lower(const ir::Program& program, const Lowering& lowering) {
       lowered.push_back({lowered[node.operands[0]][node.number("index")]});
       continue;
     }
+    b.set_location(node.location);
     const Lowered site{b, program, node, lowered_values(node.operands)};
     lowered.push_back(lower_node(site, lowering));
   }
@@ -218,17 +222,16 @@ Value expand_unpack(ir::Builder& b, const Node& unpack, Value x) {
   return axes.padded == plain ? x : b.slice(x, Ints(plain.size(), 0), plain);
 }
 
-Values print_order(const ir::Program& program, const std::function<Values(Value)>& operands_of) {
+Values depth_first(const Values& roots, const std::function<Values(Value)>& operands_of) {
   Values order;
-  std::vector<bool> seen(program.size());
+  std::unordered_set<Value> seen;
   // A node comes up twice: first to push its operands, then, complemented, to take its place.
-  for (Values pending(program.results().rbegin(), program.results().rend()); !pending.empty();) {
+  for (Values pending(roots.rbegin(), roots.rend()); !pending.empty();) {
     const Value v = pending.back();
     pending.pop_back();
     if (v < 0) {
       order.push_back(~v);
-    } else if (!seen[v]) {
-      seen[v] = true;
+    } else if (seen.insert(v).second) {
       pending.push_back(~v);
       const Values operands = operands_of(v);
       pending.insert(pending.end(), operands.rbegin(), operands.rend());

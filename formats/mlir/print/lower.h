@@ -55,9 +55,9 @@ ir::Value reindex_as_gather(ir::Builder& b, ir::Value x, const ir::Ints& shape,
 ir::Value expand_pack(ir::Builder& b, const ir::Node& pack, const ir::Values& operands);
 ir::Value expand_unpack(ir::Builder& b, const ir::Node& unpack, ir::Value x);
 
-/// The nodes that the results need, operands first, in an order that depends on the graph alone.
+/// The nodes that `roots` need, operands first, in an order that depends on the graph alone.
 /// `operands_of` says which nodes a node's text names.
-ir::Values print_order(const ir::Program& program,
+ir::Values depth_first(const ir::Values& roots,
                        const std::function<ir::Values(ir::Value)>& operands_of);
 
 /// What the text of a case names: its index, then the values that its branches use.

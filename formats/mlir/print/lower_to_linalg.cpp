@@ -509,6 +509,13 @@ Values lower_signs(const Lowered& site) {
     return {b.constant(ir::Tensor(type, owner->data(), owner))};
   }
   if (node.is(ir::kBitcastConvert)) return {b.bitcast(operands[0], type.element)};
+  if (node.is(ir::kVerbatim)) {
+    for (size_t k = 0; k < operands.size(); ++k)
+      operands[k] = b.bitcast(operands[k], source[node.operands[k]].type.element);
+    Values results = b.add_opaque(ir::kVerbatim, operands, node.attrs.values());
+    for (Value& v : results) v = b.bitcast(v, signless(b.element(v)));
+    return results;
+  }
   if (operands.empty() || node.op->has(ir::kOpaque)) return {};
 
   const ElementType from = source[node.operands[0]].type.element;

@@ -5,6 +5,7 @@
 #include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/expand.h"
 #include "formats/mlir/print.h"
+#include "formats/mlir/print/function.h"
 #include "formats/mlir/print/lower.h"
 #include "formats/mlir/print/writer.h"
 #include "formats/mlir/syntax/lexer.h"
@@ -88,6 +89,13 @@ std::string array(const Ints& values) {
   return values.empty() ? "array<i64>" : fmt::format("array<i64: {}>", listed(values));
 }
 
+/// Empty for the default.
+std::string_view precision_name(const Node& contraction) {
+  constexpr std::string_view kNames[] = {"", "HIGH", "HIGHEST"};
+  const Precision precision = precision_of(contraction.location.get());
+  return ir::is_float(contraction.type.element) ? kNames[static_cast<int>(precision)] : "";
+}
+
 std::string padding_pairs(const Node& node) {
   const Ints &low = node.ints("low"), &high = node.ints("high");
   return listed(ir::range(0, std::ssize(low)),
@@ -102,7 +110,7 @@ class Outline {
       for (const Value v : node.operands) ++uses_[v];
     }
     for (const Value v : program.results()) ++uses_[v];
-    order = print_order(program, [this](Value v) { return named_by(v); });
+    order = depth_first(program.results(), [this](Value v) { return named_by(v); });
   }
 
   /// Whether `v` is a transpose that becomes the result layout of a convolution.
@@ -142,16 +150,23 @@ class Outline {
 /// Writes the ops of one function or region.
 class StablehloBlock {
  public:
-  StablehloBlock(Writer& writer, const ir::Program& program, const Names& arguments)
-      : w_(writer), program_(program), outline_(program), names_(program.size()) {
+  StablehloBlock(Writer& writer, const Statements& statements, const ir::Program& program,
+                 const Names& arguments)
+      : w_(writer),
+        statements_(statements),
+        program_(program),
+        outline_(program),
+        names_(program.size()) {
     for (size_t i = 0; i < arguments.size(); ++i) names_[i] = {arguments[i]};
   }
 
-  void write(std::string_view terminator) {
+  /// Returns the names of the results.
+  Names write() {
     for (const Value v : outline_.order) {
+      w_.locate(program_[v].location.get());
       if (v >= program_.argument_count()) names_[v] = write_node(v);
     }
-    w_.terminator(terminator, names(program_.results()), tensor_types(program_.result_types()));
+    return names(program_.results());
   }
 
  private:
@@ -176,6 +191,8 @@ class StablehloBlock {
     if (node.is(ir::kConvolution) || outline_.transposes_convolution(v)) {
       return {write_convolution(v)};
     }
+    if (node.is(ir::kVerbatim))
+      return w_.verbatim(statements_, node.number("statement"), names(node.operands), constants_);
     if (node.is(ir::kReduceWindow)) return {write_reduce_window(v)};
     if (node.is(ir::kWhile)) return write_while(node);
     if (node.is(ir::kCase)) return write_case(v);
@@ -216,7 +233,10 @@ class StablehloBlock {
     }
     if (node.is(ir::kSlice)) return fmt::format("{} [{}]", head, slice_ranges(node));
     if (node.is(ir::kDot)) {
-      return fmt::format("stablehlo.dot_general {}, {}", operands, dot_dimensions(node));
+      const std::string_view precision = precision_name(node);
+      return fmt::format(
+          "stablehlo.dot_general {}, {}{}", operands, dot_dimensions(node),
+          precision.empty() ? "" : fmt::format(", precision = [{0}, {0}]", precision));
     }
     if (node.is(ir::kGather)) {
       return fmt::format("\"stablehlo.gather\"({}) <{{{}}}>", operands, gather_properties(node));
@@ -286,18 +306,30 @@ class StablehloBlock {
                           ir::str(node.ints("stride")), padding_pairs(node),
                           ir::str(node.ints("x_dilation")), ir::str(node.ints("w_dilation")));
     const Values operands = outline_.named_by(v);
+    const std::string_view precision = precision_name(node);
     return w_.op(
         "stablehlo.convolution({}) dim_numbers = [{}]x[{}]->[{}], window = {{{}}} "
-        "{{batch_group_count = 1 : i64, feature_group_count = {} : i64}} : {}",
+        "{{batch_group_count = 1 : i64, feature_group_count = {} : i64{}}} : {}",
         listed(names(operands)), layout(node.operands[0], image), layout(node.operands[1], kernel),
         listed(is_transposed ? ir::pick(image, program_[v].ints("perm")) : image), window,
-        node.ints("groups")[0], signature(operands, v));
+        node.ints("groups")[0],
+        precision.empty()
+            ? ""
+            : fmt::format(
+                  ", precision_config = [#stablehlo<precision {0}>, #stablehlo<precision {0}>]",
+                  precision),
+        signature(operands, v));
+  }
+
+  void write_returning(const ir::Program& body, const Names& arguments) {
+    w_.terminator("stablehlo.return", StablehloBlock(w_, statements_, body, arguments).write(),
+                  tensor_types(body.result_types()));
   }
 
   void write_region(const ir::Program& body) {
     const Names arguments = w_.fresh_arguments(body.argument_count());
     w_.line("^bb0({}):", declarations(arguments, type_names(body.argument_types())));
-    StablehloBlock(w_, body, arguments).write("stablehlo.return");
+    write_returning(body, arguments);
   }
 
   Names write_generic(Value v, std::string_view name, const std::string& properties,
@@ -351,9 +383,9 @@ class StablehloBlock {
     const Names results =
         w_.op_with(state.size(), "stablehlo.while({}) : {} cond {{", assignments(state, initial),
                    tensor_types(program_.types(node.operands)));
-    StablehloBlock(w_, *node.bodies()[0], state).write("stablehlo.return");
+    write_returning(*node.bodies()[0], state);
     w_.line("}} do {{");
-    StablehloBlock(w_, *node.bodies()[1], state).write("stablehlo.return");
+    write_returning(*node.bodies()[1], state);
     w_.line("}}");
     return results;
   }
@@ -365,47 +397,56 @@ class StablehloBlock {
         w_.op_with(result_types(program_, v).size(), "\"stablehlo.case\"({}) ({{", operands[0]);
     for (const ir::Body& branch : node.bodies()) {
       if (&branch != node.bodies().data()) w_.line("}}, {{");
-      StablehloBlock(w_, *branch, {operands.begin() + 1, operands.end()}).write("stablehlo.return");
+      write_returning(*branch, {operands.begin() + 1, operands.end()});
     }
     w_.line("}}) : {}", signature({node.operands[0]}, v));
     return results;
   }
 
   Writer& w_;
+  const Statements& statements_;
   const ir::Program& program_;
   const Outline outline_;
   std::vector<Names> names_;
+  std::map<int64_t, std::string> constants_;
 };
 
-void write_function(Writer& w, std::string_view head, const ir::Program& program,
-                    std::string_view attributes = {}) {
-  const ir::Program lowered = lower(program, lower_to_stablehlo);
-  const Names arguments = w.begin_function(head, lowered.argument_types(), lowered.argument_names(),
-                                           lowered.result_types(), attributes);
-  StablehloBlock(w, lowered, arguments).write("return");
-  w.line("}}");
+void take_apart(Writer& w, const std::string& value, const TypeSyntax& type, Names& leaves) {
+  if (type.kind != TypeSyntax::Kind::Tuple) return leaves.push_back(value);
+  for (size_t k = 0; k < type.members.size(); ++k) {
+    take_apart(w,
+               w.op("stablehlo.get_tuple_element {}[{}] : ({}) -> {}", value, k, spelled(type),
+                    spelled(type.members[k])),
+               type.members[k], leaves);
+  }
 }
 
-/// A name goes in quotes unless it is a plain identifier.
-std::string identifier(const std::string& name) {
-  const auto is_plain = [](unsigned char c) {
-    return c < 128 && (std::isalnum(c) || c == '_' || c == '.');
-  };
-  return std::ranges::all_of(name, is_plain) && name[0] > '9' ? name : quote(name);
+std::string put_together(Writer& w, const TypeSyntax& type, Names::const_iterator& leaf) {
+  if (type.kind != TypeSyntax::Kind::Tuple) return *leaf++;
+  const std::string members =
+      listed(type.members, [&](const TypeSyntax& member) { return put_together(w, member, leaf); });
+  return w.op("stablehlo.tuple {} : {}", members, spelled(type));
 }
 
 }  // namespace
+
+void write_stablehlo(Writer& w, const Heading& heading, const ir::Program& program,
+                     const Statements& statements) {
+  const ir::Program lowered = lower(ir::without_assertions(program), lower_to_stablehlo);
+  const Names given = w.begin_function(heading);
+  Names arguments, results;
+  for (size_t k = 0; k < given.size(); ++k)
+    take_apart(w, given[k], heading.arguments[k].type, arguments);
+  const Names leaves = StablehloBlock(w, statements, lowered, arguments).write();
+  auto leaf = leaves.begin();
+  for (const Heading::Port& port : heading.results)
+    results.push_back(put_together(w, port.type, leaf));
+  w.end_function(heading, results);
+}
+
 }  // namespace isoform::formats::mlir
 
 namespace isoform::formats {
-
-std::string print_stablehlo(const ir::Program& program) {
-  mlir::Writer w;
-  w.line("module {{");
-  mlir::write_function(w, "public @main", ir::without_assertions(program));
-  w.line("}}");
-  return w.take();
-}
 
 std::string print_stablehlo(std::span<const ir::Type> arguments,
                             std::span<const CalledFunction> calls, const ir::Values& results) {
@@ -417,9 +458,13 @@ std::string print_stablehlo(std::span<const ir::Type> arguments,
   }
   const Ints returned(results.begin(), results.end());
 
-  Writer w;
+  Heading main{"public @main"};
+  for (const ir::Type& type : inputs) main.arguments.push_back(tensor_port(type));
+  for (const int64_t v : returned) main.results.push_back(tensor_port(types[v]));
+
+  Writer w(Dialect::StableHlo);
   w.line("module {{");
-  Names values = w.begin_function("public @main", inputs, {}, ir::pick(types, returned));
+  Names values = w.begin_function(main);
   for (const CalledFunction& call : calls) {
     const std::vector<ir::Type> outputs = call.body.result_types();
     const Names operands = ir::pick(values, {call.operands.begin(), call.operands.end()});
@@ -428,13 +473,13 @@ std::string print_stablehlo(std::span<const ir::Type> arguments,
                                 listed(operands), tensor_types(call.body.argument_types()),
                                 result_list(outputs)));
   }
-  w.terminator("return", ir::pick(values, returned), tensor_types(ir::pick(types, returned)));
-  w.line("}}");
+  w.end_function(main, ir::pick(values, returned));
   for (const CalledFunction& call : calls) {
-    write_function(w, "private @" + identifier(call.name), call.body,
-                   listed(call.attributes, [](const auto& attribute) {
-                     return identifier(attribute.first) + " = " + quote(attribute.second);
-                   }));
+    Heading heading = plain_heading("private @" + identifier(call.name), call.body);
+    heading.attributes = listed(call.attributes, [](const auto& attribute) {
+      return identifier(attribute.first) + " = " + quote(attribute.second);
+    });
+    write_stablehlo(w, heading, call.body);
   }
   w.line("}}");
   return w.take();

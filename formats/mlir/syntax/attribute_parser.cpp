@@ -107,7 +107,7 @@ Types AttributeParser::result_types() {
   Types types;
   separated(")", [&] {
     types.push_back(type());
-    if (lex_.at("{")) dictionary();
+    if (lex_.at("{")) types.back().attrs = keep({dictionary()}).data();
   });
   return types;
 }
@@ -275,6 +275,7 @@ Attr AttributeParser::dictionary() {
     const bool has_value = lex_.accept("=") || lex_.at("{") || lex_.accept(":");
     Attr& item = items.emplace_back(has_value ? attribute(true) : Attr{.at = key.at});
     item.key = key.kind == Token::Kind::String ? key.text.substr(1, key.text.size() - 2) : key.text;
+    item.entry = text_between(key.at, lex_.end_of_taken());
   });
   return {.kind = Attr::Kind::Dict, .at = at, .items = keep(std::move(items))};
 }
@@ -295,7 +296,9 @@ LocationSyntax AttributeParser::optional_location() {
   if (!lex_.at("(")) lex_.fail_expecting("'('");
   Lexer inside = lex_.ahead();
   if (inside.at(Token::Kind::String) && !inside.ahead().at(":")) location.name = inside.peek().text;
-  for (const size_t end = lex_.skip_group(); inside.peek().at < end;) {
+  const size_t end = lex_.skip_group();
+  location.text = text_between(inside.peek().at, end - 1);
+  while (inside.peek().at < end) {
     const Token token = inside.take();
     if (token.kind == Token::Kind::Hash) location.aliases.push_back(token.text);
     if (token.kind == Token::Kind::String && inside.accept(":")) {

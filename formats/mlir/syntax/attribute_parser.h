@@ -36,6 +36,7 @@ class AttributeParser {
   Attr list();
   LocationSyntax optional_location();
   std::span<const Attr> keep(std::vector<Attr> items);
+  std::string_view text_between(size_t begin, size_t end) const;
 
   /// Calls `item` for each of the comma-separated items up to `closer`, and takes that.
   template <class Item>
@@ -59,7 +60,6 @@ class AttributeParser {
   Attr list_chain();
   Attr word_attribute();
   Attr opaque(Attr attr);
-  std::string_view text_between(size_t begin, size_t end) const;
 
   int depth_ = 0;
 };

@@ -33,6 +33,7 @@ void Lexer::seek(size_t offset) {
   using enum Token::Kind;
   const std::string_view text = source_->text();
   const size_t at = skip_blanks(text, offset);
+  end_of_taken_ = offset;
   const auto found = [&](Token::Kind kind, size_t end) {
     token_ = {kind, text.substr(at, end - at), at};
   };

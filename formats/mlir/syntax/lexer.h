@@ -38,6 +38,9 @@ class Lexer {
   /// A lexer that stands on the next token.
   Lexer ahead() const { return Lexer(*source_, token_.at + token_.text.size()); }
 
+  /// Where the last token that was taken ends.
+  size_t end_of_taken() const { return end_of_taken_; }
+
   Token take();
   bool accept(std::string_view text);
   Token expect(std::string_view text);
@@ -55,6 +58,7 @@ class Lexer {
 
   const Source* source_;
   Token token_;
+  size_t end_of_taken_ = 0;
 };
 
 /// The characters that a quoted string stands for. Other text is returned as it is.

@@ -107,12 +107,14 @@ class FileParser : AttributeParser {
       const Attr aliased = attribute(true);
       arena_.attribute_aliases[name.text] = aliased;
     }
+    file_.aliases.push_back({name.text, text_between(name.at, lex_.end_of_taken())});
   }
 
   void resource_section() {
     lex_.expect(Token::Kind::Word, "'dialect_resources'");
     lex_.expect(":");
     for (const Attr& dialect : dictionary().items) {
+      file_.resources_by_dialect.push_back(dialect);
       for (const Attr& blob : dialect.items) file_.resources[std::string(blob.key)] = blob;
     }
   }
@@ -132,7 +134,9 @@ class FileParser : AttributeParser {
       pretty_form(op);
     }
     if (op.name.starts_with("scf.") && !op.name.starts_with("scf.forall")) add_implicit_yields(op);
+    op.end = lex_.end_of_taken();
     op.location = optional_location();
+    op.end_of_location = lex_.end_of_taken();
     return op;
   }
 

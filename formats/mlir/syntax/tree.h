@@ -18,6 +18,8 @@ namespace isoform::formats::mlir {
 /// A size written as `?`.
 inline constexpr int64_t kDynamic = -1;
 
+struct Attr;
+
 struct TypeSyntax {
   enum class Kind : uint8_t {
     Tensor,
@@ -32,6 +34,7 @@ struct TypeSyntax {
   std::vector<TypeSyntax> members;
   std::string_view text;
   size_t at = 0;
+  const Attr* attrs = nullptr;  ///< The dictionary after a function's result type.
 };
 
 using Types = std::vector<TypeSyntax>;
@@ -64,6 +67,7 @@ struct Attr {
   mutable Use use = Use::None;
   std::string_view key;
   std::string_view text;
+  std::string_view entry;  ///< In a dictionary: all of `key = value`.
   size_t at = 0;
   size_t body = 0;
   std::span<const Attr> items;
@@ -86,6 +90,7 @@ struct LocationSyntax {
   std::vector<std::string_view> aliases;
   std::string_view file, line;
   std::string_view name;  ///< Of `loc("name")`.
+  std::string_view text;  ///< All that is between the parentheses.
 };
 
 struct BlockArgument {
@@ -112,6 +117,7 @@ struct Op {
 
   std::string_view name;
   size_t at = 0;
+  size_t end = 0, end_of_location = 0;
   bool is_generic = false;
   std::vector<Results> results;
   std::vector<Token> operands;
@@ -135,7 +141,13 @@ struct Arena {
 };
 
 struct File {
+  struct Alias {
+    std::string_view name, definition;  ///< The latter starts with the name.
+  };
+
   std::vector<Op> ops;
+  std::vector<Alias> aliases;
+  std::vector<Attr> resources_by_dialect;
   std::unordered_map<std::string_view, LocationSyntax> location_aliases;
   std::unordered_map<std::string, Attr> resources;
   Arena arena;

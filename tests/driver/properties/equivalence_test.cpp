@@ -4,20 +4,20 @@
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 
-#include <cmath>
 #include <set>
 
+#include "driver/arrays.h"
 #include "driver/pipeline.h"
 #include "extract/tensor/choices.h"
 #include "formats/mlir/print.h"
 #include "formats/mlir/read.h"
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
+#include "isoform/properties.h"
 #include "rules/dsl/rewrites.h"
 #include "rules/premises/checks.h"
 #include "support/error.h"
 #include "tests/codegen/fenced.h"
-#include "tests/driver/properties/random_program.h"
 
 namespace isoform::properties {
 namespace {
@@ -35,31 +35,24 @@ ir::Target other_target(uint32_t seed) {
 
 void require_same(std::string_view what, const Tensors& got, const Tensors& expected,
                   Numerics numerics) {
-  for (size_t k = 0; k < expected.size(); ++k) {
-    if (got[k].type() != expected[k].type()) {
-      fail("{}: result {} is {}", what, k, got[k].type().str());
-    }
-    for (int64_t at = 0, count = expected[k].type().count(); at < count; ++at) {
-      const ir::Scalar a = got[k].at(at), b = expected[k].at(at);
-      if (a == b || (std::isnan(a.to_float()) && std::isnan(b.to_float()))) continue;
-      if (numerics == Numerics::Relaxed && a.to_float() == 0 && b.to_float() == 0) continue;
-      fail("{}: element {} of result {} is {}, not {}", what, at, k, a.str(), b.str());
-    }
-  }
+  const auto wrong = mismatch(driver::to_public(got), driver::to_public(expected), numerics);
+  if (wrong) fail("{}: {}", what, *wrong);
 }
 
-void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
-  const auto& [program, arguments] = sample;
+void check_case(const Case& given, uint32_t seed, Numerics numerics) {
+  const ir::Program& program = given.program.ir();
+  Tensors arguments;
+  for (const Array& array : given.arguments) arguments.push_back(driver::to_ir(array));
   const Tensors expected = ir::interpret(program, arguments);
   const auto check_interpreted = [&](std::string_view what, const ir::Program& form) {
-    require_same(fmt::format("{}\n{}", form.str(), what), ir::interpret(form, sample.arguments),
-                 expected, numerics);
+    require_same(fmt::format("{}\n{}", form.str(), what), ir::interpret(form, arguments), expected,
+                 numerics);
   };
   const auto check_compiled = [&](const ir::Program& form, const ir::Target& target) {
     require_same(fmt::format("{}\nkernel for {}, vectors of {}, {} threads", form.str(), target.cpu,
                              target.vector_bytes, target.threads),
-                 codegen::run_fenced(form, sample.arguments, target, numerics, seed % 11 < 8),
-                 expected, numerics);
+                 codegen::run_fenced(form, arguments, target, numerics, seed % 11 < 8), expected,
+                 numerics);
   };
 
   const Options options{.numerics = numerics, .threads = 1};
@@ -82,7 +75,7 @@ void check_sample(const Sample& sample, uint32_t seed, Numerics numerics) {
   // Layout rules make ops that only our own kernels have.
   const ir::Program& portable = with_layout ? program : any;
   const std::string text =
-      seed % 4 == 0 ? formats::print_linalg(portable) : formats::print_stablehlo(portable);
+      formats::print_mlir(portable, seed % 4 == 0 ? Dialect::Linalg : Dialect::StableHlo);
   check_interpreted("printed and read back", formats::read_mlir(Source("printed", text)));
 }
 
@@ -90,14 +83,16 @@ void check_random_programs(Numerics numerics) {
   setenv("RC_PARAMS", "seed=1 max_success=100", /*overwrite=*/0);
   const bool all_agree = rc::check([numerics] {
     const auto any_seed = rc::gen::noShrink(rc::gen::resize(100, rc::gen::arbitrary<uint32_t>()));
-    const uint32_t start = *any_seed;
-    const auto moves = *rc::gen::resize(14, rc::gen::container<std::vector<uint32_t>>(any_seed));
-    const Sample sample = make_sample(start, moves, numerics);
-    try {
-      check_sample(sample, start, numerics);
-    } catch (const std::exception& error) {
-      RC_FAIL(formats::print_stablehlo(sample.program) + error.what());
-    }
+    const uint32_t seed = *any_seed;
+    // A few are large enough to be blocked for real caches.
+    const Domain domain{
+        .numerics = numerics, .steps = 12, .elements = seed % 79 == 0 ? 200'000 : 20'000};
+    const auto property = [&](const Case& given) {
+      check_case(given, seed, numerics);
+      return std::nullopt;
+    };
+    const Outcome outcome = check(property, domain, 1, seed);
+    if (!outcome.passed()) RC_FAIL(outcome.message);
   });
   EXPECT_TRUE(all_agree);
 }
@@ -105,17 +100,17 @@ void check_random_programs(Numerics numerics) {
 TEST(RandomPrograms, HoldEveryOpAndType) {
   std::set<const ir::OpDef*> ops;
   std::set<ElementType> types;
-  for (uint32_t seed = 0; seed < 8000; seed += 4) {
-    const Sample sample = make_sample(seed, {seed + 1, seed + 2, seed + 3}, Numerics::Strict);
-    for (const ir::Node& node : sample.program.nodes()) {
+  for (uint32_t seed = 0; seed < 2000; ++seed) {
+    const Case given = random_case(seed, {.steps = 5, .elements = 400});
+    for (const ir::Node& node : given.program.ir().nodes()) {
       ops.insert(node.op);
       types.insert(node.type.element);
     }
   }
   EXPECT_EQ(types.size(), std::size(ir::kElementTypes));
   for (const ir::OpDef* op : ir::all_ops()) {
-    const bool comes_of_search =
-        op->name.starts_with("winograd") || op == &ir::kFallback || op == &ir::kPinned;
+    const bool comes_of_search = op->name.starts_with("winograd") || op == &ir::kFallback ||
+                                 op == &ir::kPinned || op == &ir::kVerbatim;
     EXPECT_TRUE(ops.contains(op) || comes_of_search) << op->name;
   }
 }

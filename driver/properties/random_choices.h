@@ -6,14 +6,14 @@
 
 #include "ir/type.h"
 
-namespace isoform::properties {
+namespace isoform::driver {
 
 /// Random choices that are the same with every standard library, as its distributions are not.
-class Chooser {
+class RandomChoices {
  protected:
   using Ints = ir::Ints;
 
-  explicit Chooser(uint32_t seed) : random_(seed) {}
+  explicit RandomChoices(uint32_t seed) : random_(seed) {}
 
   int64_t between(int64_t low, int64_t high) {
     return low + static_cast<int64_t>(random_() % (high - low + 1));
@@ -46,4 +46,4 @@ class Chooser {
   std::mt19937_64 random_;
 };
 
-}  // namespace isoform::properties
+}  // namespace isoform::driver

@@ -4,21 +4,20 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "isoform/properties.h"
 
-namespace isoform::properties {
+namespace isoform::driver {
 
-struct Sample {
+struct Specimen {
   ir::Program program;
   std::vector<ir::Tensor> arguments;
 };
 
-/// A well-typed program that starts from an argument chosen by `start`, and grows by one random
-/// step for each of `moves`. Leaving out a move gives a smaller program, which is how a failure
-/// shrinks.
+/// A well-typed program that grows from one argument by random steps.
 ///
 /// Its results do not depend on what the numerics leave free. Floats are summed only where they
 /// are small whole numbers, which every order adds exactly; in relaxed mode that goes for all
 /// float arithmetic, and infinities are kept out of it.
-Sample make_sample(uint32_t start, const std::vector<uint32_t>& moves, Numerics numerics);
+Specimen random_specimen(uint32_t seed, const properties::Domain& domain);
 
-}  // namespace isoform::properties
+}  // namespace isoform::driver

@@ -1,4 +1,4 @@
-#include "tests/driver/properties/random_program.h"
+#include "driver/properties/random_program.h"
 
 #include <algorithm>
 #include <cmath>
@@ -6,58 +6,80 @@
 #include <map>
 #include <random>
 
+#include "driver/properties/random_choices.h"
+#include "driver/properties/shrink.h"
 #include "ir/builder.h"
 #include "ir/compose.h"
-#include "tests/driver/properties/chooser.h"
+#include "ir/rebuild.h"
 
-namespace isoform::properties {
+namespace isoform::driver {
 namespace {
 
-using ir::Scalar;
-using ir::ScalarOp;
-using ir::Value;
-using ir::Values;
-using enum ElementType;
-
-constexpr double kUnbounded = std::numeric_limits<double>::infinity();
-constexpr int64_t kUsualLargest = 20'000;
-/// A few programs are large enough to be blocked for real caches.
-constexpr int64_t kRareLargest = 200'000;
-constexpr int kLeafMagnitude = 3;
-
 /// Each method takes a value of the program, and gives one that is made from it.
-class Grower : Chooser {
+class Grower : RandomChoices {
  public:
-  Grower(uint32_t seed, Numerics numerics, int depth = 0)
-      : Chooser(seed), elements_(seed), strict_(numerics == Numerics::Strict), depth_(depth) {}
+  Grower(uint32_t seed, const properties::Domain& domain, int depth = 0)
+      : RandomChoices(seed),
+        domain_(domain),
+        elements_(seed),
+        largest_(domain.elements),
+        strict_(domain.numerics == Numerics::Strict),
+        depth_(depth) {}
 
-  void start() {
-    if (one_in(80)) largest_ = kRareLargest;
-    const auto element = one_in(2) ? F32 : any_element();
-    values_.push_back(leaf({element, shape()}, /*is_argument=*/true));
+  Specimen run() {
+    const bool has_f32 = is_allowed(F32);
+    values_.push_back(
+        leaf({has_f32 && one_in(2) ? F32 : any_element(), shape()}, /*is_argument=*/true));
+    constexpr int64_t kTriesForAStep = 60;
+    const int64_t steps = between(1, domain_.steps);
+    for (int64_t tries = 0; std::ssize(values_) <= steps && tries < steps * kTriesForAStep;
+         ++tries) {
+      try_step();
+    }
+    return without_unused_arguments({b_.finish(ir::join(results_, {values_.back()})), arguments_});
   }
 
-  void move(uint32_t seed) {
-    random_.seed(seed);
-    elements_.seed(random_());
+ private:
+  using Scalar = ir::Scalar;
+  using ScalarOp = ir::ScalarOp;
+  using Value = ir::Value;
+  using Values = ir::Values;
+  using enum ElementType;
+
+  static constexpr double kUnbounded = std::numeric_limits<double>::infinity();
+  /// From here on, some axes are long enough to be blocked for real caches.
+  static constexpr int64_t kCacheSized = 100'000;
+  static constexpr int kLeafMagnitude = 3;
+
+  void try_step() {
     const Value x = one_in(4) ? pick(values_) : values_.back();
     const Value next = one_in(8) ? grown_twice(x) : grow(x);
-    if (b_.type(next).count() > largest_ || b_.rank(next) > 6) return;
+    if (next == x || b_.type(next).count() > largest_ || b_.rank(next) > 6) return;
+    const auto is_excluded = [&](const ir::Node& node) { return !is_allowed(node); };
+    if (!is_allowed(b_.element(next)) || ir::any_node(b_.finish({next}), is_excluded)) return;
     values_.push_back(next);
     if (one_in(6)) results_.push_back(next);
   }
 
-  Sample finish() { return {b_.finish(ir::join(results_, {values_.back()})), arguments_}; }
+  bool is_allowed(ElementType type) const {
+    return domain_.types.empty() || std::ranges::count(domain_.types, type) > 0;
+  }
 
- private:
+  bool is_allowed(const ir::Node& node) const {
+    const bool is_leaf = node.is(ir::kArgument) || node.is(ir::kConstant) || node.is(ir::kResult) ||
+                         (node.is(ir::kBroadcastInDim) && node.ints("dims").empty());
+    return is_leaf || domain_.ops.empty() || std::ranges::count(domain_.ops, node.op->name) > 0;
+  }
+
   ElementType any_element() {
+    if (!domain_.types.empty()) return pick(domain_.types);
     return ir::kElementTypes[between(0, std::size(ir::kElementTypes) - 1)];
   }
 
   /// On both sides of each vector width and tile.
   int64_t size() {
     if (one_in(60)) return 0;
-    if (largest_ == kRareLargest && one_in(2)) return between(40, 1100);
+    if (largest_ >= kCacheSized && one_in(2)) return between(40, 1100);
     if (one_in(2)) return between(1, 9);
     return pick<int64_t>({1, 12, 15, 16, 17, 23, 24, 25, 31, 32, 33, 63, 64, 65, 128, 259});
   }
@@ -462,7 +484,7 @@ class Grower : Chooser {
 
   /// Takes a counter and two tensors, and gives the next three.
   ir::Body step_body(const ir::Type& type) {
-    Grower body(random_(), strict_ ? Numerics::Strict : Numerics::Relaxed, depth_ + 1);
+    Grower body(random_(), domain_, depth_ + 1);
     ir::Builder& b = body.b_;
     const Value counter = b.argument({I32, {}});
     body.values_ = {b.argument(type), b.argument(type)};
@@ -559,8 +581,9 @@ class Grower : Chooser {
         ->second();
   }
 
+  const properties::Domain& domain_;
   std::mt19937_64 elements_;  ///< Apart, so that a step can be taken again on other data.
-  int64_t largest_ = kUsualLargest;
+  int64_t largest_;
   bool strict_;
   int depth_;
   ir::Builder b_;
@@ -571,11 +594,8 @@ class Grower : Chooser {
 
 }  // namespace
 
-Sample make_sample(uint32_t start, const std::vector<uint32_t>& moves, Numerics numerics) {
-  Grower grower(start, numerics);
-  grower.start();
-  for (const uint32_t move : moves) grower.move(move);
-  return grower.finish();
+Specimen random_specimen(uint32_t seed, const properties::Domain& domain) {
+  return Grower(seed, domain).run();
 }
 
-}  // namespace isoform::properties
+}  // namespace isoform::driver

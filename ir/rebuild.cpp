@@ -1,0 +1,64 @@
+#include "ir/rebuild.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace isoform::ir {
+
+Program rebuilt(const Program& program, const Rebuild& rebuild) {
+  Builder b;
+  Values values = b.arguments_like(program);
+  for (Value v = program.argument_count(); v < program.size(); ++v) {
+    values.push_back(rebuild(b, v, pick(values, program[v].operands)));
+  }
+  return b.finish_like(program, pick(values, program.results()));
+}
+
+Program replaced(const Program& program, const Replace& replace) {
+  std::unordered_map<Value, Values> results_of_opaque;
+  return rebuilt(program, [&](Builder& b, Value v, Values operands) {
+    const Node& node = program[v];
+    if (node.is(kResult)) {
+      const auto found = results_of_opaque.find(node.operands[0]);
+      if (found != results_of_opaque.end()) return found->second[node.number("index")];
+    }
+    b.set_location(node.location);
+    Values results = replace(b, v, operands);
+    if (results.empty()) return b.copy(node, std::move(operands));
+    return (results_of_opaque[v] = std::move(results))[0];
+  });
+}
+
+Node with_bodies(Node node, const std::function<Body(const Body&)>& change) {
+  std::vector<Attribute> attrs = node.attrs.values();
+  for (Body& body : std::get<Bodies>(attrs.back())) body = change(body);
+  node.attrs = Attributes(std::move(attrs));
+  return node;
+}
+
+Program expanded(const Program& program) {
+  const auto is_short_form = [](const Node& n) { return n.op->declared || n.is(kVerbatim); };
+  if (!any_node(program, is_short_form)) return program;
+  return replaced(program, [&](Builder& b, Value v, const Values& operands) -> Values {
+    const Node& node = program[v];
+    if (node.op->declared) {
+      const Body meaning = node.op->declared->meaning(program.types(node.operands), node.attrs);
+      return b.call(expanded(*meaning), operands);
+    }
+    if (node.is(kVerbatim)) return b.call(expanded(*node.bodies()[0]), operands);
+    if (node.bodies().empty()) return {};
+    const Node plain =
+        with_bodies(node, [](const Body& body) { return make_body(expanded(*body)); });
+    return b.add_opaque(*node.op, operands, plain.attrs.values());
+  });
+}
+
+bool any_node(const Program& program, const std::function<bool(const Node&)>& is_wanted) {
+  return std::ranges::any_of(program.nodes(), [&](const Node& node) {
+    return is_wanted(node) || std::ranges::any_of(node.bodies(), [&](const Body& body) {
+             return any_node(*body, is_wanted);
+           });
+  });
+}
+
+}  // namespace isoform::ir

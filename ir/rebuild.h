@@ -1,0 +1,30 @@
+#pragma once
+
+// Programs made from other programs, node by node.
+
+#include <functional>
+
+#include "ir/builder.h"
+
+namespace isoform::ir {
+
+/// Gives the value that stands for node `v`, whose operands are already in `b`.
+using Rebuild = std::function<Value(Builder& b, Value v, Values operands)>;
+/// A program with the arguments and names of `program`, whose other nodes are made by `rebuild`.
+Program rebuilt(const Program& program, const Rebuild& rebuild);
+
+/// Gives a value for each result of node `v`, or nothing to keep it.
+using Replace = std::function<Values(Builder& b, Value v, const Values& operands)>;
+/// Like rebuilt(), where an opaque op may be replaced too. New nodes take the old one's location.
+Program replaced(const Program& program, const Replace& replace);
+
+/// `node` with each of its bodies changed.
+Node with_bodies(Node node, const std::function<Body(const Body&)>& change);
+
+/// With each declared op and each verbatim one spelled in built-in ops, in bodies too.
+Program expanded(const Program& program);
+
+/// Whether the program has such a node, in bodies too.
+bool any_node(const Program& program, const std::function<bool(const Node&)>& is_wanted);
+
+}  // namespace isoform::ir
