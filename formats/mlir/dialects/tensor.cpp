@@ -68,6 +68,7 @@ Results read_from_elements(Site& s) {
   s.require_operands(type.count());
   if (type.count() == 0) return zeros(s.b, type);
   Values elements = s.operands();
+  if (type.count() == 1) return s.b.reshape(scalar_operand(s, elements[0]), type.shape);
   for (Value& v : elements) v = s.b.reshape(scalar_operand(s, v), {1});
   return s.b.reshape(s.b.concatenate(elements, 0), type.shape);
 }
