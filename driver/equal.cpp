@@ -88,6 +88,7 @@ class EqualityProof {
     const Optimized& optimized = outcome.optimized;
     const auto is_proved = [](const ir::Step& step) { return step.verdict == Verdict::Proved; };
     if (!std::ranges::all_of(optimized.steps, is_proved)) return pairs_;
+    if (!optimized.moves.empty()) trusted_by_steps_.emplace_back("moves across loops");
     for (size_t k = 0; k < optimized.steps.size(); ++k) {
       const ir::Step& step = optimized.steps[k];
       evidence_.numerics = std::max(evidence_.numerics, step.numerics);

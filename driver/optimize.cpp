@@ -3,15 +3,18 @@
 #include <algorithm>
 #include <optional>
 
+#include "driver/bodies.h"
 #include "driver/report.h"
 #include "extract/tensor/blend.h"
 #include "extract/tensor/choices.h"
 #include "ir/builder.h"
 #include "ir/rebuild.h"
+#include "ir/segment_sums.h"
 #include "rules/dsl/rewrites.h"
 #include "rules/graph/greedy.h"
 #include "rules/premises/checks.h"
 #include "rules/premises/pins.h"
+#include "rules/seeds/seeds.h"
 #include "support/error.h"
 #include "support/stopwatch.h"
 
@@ -54,6 +57,18 @@ struct Lap {
   Stopwatch stopwatch;
 };
 
+bool is_over_scalars(const ir::Program& program) {
+  return std::ranges::all_of(program.nodes(), [](const ir::Node& node) {
+    return node.operands.empty() || (node.op->has(ir::kElementwise) && node.type.rank() == 0);
+  });
+}
+
+struct OptimizedBody {
+  ir::Attributes written;  ///< Unlike programs, these differ if their precisions do.
+  ir::Surroundings around;
+  ir::Body optimized;
+};
+
 class Optimizer {
  public:
   explicit Optimizer(const OptimizeOptions& options)
@@ -67,21 +82,18 @@ class Optimizer {
 
   Optimized run(const ir::Program& input) && {
     result_.cost_before = result_.cost_after = predict(input);
-    result_.program = optimize(input, /*is_outermost=*/true);
-    if (!result_.steps.empty()) result_.cost_after = predict(result_.program);
-    record_fates();
-    // A body that is faster alone can be slower in its loop.
+    result_.program = optimize(input, {});
+    if (result_.program != input) result_.cost_after = predict(result_.program);
+    // A branch that is taken apart can cost more than it did, if no rule then helps.
     if (result_.cost_after > result_.cost_before) {
+      take_back({});
       result_.program = input;
       result_.cost_after = result_.cost_before;
-      result_.steps.clear();
-      result_.proofs.clear();
-      lose_on_price(result_.fates,
-                    "the body of a loop is faster with it alone, but not in its loop");
     }
+    record_fates();
+    if (options_.pricing.target.threads > 1) price_with_threads(input);
     if (pricing_.audience == extract::Audience::OwnKernels)
       result_.program = ir::expanded(result_.program);
-    if (options_.pricing.target.threads > 1) price_with_threads(input);
     return std::move(result_);
   }
 
@@ -109,40 +121,45 @@ class Optimizer {
   void price_with_threads(const ir::Program& input) {
     const Lap lap{result_.seconds.extract};
     result_.cost_before = result_.cost_after = extract::predict(input, options_.pricing);
-    if (result_.steps.empty()) return;
+    if (result_.program == input) return;
     result_.cost_after = extract::predict(result_.program, options_.pricing);
   }
 
-  ir::Program optimize(const ir::Program& program, bool is_outermost) {
-    ir::Program unpinned = with_optimized_bodies(program);
-    const ir::Program input = rules::with_pins(unpinned);
+  ir::Program optimize(const ir::Program& program, const ir::Surroundings& around) {
+    ir::Program unpinned =
+        with_better_bodies(ir::with_known_branches(program, result_.moves), around);
+    const ir::Program input = rules::with_pins(ir::with_segment_sums(unpinned));
     for (int tries = 0;; ++tries) {
       std::optional<rules::Derivation> derivation =
-          options_.greedy ? search_greedily(input, is_outermost) : search(input, is_outermost);
-      if (!derivation) return unpinned;
-      if (validate(input, *derivation, tries))
-        return rules::without_pins(checked(input, *derivation));
+          options_.greedy ? search_greedily(input, around) : search(input, around);
+      if (derivation && !validate(input, around, *derivation, tries)) continue;
+      ir::Program output =
+          derivation ? rules::without_pins(checked(input, *derivation)) : std::move(unpinned);
+      result_.searches.push_back({input, around, runs_, std::move(derivation)});
+      return output;
     }
   }
 
   ir::Program checked(const ir::Program& input, const rules::Derivation& derivation) const {
-    return pricing_.checks_premises ? rules::with_checks(input, derivation) : derivation.output;
+    return ir::without_segment_sums(pricing_.checks_premises ? rules::with_checks(input, derivation)
+                                                             : derivation.output);
   }
 
-  std::optional<rules::Derivation> search(const ir::Program& input, bool is_outermost) {
-    const rules::Saturation saturation = saturate(input);
-    if (is_outermost) record(saturation);
-    const std::optional<ir::Choice> choice = choose(input, saturation);
+  std::optional<rules::Derivation> search(const ir::Program& input,
+                                          const ir::Surroundings& around) {
+    const rules::Saturation saturation = saturate(input, around);
+    if (!around.is_body) record(saturation);
+    const std::optional<ir::Choice> choice = choose(input, around, saturation);
     std::optional<rules::Derivation> derivation;
     if (choice) {
       const Lap lap{result_.seconds.validate};
-      derivation = saturation.derive(*choice, !is_outermost);
+      derivation = saturation.derive(*choice);
     }
     if (watched_.empty()) return derivation;
 
     const ir::Choice chosen = choice ? *choice : extract::input_choice(saturation.alternatives());
     const Search search{saturation, pricing_, chosen, [&](const ir::Choice& other) {
-                          return predict(candidate(input, saturation, other));
+                          return predict(candidate(input, saturation, other), around);
                         }};
     for (const rules::Rule* rule : watched_) {
       const bool is_used =
@@ -160,38 +177,67 @@ class Optimizer {
                                      : saturation.program(choice);
   }
 
-  std::optional<rules::Derivation> search_greedily(const ir::Program& input, bool is_outermost) {
+  std::optional<rules::Derivation> search_greedily(const ir::Program& input,
+                                                   const ir::Surroundings& around) {
+    if (around.is_over_scalars) return std::nullopt;
     const auto cost = [&](const ir::Program& candidate) { return predict(candidate); };
     rules::GreedyResult found = rules::rewrite_greedily(
-        input, rewrites_, cost, {options_.limits, bans_, !is_outermost, pricing_.checks_premises});
-    if (is_outermost) result_.saturation = std::move(found.statistics);
+        input, rewrites_, cost,
+        {options_.limits, bans_, around.zero_signs_show, pricing_.checks_premises});
+    if (!around.is_body) result_.saturation = std::move(found.statistics);
     return std::move(found.derivation);
   }
 
-  ir::Program with_optimized_bodies(const ir::Program& program) {
-    const auto has_bodies = [](const ir::Node& n) { return n.is(ir::kWhile) || n.is(ir::kCase); };
-    if (std::ranges::none_of(program.nodes(), has_bodies)) return program;
-    return ir::rebuilt(program, [&](ir::Builder& b, ir::Value v, ir::Values operands) {
-      const auto optimized = [&](const ir::Body& body) { return optimize_body(body); };
-      const ir::Node& node = program[v];
-      return b.copy(has_bodies(node) ? ir::with_bodies(node, optimized) : node,
-                    std::move(operands));
-    });
+  /// A body that is faster alone can be slower in its loop, so the whole is priced again.
+  ir::Program with_better_bodies(ir::Program program, const ir::Surroundings& around) {
+    if (std::ranges::none_of(program.nodes(), has_searched_bodies)) return program;
+    const Mark start{result_.steps.size(), result_.moves.size(), result_.searches.size(),
+                     bodies_.size()};
+    ir::Program changed = with_optimized_bodies(
+        program, around, pricing_, std::bind_front(&Optimizer::optimize_body, this), result_.moves);
+    if (changed == program) return program;
+    const double saving = predict(program, around) - predict(changed, around);
+    if (saving > 0 || (saving == 0 && result_.steps.size() > start.steps)) return changed;
+    take_back(start);
+    return program;
   }
 
-  ir::Body optimize_body(const ir::Body& body) {
-    const ir::Attributes key({ir::Bodies{body}});
-    const auto known = std::ranges::find(bodies_, key, &decltype(bodies_)::value_type::first);
-    if (known != bodies_.end()) return known->second;
-    const ir::Body optimized = ir::make_body(optimize(*body, /*is_outermost=*/false));
-    return bodies_.emplace_back(key, optimized).second;
+  ir::Body optimize_body(const ir::Body& body, const ir::Surroundings& around) {
+    const ir::Attributes written({ir::Bodies{body}});
+    for (const OptimizedBody& known : bodies_) {
+      if (known.written == written && known.around == around) return known.optimized;
+    }
+    const double outer_runs = std::exchange(runs_, runs_ * static_cast<double>(around.turns));
+    ir::Body optimized = ir::make_body(optimize(*body, around));
+    runs_ = outer_runs;
+    bodies_.push_back({written, around, optimized});
+    return optimized;
   }
 
-  rules::Saturation saturate(const ir::Program& input) {
+  /// How much had been recorded at some point.
+  struct Mark {
+    size_t steps = 0, moves = 0, searches = 0, bodies = 0;
+  };
+
+  void take_back(const Mark& since) {
+    for (const rules::Rule* rule : watched_) {
+      const std::span<const ir::Step> steps = std::span(result_.steps).subspan(since.steps);
+      if (std::ranges::count(steps, rule->name, &ir::Step::rule) == 0) continue;
+      record_fate(result_.fates, {rule->name, RuleFate::Cause::Price,
+                                  "a body is faster with it alone, but not in its place"});
+    }
+    result_.steps.resize(since.steps);
+    result_.proofs.resize(since.steps);
+    result_.moves.resize(since.moves);
+    result_.searches.resize(since.searches);
+    bodies_.resize(since.bodies);
+  }
+
+  rules::Saturation saturate(const ir::Program& input, const ir::Surroundings& around) {
     announce("saturate", 0, 1);
     const Lap lap{result_.seconds.saturate};
     return rules::saturate(input, rewrites_, options_.limits, bans_,
-                           !options_.pricing.checks_premises);
+                           !options_.pricing.checks_premises, around);
   }
 
   void record(const rules::Saturation& saturation) {
@@ -203,9 +249,10 @@ class Optimizer {
   }
 
   /// Nothing, unless a choice is predicted to be faster than the input.
-  std::optional<ir::Choice> choose(const ir::Program& input, const rules::Saturation& saturation) {
+  std::optional<ir::Choice> choose(const ir::Program& input, const ir::Surroundings& around,
+                                   const rules::Saturation& saturation) {
     announce("extract", 0, 1);
-    double least = predict(input);
+    double least = predict(input, around);
     const Lap lap{result_.seconds.extract};
     const extract::Options search{.method = options_.method,
                                   .time_limit = options_.exact_seconds,
@@ -213,8 +260,8 @@ class Optimizer {
     bool has_improved = false;
     const auto is_better = [&](const ir::Choice& choice) {
       const ir::Program program = candidate(input, saturation, choice);
-      if (program == input) return false;
-      const double seconds = extract::predict(program, pricing_);
+      if (program == input || (around.is_over_scalars && !is_over_scalars(program))) return false;
+      const double seconds = price_in(around, program, pricing_);
       const bool is_shorter = !has_improved && program.size() < input.size();
       if (!(seconds < least || (seconds == least && is_shorter))) return false;
       least = seconds;
@@ -237,7 +284,8 @@ class Optimizer {
   }
 
   /// Says whether all the steps hold, and bans those that could not be proved or are misused.
-  bool validate(const ir::Program& input, rules::Derivation& derivation, int tries) {
+  bool validate(const ir::Program& input, const ir::Surroundings& around,
+                rules::Derivation& derivation, int tries) {
     const Lap lap{result_.seconds.validate};
     std::vector<verify::Proof> proofs;
     const size_t left_out = result_.left_out.size();
@@ -256,7 +304,7 @@ class Optimizer {
     }
     if (result_.left_out.size() > left_out) return false;
 
-    rules::replay(input, derivation);
+    rules::replay(input, derivation, around);
     std::ranges::copy(derivation.steps, std::back_inserter(result_.steps));
     std::ranges::move(proofs, std::back_inserter(result_.proofs));
     return true;
@@ -267,9 +315,9 @@ class Optimizer {
     throw CheckFailed(fmt::format("the rule '{}' is wrong{}: {}", step.rule, place, proof.detail));
   }
 
-  double predict(const ir::Program& program) {
+  double predict(const ir::Program& program, const ir::Surroundings& around = {}) {
     const Lap lap{result_.seconds.extract};
-    return extract::predict(program, pricing_);
+    return price_in(around, program, pricing_);
   }
 
   void announce(std::string_view stage, int64_t done, int64_t total) const {
@@ -282,7 +330,8 @@ class Optimizer {
   const std::vector<rules::Rewrite> rewrites_;
   const std::vector<const rules::Rule*> watched_;
   rules::Bans bans_;
-  std::vector<std::pair<ir::Attributes, ir::Body>> bodies_;  ///< Equal ones are optimized once.
+  std::vector<OptimizedBody> bodies_;  ///< Equal ones are optimized once.
+  double runs_ = 1;                    ///< How often a call runs the program that is searched.
   Optimized result_;
 };
 
@@ -292,8 +341,10 @@ std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
   const auto is_rule = [&](const std::string& name) {
     return !rules_among(options, {&name, 1}).empty();
   };
+  std::vector<rules::Rewrite> seeds = rules::seeds();
   for (const std::string& name : options.disabled_rules) {
-    if (name != rules::kFoldRule && name != rules::kIndexMapRule && !is_rule(name)) {
+    const bool is_seed = std::ranges::count(rules::seeds(), name, &rules::Rewrite::name) > 0;
+    if (name != rules::kFoldRule && name != rules::kIndexMapRule && !is_seed && !is_rule(name)) {
       fail("cannot disable '{}': no rule has that name", name);
     }
   }
@@ -301,7 +352,11 @@ std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
     if (!is_rule(name)) fail("cannot tell why '{}' was not used: no rule has that name", name);
   }
   const ir::Target& target = options.pricing.target;
-  return ir::join(rules::make_rewrites(rules::library(), selection_of(options), target),
+  std::erase_if(seeds, [&](const rules::Rewrite& seed) {
+    return seed.numerics > options.pricing.numerics || has(options.disabled_rules, seed.name);
+  });
+  return ir::join(ir::join(std::move(seeds),
+                           rules::make_rewrites(rules::library(), selection_of(options), target)),
                   rules::make_rewrites(options.rules, selection_of(options), target));
 }
 

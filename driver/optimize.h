@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "driver/why_not.h"
 #include "extract/extract.h"
 #include "extract/tensor/pricing.h"
+#include "ir/control/passes.h"
 #include "rules/dsl/rule.h"
 #include "rules/graph/saturate.h"
 #include "verify/validate.h"
@@ -41,14 +43,24 @@ struct OptimizeOptions {
   std::function<void(std::string_view stage, int64_t done, int64_t total)> progress;
 };
 
+/// One program or body that was searched.
+struct Searched {
+  ir::Program input;
+  ir::Surroundings around;
+  double runs = 1;                              ///< In a call.
+  std::optional<rules::Derivation> derivation;  ///< If anything was found.
+};
+
 struct Optimized {
   ir::Program program;
   /// Each with its verdict: those in the bodies of loops and branches, then the program's own.
   std::vector<ir::Step> steps;
   std::vector<verify::Proof> proofs;  ///< One for each step.
   std::vector<ir::Step> left_out;     ///< Steps that could not be proved or would be misused.
-  std::vector<RuleFate> fates;        ///< Of the watched rules.
-  double cost_before = 0;             ///< Predicted seconds a call.
+  ir::Moves moves;                    ///< Of work, across the walls of loops and branches.
+  std::vector<Searched> searches;
+  std::vector<RuleFate> fates;  ///< Of the watched rules.
+  double cost_before = 0;       ///< Predicted seconds a call.
   double cost_after = 0;
   egraph::Statistics saturation;  ///< Of the outermost program.
   struct {

@@ -95,6 +95,7 @@ void add_search(Outcome& whole, const Outcome& part) {
   const Optimized& one = part.optimized;
   all.steps = ir::join(std::move(all.steps), one.steps);
   all.proofs = ir::join(std::move(all.proofs), one.proofs);
+  all.moves = ir::join(std::move(all.moves), one.moves);
   all.left_out = ir::join(std::move(all.left_out), one.left_out);
   for (const RuleFate& fate : one.fates) record_fate(all.fates, fate);
   all.seconds.saturate += one.seconds.saturate;
@@ -107,6 +108,7 @@ void discard_result(Outcome& outcome) {
   Optimized& optimized = outcome.optimized;
   optimized.steps.clear();
   optimized.proofs.clear();
+  optimized.moves.clear();
   optimized.cost_after = optimized.cost_before;
   lose_on_price(optimized.fates, "the program with it costs no less, once it is printed");
 }

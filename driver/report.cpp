@@ -112,6 +112,15 @@ std::string steps_line(const Json& steps, size_t left_out) {
       left_out ? fmt::format("; {} more were left out", left_out) : "");
 }
 
+std::string moves_lines(const Json& moves) {
+  std::map<std::string, int> counts;
+  for (const Json& move : moves) ++counts[move["what"]];
+  return joined(counts, "", [](const auto& count) {
+    return fmt::format("moved       {}{}\n", count.first,
+                       count.second > 1 ? fmt::format(" x{}", count.second) : "");
+  });
+}
+
 std::string offload_line(const Json& regions) {
   if (regions.empty()) return "";
   const auto taken = std::count_if(regions.begin(), regions.end(),
@@ -214,6 +223,11 @@ std::string report_json(const Outcome& outcome) {
   for (const codegen::KernelInfo& kernel : outcome.kernels) {
     kernels.push_back({{"name", kernel.name}, {"predicted_seconds", kernel.predicted_seconds}});
   }
+  Json moves = Json::array();
+  for (const ir::Move& move : optimized.moves) {
+    const Location location = move.location ? *move.location : Location();
+    moves.push_back({{"what", move.what}, {"place", location.place}, {"origin", location.origin}});
+  }
   Json regions = Json::array();
   for (const Offer& offer : outcome.offers) {
     regions.push_back({{"backend", offer.backend},
@@ -237,6 +251,7 @@ std::string report_json(const Outcome& outcome) {
       {"saturation", saturation_json(outcome)},
       {"steps", steps},
       {"left_out", left_out},
+      {"moves", moves},
       {"user_rules", user_rules},
       {"why_not", why_not_json(optimized.fates)},
       {"kernels", kernels},
@@ -266,6 +281,7 @@ std::string summarize(const std::string& text) {
   const Json &saturation = report["saturation"], &cost = report["cost"];
   const bool is_own = cost.value("unit", "") == "own";
   return rules_line(report["steps"]) + steps_line(report["steps"], report["left_out"].size()) +
+         moves_lines(report.value("moves", Json::array())) +
          why_not_lines(report.value("why_not", Json::array())) +
          fmt::format("saturation  {}: {} nodes in {} classes\n",
                      saturation["stop_reason"].get<std::string>(),

@@ -13,20 +13,26 @@ namespace {
 /// What each region has spent of its Share.
 class Ledger {
  public:
-  explicit Ledger(Share share) : share_(share) {}
+  Ledger(Share share, const Loans& loans) : share_(share), loans_(loans) {}
 
   bool allows(uint32_t region, uint32_t rule) {
     if (region >= regions_.size()) regions_.resize(region + 1);
     Spent& spent = regions_[region];
-    if (spent.nodes >= share_.nodes || ++spent.matches > share_.matches) return false;
+    const bool lends = region < loans_.credit.size() && total_nodes_ < loans_.total_nodes;
+    const int64_t credit = lends ? loans_.credit[region] : 0;
+    if (spent.nodes - credit >= share_.nodes ||
+        ++spent.matches - credit * loans_.matches_per_node > share_.matches) {
+      return false;
+    }
     if (spent.nodes < share_.nodes_per_rule) return true;
     const auto found = by_rule_.find(key(region, rule));
-    return found == by_rule_.end() || found->second < share_.nodes_per_rule;
+    return found == by_rule_.end() || found->second - credit / 2 < share_.nodes_per_rule;
   }
 
   void charge(uint32_t region, uint32_t rule, int64_t nodes) {
     regions_[region].nodes += nodes;
     by_rule_[key(region, rule)] += nodes;
+    total_nodes_ += nodes;
   }
 
  private:
@@ -37,6 +43,8 @@ class Ledger {
   static uint64_t key(uint32_t region, uint32_t rule) { return uint64_t{region} << 32 | rule; }
 
   Share share_;
+  const Loans& loans_;
+  int64_t total_nodes_ = 0;
   std::vector<Spent> regions_;
   boost::unordered_flat_map<uint64_t, int64_t> by_rule_;
 };
@@ -46,8 +54,8 @@ class Runner {
   Runner(EGraph& graph, std::vector<Rule> rules, const Limits& limits)
       : graph_(graph),
         limits_(limits),
-        growing_{.ledger = Ledger(limits.growing)},
-        shrinking_{.ledger = Ledger(limits.shrinking)} {
+        growing_{.ledger = Ledger(limits.growing, limits.loans)},
+        shrinking_{.ledger = Ledger(limits.shrinking, limits.loans)} {
     boost::unordered_flat_map<std::string, uint32_t> lines;
     for (Rule& rule : rules) {
       const auto [line, is_new] = lines.try_emplace(rule.name, lines.size());

@@ -26,6 +26,13 @@ struct Share {
   int64_t matches = kUnlimited;
 };
 
+/// Lets some regions overdraw their Share, while others leave theirs unspent.
+struct Loans {
+  std::vector<int64_t> credit;  ///< In nodes, for each region. Half of it may go to one rule.
+  int64_t total_nodes = 0;      ///< Nothing is lent once all regions together have spent so many.
+  int64_t matches_per_node = 0;
+};
+
 struct Limits {
   // These end the run, even in the middle of a search.
   int64_t nodes = kUnlimited;
@@ -39,6 +46,7 @@ struct Limits {
   /// root. One budget for the whole graph would go to whatever a search happens to meet first.
   std::function<uint32_t(Id)> region_of;
   Share growing, shrinking;
+  Loans loans;
   int64_t steps_per_sibling = kUnlimited;  ///< See Matcher.
 };
 

@@ -15,6 +15,8 @@ struct Alternatives {
     /// For each node, whether it came of a step that needs stability, so that a call must measure
     /// it. May be empty.
     std::vector<bool> is_measured;
+    /// How often it is computed in a run of the program: less than once, if it can leave a loop.
+    double runs = 1;
   };
 
   std::vector<Class> classes;

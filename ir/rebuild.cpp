@@ -1,7 +1,9 @@
 #include "ir/rebuild.h"
 
 #include <algorithm>
-#include <unordered_map>
+#include <set>
+
+#include "support/error.h"
 
 namespace isoform::ir {
 
@@ -27,6 +29,35 @@ Program replaced(const Program& program, const Replace& replace) {
     if (results.empty()) return b.copy(node, std::move(operands));
     return (results_of_opaque[v] = std::move(results))[0];
   });
+}
+
+Values copy_needed(Builder& b, const Program& program, const Values& wanted, Copies& copies) {
+  std::set<Value> missing;
+  for (Values pending = wanted; !pending.empty();) {
+    const Value v = pending.back();
+    pending.pop_back();
+    if (copies.contains(v) || !missing.insert(v).second) continue;
+    pending = join(std::move(pending), program[v].operands);
+  }
+  const auto copies_of = [&](Values values) {
+    for (Value& v : values) v = copies.at(v);
+    return values;
+  };
+  for (const Value v : missing) {
+    expect(v >= program.argument_count(), "nothing stands for an argument");
+    copies[v] = b.copy(program[v], copies_of(program[v].operands));
+  }
+  return copies_of(wanted);
+}
+
+std::vector<bool> needed_by(const Program& program, const Values& wanted) {
+  std::vector<bool> is_needed(program.size());
+  for (const Value v : wanted) is_needed[v] = true;
+  for (Value v = program.size(); v-- > 0;) {
+    if (!is_needed[v]) continue;
+    for (const Value operand : program[v].operands) is_needed[operand] = true;
+  }
+  return is_needed;
 }
 
 Node with_bodies(Node node, const std::function<Body(const Body&)>& change) {

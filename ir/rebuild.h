@@ -3,6 +3,7 @@
 // Programs made from other programs, node by node.
 
 #include <functional>
+#include <unordered_map>
 
 #include "ir/builder.h"
 
@@ -17,6 +18,14 @@ Program rebuilt(const Program& program, const Rebuild& rebuild);
 using Replace = std::function<Values(Builder& b, Value v, const Values& operands)>;
 /// Like rebuilt(), where an opaque op may be replaced too. New nodes take the old one's location.
 Program replaced(const Program& program, const Replace& replace);
+
+/// What stands in a builder for some nodes of a program.
+using Copies = std::unordered_map<Value, Value>;
+/// Copies the nodes that `wanted` need, back to those in `copies`, which gains the new ones.
+Values copy_needed(Builder& b, const Program& program, const Values& wanted, Copies& copies);
+
+/// For each node, whether any of `wanted` needs it.
+std::vector<bool> needed_by(const Program& program, const Values& wanted);
 
 /// `node` with each of its bodies changed.
 Node with_bodies(Node node, const std::function<Body(const Body&)>& change);

@@ -1,6 +1,7 @@
 #include "ir/zero_signs.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "ir/ops/ops.h"
 
@@ -13,7 +14,7 @@ bool is_known_not_negative_zero(const std::optional<Scalar>& x) {
 }
 
 bool is_sum_without_negative_zeros(const Node& node, const UniformOperand& uniform) {
-  if (node.is_contraction()) return true;
+  if (node.is_contraction() || node.is(kSegmentSum)) return true;
   if (node.is(kReduce) || node.is(kReduceWindow)) {
     return node.scalar_op("combiner") == ScalarOp::Add && is_known_not_negative_zero(uniform(1));
   }
@@ -31,6 +32,7 @@ bool zero_signs_show(const Node& node, int operand, bool show_in_result,
                      const UniformOperand& uniform) {
   using enum ScalarOp;
   if (node.is(kBarrier) || node.is(kFallback)) return show_in_result;
+  if (node.is(kScatter)) return show_in_result || zero_signs_show_inside(node);
   if (node.is(kBitcastConvert) || node.op->has(kOpaque) || node.op->declared) return true;
   if (!is_float(node.type.element) || is_sum_without_negative_zeros(node, uniform)) return false;
   switch (node.op->scalar.value_or(Add)) {
@@ -69,6 +71,16 @@ std::vector<bool> zero_signs_show(const Program& program, bool show_in_results) 
   return show;
 }
 
+bool zero_signs_show_inside(const Node& node) {
+  return std::ranges::any_of(node.bodies(), [](const Body& body) {
+    const std::vector<bool> show = zero_signs_show(*body, false);
+    for (Value k = 0; k < body->argument_count(); ++k) {
+      if (show[k] && is_float((*body)[k].type.element)) return true;
+    }
+    return false;
+  });
+}
+
 bool has_only_positive_zeros(const Program& program, Value v) {
   const Node& node = program[v];
   if (!is_float(node.type.element) || is_known_not_negative_zero(uniform_value(program, v)) ||
@@ -77,6 +89,15 @@ bool has_only_positive_zeros(const Program& program, Value v) {
   }
   const auto of_operand = [&](Value x) { return has_only_positive_zeros(program, x); };
   if (node.op->scalar == ScalarOp::Add) return std::ranges::any_of(node.operands, of_operand);
+  if (node.op->scalar == ScalarOp::Abs || node.op->scalar == ScalarOp::Exponential ||
+      node.op->scalar == ScalarOp::Log) {
+    return true;
+  }
+  if (node.op->scalar == ScalarOp::Power) {
+    const std::optional<Scalar> exponent = uniform_value(program, node.operands[1]);
+    return exponent && std::abs(std::fmod(exponent->to_float(), 2)) != 1;
+  }
+  if (node.op->scalar == ScalarOp::Multiply) return node.operands[0] == node.operands[1];
   if (node.op->scalar == ScalarOp::Subtract) return of_operand(node.operands[0]);
   return node.op->has(kMovesData) && std::ranges::all_of(node.operands, of_operand);
 }

@@ -24,4 +24,7 @@ std::vector<bool> zero_signs_show(const Program& program, bool show_in_results);
 /// Whether every zero of `v` is +0, whatever the arguments.
 bool has_only_positive_zeros(const Program& program, Value v);
 
+/// Whether a body of the node can tell the zeros of its arguments apart, other than in its results.
+bool zero_signs_show_inside(const Node& node);
+
 }  // namespace isoform::ir

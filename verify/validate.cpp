@@ -67,13 +67,17 @@ Expr with_tables(const Expr& side, const ir::Program& claim, int rank) {
 }
 
 /// A claim without arguments is decided by running it.
-bool holds_when_run(const ir::Program& claim) {
+bool holds_when_run(const StepClaim& step) {
+  const ir::Program& claim = step.claim;
   constexpr int64_t kMostElements = 1 << 24;
   const auto is_large = [](const ir::Node& node) { return node.type.count() > kMostElements; };
   if (claim.argument_count() > 0 || std::ranges::any_of(claim.nodes(), is_large)) return false;
   const std::vector<ir::Tensor> results = ir::interpret(claim, {});
   for (int64_t i = 0, count = results[0].type().count(); i < count; ++i) {
-    if (!agree(results[0].at(i), results[1].at(i), Numerics::Strict)) return false;
+    const ir::Scalar a = results[0].at(i), b = results[1].at(i);
+    const bool are_zeros =
+        step.numerics == Numerics::Relaxed && a.to_float() == 0 && b.to_float() == 0;
+    if (a != b && !are_zeros && !agree(a, b, Numerics::Strict)) return false;
   }
   return true;
 }
@@ -88,9 +92,10 @@ Outcome try_to_prove(const StepClaim& step) {
   const ir::Program& claim = step.claim;
   const std::vector<ir::Type> types = claim.result_types();
   if (types[0] != types[1]) return {};
-  if (is_opaque(claim)) return {holds_when_run(claim)};
+  if (is_opaque(claim)) return {holds_when_run(step)};
   const bool has_tables = std::ranges::any_of(claim.nodes(), is_table);
-  if (has_tables && holds_when_run(claim)) return {true};
+  constexpr int64_t kQuickToRun = 1 << 14;
+  if ((has_tables || types[0].count() <= kQuickToRun) && holds_when_run(step)) return {true};
 
   const std::vector<Expr> sides = inlined_results(claim);
   const ir::Affines shape = ir::to_affines(types[0].shape);
@@ -100,7 +105,7 @@ Outcome try_to_prove(const StepClaim& step) {
     outcome = prove_equal(with_tables(sides[0], claim, types[0].rank()),
                           with_tables(sides[1], claim, types[0].rank()), shape, premises);
   }
-  return !outcome.is_proved && holds_when_run(claim) ? Outcome{true} : outcome;
+  return !outcome.is_proved && holds_when_run(step) ? Outcome{true} : outcome;
 }
 
 Proof decide(const StepClaim& step) {

@@ -8,6 +8,7 @@
 #include "codegen/plan/fusion.h"
 #include "codegen/plan/product.h"
 #include "codegen/plan/running_total.h"
+#include "ir/control/loop.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
 
@@ -21,22 +22,12 @@ using ir::Value;
 using Homes = std::vector<Home>;
 using Place = Buffer::Place;
 
-/// For a loop that does not count up to a constant.
-constexpr int64_t kGuessedTrips = 16;
 /// The steps of a fold or scan are taken this many at a time, so that their loads are shared.
 constexpr int64_t kStepsAtOnce = 8;
 constexpr ir::Value kLargestRepeatedBody = 24;
 
 Expr i64_constant(int64_t value) {
   return Expr::constant(ir::Scalar::of_int(ElementType::I64, value));
-}
-
-int64_t expected_trips(const ir::Program& condition) {
-  const ir::Node& test = condition[condition.results()[0]];
-  if (!test.is(ir::kCompare) || test.scalar_op("direction") != ScalarOp::Lt) return kGuessedTrips;
-  const ir::Node& limit = condition[test.operands[1]];
-  if (!limit.is(ir::kConstant) || !ir::is_integer(limit.type.element)) return kGuessedTrips;
-  return std::max<int64_t>(limit.value().at(0).to_int(), 1);
 }
 
 /// What the stagers of a program and of all its bodies write to.
@@ -461,7 +452,7 @@ class Stager {
     }
     Step loop{.kind = Step::Kind::While,
               .bodies = {{}, {}},
-              .trips = expected_trips(condition),
+              .trips = ir::expected_trips(program_, node),
               .stores = {v}};
     loop.buffers = {Stager(staging_, condition, state, loop.bodies[0]).result(0).buffer};
     Stager(staging_, body, state, loop.bodies[1], std::move(owned)).hand_over(state);

@@ -8,6 +8,7 @@ namespace {
 
 struct ExplainFlags : ProgramFlags {
   std::string output;
+  bool lists_all_steps = false;
 };
 
 void explain_program(const ExplainFlags& flags) {
@@ -17,8 +18,8 @@ void explain_program(const ExplainFlags& flags) {
       program.ir(), options, driver::kernel_pricing(options, driver::host_for(options)));
   const bool as_page = flags.output.ends_with(".html") || flags.output.ends_with(".htm");
   const std::string title = std::filesystem::path(flags.path).filename();
-  const std::string text =
-      as_page ? driver::explain_html(title, program.ir(), outcome) : driver::explain_text(outcome);
+  const std::string text = as_page ? driver::explain_html(title, program.ir(), outcome)
+                                   : driver::explain_text(outcome, flags.lists_all_steps);
   flags.write({text_output(flags.output, text)}, driver::report_json(outcome));
 }
 
@@ -26,9 +27,11 @@ void explain_program(const ExplainFlags& flags) {
 
 Command explain_command() {
   const auto flags = std::make_shared<ExplainFlags>();
-  return {"explain", "Tells which rules were used, where, what they saved, and their proofs",
-          flags->all_options({{"-o,--output", &flags->output, "PAGE.html, or a text file"}}),
-          [flags] { explain_program(*flags); }};
+  return {
+      "explain", "Tells what changed, where, what it saved, and its proofs",
+      flags->all_options({{"-o,--output", &flags->output, "PAGE.html, or a text file"},
+                          {"--steps", &flags->lists_all_steps, "Lists every step, however many"}}),
+      [flags] { explain_program(*flags); }};
 }
 
 }  // namespace isoform::cli

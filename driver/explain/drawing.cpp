@@ -152,8 +152,12 @@ std::vector<FusedRegion> fused_regions(const ir::Program& program,
 
   std::vector<bool> placed = ir::constant_nodes(program);
   std::fill_n(placed.begin(), program.argument_count(), true);
+  for (const codegen::Step& step : plan.call.steps) {
+    for (const ir::Value v : step.stores) placed[v] = true;
+  }
   std::vector<FusedRegion> regions;
   for (const codegen::Step& step : plan.call.steps) {
+    for (const ir::Value v : step.stores) placed[v] = false;
     std::map<int, double> runs;
     count_runs(step, 1, runs);
     if (runs.empty()) continue;
@@ -162,7 +166,10 @@ std::vector<FusedRegion> fused_regions(const ir::Program& program,
                   : step.kind == codegen::Step::Kind::While ? "while"
                                                             : "case";
     for (const auto& [kernel, count] : runs) {
-      region.seconds += estimate.kernels[kernel] * count / std::max(all_runs[kernel], 1.0);
+      const double seconds = estimate.kernels[kernel] * count / std::max(all_runs[kernel], 1.0);
+      region.seconds += seconds;
+      if (step.kind != codegen::Step::Kind::Run)
+        region.inner.emplace_back(plan.kernels[kernel].name, seconds);
     }
     for (ir::Values pending = step.stores; !pending.empty();) {
       const ir::Value v = pending.back();

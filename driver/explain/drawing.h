@@ -17,6 +17,7 @@ struct FusedRegion {
   std::string name;
   double seconds = 0;
   ir::Values ops;
+  std::vector<std::pair<std::string, double>> inner;  ///< The kernels of a loop or a branch.
 };
 
 /// Each op goes with the first call that needs it; others may compute it again.

@@ -7,8 +7,9 @@
 
 namespace isoform::driver {
 
-/// Each rewrite with its place and verdict, then the predicted saving and why saturation stopped.
-std::string explain_text(const Outcome& outcome);
+/// The predicted saving, the changes that made it and where the time goes. Then each step with its
+/// place and verdict, if they are few or `lists_all_steps`.
+std::string explain_text(const Outcome& outcome, bool lists_all_steps = false);
 
 /// One self-contained page, without scripts: the same, with the graphs, kernels and growth.
 std::string explain_html(std::string_view title, const ir::Program& input, const Outcome& outcome);

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "driver/explain/answer.h"
 #include "driver/explain/drawing.h"
 #include "driver/explain/explain.h"
 #include "driver/report.h"
@@ -19,10 +20,14 @@ constexpr std::string_view kPageStyle = R"(
 --card:#1a2334;--accent:#6ea8fe;--good:#4ade80;--bad:#f87171;--band0:#1c3358;--band1:#40361a;--band2:#173a2a}}
 body{font:15px/1.5 system-ui,sans-serif;color:var(--ink);background:var(--paper);max-width:1360px;margin:0 auto;padding:24px}
 h1{font-size:24px;margin:0;overflow-wrap:anywhere}h2{font-size:18px;margin:36px 0 6px}h3{font-size:15px;margin:0 0 6px}
-p{margin:4px 0}.dim{color:var(--dim)}nav a{color:var(--accent);margin-right:14px}
+p{margin:4px 0}.dim{color:var(--dim)}summary{cursor:pointer}
+body>details{margin-top:14px}body>details>summary{font-size:17px;font-weight:600}body>details>details{margin-left:18px}
+.change{background:var(--card);border-radius:8px;padding:12px 16px;margin:10px 0;overflow-wrap:anywhere}
+.change dl{display:grid;grid-template-columns:auto 1fr;gap:2px 12px;margin:6px 0}.change dt{color:var(--dim)}
+.change dd{margin:0}.change code{font-size:14px}
 .cards,.pair{display:grid;gap:16px;margin-top:12px}.cards{grid-template-columns:repeat(auto-fit,minmax(180px,1fr))}
 .pair{grid-template-columns:repeat(auto-fit,minmax(min(480px,100%),1fr))}
-.cards div{background:var(--card);border-radius:8px;padding:12px 16px}.cards b{display:block;font-size:21px}
+.cards div{background:var(--card);border-radius:8px;padding:12px 16px}.cards b{display:block;font-size:19px}
 .scroll{max-height:620px;overflow:auto;border:1px solid var(--line);border-radius:8px}
 table{border-collapse:collapse;width:100%}th{position:sticky;top:0;background:var(--card);text-align:left}
 td,th{padding:4px 10px;vertical-align:top;border-bottom:1px solid var(--line)}
@@ -56,6 +61,33 @@ std::string kernel_table(const ir::Program& program, const std::vector<FusedRegi
   }
   return scrolling_table(R"(<th></th><th>Kernel</th><th class="number">Predicted</th><th></th>)",
                          rows);
+}
+
+std::string change_cards(const Answer& answer, const Outcome& outcome) {
+  std::string html;
+  for (const Change& change : answer.changes) {
+    html +=
+        fmt::format(R"(<div class="change"><h3>{}</h3><dl><dt>before</dt><dd><code>{}</code></dd>)"
+                    R"(<dt>after</dt><dd><code>{}</code></dd></dl><p class="dim">{}</p></div>)",
+                    escaped(headline_of(change, outcome)), escaped(change.before),
+                    escaped(change.after), escaped(footnote_of(change)));
+  }
+  for (const std::string& note : answer.notes) html += "<p>" + escaped(note) + "</p>";
+  return html.empty() ? "<p>None.</p>" : html;
+}
+
+std::string slowest_table(const Answer& answer) {
+  std::string rows;
+  for (const KernelGroup& group : answer.kernels) {
+    const double percent = 100 * group.seconds / std::max(answer.kernel_seconds, 1e-12);
+    rows += fmt::format(
+        R"(<tr><td class="number">{0:.0f}%</td><td width="15%"><div class="bar" style="width:{0:.1f}%"></div></td>)"
+        R"(<td class="number">{1}</td><td><code>{2}{3} <span class="dim">{4}</span></code></td><td><code>{5}</code></td></tr>)",
+        percent, duration_text(group.seconds),
+        group.count > 1 ? fmt::format("{} &times; ", group.count) : "", escaped(group.name),
+        group.detail, escaped(group.source));
+  }
+  return "<table>" + rows + "</table>";
 }
 
 std::string growth_chart(const std::vector<egraph::Growth>& growth) {
@@ -127,12 +159,14 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
   const auto run_time_ops = [](const ir::Program& p) {
     return shown_ops(p).size() - p.argument_count();
   };
-  std::string left_out = optimized.left_out.empty()
-                             ? ""
-                             : "<h2>Left out, as unproved or unsafe here</h2>" +
-                                   step_list(optimized.left_out, outcome);
+  const std::string left_out = optimized.left_out.empty()
+                                   ? ""
+                                   : "<h3>Left out, as unproved or unsafe here</h3>" +
+                                         step_list(optimized.left_out, outcome);
+  std::string why_not;
   for (const std::string& sentence : why_not_sentences(outcome))
-    left_out += "<p>" + escaped(sentence) + "</p>";
+    why_not += "<p>" + escaped(sentence) + "</p>";
+  const Answer answer = answer_of(outcome, regions);
   using fmt::arg;
   return fmt::format(
       fmt::runtime(R"(<!doctype html>
@@ -140,30 +174,34 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <title>{title}: isoform explain</title><style>{style}</style></head><body>
 <h1>{title}</h1><p>{saving}</p>
-<nav><a href="#graphs">Graphs</a><a href="#kernels">Kernels</a><a href="#growth">E-graph</a><a href="#steps">Steps</a></nav>
 <div class="cards"><div><b>{before} &rarr; {after}</b>predicted for a call on {cpu}</div>
 <div><b>{ops_before} &rarr; {ops_after}</b>ops at run time</div><div><b>{kernel_count}</b>kernel calls</div>
 <div><b>{proved} of {step_count}</b>steps proved</div></div>
-<h2 id="graphs">Graphs</h2>
+<h2 id="changes">The changes that matter</h2>{changes}
+<h2 id="time">Where the time goes now</h2>{slowest}{why_not}
+<h2>In detail</h2>
+<details id="steps"><summary>Steps and their proofs</summary>{steps}{left_out}</details>
+<details id="graphs"><summary>Graphs</summary>
 <p class="dim">One op a row; point at one for its attributes and source line. Each coloured band is fused into one kernel.</p>
 <div class="pair"><div><h3>Before</h3><div class="scroll">{graph_before}</div></div>
-<div><h3>After</h3><div class="scroll">{graph_after}</div></div></div>
-<div class="pair"><div><h2 id="kernels">Cost by kernel</h2>{kernels}</div>
-<div><h2 id="growth">E-graph growth</h2><p>{stop}</p>{growth}</div></div>
-<h2 id="steps">Steps</h2>{steps}{left_out}
+<div><h3>After</h3><div class="scroll">{graph_after}</div></div></div></details>
+<details id="kernels"><summary>Cost by kernel</summary>{kernels}</details>
+<details id="growth"><summary>E-graph growth</summary><p>{stop}</p><div style="max-width:640px">{growth}</div></details>
 </body></html>
 )"),
       arg("title", escaped(title)), arg("style", kPageStyle),
       arg("saving", saving_sentence(outcome)), arg("before", duration_text(optimized.cost_before)),
       arg("after", duration_text(optimized.cost_after)), arg("cpu", outcome.pricing.target.cpu),
       arg("ops_before", run_time_ops(input)), arg("ops_after", run_time_ops(output)),
-      arg("kernel_count", regions.size()),
+      arg("kernel_count", regions.size()), arg("changes", change_cards(answer, outcome)),
+      arg("slowest", slowest_table(answer)),
       arg("proved", std::ranges::count(optimized.steps, ir::Verdict::Proved, &ir::Step::verdict)),
       arg("step_count", optimized.steps.size()), arg("graph_before", draw_program(input)),
       arg("graph_after", draw_program(output, regions)),
       arg("kernels", kernel_table(output, regions)), arg("stop", stop_sentence(outcome)),
       arg("growth", growth_chart(optimized.saturation.iterations)),
-      arg("steps", step_list(optimized.steps, outcome)), arg("left_out", left_out));
+      arg("steps", step_list(optimized.steps, outcome)), arg("left_out", left_out),
+      arg("why_not", why_not));
 }
 
 }  // namespace isoform::driver

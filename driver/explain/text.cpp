@@ -1,11 +1,14 @@
 #include "driver/explain/explain.h"
 
+#include "driver/explain/answer.h"
 #include "driver/report.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace isoform::driver {
 namespace {
+
+constexpr size_t kMostListed = 8;
 
 std::string step_text(size_t number, const ir::Step& step, const std::vector<std::string>& trusted,
                       const Outcome& outcome) {
@@ -17,6 +20,40 @@ std::string step_text(size_t number, const ir::Step& step, const std::vector<std
                                  step.rule, line.empty() ? "" : " at ", line, verdict,
                                  claim_side(step.claim, 0), claim_side(step.claim, 1));
   for (const std::string& remark : remarks_on(step, outcome)) text += "         " + remark + "\n";
+  return text;
+}
+
+std::string answer_text(const Outcome& outcome) {
+  const Answer answer =
+      answer_of(outcome, fused_regions(outcome.optimized.program, outcome.pricing));
+  std::string text = saving_sentence(outcome) + "\n";
+  for (const Change& change : answer.changes) {
+    text += fmt::format("\n{}\n       {}\n    => {}\n    {}\n", headline_of(change, outcome),
+                        change.before, change.after, footnote_of(change));
+  }
+  if (!answer.notes.empty()) text += "\n" + joined(answer.notes, "\n") + "\n";
+  if (answer.kernel_seconds > 0) text += "\nWhere the time goes now\n";
+  for (const KernelGroup& group : answer.kernels) {
+    text += fmt::format("  {:3.0f}%  {:>8}  {}{} {}{}{}\n",
+                        100 * group.seconds / answer.kernel_seconds, duration_text(group.seconds),
+                        group.count > 1 ? fmt::format("{} x ", group.count) : "", group.name,
+                        group.detail, group.source.empty() ? "" : " at ", group.source);
+  }
+  return text;
+}
+
+std::string steps_text(const Outcome& outcome, bool lists_all) {
+  const Optimized& optimized = outcome.optimized;
+  if (optimized.steps.empty()) return "No rewrite was used.\n";
+  std::string text =
+      fmt::format("{} of {} steps proved",
+                  std::ranges::count(optimized.steps, ir::Verdict::Proved, &ir::Step::verdict),
+                  optimized.steps.size());
+  if (!lists_all && optimized.steps.size() > kMostListed) return text + "; --steps lists them.\n";
+  text += ":\n";
+  for (size_t k = 0; k < optimized.steps.size(); ++k) {
+    text += step_text(k + 1, optimized.steps[k], optimized.proofs[k].trusted, outcome);
+  }
   return text;
 }
 
@@ -78,18 +115,16 @@ std::string stop_sentence(const Outcome& outcome) {
       name(statistics.stop_reason));
 }
 
-std::string explain_text(const Outcome& outcome) {
+std::string explain_text(const Outcome& outcome, bool lists_all_steps) {
   const Optimized& optimized = outcome.optimized;
-  std::string text = optimized.steps.empty() ? "No rewrite was used.\n" : "";
-  for (size_t k = 0; k < optimized.steps.size(); ++k) {
-    text += step_text(k + 1, optimized.steps[k], optimized.proofs[k].trusted, outcome);
-  }
-  if (!optimized.left_out.empty()) text += "\nLeft out, as unproved or unsafe here:\n";
-  for (size_t k = 0; k < optimized.left_out.size(); ++k) {
+  std::string text = answer_text(outcome) + "\n" + steps_text(outcome, lists_all_steps);
+  const size_t left_out = optimized.left_out.size();
+  if (left_out > 0) text += fmt::format("Left out, as unproved or unsafe here: {}\n", left_out);
+  for (size_t k = 0; k < left_out && (lists_all_steps || left_out <= kMostListed); ++k) {
     text += step_text(k + 1, optimized.left_out[k], {}, outcome);
   }
   for (const std::string& sentence : why_not_sentences(outcome)) text += "\n" + sentence + "\n";
-  return fmt::format("{}\n{}\n{}\n", text, saving_sentence(outcome), stop_sentence(outcome));
+  return text + stop_sentence(outcome) + "\n";
 }
 
 }  // namespace isoform::driver

@@ -24,11 +24,12 @@ constexpr double kTensorEffort = 0.45;
 class PricedGraph {
  public:
   explicit PricedGraph(const Alternatives& alternatives)
-      : graph(static_cast<ClassId>(alternatives.classes.size())) {}
+      : graph(static_cast<ClassId>(alternatives.classes.size())), alternatives_(&alternatives) {}
 
   /// Choosing the new node chooses alternative `position` of class `c`, unless that is kNone.
   void add(ClassId owner, ir::Value c, int32_t position, double seconds,
            std::span<const ClassId> children) {
+    seconds *= alternatives_->classes[c].runs;
     graph.add_node(owner, position > 0 ? seconds * kChangeSurcharge : seconds, children);
     meanings_.push_back({c, position});
   }
@@ -59,6 +60,7 @@ class PricedGraph {
     ir::Value c;
     int32_t position;
   };
+  const Alternatives* alternatives_;
   std::vector<Meaning> meanings_;
 };
 
@@ -230,9 +232,9 @@ NamedGraph describe(const Alternatives& alternatives, const Pricing& pricing) {
   Prices prices(alternatives, pricing);
   NamedGraph named{Graph(static_cast<ClassId>(alternatives.classes.size()))};
   for (ir::Value c = 0; c < alternatives.classes.size(); ++c) {
-    const auto& [type, is_weight, nodes, is_measured] = alternatives.classes[c];
+    const std::vector<Node>& nodes = alternatives.classes[c].nodes;
     named.class_names.push_back(std::to_string(c));
-    named.class_types.push_back(type.str());
+    named.class_types.push_back(alternatives.classes[c].type.str());
     for (size_t k = 0; k < nodes.size(); ++k) {
       named.graph.add_node(c, 1e9 * prices.alone(c, nodes[k]), nodes[k].operands);
       named.node_names.push_back(fmt::format("{}.{}", c, k));

@@ -4,8 +4,10 @@
 
 #include <utility>
 #include "ir/builder.h"
+#include "ir/control/loop.h"
 #include "ir/generics.h"
 #include "ir/rebuild.h"
+#include "ir/segment_sums.h"
 #include "support/hash.h"
 
 namespace isoform::extract {
@@ -23,7 +25,8 @@ constexpr double kCompileTimeWeight = 1e-6;
 constexpr double kSpareWeightShare = 0.01;
 
 bool is_reduction(const Node& node) {
-  return node.is_contraction() || node.is(ir::kReduce) || node.is(ir::kReduceWindow);
+  return node.is_contraction() || node.is(ir::kReduce) || node.is(ir::kReduceWindow) ||
+         node.is(ir::kSegmentSum);
 }
 
 /// Whether a dot's result is ordered as dot_general's is: batch axes, then those of each operand.
@@ -63,8 +66,7 @@ double instructions_of(const Node& node, ElementType operand) {
 double share_of_calls(const Node& control) {
   constexpr double kRarely = 1e-3;
   const ir::Program& last = *control.bodies().back();
-  const bool is_fallback =
-      control.is(ir::kCase) && control.bodies().size() == 2 && last.size() == last.argument_count();
+  const bool is_fallback = control.bodies().size() == 2 && last.size() == last.argument_count();
   return is_fallback ? kRarely : 1;
 }
 
@@ -80,7 +82,8 @@ ir::Alternatives only_alternative(const ir::Program& program) {
 
 }  // namespace
 
-double predict(const ir::Program& program, const Pricing& pricing) {
+double predict(const ir::Program& searched, const Pricing& pricing) {
+  const ir::Program program = ir::without_segment_sums(searched);
   if (pricing.audience == Audience::OwnKernels && !pricing.own_price) {
     const codegen::Plan plan =
         codegen::make_plan(ir::expanded(program), pricing.target, pricing.numerics);
@@ -97,8 +100,13 @@ double predict(const ir::Program& program, const Pricing& pricing) {
     const Node& node = program[v];
     seconds += has_generics ? prices.in_generic(v, node, is_fused) : prices.alone(v, node);
     if (!node.is(ir::kWhile) && !node.is(ir::kCase)) continue;
-    for (const ir::Body& body : node.bodies())
-      seconds += share_of_calls(node) * predict(*body, pricing);
+    const double runs = node.is(ir::kWhile) ? static_cast<double>(ir::expected_trips(program, node))
+                                            : share_of_calls(node);
+    for (const ir::Body& body : node.bodies()) {
+      const double handed_on =
+          pricing.own_price ? 0 : kOpSeconds * static_cast<double>(body->results().size());
+      seconds += runs * (predict(*body, pricing) + handed_on);
+    }
   }
   return seconds;
 }
@@ -151,7 +159,7 @@ double Prices::in_generic(ir::Value c, const Node& node, const std::vector<bool>
 double Prices::printed_ops(const Node& node) const {
   if (pricing_.audience == Audience::Linalg) return 1;
   if (node.is(ir::kPack) || node.is(ir::kUnpack)) return 3;
-  if (node.is(ir::kReindex)) return 6;
+  if (node.is(ir::kReindex) || node.is(ir::kDiagonal)) return 6;
   // A dot and a transpose, and a little more so that those two, spelled out, win the tie.
   return node.is(ir::kDot) && !has_plain_layout(node) ? 2.01 : 1;
 }
@@ -170,7 +178,8 @@ double Prices::as_one_op(const Node& node) const {
   const ir::Alternatives inner = only_alternative(parts);
   const Prices prices(inner, pricing_);
   double seconds = pricing_.rates.kernel_seconds;
-  for (const Node& part : parts.nodes()) seconds += prices.arithmetic(part);
+  for (const Node& part : parts.nodes())
+    seconds += prices.arithmetic(part) + prices.addressing(part);
   for (const ir::Type& result : parts.result_types())
     seconds += transfer(static_cast<double>(result.bytes()));
   for (const ir::Value c : node.operands) seconds += read(c);
@@ -262,7 +271,8 @@ double Prices::addressing(const Node& node) const {
     instructions = node.ints("interior").back() == 0 ? 1 : lanes;
   } else if (node.is(ir::kGather)) {
     instructions = node.number("axis") + 1 < type(node.operands[0]).rank() ? 1 : 2 * lanes;
-  } else if (node.is(ir::kPack) || node.is(ir::kUnpack) || node.is(ir::kReindex)) {
+  } else if (node.is(ir::kPack) || node.is(ir::kUnpack) || node.is(ir::kReindex) ||
+             node.is(ir::kDiagonal)) {
     instructions = lanes;
   }
   return terms(node) / lanes * instructions / pricing_.rates.operations;
@@ -342,7 +352,7 @@ double Prices::folded(const Node& node) const {
 }
 
 bool Prices::needs_stored(const Node& node, int operand) const {
-  if (node.op->has(ir::kOpaque)) return true;
+  if (node.op->has(ir::kOpaque) || node.is(ir::kSegmentSum)) return true;
   const bool may_repeat =
       is_reduction(node) || node.is(ir::kBroadcastInDim) || node.is(ir::kGather);
   return may_repeat && terms(node) > static_cast<double>(type(node.operands[operand]).count());

@@ -97,6 +97,34 @@ const OpDef kGather{
         },
 };
 
-OpList indexing_ops() { return {&kDynamicSlice, &kDynamicUpdateSlice, &kGather}; }
+const OpDef kSegmentSum{
+    .name = "segment_sum",
+    .operands = {"updates", "indices"},
+    .attrs = {{"shape", AttrKind::Amounts}, {"type", AttrKind::Element}},
+    .infer =
+        [](const OpView& op) {
+          const ElementType element = op.element(0), kept = element_attr(op);
+          op.require(op.element(1) == ElementType::I64 && op.rank(1) == 1,
+                     "the indices must be a vector of i64");
+          op.require(op.rank(0) >= 1, "the updates must have rows");
+          op.require(element != ElementType::I1 && accumulator_type(element) == element &&
+                         (kept == element || (is_float(element) && kept == ElementType::F64)),
+                     "its sums cannot be kept in that type");
+          Affines shape = checked_amounts(op, "shape", op.rank(0), 0);
+          require_same_shape(op, op.shape(0), spliced(shape, 0, 1, op.shape(1)));
+          return SymbolicType{element, std::move(shape)};
+        },
+    .define =
+        [](const OpView& op, const Affines& out) {
+          const Affines row{Affine::dim(op.rank(0))};
+          const Expr zero = Expr::constant({op.element(0), 0});
+          const Expr belongs = Expr::apply(ScalarOp::Eq, {op.read(1, row), Expr::index(out[0])});
+          const Expr term =
+              Expr::apply(ScalarOp::Select, {belongs, op.read(0, spliced(out, 0, 1, row)), zero});
+          return Expr::reduce(ScalarOp::Add, op.rank(0), op.shape(1), zero, term);
+        },
+};
+
+OpList indexing_ops() { return {&kDynamicSlice, &kDynamicUpdateSlice, &kGather, &kSegmentSum}; }
 
 }  // namespace isoform::ir

@@ -238,6 +238,55 @@ const OpDef kConcatenate{
         },
 };
 
+const OpDef kUpdateSlice{
+    .name = "update_slice",
+    .operands = {"x", "update"},
+    .attrs = {{"start", AttrKind::Amounts}},
+    .traits = kMovesData,
+    .infer =
+        [](const OpView& op) {
+          op.require(op.element(1) == op.element(0), "the element types differ");
+          op.require(op.rank(1) == op.rank(0), "the ranks differ");
+          const Affines start = checked_amounts(op, "start", op.rank(0), 0);
+          for (size_t k = 0; k < start.size(); ++k) {
+            op.require(at_least(op.shape(0)[k], start[k] + op.shape(1)[k]), "it ends past the end");
+          }
+          return op.type(0);
+        },
+    .define =
+        [](const OpView& op, const Affines& out) {
+          Guard inside;
+          Affines index = op.amounts("start");
+          for (size_t k = 0; k < out.size(); ++k) {
+            index[k] = undilate(out[k] - index[k], op.shape(1)[k], 1, inside);
+          }
+          return Expr::if_else(std::move(inside), op.read(1, std::move(index)), op.read(0, out));
+        },
+};
+
+const OpDef kDiagonal{
+    .name = "diagonal",
+    .operands = {"x"},
+    .attrs = {{"kept", AttrKind::Axis}, {"dropped", AttrKind::Axis}},
+    .traits = kMovesData,
+    .infer =
+        [](const OpView& op) {
+          require_axes(op, "kept", op.rank(0));
+          require_axes(op, "dropped", op.rank(0));
+          const int64_t kept = op.number("kept"), dropped = op.number("dropped");
+          op.require(kept != dropped, "it needs two axes");
+          op.require(equal(op.shape(0)[kept], op.shape(0)[dropped]), "the axes differ in size");
+          return reshaped_to(op, pick(op.shape(0), other_axes(op.rank(0), {dropped})));
+        },
+    .define =
+        [](const OpView& op, const Affines& out) {
+          const int64_t kept = op.number("kept"), dropped = op.number("dropped");
+          Affines index = out;
+          index.insert(index.begin() + dropped, out[kept > dropped ? kept - 1 : kept]);
+          return op.read(0, std::move(index));
+        },
+};
+
 const OpDef kPack{
     .name = "pack",
     .operands = {"x", "value"},
@@ -314,8 +363,8 @@ const OpDef kReindex{
 };
 
 OpList movement_ops() {
-  return {&kTranspose, &kReshape,     &kBroadcastInDim, &kSlice,  &kPad,
-          &kReverse,   &kConcatenate, &kPack,           &kUnpack, &kReindex};
+  return {&kTranspose,   &kReshape,     &kBroadcastInDim, &kSlice, &kPad,    &kReverse,
+          &kConcatenate, &kUpdateSlice, &kDiagonal,       &kPack,  &kUnpack, &kReindex};
 }
 
 }  // namespace isoform::ir

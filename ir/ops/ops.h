@@ -30,6 +30,10 @@ extern const OpDef kSlice;        ///< slice(x; start, limit, stride)
 extern const OpDef kPad;          ///< pad(x, value; low, high, interior)
 extern const OpDef kReverse;      ///< reverse(x; axes)
 extern const OpDef kConcatenate;  ///< concatenate(xs...; axis)
+/// update_slice(x, update; start): a dynamic_update_slice whose start is known, and in range.
+extern const OpDef kUpdateSlice;
+/// diagonal(x; kept, dropped): the elements that have one index along two axes of one size.
+extern const OpDef kDiagonal;
 /// pack(x, value; pos, tiles, outer): tile counts in the order `outer` (a full permutation), then
 /// tiles in the order `pos`. Partial tiles are filled with the scalar `value`.
 extern const OpDef kPack;
@@ -41,6 +45,9 @@ extern const OpDef kDynamicSlice;        ///< dynamic_slice(x, starts...; sizes)
 extern const OpDef kDynamicUpdateSlice;  ///< dynamic_update_slice(x, update, starts...)
 /// gather(x, indices; axis): NumPy's take. The axes of `indices` replace `axis`.
 extern const OpDef kGather;
+/// segment_sum(updates, indices; shape, type): row i is the sum of the rows of `updates` whose i64
+/// index is i. It is a scatter into zeros that rules can see, and keeps its sums in `type`.
+extern const OpDef kSegmentSum;
 
 // Reductions. f16 and bf16 sums are kept in f32.
 extern const OpDef kReduce;  ///< reduce(x, initial; axes, combiner), with `axes` ascending.

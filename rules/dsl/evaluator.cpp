@@ -350,7 +350,7 @@ std::optional<int> amount_count(const ir::OpDef& op, std::span<const SymbolicTyp
   };
   if (op.declared) return std::nullopt;
   if (&op == &ir::kWinogradInput || &op == &ir::kWinogradOutput) return 2;  // Height and width.
-  if (name == "shape") {
+  if (name == "shape" && &op != &ir::kSegmentSum) {
     return &op == &ir::kUnpack ? std::optional(length_of("outer")) : std::nullopt;
   }
   if (name == "tiles") return length_of("pos");

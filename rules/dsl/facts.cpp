@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ir/ops/ops.h"
+#include "rules/dsl/structure.h"
 #include "support/error.h"
 
 namespace isoform::rules {
@@ -183,7 +184,7 @@ bool lies_near_one(Match& match, Term t) {
 std::string_view name(Fact fact) {
   constexpr std::string_view kNames[] = {"is_rounded",     "is_near_one",  "is_power_of_two",
                                          "is_softmax_sum", "has_all_taps", "are_comparable",
-                                         "are_distinct"};
+                                         "are_distinct",   "are_disjoint"};
   if (fact < Fact::IsRounded) return {};
   return kNames[static_cast<size_t>(fact) - static_cast<size_t>(Fact::IsRounded)];
 }
@@ -217,6 +218,8 @@ bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
     }
     case Fact::AreDistinct:
       return !match.have_same_elements(term, other);
+    case Fact::AreDisjoint:
+      return are_disjoint(match, term, other);
     default:
       bug("the fact is not about rounding");
   }

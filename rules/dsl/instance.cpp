@@ -34,7 +34,7 @@ class LeftBuilder {
     if (node.kind == RuleNode::Kind::Op || node.kind == RuleNode::Kind::Apply) {
       term = build_op(node);
     } else {
-      const SymbolicType type = given ? *given : chooser_.tensor(place);
+      const SymbolicType type = given ? *given : chooser_.tensor(telling_place(id, place));
       term = node.kind == RuleNode::Kind::Splat
                  ? build_splat(node.args[0], type)
                  : evaluator_.add_term(
@@ -49,6 +49,20 @@ class LeftBuilder {
     NodeId node;
     int turn;
   };
+
+  /// A broadcast takes anything, so it says more of a variable that another op has it as its
+  /// indices.
+  Place telling_place(NodeId id, const Place& place) const {
+    const auto is_indexed_by_it = [&](const RuleNode& node) {
+      const bool is_indexing = node.op == &ir::kGather || node.op == &ir::kSegmentSum;
+      if (!is_indexing) return false;
+      const RuleNode& indices = rule_[node.args[1]];
+      return (indices.op == &ir::kConvert ? indices.args[0] : node.args[1]) == id;
+    };
+    const bool is_index =
+        place.op == &ir::kBroadcastInDim && std::ranges::any_of(rule_.nodes, is_indexed_by_it);
+    return is_index ? Place{.op = &ir::kGather, .position = 1} : place;
+  }
 
   bool is_free(NodeId id) const {
     return rule_[id].kind == RuleNode::Kind::Variable && !evaluator_.is_bound(id);

@@ -55,6 +55,8 @@ enum class Fact : uint8_t {
   IsWeight,
   IsBroadcast,
   IsConcatenation,
+  IsStructured,
+  IsInvariant,
   // These i1 values bear on rounding alone, which no proof sees. facts.h says what they mean.
   IsRounded,
   IsNearOne,
@@ -63,6 +65,7 @@ enum class Fact : uint8_t {
   HasAllTaps,
   AreComparable,
   AreDistinct,
+  AreDisjoint,
 };
 
 struct Question {

@@ -10,6 +10,7 @@
 #include "rules/dsl/evaluator.h"
 #include "rules/dsl/facts.h"
 #include "rules/dsl/misses.h"
+#include "rules/dsl/structure.h"
 #include "rules/graph/ranges.h"
 #include "support/error.h"
 
@@ -358,6 +359,10 @@ class RuleMatcher : Oracle {
         return truth(!match_.forms(term, &ir::kBroadcastInDim).empty());
       case Fact::IsConcatenation:
         return truth(!match_.forms(term, &ir::kConcatenate).empty());
+      case Fact::IsStructured:
+        return truth(is_structured(match_, term));
+      case Fact::IsInvariant:
+        return truth(match_.is_invariant(term));
       default: {
         const Term other = question.other == kNoTerm ? term : terms_[question.other];
         const bool holds = holds_in_graph(question.fact, match_, term, other);

@@ -287,6 +287,8 @@ std::vector<Primitive> make_primitives() {
     {"is_weight", {Tensor}, Truth, OfVariable, ask<Fact::IsWeight>},
     {"is_broadcast", {Tensor}, Truth, OfVariable, ask<Fact::IsBroadcast>},
     {"is_concatenation", {Tensor}, Truth, OfVariable, ask<Fact::IsConcatenation>},
+    {"is_structured", {Tensor}, Truth, OfVariable, ask<Fact::IsStructured>},
+    {"is_invariant", {Tensor}, Truth, OfVariable, ask<Fact::IsInvariant>},
     {name(Fact::IsRounded), {Tensor}, Truth, AsksTerms, ask<Fact::IsRounded>},
     {name(Fact::IsNearOne), {Tensor}, Truth, AsksTerms, ask<Fact::IsNearOne>},
     {name(Fact::IsPowerOfTwo), {Tensor}, Truth, AsksTerms, ask<Fact::IsPowerOfTwo>},
@@ -294,6 +296,7 @@ std::vector<Primitive> make_primitives() {
     {name(Fact::HasAllTaps), {Tensor}, Truth, AsksTerms, ask<Fact::HasAllTaps>},
     {name(Fact::AreComparable), {Tensor, Tensor}, Truth, AsksTerms, ask<Fact::AreComparable>},
     {name(Fact::AreDistinct), {Tensor, Tensor}, Truth, AsksTerms, ask<Fact::AreDistinct>},
+    {name(Fact::AreDisjoint), {Tensor, Tensor}, Truth, AsksTerms, ask<Fact::AreDisjoint>},
   };
   // clang-format on
 }

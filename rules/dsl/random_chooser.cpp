@@ -39,6 +39,7 @@ SymbolicType RandomChooser::tensor(const Place& place) {
                         (place.op == &ir::kGather || place.op == &ir::kDynamicSlice ||
                          place.op == &ir::kDynamicUpdateSlice);
   if (is_index) return {I32, sizes(place.op == &ir::kGather ? upto(2) : 0)};
+  if (place.op == &ir::kSegmentSum && place.position == 1) return {I64, sizes(1)};
   const bool is_select = place.op != nullptr && place.op->scalar == ir::ScalarOp::Select;
   const ElementType element = is_select && place.position == 0 ? I1
                               : strays()                       ? any_element()

@@ -39,19 +39,29 @@ std::optional<ir::Ints> known_positions(Match& match, Term indices, int64_t high
   return positions;
 }
 
+/// Where a window of these sizes starts, if the last operands of a dynamic op are known.
+std::optional<ir::Ints> known_start(Match& match, const Terms& operands, const ir::Ints& sizes) {
+  const ir::Ints& whole = match.type(operands[0]).shape;
+  ir::Ints start;
+  for (const Term index : std::span(operands).last(whole.size())) {
+    const size_t k = start.size();
+    const std::optional<ir::Ints> at = known_positions(match, index, whole[k] - sizes[k]);
+    if (!at) return std::nullopt;
+    start.push_back(at->front());
+  }
+  return start;
+}
+
 /// The slice that a dynamic slice or a gather reads, if its indices are known and evenly spaced.
 std::optional<std::vector<ir::Attribute>> known_slice(Match& match, Term term) {
   const Terms operands = match.operands(term);
   const ir::Ints &from = match.type(operands[0]).shape, &to = match.type(term).shape;
   ir::Ints start(from.size(), 0), limit = from, stride(from.size(), 1);
   if (match.op(term) == &ir::kDynamicSlice) {
-    for (size_t k = 0; k < from.size(); ++k) {
-      const std::optional<ir::Ints> at = known_positions(match, operands[k + 1], from[k] - to[k]);
-      if (!at) return std::nullopt;
-      start[k] = at->front();
-      limit[k] = start[k] + to[k];
-    }
-    return {{start, limit, stride}};
+    const std::optional<ir::Ints> first = known_start(match, operands, to);
+    if (!first) return std::nullopt;
+    std::ranges::transform(*first, to, limit.begin(), std::plus());
+    return {{*first, limit, stride}};
   }
   const int64_t axis = std::get<int64_t>(match.attrs(term)[0]);
   const std::optional<ir::Ints> at = known_positions(match, operands[1], from[axis] - 1);
@@ -71,6 +81,8 @@ bool TensorGraph::absorb(Id root, Id other) {
   Facts &kept = facts_[root], &lost = facts_[other];
   bool changed = lost.depends_only_on_weights && !kept.depends_only_on_weights;
   kept.depends_only_on_weights |= lost.depends_only_on_weights;
+  changed |= lost.is_invariant && !kept.is_invariant;
+  kept.is_invariant |= lost.is_invariant;
   kept.precision = std::max(kept.precision, lost.precision);
   kept.is_unwritten &= lost.is_unwritten;
   if (other < root) kept.region = lost.region;
@@ -92,10 +104,25 @@ bool TensorGraph::update(Id node) {
     changed = !std::exchange(edit_facts(node).depends_only_on_weights, true);
     changed |= update_constant(node);
   }
+  changed |= update_invariance(node);
   changed |= update_range(node);
   if (label(node).op->has(ir::kMovesData)) changed |= update_views(node);
-  if (label(node).is(ir::kDynamicSlice) || label(node).is(ir::kGather)) resolve_indices(node);
+  if (label(node).is(ir::kDynamicSlice) || label(node).is(ir::kDynamicUpdateSlice) ||
+      label(node).is(ir::kGather)) {
+    resolve_indices(node);
+  }
   return changed;
+}
+
+bool TensorGraph::update_invariance(Id node) {
+  const Label& own = label(node);
+  const auto is_invariant = [&](Id id) { return facts(id).is_invariant; };
+  if (is_invariant(node) || !std::ranges::all_of(nodes.operands(node), is_invariant)) return false;
+  const bool has_bodies = own.op->has(ir::kOpaque);
+  return edit_facts(node).is_invariant =
+             own.is(ir::kArgument)
+                 ? surroundings.holds_invariant(origin(node))
+                 : !has_bodies || ir::may_leave_loop(*own.op, input[origin(node)].bodies());
 }
 
 // Ranges. A class keeps the range of one witness, not the meet of all, so that replay can work it
@@ -123,8 +150,10 @@ bool TensorGraph::update_range(Id node) {
     operands.push_back({&type(operand), range(operand, facts(operand).range)});
     witness.operands.push_back(facts(operand).range);
   }
-  const ir::ValueRange found = result_range(*label(node).op, label(node).attrs, type(node),
-                                            {operands.data(), operands.size()});
+  const ir::ValueRange found = label(node).is(ir::kArgument)
+                                   ? surroundings.range(input[origin(node)])
+                                   : result_range(*label(node).op, label(node).attrs, type(node),
+                                                  {operands.data(), operands.size()});
   if (!narrow(edit_facts(node), found)) return false;
   edit_facts(node).range = static_cast<PoolIndex>(ranges.size());
   ranges.push_back({std::move(witness), found});
@@ -292,6 +321,14 @@ void TensorGraph::resolve_indices(Id node) {
   if (type(node).count() == 0 || type(source).count() == 0 || is_banned(kIndexMapRule)) return;
   Match match = draft_.begin(kIndexMapCause);
   const Term term = draft_.existing(node);
+  if (label(node).is(ir::kDynamicUpdateSlice)) {
+    const Terms operands = match.operands(term);
+    if (const auto start = known_start(match, operands, match.type(operands[1]).shape)) {
+      match.equate(term,
+                   match.add(ir::kUpdateSlice, std::span(operands).first(2), {*start}).value());
+    }
+    return;
+  }
   std::optional<std::vector<ir::Attribute>> bounds = known_slice(match, term);
   if (!bounds) return;
   const Term whole = match.operands(term)[0];

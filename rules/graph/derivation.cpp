@@ -14,35 +14,6 @@
 namespace isoform::rules {
 namespace {
 
-/// Works ranges out on demand, since that means reading the weights.
-class LazyRanges {
- public:
-  explicit LazyRanges(const ir::Program& program) : program_(program), ranges_(program.size()) {}
-
-  ir::ValueRange of(ir::Value wanted) {
-    for (ir::Values stack{wanted}; !stack.empty();) {
-      const ir::Value v = stack.back();
-      const ir::Node& node = program_[v];
-      std::vector<RangedOperand> operands;
-      for (const ir::Value operand : node.operands) {
-        if (ranges_[operand]) {
-          operands.push_back({&program_[operand].type, *ranges_[operand]});
-        } else {
-          stack.push_back(operand);
-        }
-      }
-      if (operands.size() < node.operands.size()) continue;
-      if (!ranges_[v]) ranges_[v] = result_range(*node.op, node.attrs, node.type, operands);
-      stack.pop_back();
-    }
-    return *ranges_[wanted];
-  }
-
- private:
-  const ir::Program& program_;
-  std::vector<std::optional<ir::ValueRange>> ranges_;
-};
-
 void require_in_replay(bool condition, std::string_view otherwise, std::string_view rule = {}) {
   if (condition) return;
   throw CheckFailed(fmt::format("the rewrites do not replay: {}{}", otherwise, rule));
@@ -75,7 +46,8 @@ std::string_view misuse_of(const ir::Step& step) {
   return {};
 }
 
-void replay(const ir::Program& input, const Derivation& derivation) {
+void replay(const ir::Program& input, const Derivation& derivation,
+            const ir::Surroundings& surroundings) {
   const ir::Program &output = derivation.output, &places = derivation.places;
   require_in_replay(output.argument_types() == input.argument_types() &&
                         output.result_types() == input.result_types(),
@@ -86,7 +58,7 @@ void replay(const ir::Program& input, const Derivation& derivation) {
   };
   const ir::Values before = results_of(input), after = results_of(output);
   const ir::Values terms = results_of(places);
-  LazyRanges ranges(places);
+  ProgramRanges ranges(places, surroundings);
 
   size_t next = 0;
   for (const ir::Step& step : derivation.steps) {

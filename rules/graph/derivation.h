@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ir/control/loop.h"
 #include "ir/step.h"
 
 namespace isoform::rules {
@@ -21,6 +22,7 @@ std::string_view misuse_of(const ir::Step& step);
 /// Checks, without the e-graph, that the claims make the output equal to the input, and that each
 /// assumed range holds where it is assumed. Whether the claims are true is for the prover.
 /// Throws CheckFailed.
-void replay(const ir::Program& input, const Derivation& derivation);
+void replay(const ir::Program& input, const Derivation& derivation,
+            const ir::Surroundings& surroundings = {});
 
 }  // namespace isoform::rules

@@ -43,8 +43,9 @@ bool Journal::has_premise(const Entry& entry) const {
   return of.needs_stability || std::ranges::any_of(of.premises, is_open);
 }
 
-TensorGraph::TensorGraph(const ir::Program& program, Bans bans)
+TensorGraph::TensorGraph(const ir::Program& program, Bans bans, ir::Surroundings around)
     : input(program),
+      surroundings(std::move(around)),
       nodes(this, /*keep_history=*/true),
       causes{{ir::Step::Reason::Fold, std::string(kFoldRule)},
              {ir::Step::Reason::EqualIndexMaps, std::string(kIndexMapRule)}},
@@ -71,6 +72,11 @@ std::vector<egraph::Rule> TensorGraph::compile(std::span<const Rewrite> rewrites
                       rewrite.is_watched});
     rules.push_back({rewrite.name, rewrite.grows, lower_pattern(rewrite.pattern, vocabulary),
                      [this, cause, &rewrite](std::span<const egraph::Binding> bindings) {
+                       for (size_t k = 0; rewrite.grows && k < bindings.size(); ++k) {
+                         const bool is_op =
+                             rewrite.pattern.nodes[k].head != GraphPattern::Head::Variable;
+                         if (is_op && is_idle(bindings[k].node)) return;
+                       }
                        Match match = draft_.begin(cause, rewrite.pattern, bindings);
                        rewrite.apply(match);
                      }});
@@ -107,6 +113,29 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
   return node;
 }
 
+bool TensorGraph::is_idle(Id node) const {
+  const bool computes = !label(node).op->has(ir::kMovesData) && !label(node).op->has(ir::kOpaque);
+  return std::ranges::any_of(nodes.operands(node), [&](Id operand) {
+    return computes ? have_same_elements(node, operand) : nodes.find(node) == nodes.find(operand);
+  });
+}
+
+bool TensorGraph::have_same_elements(Id a, Id b) const {
+  const int64_t count = type(a).count();
+  if (count != type(b).count()) return false;
+  const auto arrangements_of = [&](Id id) {
+    Few<Id> classes{nodes.find(id)};
+    for (const View& view : facts(id).views) {
+      if (view.sources.size() == 1 && type(view.sources[0]).count() == count) {
+        classes.push_back(nodes.find(view.sources[0]));
+      }
+    }
+    return classes;
+  };
+  const Few<Id> of_a = arrangements_of(a);
+  return std::ranges::find_first_of(of_a, arrangements_of(b)) != of_a.end();
+}
+
 ir::ValueRange TensorGraph::range(Id node, PoolIndex witness) const {
   return witness == kAbsent ? ir::ValueRange::any(type(node).element) : ranges[witness].range;
 }
@@ -134,7 +163,10 @@ void TensorGraph::merge(Match::State& draft, Term left, Term right) {
   if (ir::is_float(type(a).element)) {
     // A rule may round otherwise, or lose the sign of a zero. Equal constants are one node, so
     // letting 41 * (1 / 41) join 41 / 41 would change the constant 1 for all of its users.
-    if (cause.reason == ir::Step::Reason::Rule && one.is_stored()) return;
+    // A large literal is safe, since nothing as large is folded.
+    const bool may_clash = one.form == KnownConstant::Form::Splat ||
+                           (one.is_stored() && type(a).count() <= kMaxFoldedElements);
+    if (cause.reason == ir::Step::Reason::Rule && may_clash) return;
   } else if (constants_differ(one, other) && one.form == KnownConstant::Form::Splat &&
              other.form == one.form) {
     throw CheckFailed(fmt::format("rule '{}' makes {} equal to {}", cause.name,

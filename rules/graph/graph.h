@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <set>
 #include <unordered_map>
 #include "egraph/egraph.h"
 #include "egraph/runner.h"
@@ -60,6 +61,7 @@ struct Facts {
   ir::Value origin;  ///< The input op that this node was made from, for its location.
   ir::Value region;  ///< The input op whose share of the budget pays for rewriting here.
   bool depends_only_on_weights = false;
+  bool is_invariant = false;  ///< Alike in every turn of the loop around, as a weight is.
   bool is_regrouped = false;  ///< This node came of a step that needs stability.
   bool is_unwritten = false;  ///< So did every node of the class.
   uint8_t narrowings = 0;
@@ -156,7 +158,7 @@ struct Match::State {
   uint32_t cause = 0;
   uint32_t serial = 0;  ///< Counts matches.
   std::vector<DraftTerm> terms;
-  std::vector<Term> matched;  ///< For each node of the pattern.
+  std::vector<Term> matched;  ///< For each node of the pattern, and then each refined form.
   std::span<const egraph::Binding> bindings;
   std::vector<Term> variables;  ///< By class. Stale unless the term there agrees.
   std::vector<std::pair<std::string_view, Terms>> relied_on;
@@ -174,6 +176,8 @@ struct Match::State {
   Term existing(Id node, Few<Term> operands);
   Term existing(Id node);
   std::optional<Term> build(LabelId label, std::span<const Term> operands);
+  /// A weight as a term without variables. Its parts are remembered in `made`.
+  Term definition(Id id, std::unordered_map<Id, Term>& made);
   /// The variable's constant as a term, which stands for it in the claim from now on.
   std::optional<Term> spell(Term variable);
   void insert(Term t, const Descent& descent);
@@ -185,7 +189,7 @@ struct Match::State {
 class TensorGraph final : private egraph::Analysis {
  public:
   /// The nodes of `program` keep their numbers, except where a + b meets b + a.
-  TensorGraph(const ir::Program& program, Bans bans);
+  TensorGraph(const ir::Program& program, Bans bans, ir::Surroundings around = {});
 
   /// The rules call back into this graph, and refer to `rewrites`.
   std::vector<egraph::Rule> compile(std::span<const Rewrite> rewrites);
@@ -200,8 +204,17 @@ class TensorGraph final : private egraph::Analysis {
   const Facts& facts(Id id) const { return facts_[nodes.find(id)]; }
   ir::Value origin(Id node) const { return facts_[node].origin; }
   bool is_regrouped(Id node) const { return facts_[node].is_regrouped; }
+  /// Whether the node's value has turned out to be one of its operands, as that of x * 1 is.
+  /// Growing rules would carry such a node to every part of the graph, so they pass over it.
+  bool is_idle(Id node) const;
+  /// Whether the two are one value, or transposes or reshapes of one.
+  bool have_same_elements(Id a, Id b) const;
   /// As Match::sample.
   const WeightSample* sample(Id cls);
+  /// As Match::whole_value.
+  std::optional<ir::Tensor> whole_value(Id cls) const;
+  /// The node from which those two work a weight out. Its original operands lead on.
+  Id defining_node(Id id) const;
   /// The range that a witness shows, or for kAbsent any value of the node's type.
   ir::ValueRange range(Id node, PoolIndex witness) const;
   /// With the operands as the last rebuild left them.
@@ -209,6 +222,7 @@ class TensorGraph final : private egraph::Analysis {
   ir::Step step(egraph::Reason reason) const;
 
   const ir::Program input;
+  const ir::Surroundings surroundings;
   std::vector<Id> input_ids;  ///< Of each value of the input.
   Vocabulary vocabulary;
   egraph::EGraph nodes;
@@ -219,7 +233,8 @@ class TensorGraph final : private egraph::Analysis {
   bool makes_merges = true;
   /// Two different constants have become one class, so the graph must not be used.
   bool has_clashing_constants = false;
-  bool trusts_premises = false;  ///< As Match::trusts_premises.
+  bool trusts_premises = false;                        ///< As Match::trusts_premises.
+  std::set<std::tuple<uint32_t, Id, int64_t>> visits;  ///< By cause, as Match::is_first_visit.
 
  private:
   static constexpr uint32_t kFoldCause = 0, kIndexMapCause = 1;
@@ -228,6 +243,7 @@ class TensorGraph final : private egraph::Analysis {
   bool update(Id node) override;
   Facts& edit_facts(Id id) { return facts_[nodes.find(id)]; }
 
+  bool update_invariance(Id node);
   bool update_range(Id node);
   bool narrow(Facts& facts, const ir::ValueRange& range);
   bool update_constant(Id node);

@@ -79,10 +79,10 @@ class Pass {
     return builder.finish_like(graph_.input, results);
   }
 
-  Derivation derive(const Replacements& replacements, bool is_body) && {
+  Derivation derive(const Replacements& replacements, bool zero_signs_show) && {
     std::vector<Goal> goals;
     Derivation derivation{.output = apply(replacements, &goals).value()};
-    const std::vector<bool> show = ir::zero_signs_show(graph_.input, is_body);
+    const std::vector<bool> show = ir::zero_signs_show(graph_.input, zero_signs_show);
     for (Goal& goal : goals) {
       graph_.nodes.merge(goal.from, goal.to, replacements.at(goal.from));
       goal.use = Goal::use_of(show[graph_.origin(goal.from)]);
@@ -135,7 +135,8 @@ GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrit
     };
     Pass pass = new_pass();
     const auto with_its_checks = [&](const Replacements& trial) {
-      return with_checks(program, followed_by(whole, new_pass().derive(trial, options.is_body)));
+      return with_checks(program,
+                         followed_by(whole, new_pass().derive(trial, options.zero_signs_show)));
     };
     Replacements kept;
     for (Replacements& trial : pass.proposals()) {
@@ -159,7 +160,7 @@ GreedyResult rewrite_greedily(const ir::Program& program, std::span<const Rewrit
     }
     if (kept.empty()) break;
 
-    whole = followed_by(std::move(whole), std::move(pass).derive(kept, options.is_body));
+    whole = followed_by(std::move(whole), std::move(pass).derive(kept, options.zero_signs_show));
     statistics.iterations.push_back({whole.output.size(), whole.output.size()});
   }
   statistics.nodes = statistics.classes = whole.output.size();

@@ -15,8 +15,8 @@ struct GreedyResult {
 struct GreedyOptions {
   SaturationLimits limits;
   Bans bans;
-  bool is_body = false;         ///< As for Saturation::derive.
-  bool checks_premises = true;  ///< Whether a program is priced with those checks.
+  bool zero_signs_show = false;  ///< In the results.
+  bool checks_premises = true;   ///< Whether a program is priced with those checks.
 };
 
 /// The baseline that saturation is measured against: a conventional rewriter with the same rules,

@@ -63,6 +63,24 @@ std::optional<std::vector<ir::Attribute>> as_slice(const ir::Affines& index, con
   return std::vector<ir::Attribute>{start, limit, strides};
 }
 
+/// A diagonal is found with either of its axes as the one that is kept.
+std::vector<std::vector<ir::Attribute>> as_diagonals(const ir::Affines& index, const Ints& from,
+                                                     const Ints& to) {
+  std::vector<std::vector<ir::Attribute>> found;
+  const int rank = static_cast<int>(from.size());
+  const ir::Affines in_order = ir::simplify(ir::dims(rank - 1), ir::bounds_of(to));
+  for (int64_t dropped = 0; dropped < rank; ++dropped) {
+    const Ints rest = ir::other_axes(rank, {dropped});
+    if (ir::pick(from, rest) != to || ir::pick(index, rest) != in_order) continue;
+    for (const int64_t kept : rest) {
+      if (index[kept] == index[dropped] && from[kept] == from[dropped] && from[kept] > 1) {
+        found.push_back({kept, dropped});
+      }
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 MapId IndexMaps::intern(Map map) {
@@ -165,6 +183,8 @@ Few<LabelId> IndexMaps::find_single_ops(const Map& map) {
     }
   } else if (auto slice = as_slice(index, to)) {
     offer(ir::kSlice, std::move(*slice));
+  } else if (from.size() == to.size() + 1) {
+    for (auto& axes : as_diagonals(index, from, to)) offer(ir::kDiagonal, std::move(axes));
   }
   return found;
 }

@@ -25,7 +25,8 @@ class IndexMaps {
   MapId identity(TypeId type);
   /// The map of an op that moves data, applied to chains. Nothing, if it is too large.
   std::optional<Composition> compose(LabelId op, TypeId result, std::span<const Operand> operands);
-  /// The single reshape, transpose, broadcast or slice that a map amounts to: none, or several.
+  /// The single reshape, transpose, broadcast, slice or diagonal that a map amounts to. There may
+  /// be none, or several.
   Few<LabelId> single_ops(MapId map);
 
  private:

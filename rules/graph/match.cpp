@@ -92,6 +92,16 @@ std::optional<Term> Match::State::spell(Term t) {
   return (*this)[t].spelling = spelling;
 }
 
+Term Match::State::definition(Id id, std::unordered_map<Id, Term>& made) {
+  const Id node = graph.defining_node(id);
+  if (const auto known = made.find(node); known != made.end()) return known->second;
+  Few<Term> operands;
+  for (const Id operand : graph.nodes.original_operands(node)) {
+    operands.push_back(definition(operand, made));
+  }
+  return made[node] = existing(node, std::move(operands));
+}
+
 void Match::State::insert(Term t, const Descent& descent) {
   DraftTerm& term = (*this)[t];
   if (term.node != kNoId) return;
@@ -142,6 +152,8 @@ bool Match::depends_only_on_weights(Term t) const {
   return std::ranges::all_of(state_[t].operands,
                              [&](Term operand) { return depends_only_on_weights(operand); });
 }
+
+bool Match::is_invariant(Term t) const { return state_.graph.facts(state_[t].node).is_invariant; }
 
 // The claim spells an op out, so the facts of an op must follow from its operands there. Only a
 // variable may use those of its class.
@@ -209,21 +221,15 @@ const WeightSample* Match::sample(Term t) {
   return depends_only_on_weights(t) ? state_.graph.sample(state_[t].cls) : nullptr;
 }
 
+std::optional<ir::Tensor> Match::whole_value(Term t) const {
+  if (!depends_only_on_weights(t)) return std::nullopt;
+  return state_.graph.whole_value(state_[t].cls);
+}
+
 bool Match::trusts_premises() const { return state_.graph.trusts_premises; }
 
 bool Match::have_same_elements(Term a, Term b) const {
-  const TensorGraph& graph = state_.graph;
-  const auto arrangements_of = [&](Term t) {
-    Few<Id> classes{graph.nodes.find(state_[t].cls)};
-    for (const View& view : graph.facts(state_[t].cls).views) {
-      if (view.sources.size() == 1 && graph.type(view.sources[0]).count() == type(t).count()) {
-        classes.push_back(graph.nodes.find(view.sources[0]));
-      }
-    }
-    return classes;
-  };
-  const Few<Id> of_a = arrangements_of(a);
-  return std::ranges::find_first_of(of_a, arrangements_of(b)) != of_a.end();
+  return state_.graph.have_same_elements(state_[a].cls, state_[b].cls);
 }
 
 void Match::rely_on(std::string_view fact, Terms terms) {
@@ -250,7 +256,7 @@ Terms Match::forms(Term t, const ir::OpDef* wanted) {
   Terms found;
   if (!graph.nodes.is_indexed(state_[t].cls)) return found;
   for (const egraph::EGraph::Entry& member : graph.nodes.members(state_[t].cls)) {
-    if (!wanted || graph.label(member.node).is(*wanted)) {
+    if ((!wanted || graph.label(member.node).is(*wanted)) && !graph.is_idle(member.node)) {
       found.push_back(state_.existing(member.node));
     }
   }
@@ -260,6 +266,16 @@ Terms Match::forms(Term t, const ir::OpDef* wanted) {
 void Match::refine(Term parent, int operand, Term form) {
   expect(same_class(state_[parent].operands[operand], form), "not a form of that operand");
   state_[parent].operands[operand] = form;
+  state_.matched.push_back(form);
+}
+
+Term Match::definition(Term weight) {
+  std::unordered_map<Id, Term> made;
+  return state_.definition(state_[weight].cls, made);
+}
+
+bool Match::is_first_visit(Term t, int64_t purpose) {
+  return state_.graph.visits.emplace(state_.cause, state_[t].cls, purpose).second;
 }
 
 std::optional<Term> Match::add(const ir::OpDef& op, std::span<const Term> operands,

@@ -70,6 +70,8 @@ class Match {
 
   // Facts, of terms that were matched or built.
   bool depends_only_on_weights(Term t) const;
+  /// Whether a term that was matched is alike in every turn of the loop around it.
+  bool is_invariant(Term t) const;
   /// The value of every element, if they are known to be all the same.
   std::optional<ir::Scalar> splat_value(Term t);
   /// The value of a small constant. Ask for the range of a large one.
@@ -80,6 +82,8 @@ class Match {
 
   /// Null for a value that is no weight, and where its elements would take long to work out.
   const WeightSample* sample(Term t);
+  /// All its elements, under the same conditions. Nothing is kept, so ask once.
+  std::optional<ir::Tensor> whole_value(Term t) const;
   /// Whether the two are one value, or transposes or reshapes of one.
   bool have_same_elements(Term a, Term b) const;
   /// Notes for the report that the rewrite relies on a fact of some terms.
@@ -101,6 +105,10 @@ class Match {
   Terms forms(Term t, const ir::OpDef* op);
   /// Makes one of the forms() of an operand part of the left side.
   void refine(Term parent, int operand, Term form);
+  /// A weight that has a whole_value(), as the ops that gave it. It can be a left side.
+  Term definition(Term weight);
+  /// False if this rewrite has asked before, of the same class and for the same purpose.
+  bool is_first_visit(Term t, int64_t purpose);
 
   // Building.
   /// Nothing, if the op's type rule refuses.

@@ -272,6 +272,52 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
   return ValueRange::any(element);
 }
 
+ProgramRanges::ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings)
+    : program_(program), ranges_(program.size()) {
+  for (ir::Value k = 0; k < program.argument_count(); ++k)
+    ranges_[k] = surroundings.range(program[k]);
+}
+
+ValueRange ProgramRanges::of(ir::Value wanted) {
+  for (ir::Values stack{wanted}; !stack.empty();) {
+    const ir::Value v = stack.back();
+    const ir::Node& node = program_[v];
+    std::vector<RangedOperand> operands;
+    for (const ir::Value operand : node.operands) {
+      if (ranges_[operand]) {
+        operands.push_back({&program_[operand].type, *ranges_[operand]});
+      } else {
+        stack.push_back(operand);
+      }
+    }
+    if (operands.size() < node.operands.size()) continue;
+    if (!ranges_[v]) ranges_[v] = result_range(*node.op, node.attrs, node.type, operands);
+    stack.pop_back();
+  }
+  return *ranges_[wanted];
+}
+
+ir::Surroundings ProgramRanges::inside(const ir::Node& control) {
+  ir::Surroundings inner{.is_body = true};
+  if (control.is(ir::kCase)) {
+    for (const ir::Value x : std::span(control.operands).subspan(1)) inner.ranges.push_back(of(x));
+    return inner;
+  }
+  inner.is_invariant = ir::invariant_carries(*control.bodies()[1]);
+  inner.turns = ir::expected_trips(program_, control);
+  const std::optional<ir::Trips> trips = ir::trips_of(program_, control);
+  for (ir::Value k = 0; k < control.operands.size(); ++k) {
+    const ir::Value x = control.operands[k];
+    ValueRange& range = inner.ranges.emplace_back(
+        inner.is_invariant[k] ? of(x) : ValueRange::any(program_[x].type.element));
+    const std::optional<ir::Counter> counter = ir::counter_of(program_, control, k);
+    if (!counter || !trips || trips->count == 0) continue;
+    const Wide first = counter->first, last = first + Wide{trips->count - 1} * counter->step;
+    range = integer_range(range.low.type, std::min(first, last), std::max(first, last));
+  }
+  return inner;
+}
+
 bool range_contains(const ValueRange& outer, const ValueRange& inner) {
   return ordinal(outer.low) <= ordinal(inner.low) && ordinal(inner.high) <= ordinal(outer.high) &&
          (outer.may_be_nan || !inner.may_be_nan);

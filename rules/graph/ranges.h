@@ -5,6 +5,7 @@
 #include <span>
 
 #include <optional>
+#include "ir/control/loop.h"
 #include "ir/step.h"
 
 namespace isoform::rules {
@@ -19,6 +20,20 @@ ir::ValueRange range_of(const ir::Tensor& constant);
 /// Holds every element of the op's result. Narrower operands never give a wider result.
 ir::ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const ir::Type& type,
                             std::span<const RangedOperand> operands);
+
+/// Works ranges out on demand, since that means reading the weights.
+class ProgramRanges {
+ public:
+  ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings);
+  ir::ValueRange of(ir::Value wanted);
+
+  /// What a loop or a branch of the program tells its bodies; a loop's condition aside.
+  ir::Surroundings inside(const ir::Node& control);
+
+ private:
+  const ir::Program& program_;
+  std::vector<std::optional<ir::ValueRange>> ranges_;
+};
 
 bool range_contains(const ir::ValueRange& outer, const ir::ValueRange& inner);
 

@@ -27,8 +27,7 @@ class Inliner {
   const std::vector<ir::Tensor>& sources() const { return sources_; }
 
   std::optional<Element> of(Id id) {
-    const KnownConstant& known = graph_.facts(id).constant;
-    const Id node = known.form == KnownConstant::Form::Literal ? known.node : id;
+    const Id node = graph_.defining_node(id);
     if (const auto found = elements_.find(node); found != elements_.end()) return found->second;
     if (++visits_ > kMostSampledOps) return std::nullopt;
     std::optional<Element> element = inlined(node);
@@ -99,6 +98,20 @@ std::optional<WeightSample> sample_of(const TensorGraph& graph, Id cls) {
 }
 
 }  // namespace
+
+Id TensorGraph::defining_node(Id id) const {
+  const KnownConstant& known = facts(id).constant;
+  return known.form == KnownConstant::Form::Literal ? known.node : id;
+}
+
+std::optional<ir::Tensor> TensorGraph::whole_value(Id cls) const {
+  constexpr double kMostReads = 1 << 24;
+  if (const Label& own = label(defining_node(cls)); own.is(ir::kConstant)) return own.value();
+  Inliner inliner(*this);
+  const std::optional<Inliner::Element> element = inliner.of(cls);
+  if (!element || element->reads * static_cast<double>(type(cls).count()) > kMostReads) return {};
+  return ir::interpret(element->value, type(cls).shape, inliner.sources());
+}
 
 const WeightSample* TensorGraph::sample(Id cls) {
   const auto [entry, is_new] = samples_.try_emplace(nodes.find(cls));

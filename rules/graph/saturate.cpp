@@ -1,7 +1,9 @@
 #include "rules/graph/saturate.h"
 
 #include <algorithm>
+#include <numeric>
 
+#include "ir/ops/ops.h"
 #include "rules/graph/steps.h"
 #include "support/error.h"
 
@@ -12,26 +14,63 @@ namespace {
 /// chain of products, and a small program may be all one such place.
 int64_t default_node_limit(int64_t ops) { return std::clamp<int64_t>(64 * ops, 4'000, 100'000); }
 
+/// The elements that an op touches or the products that it sums, whichever are more.
+double work_of(const ir::Program& program, const ir::Node& node) {
+  auto work = static_cast<double>(node.type.count());
+  if (node.is(ir::kDot)) {
+    const ir::Ints& labels = node.ints("a_labels");
+    for (size_t k = 0; k < labels.size(); ++k) {
+      if (labels[k] < 0) work *= static_cast<double>(program[node.operands[0]].type.shape[k]);
+    }
+  }
+  for (const ir::Value x : node.operands) {
+    work = std::max(work, static_cast<double>(program[x].type.count()));
+  }
+  return work;
+}
+
+/// How many nodes each op may borrow, in proportion to its work. A new value is charged to one of
+/// its operands, so these count the work of their users too, and of the products that lead to them.
+std::vector<int64_t> credit_by_work(const ir::Program& program, int64_t nodes) {
+  std::vector<double> work(program.size()), heaviest_product(program.size());
+  for (ir::Value v = program.argument_count(); v < program.size(); ++v) {
+    const ir::Node& node = program[v];
+    double own = work_of(program, node);
+    if (node.is(ir::kDot)) {
+      heaviest_product[v] = own =
+          std::max(own, std::ranges::max(ir::pick(heaviest_product, node.operands)));
+    }
+    for (const ir::Value charged : ir::join({v}, node.operands)) work[charged] += own;
+  }
+  const double total = std::max(std::reduce(work.begin(), work.end()), 1.0);
+  std::vector<int64_t> credit;
+  for (const double own : work) credit.push_back(static_cast<int64_t>(nodes * own / total));
+  return credit;
+}
+
 egraph::Limits engine_limits(const TensorGraph& graph, const SaturationLimits& limits) {
   constexpr int64_t kRulesPerShare = 2;
   constexpr int64_t kMatchesPerNode = 24;
   constexpr int64_t kSiblingsPerShare = 4;
   // However large the program, the rules that shrink have room to finish.
   constexpr int64_t kShrinkingReserve = 32;
+  constexpr int64_t kMostLent = 4'000;  // More would only slow the compile of a large model.
   constexpr int64_t kLargestShare = int64_t{1} << 32;  // Keeps the products below in range.
 
   const int64_t ops = std::max<int64_t>(graph.input.size(), 1);
   const int64_t nodes = limits.nodes.value_or(default_node_limit(ops));
   const int64_t share = std::min((nodes - 1) / ops + 1, kLargestShare);
   const int64_t matches = (share + kShrinkingReserve) * kMatchesPerNode;
-  return {.matches = limits.matches,
-          .iterations = limits.iterations,
-          .seconds = limits.seconds,
-          .interrupted = limits.interrupted,
-          .region_of = [&graph](Id cls) { return graph.facts(cls).region; },
-          .growing = {share, (share - 1) / kRulesPerShare + 1, matches},
-          .shrinking = {.nodes = share + kShrinkingReserve, .matches = matches},
-          .steps_per_sibling = matches / kSiblingsPerShare};
+  return {
+      .matches = limits.matches,
+      .iterations = limits.iterations,
+      .seconds = limits.seconds,
+      .interrupted = limits.interrupted,
+      .region_of = [&graph](Id cls) { return graph.facts(cls).region; },
+      .growing = {share, (share - 1) / kRulesPerShare + 1, matches},
+      .shrinking = {.nodes = share + kShrinkingReserve, .matches = matches},
+      .loans = {credit_by_work(graph.input, std::min(nodes, kMostLent)), nodes, kMatchesPerNode},
+      .steps_per_sibling = matches / kSiblingsPerShare};
 }
 
 /// The classes that a choice needs, operands first.
@@ -82,6 +121,9 @@ Saturation::Saturation(std::shared_ptr<const TensorGraph> saturated, egraph::Sta
     for (const auto& member : graph.nodes.members(cls)) ids.push_back(member.node);
     std::ranges::sort(ids);
     alternatives_.classes.push_back({graph.type(cls), graph.facts(cls).depends_only_on_weights});
+    if (graph.facts(cls).is_invariant) {
+      alternatives_.classes.back().runs /= static_cast<double>(graph.surroundings.turns);
+    }
     for (const Id id : ids) {
       ir::Node& node = alternatives_.classes.back().nodes.emplace_back(graph.node(id));
       for (ir::Value& operand : node.operands) operand = position_of(operand);
@@ -146,7 +188,7 @@ Trace Saturation::trace(const std::string& rule) const {
   return trace;
 }
 
-Derivation Saturation::derive(const ir::Choice& choice, bool is_body) const {
+Derivation Saturation::derive(const ir::Choice& choice) const {
   Derivation derivation{.output = program(choice)};
   const auto chosen = [&](ir::Value cls) { return node_ids_[cls][choice[cls]]; };
   std::vector<Goal> goals;
@@ -157,7 +199,7 @@ Derivation Saturation::derive(const ir::Choice& choice, bool is_body) const {
   };
   for (size_t k = 0; k < alternatives_.results.size(); ++k) {
     add_goal(graph_->input_ids[graph_->input.results()[k]], alternatives_.results[k],
-             Goal::use_of(is_body));
+             Goal::use_of(graph_->surroundings.zero_signs_show));
   }
   const ir::Values order = chosen_classes(alternatives_, choice);
   for (auto cls = order.rbegin(); cls != order.rend(); ++cls) {
@@ -172,8 +214,9 @@ Derivation Saturation::derive(const ir::Choice& choice, bool is_body) const {
 }
 
 Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrites,
-                    const SaturationLimits& limits, const Bans& bans, bool trusts_premises) {
-  auto graph = std::make_shared<TensorGraph>(program, bans);
+                    const SaturationLimits& limits, const Bans& bans, bool trusts_premises,
+                    const ir::Surroundings& surroundings) {
+  auto graph = std::make_shared<TensorGraph>(program, bans, surroundings);
   graph->trusts_premises = trusts_premises;
   egraph::Statistics statistics =
       egraph::run(graph->nodes, graph->compile(rewrites), engine_limits(*graph, limits));
@@ -181,7 +224,8 @@ Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrite
   // one of them was in the graph already.
   if (graph->has_clashing_constants && std::ranges::count(bans.rules, kFoldRule) == 0) {
     return saturate(program, rewrites, limits,
-                    {bans.steps, ir::join(bans.rules, {std::string(kFoldRule)})}, trusts_premises);
+                    {bans.steps, ir::join(bans.rules, {std::string(kFoldRule)})}, trusts_premises,
+                    surroundings);
   }
   return Saturation(std::move(graph), std::move(statistics));
 }

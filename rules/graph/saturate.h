@@ -21,7 +21,8 @@ inline constexpr std::string_view kIndexMapRule = "equal_index_maps";
 
 struct SaturationLimits {
   /// Nodes that rules may add. They are shared out evenly among the input's ops, so that the last
-  /// layer of a model gets as many as the first. By default, 64 an op, from 4,000 to 100,000.
+  /// layer of a model gets as many as the first, and what is left unspent is lent to the ops that
+  /// take the longest. By default, 64 an op, from 4,000 to 100,000.
   std::optional<int64_t> nodes;
   int64_t matches = 50'000'000;
   int64_t iterations = 100'000;
@@ -63,9 +64,8 @@ class Saturation {
 
   /// The chosen program, with the input's arguments and names.
   ir::Program program(const ir::Choice& choice) const;
-  /// The same, with the steps that lead to it. The signs of zeros show in the results of a body,
-  /// since nothing is known of their users.
-  Derivation derive(const ir::Choice& choice, bool is_body = false) const;
+  /// The same, with the steps that lead to it.
+  Derivation derive(const ir::Choice& choice) const;
   /// Whether any step that was made has a premise that is not settled.
   bool has_premises() const;
   Trace trace(const std::string& rule) const;
@@ -81,6 +81,6 @@ class Saturation {
 /// Applies every rewrite given: the caller picks those that suit its numerics and target.
 Saturation saturate(const ir::Program& program, std::span<const Rewrite> rewrites,
                     const SaturationLimits& limits = {}, const Bans& bans = {},
-                    bool trusts_premises = false);
+                    bool trusts_premises = false, const ir::Surroundings& surroundings = {});
 
 }  // namespace isoform::rules

@@ -7,6 +7,7 @@
 
 #include "ir/builder.h"
 #include "ir/ops/ops.h"
+#include "ir/segment_sums.h"
 #include "rules/graph/closure.h"
 #include "rules/graph/steps.h"
 #include "rules/premises/measures.h"
@@ -256,7 +257,7 @@ class Checker {
                                        : body.copy(node, ir::pick(made, node.operands));
       }
     }
-    return ir::make_body(body.finish({made.back()}));
+    return ir::make_body(ir::without_segment_sums(body.finish({made.back()})));
   }
 
   const ir::Program &input_, &output_, &places_;

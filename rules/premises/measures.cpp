@@ -43,6 +43,34 @@ Value sum_of_squares(ir::Builder& b, Value x) {
   return b.dot(x, x, labels, labels, ir::accumulator_type(b.element(x)));
 }
 
+/// At least the sum of squares. That of a product follows from its factors, which spares computing
+/// a large one that only the check would read.
+Value bound_on_squares(ir::Builder& b, Value x) {
+  // Slices of one array then share a check.
+  constexpr int64_t kMostReadForEach = 8;
+  x = unspread(b, x);
+  for (const int64_t most = kMostReadForEach * b.type(x).count();
+       b[x].is(ir::kSlice) && b.type(b[x].operands[0]).count() <= most;) {
+    x = b[x].operands[0];
+  }
+  const Node& node = b[x];
+  const auto is_no_larger = [&](Value factor) {
+    return b.element(factor) == node.type.element && b.type(factor).count() <= node.type.count();
+  };
+  if (!node.is(ir::kDot) || !std::ranges::all_of(node.operands, is_no_larger)) {
+    return sum_of_squares(b, x);
+  }
+  const auto of_factor = [&](Value factor) {
+    const Value source = unspread(b, factor), squares = bound_on_squares(b, source);
+    const double copies = static_cast<double>(b.type(factor).count()) /
+                          static_cast<double>(std::max<int64_t>(b.type(source).count(), 1));
+    return copies == 1 ? squares
+                       : b.apply(ScalarOp::Multiply, {squares, b.splat_like(squares, copies)});
+  };
+  const Value first = of_factor(node.operands[0]);
+  return b.apply(ScalarOp::Multiply, {first, of_factor(node.operands[1])});
+}
+
 /// Below this mean square, a value may have underflowed, or its square has.
 double least_size(ElementType type) {
   constexpr double kLeastNormalHalf = 0x1p-14;
@@ -83,6 +111,7 @@ class Stability {
   /// Winograd's transforms count as part of the product between them.
   ir::Values inputs(const Node& node) const {
     if (node.is(ir::kFallback)) return {node.operands[1]};
+    if (node.is(ir::kSegmentSum)) return {node.operands[0]};
     if (!node.is(ir::kWinogradOutput)) return node.operands;
     ir::Values factors = b_[node.operands[0]].operands;
     for (Value& factor : factors) {
@@ -92,6 +121,12 @@ class Stability {
       }
     }
     return b_[node.operands[0]].is(ir::kDot) ? factors : node.operands;
+  }
+
+  /// How many elements `x` has for each of the node's.
+  double share_of(Value x, const Node& node) const {
+    return static_cast<double>(b_.type(x).count()) /
+           static_cast<double>(std::max<int64_t>(node.type.count(), 1));
   }
 
   /// How many terms each element adds up, if the node is a sum.
@@ -106,6 +141,7 @@ class Stability {
       const ir::Ints& filter = b_.shape(from[1]);
       return ir::product(ir::Ints(filter.begin(), filter.end() - 1));
     }
+    if (node.is(ir::kSegmentSum)) return share_of(from[0], node);
     const bool combines = node.is(ir::kReduce) || node.is(ir::kReduceWindow);
     if (!combines || node.scalar_op("combiner") != ScalarOp::Add) return std::nullopt;
     return ir::product(node.is(ir::kReduce) ? ir::pick(b_.shape(from[0]), node.ints("axes"))
@@ -147,7 +183,7 @@ class Stability {
 
     if (const std::optional<double> terms = summed_terms(node, from)) {
       const Value each = times(scale(from[0]), *terms);
-      const bool has_factor = !node.is(ir::kReduce) && !node.is(ir::kReduceWindow);
+      const bool has_factor = node.is_contraction() || node.is(ir::kWinogradOutput);
       return largest(size(v), has_factor ? times(each, scale(from[1])) : each);
     }
     const std::optional<ScalarOp> op = node.op->scalar;
@@ -155,13 +191,23 @@ class Stability {
     if (op == ScalarOp::Multiply && std::ranges::any_of(from, is_one_number)) {
       return floored(times(scale(from[0]), scale(from[1])), node.type.element);
     }
+    if (op == ScalarOp::Divide && is_one_number(from[1]) && scales_.contains(from[0])) {
+      require_accurate(from[1]);
+      const Value ratio =
+          b_.apply(ScalarOp::Divide,
+                   {scale(from[0]), b_.convert(size(from[1]), b_.element(scale(from[0])))});
+      require(b_.apply(ScalarOp::IsFinite, {size(from[1])}));
+      return floored(ratio, node.type.element);
+    }
     const auto has_scale = [&](Value x) { return scales_.contains(x); };
     const bool moves = node.op->has(ir::kMovesData) || op == ScalarOp::Negate;
     if (op != ScalarOp::Add && op != ScalarOp::Subtract &&
         !(moves && std::ranges::any_of(from, has_scale))) {
       return std::nullopt;
     }
-    Value result = scale(from[0]);
+    // The errors of a padded value are spread as thinly as its elements.
+    Value result =
+        times(scale(from[0]), node.is(ir::kPad) ? std::min(share_of(from[0], node), 1.0) : 1);
     for (const Value x : std::span(from).subspan(1)) result = largest(result, scale(x));
     return result;
   }
@@ -232,7 +278,7 @@ Value check_range(ir::Builder& b, Value x, const ir::ValueRange& range) {
   x = unspread(b, x);
   const double reach = std::min(-range.low.to_float(), range.high.to_float());
   if (ir::is_float(b.element(x)) && reach >= kWide) {
-    const Value squares = sum_of_squares(b, x);
+    const Value squares = bound_on_squares(b, x);
     return b.apply(ScalarOp::Lt, {squares, b.splat_like(squares, reach * reach)});
   }
   const Value lowest = over_all(b, x, ScalarOp::Minimum);

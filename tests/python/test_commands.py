@@ -156,6 +156,23 @@ def test_explain_points_at_the_users_line(cli, folder):
     assert "a saving of" in told and "Saturation stopped" in told
 
 
+def test_explain_begins_with_the_change_that_matters_and_folds_the_steps(cli, folder):
+    def layers(x, *weights):
+        for w in weights:
+            x = jnp.tanh(x @ w / 2)
+        return jnp.trace(x @ x.T)
+
+    text = lowered(layers, counting(512, 16), *[counting(16, 16)] * 40).as_text(debug_info=True)
+    told = cli("explain", "-", input=text).stdout
+    _, headline, before, after, *_ = filter(None, told.splitlines())
+    assert re.match(
+        rf"Saves .* at .*test_commands.py:{layers.__code__.co_firstlineno + 3}", headline
+    )
+    assert before.strip() == "sum(where(I, t1 @ t1.T, 0))" and "@" not in after
+    assert "Where the time goes" in told and len(told.splitlines()) < 40
+    assert cli("explain", "-", "--steps", input=text).stdout.count("(proved") > 40
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()
@@ -191,7 +208,15 @@ def test_the_page_shows_in_a_browser_and_names_stay_text(cli, folder):
     page = Page(shown.stdout)
     assert page.tags.count("svg") == 3 and "rect" in page.tags and "details" in page.tags
     assert not {"script", "img", "link"} & set(page.tags)
-    for words in (name, "Before", "After", "Cost by kernel", "E-graph growth", "proved"):
+    for words in (
+        name,
+        "The changes that matter",
+        "Before",
+        "After",
+        "Cost by kernel",
+        "E-graph growth",
+        "proved",
+    ):
         assert words in page.text
 
 

@@ -32,6 +32,13 @@ constexpr int kRecipesForOnePlace = 16;
 constexpr int kConfirmingDraws = 12;
 constexpr int64_t kLargestTerm = 1024;
 
+bool never_meet(const ir::Tensor& a, const ir::Tensor& b) {
+  return a.type() == b.type() &&
+         std::ranges::all_of(ir::range(0, a.type().count()), [&](int64_t k) {
+           return a.at(k).to_float() == 0 || b.at(k).to_float() == 0;
+         });
+}
+
 /// Answers guards from the data, which it draws when it is first needed.
 class DataChooser : public rules::RandomChooser {
  public:
@@ -81,6 +88,8 @@ class DataChooser : public rules::RandomChooser {
         return rules::truth(rules::are_comparable(of(question.term), of(question.other)));
       case Fact::AreDistinct:
         return rules::truth(true);
+      case Fact::AreDisjoint:
+        return rules::truth(never_meet(of(question.term), of(question.other)));
       default:  // It says nothing of the elements.
         return rules::truth(steering_.try_emplace(question, chance(0.5)).first->second);
     }

@@ -162,6 +162,7 @@ class SymbolicChooser : public rules::Chooser {
   // These leave out only what the op's type rule would refuse.
   ElementType element_at(const rules::Place& place) {
     const bool is_mixed = family_.types <= Family::Types::Patterns;
+    if (place.op == &ir::kSegmentSum && place.position == 1) return ElementType::I64;
     if (is_index(place)) return is_mixed ? element() : ElementType::I32;
     if (place.op != nullptr && place.op->scalar == ir::ScalarOp::Select) {
       return place.position == 0 ? ElementType::I1 : element();
@@ -174,6 +175,7 @@ class SymbolicChooser : public rules::Chooser {
 
   Affines shape_at(const rules::Place& place) {
     if (is_index(place) && place.op != &ir::kGather) return {};
+    if (place.op == &ir::kSegmentSum && place.position == 1) return symbols(1, 0);
     if (place.earlier.empty()) return symbols(rank(), 0);
     if (place.is_elementwise) return place.earlier[0].shape;
     const bool has_one_rank = place.op == &ir::kConcatenate || place.op == &ir::kConvolution;

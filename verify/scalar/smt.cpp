@@ -61,15 +61,16 @@ bool is_only_bits(const Lemma& lemma) {
 
 class ScalarEncoder {
  public:
-  ScalarEncoder(const Lemma& lemma, bool builds_circuits)
+  /// Circuits and the laws of exp and log are slow, and are left out unless `is_thorough`.
+  ScalarEncoder(const Lemma& lemma, bool is_thorough)
       : lemma_(lemma),
-        builds_circuits_(builds_circuits),
+        is_thorough_(is_thorough),
         query_(kSteps, is_only_bits(lemma)),
         c_(query_.context) {
     for (const ElementType type : lemma.variables) variables_.push_back(fresh(type));
   }
 
-  bool has_circuit() const { return has_circuit_; }
+  bool has_hard_part() const { return has_hard_part_; }
 
   LemmaResult solve() {
     for (const Expr& fact : lemma_.facts) require(is_set(encode(fact)));
@@ -263,7 +264,47 @@ class ScalarEncoder {
     return round_if_strict(type, real(size, a.nan || a.value < 0, a.infinite, a.negative));
   }
 
+  /// x to the power of `halves` / 2, over the reals. As in C, -inf has the roots of inf.
+  Encoded power_in_halves(ElementType type, const Encoded& x, int halves) {
+    trusted_ |= kLawsOfPowers;
+    const bool has_root = halves % 2 != 0;
+    const Encoded base = has_root ? either(x.infinite, x.with_sign(no()), x) : x;
+    Encoded result = has_root ? root(type, base) : number(type, 1);
+    for (int k = 0; k < std::abs(halves) / 2; ++k) result = product(type, result, base);
+    return halves < 0 ? quotient(type, number(type, 1), result) : result;
+  }
+
+  /// Relates a call of exponential or log to the earlier ones, over the reals.
+  void relate(const Expr& e, const Encoded& x, const Encoded& y) {
+    trusted_ |= kLawsOfPowers;
+    const bool is_log = e->op == ScalarOp::Log;
+    const z3::expr at_an_end = is_log ? x.infinite || x.zero() : x.infinite && !x.negative;
+    require(y.nan == (x.nan || (is_log ? x.value < 0 : no())));
+    require(y.nan ||
+            (y.infinite == at_an_end && (is_log ? !at_an_end || y.negative == x.zero()
+                                                : y.zero() == (x.infinite && x.negative))));
+    for (const Call& other : calls_) {
+      if (other.op != e->op || other.type != e->type) continue;
+      // In terms of powers and their logarithms.
+      const z3::expr &p = (is_log ? x : y).value,
+                     &q = (is_log ? other.args[0] : other.result).value;
+      const z3::expr &u = (is_log ? y : x).value,
+                     &v = (is_log ? other.result : other.args[0]).value;
+      const z3::expr finite =
+          x.finite() && y.finite() && other.args[0].finite() && other.result.finite();
+      require(z3::implies(finite, (p * q == 1) == (u == -v) && (p == q * q) == (u == 2 * v) &&
+                                      (q == p * p) == (v == 2 * u)));
+    }
+  }
+
   Encoded power(const Expr& e, const std::vector<Encoded>& args) {
+    constexpr double kMostHalves = 8;
+    const double halves =
+        e->args[1]->kind == Expr::Kind::Constant ? 2 * e->args[1]->value.to_float() : 0;
+    if (is_relaxed_ && halves != 0 && halves == std::round(halves) &&
+        std::abs(halves) <= kMostHalves) {
+      return power_in_halves(e->type, args[0], static_cast<int>(halves));
+    }
     trusted_ |= kMathFunctions;
     const auto exponent_is = [&](int n) { return args[1].finite() && args[1].value == n; };
     Encoded result = opaque(e, args);
@@ -313,6 +354,12 @@ class ScalarEncoder {
       case ScalarOp::Power:
         return power(e, args);
       case ScalarOp::Exponential:
+      case ScalarOp::Log: {
+        const Encoded y = e->op == ScalarOp::Log ? opaque(e, args) : math_function(e, a);
+        has_hard_part_ |= is_relaxed_;
+        if (is_relaxed_ && is_thorough_) relate(e, a, y);
+        return y;
+      }
       case ScalarOp::Logistic:
       case ScalarOp::Sine:
       case ScalarOp::Cosine:
@@ -413,12 +460,12 @@ class ScalarEncoder {
     const int width = ir::bit_width(e->type);
     const bool is_signed = ir::is_signed(e->type), is_quotient = e->op == ScalarOp::Divide;
     const auto size = [&](const z3::expr& x) { return is_signed ? z3::ite(x < 0, -x, x) : x; };
-    has_circuit_ = true;
+    has_hard_part_ = true;
     const z3::expr zero = c_.bv_val(0, width), result = opaque(e, args).value;
-    if (builds_circuits_ && is_quotient) {
+    if (is_thorough_ && is_quotient) {
       require(b == 0 || result == (is_signed ? a / b : z3::udiv(a, b)));
     }
-    if (builds_circuits_ && !is_quotient) {
+    if (is_thorough_ && !is_quotient) {
       require(b == 0 || result == (is_signed ? z3::srem(a, b) : z3::urem(a, b)));
     }
     require(z3::implies(b == 0, result == (is_quotient ? ~zero : a)));
@@ -428,7 +475,7 @@ class ScalarEncoder {
       require(b == 0 || z3::ult(size(result), size(b)));
       if (is_signed) require(result == 0 || (result < 0) == (a < 0));
     }
-    if (!is_quotient && !builds_circuits_) {
+    if (!is_quotient && !is_thorough_) {
       const Expr quotient = Expr::apply(ScalarOp::Divide, e->args);
       require(result == a - encode(Expr::apply(ScalarOp::Multiply, {quotient, e->args[1]})).value);
     }
@@ -443,8 +490,8 @@ class ScalarEncoder {
   /// Likewise for a multiplier.
   Encoded multiply_words(const Expr& e, const std::vector<Encoded>& args) {
     const z3::expr &a = args[0].value, &b = args[1].value;
-    has_circuit_ = true;
-    if (builds_circuits_) return word(a * b);
+    has_hard_part_ = true;
+    if (is_thorough_) return word(a * b);
     const z3::expr result = opaque(e, args).value;
     for (const auto& [x, y] : {std::pair(a, b), std::pair(b, a)}) {
       require(z3::implies(x == 0, result == 0) && z3::implies(x == 1, result == y) &&
@@ -546,8 +593,8 @@ class ScalarEncoder {
   }
 
   const Lemma& lemma_;
-  bool builds_circuits_;
-  bool has_circuit_ = false;
+  bool is_thorough_;
+  bool has_hard_part_ = false;
   Query query_;
   z3::context& c_;
   bool is_relaxed_ = false;
@@ -566,7 +613,7 @@ class ScalarEncoder {
 LemmaResult solve(const Lemma& lemma) {
   ScalarEncoder quick(lemma, false);
   LemmaResult result = quick.solve();
-  if (result.verdict == ir::Verdict::Proved || !quick.has_circuit()) return result;
+  if (result.verdict == ir::Verdict::Proved || !quick.has_hard_part()) return result;
   return ScalarEncoder(lemma, true).solve();
 }
 

@@ -7,6 +7,7 @@
 #include "support/task.h"
 #include "verify/scalar/fold.h"
 #include "verify/tensor/equality.h"
+#include "verify/tensor/indices.h"
 
 namespace isoform::verify {
 
@@ -38,7 +39,8 @@ Outcome prove_equal(const Expr& left, const Expr& right, const ir::Affines& shap
   const std::optional<Context> context = Context{premises.sizes}.extended(shape, truth(true));
   if (!context) return {true};
   Equality equality(premises);
-  const bool is_proved = equality.equal(fold_all(left), fold_all(right), *context);
+  const Expr a = fold_all(left), b = fold_all(right);
+  const bool is_proved = equal_by_masks(equality, a, b, *context) || equality.equal(a, b, *context);
   Outcome outcome = equality.outcome();
   outcome.is_proved = is_proved;
   return outcome;

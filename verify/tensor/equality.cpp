@@ -7,6 +7,7 @@
 #include "verify/index/solver.h"
 #include "verify/scalar/fold.h"
 #include "verify/scalar/lemma.h"
+#include "verify/tensor/indices.h"
 #include "verify/tensor/sums.h"
 
 namespace isoform::verify {
@@ -58,14 +59,6 @@ Expr collapse(const Expr& reduction, const Context& context) {
   const Expr term = ir::substitute(reduction->args[1], ir::join(ir::dims(context.depth()), origin),
                                    context.depth());
   return fold_all(Expr::apply(reduction->op, {reduction->args[0], term}));
-}
-
-/// Whether `value`, if it is held by a wider index, is one of `type`. The ends of 64-bit types are
-/// taken a little short, so that Affines can hold them.
-Condition fits(const Affine& value, ElementType type) {
-  const int64_t half = int64_t{1} << (std::min(ir::bit_width(type), 61) - 1);
-  const int64_t low = ir::is_signed(type) ? -half : 0;
-  return within({value - low}, {2 * half});
 }
 
 /// a <= b in the order where -0 is below +0, for floats that are not NaN.
@@ -259,32 +252,14 @@ bool Equality::split(const Expr& a, const Expr& b, const Expr& branch, const Con
 }
 
 bool Equality::bind(const Expr& a, const Expr& b, const Expr& binder, Context context) {
-  const Affine position = max(0, min(as_index(binder->args[0], context), binder->index[0]));
+  const auto datum = [&](const Expr& value) { return symbol_for(value, context); };
+  const Affine position = max(0, min(*as_index(binder->args[0], context, datum), binder->index[0]));
   const Expr body = ir::substitute(binder->args[1], ir::join(ir::dims(context.depth()), {position}),
                                    context.depth());
   return equal(replace_outer(a, binder, body), replace_outer(b, binder, body), context);
 }
 
-Affine Equality::as_index(const Expr& value, Context& context) {
-  std::optional<Affine> exact;
-  if (value->kind == Kind::Index) return value->index[0];
-  if (value->kind == Kind::Constant) {
-    const double number = value->value.to_float();
-    if (std::abs(number) < 0x1p50) return static_cast<int64_t>(number);
-  } else if (value->kind == Kind::Apply && !ir::is_float(value->args[0]->type) &&
-             value->type != ElementType::I1) {
-    const auto arg = [&](size_t k) { return as_index(value->args[k], context); };
-    if (value->op == ScalarOp::Convert && holds_every(value->type, value->args[0]->type)) {
-      return arg(0);
-    }
-    if (value->op == ScalarOp::Minimum) return min(arg(0), arg(1));
-    if (value->op == ScalarOp::Maximum) return max(arg(0), arg(1));
-    if (value->op == ScalarOp::Convert) exact = arg(0);
-    if (value->op == ScalarOp::Add) exact = arg(0) + arg(1);
-    if (value->op == ScalarOp::Subtract) exact = arg(0) - arg(1);
-  }
-  if (exact && context.implies(fits(*exact, value->type))) return *exact;
-
+Affine Equality::symbol_for(const Expr& value, Context& context) {
   for (const Context::Datum& known : context.data) {
     const Expr here = ir::substitute(known.value, ir::dims(known.depth), context.depth());
     if (equal(here, value, context)) return known.symbol;
@@ -310,6 +285,7 @@ bool Equality::equal_plain(const Expr& a, const Expr& b, const Context& context)
   if (first_reduction(a) || first_reduction(b)) {
     return equal_reductions(*this, a, b, context) || equal_by_parts(a, b, context);
   }
+  if (equal_by_masks(*this, a, b, context)) return true;
   Abstraction abstraction(*this, context, a, b);
   return abstraction.is_trivial() || equal_polynomials(*this, a, b, context) || abstraction.prove();
 }

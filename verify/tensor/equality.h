@@ -41,6 +41,8 @@ class Equality {
   void trust(Trusted trusted) { outcome_.trusted |= trusted; }
 
   void suspect(Suspect suspect);
+  /// The symbol that stands for an integer of which nothing is known. Equal ones share theirs.
+  ir::Affine symbol_for(const ir::Expr& value, Context& context);
 
   const Premises& premises() const { return premises_; }
   const Outcome& outcome() const { return outcome_; }
@@ -50,7 +52,6 @@ class Equality {
 
   bool split(const ir::Expr& a, const ir::Expr& b, const ir::Expr& branch, const Context& context);
   bool bind(const ir::Expr& a, const ir::Expr& b, const ir::Expr& binder, Context context);
-  ir::Affine as_index(const ir::Expr& value, Context& context);
   bool equal_atoms(const ir::Expr& a, const ir::Expr& b, const Context& context);
   bool equal_plain(const ir::Expr& a, const ir::Expr& b, const Context& context);
   bool equal_by_parts(const ir::Expr& a, const ir::Expr& b, const Context& context);

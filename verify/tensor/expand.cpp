@@ -71,6 +71,58 @@ Summand without_dim(Summand s, int k) {
   return reboxed(std::move(s), std::move(sizes), point);
 }
 
+Expr zero_unless(const Expr& mask, const Expr& value) {
+  return Expr::apply(ScalarOp::Select, {mask, value, Expr::constant({value->type, 0})});
+}
+
+/// select(mask, x, 0), where the mask comes of integers and booleans that are read from tensors.
+bool is_masked_by_data(const Expr& e) {
+  if (!applies(e, ScalarOp::Select) || e->args[2] != Expr::constant({e->type, 0}) ||
+      first_choice(e->args[0])) {
+    return false;
+  }
+  bool has_floats = false;
+  ir::for_each(e->args[0], [&](const Expr& part) { has_floats |= ir::is_float(part->type); });
+  return !has_floats;
+}
+
+/// A sum along dimension k, with a factor that is zero unless k equals `position`, is the one term
+/// at that position. `factor` is that factor.
+std::optional<Summand> term_at(const Summand& s, size_t factor, int k, const Expr& position) {
+  if (is_used({.depth = s.depth, .where = s.where, .factors = {position}}, s.depth + k)) return {};
+  Summand term = without_dim(s, k);
+  const int depth = term.inner_depth();
+  Affines unbound = ir::dims(depth), bound = unbound;
+  unbound.insert(unbound.begin() + s.depth + k, 0);
+  bound.insert(bound.begin() + s.depth + k, Affine::dim(depth));
+  const Expr at = ir::substitute(position, unbound, depth);
+  for (size_t f = 0; f < s.factors.size(); ++f) {
+    const Expr& value = f == factor ? s.factors[f]->args[1] : s.factors[f];
+    term.factors[f] =
+        is_used({.factors = {value}}, s.depth + k)
+            ? Expr::bind(depth, at, s.sizes[k] - 1, ir::substitute(value, bound, depth + 1))
+            : ir::substitute(value, unbound, depth);
+  }
+  const Expr is_inside =
+      Expr::apply(ScalarOp::And, {Expr::apply(ScalarOp::Le, {Expr::index(0), at}),
+                                  Expr::apply(ScalarOp::Lt, {at, Expr::index(s.sizes[k])})});
+  term.factors[factor] = fold_all(zero_unless(is_inside, term.factors[factor]));
+  return term;
+}
+
+/// Without a dimension that an equality with data leaves one value of, if there is such.
+Summand sifted(Summand s) {
+  for (size_t f = 0; f < s.factors.size(); ++f) {
+    if (!is_masked_by_data(s.factors[f]) || !applies(s.factors[f]->args[0], ScalarOp::Eq)) continue;
+    const std::vector<Expr>& sides = s.factors[f]->args[0]->args;
+    for (int k = 0; k < std::ssize(s.sizes); ++k) {
+      if (sides[1] != Expr::index(Affine::dim(s.depth + k))) continue;
+      if (std::optional<Summand> term = term_at(s, f, k, sides[0])) return std::move(*term);
+    }
+  }
+  return s;
+}
+
 class Expander {
  public:
   enum class Goal : uint8_t { Polynomial, Factors, Operands, Terms };
@@ -94,6 +146,7 @@ class Expander {
       }
       if (e->kind == Expr::Kind::Index) return polynomial_of(e->index[0], depth);
       if (is_arithmetic(e, *premises_)) return arithmetic(e, depth);
+      if (is_masked_by_data(e)) return masked(e->args[0], e->args[1], depth);
     } else if (goal_ == Goal::Operands) {
       if (reduces(e, combiner_)) return expand(e->args[0], depth) + terms_of(e, depth);
       if (applies(e, combiner_)) return expand(e->args[0], depth) + expand(e->args[1], depth);
@@ -127,6 +180,18 @@ class Expander {
       default:
         return arg(0);
     }
+  }
+
+  /// The mask is one more factor, of 1 or 0. Where it is false, it hides what is not finite.
+  Summands masked(const Expr& mask, const Expr& value, int depth) {
+    Summands all = expand(value, depth);
+    const Expr one = Expr::constant(ir::Scalar::of_int(value->type, 1));
+    for (Summand& s : all) {
+      const Expr here = ir::substitute(mask, ir::dims(depth), s.inner_depth());
+      if (goal_ == Goal::Polynomial) s.factors.push_back(one);
+      s.factors.back() = zero_unless(here, s.factors.back());
+    }
+    return all;
   }
 
   Summands number(const Coefficient& c, int depth) const {
@@ -189,6 +254,7 @@ class Expander {
          expand(reduction->args[1], depth + static_cast<int>(reduction->index.size()))) {
       s.depth = depth;
       s.sizes = ir::join(reduction->index, s.sizes);
+      if (premises_) s = sifted(std::move(s));
       all = std::move(all) + without_idle_dims(std::move(s), reduction->type);
     }
     return all;

@@ -136,7 +136,19 @@ Value keep(const Lowered& site) {
   return b.copy(node, operands);
 }
 
+/// The dialects have only the dynamic op.
+Values lower_update(const Lowered& site, const Lowering& lowering) {
+  Values operands = site.operands;
+  for (const int64_t start : site.node.ints("start")) {
+    operands.push_back(site.b.scalar(ir::Scalar::of_int(ElementType::I64, start)));
+  }
+  const Value update = site.b.add(ir::kDynamicUpdateSlice, operands);
+  const Values lowered = lowering({site.b, site.source, site.b[update], operands});
+  return lowered.empty() ? Values{update} : lowered;
+}
+
 Values lower_node(const Lowered& site, const Lowering& lowering) {
+  if (site.node.is(ir::kUpdateSlice)) return lower_update(site, lowering);
   if (!is_known_to_printers(*site.node.op)) return {spell_definition(site)};
   if (site.node.op->scalar == ScalarOp::Fma && ir::bit_width(site.node.type.element) < 32) {
     const auto wide = [&](size_t k) { return site.operand(k).widened(); };

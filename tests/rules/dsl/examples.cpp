@@ -26,7 +26,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// What a tensor variable becomes in a program.
 struct Origin {
-  enum class Kind : uint8_t { Argument, Bounded, Weight } kind = Kind::Argument;
+  enum class Kind : uint8_t { Argument, Bounded, Weight, Padded } kind = Kind::Argument;
   int64_t low = 0, high = 3;  ///< Of the elements, unless it is a plain argument.
   bool is_rounded = false;    ///< A weight that is not whole.
 };
@@ -46,11 +46,16 @@ class ExampleChooser : public RandomChooser {
     const ElementType element = so_far.terms[variable].type.element;
     // Whether these hold is left to the matcher, and an example on which they do not is dropped.
     if (!name(fact).empty()) {
-      if (fact == Fact::AreDistinct) return truth(true);
+      if (fact == Fact::AreDistinct || fact == Fact::AreDisjoint)
+        return truth(fact == Fact::AreDistinct);
       for (const TermId term : {variable, other}) {
         origins_[term] = {Origin::Kind::Weight, 1, 3, /*is_rounded=*/fact != Fact::IsPowerOfTwo};
       }
       return truth(chance(0.8));
+    }
+    if (fact == Fact::IsStructured || fact == Fact::IsInvariant) {
+      const auto kind = fact == Fact::IsStructured ? Origin::Kind::Padded : Origin::Kind::Weight;
+      return truth(origins_.try_emplace(variable, Origin{kind}).first->second.kind == kind);
     }
     const auto [entry, is_new] = origins_.try_emplace(variable);
     Origin& origin = entry->second;
@@ -60,7 +65,8 @@ class ExampleChooser : public RandomChooser {
       origin.low = element == I1 ? 0 : pick({0, 1, 4});
       origin.high = element == I1 ? 1 : origin.low + 2;
     }
-    const bool is_free = origin.kind == Origin::Kind::Argument;
+    const bool is_free =
+        origin.kind == Origin::Kind::Argument || origin.kind == Origin::Kind::Padded;
     switch (fact) {
       case Fact::Lower:
         return Expr::constant(is_free ? Scalar::lowest(element)
@@ -159,6 +165,10 @@ Example build_example(const Instance& instance, OriginOf origin_of, std::mt19937
       values.push_back(builder.convert(
           builder.clamp(builder.splat_like(x, origin.low), x, builder.splat_like(x, origin.high)),
           type.element));
+    } else if (origin.kind == Origin::Kind::Padded) {
+      const Ints none(type.rank(), 0);
+      values.push_back(builder.add(ir::kPad, {argument(type), builder.scalar({type.element, 0})},
+                                   {none, none, none}));
     } else {
       values.push_back(argument(type));
     }

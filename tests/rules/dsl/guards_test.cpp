@@ -73,6 +73,114 @@ void add_biases(std::vector<Trial>& places, const std::string& rule, const std::
   }
 }
 
+/// An argument that range analysis knows to be finite.
+std::string finite(const std::string& x) { return "convert(convert(" + x + ", i8), f32)"; }
+
+/// A rule that skips products with `@`, and is otherwise as `settled` says.
+Trial skipping(const std::string& rule, const std::string& expression,
+               const std::vector<ir::Ints>& shapes, Fires settled = Freely) {
+  return {rule,
+          expression,
+          shapes,
+          {{finite("z"), settled}, {"z", WithCheck}, {"multiply(w, splat(inf))", Never}}};
+}
+
+void add_masks(std::vector<Trial>& places) {
+  const auto one_hot = [](const std::string& shape, const std::string& along,
+                          const std::string& axis) {
+    return "select(compare(broadcast_in_dim(convert(ids, i32), " + shape + ", " + along +
+           "), iota(" + axis + ", " + shape + ", i32), EQ), broadcast_in_dim(v, " + shape +
+           ", []), splat(0))";
+  };
+  const std::string rows = one_hot("[6, 6]", "[0]", "1");
+  const std::vector<ir::Ints> after_rows{{6}, {}, kSquare};
+  places.push_back(skipping("product_with_one_hot", op("multiply", rows, "@"), after_rows));
+  places.push_back(skipping("dot_of_one_hot", mm(rows, "@"), after_rows));
+  places.push_back(
+      skipping("dot_as_segment_sum", mm(one_hot("[6, 6]", "[1]", "0"), "@"), after_rows));
+  places.push_back(
+      skipping("dot_of_one_hots",
+               "dot(" + one_hot("[6, 6, 6]", "[0, 1]", "2") + ", @, [0, 1, -1], [-1, 2], f32)",
+               {kSquare, {}, kSquare}));
+
+  const std::string gap = "subtract(iota(1, [6, 6], i32), iota(0, [6, 6], i32))";
+  const auto band = [&](const std::string& value) {
+    return "select(compare(clamp(splat(-1), " + gap + ", splat(1)), " + gap +
+           ", EQ), broadcast_in_dim(" + value + ", [6, 6], []), splat(0))";
+  };
+  const std::vector<ir::Ints> after_band{{}, kSquare};
+  const auto number = [](const std::string& value) { return "splat(convert(" + value + ", f32))"; };
+  places.push_back(skipping("dot_of_band", mm(band(number("2")), "@"), after_band));
+  places.push_back({"dot_of_band",
+                    mm(band(number("@")), finite("x")),
+                    after_band,
+                    {{"3", WithCheck}, {"inf", Never}}});
+
+  const std::string mask = "compare(wa, wb, LT)";
+  places.push_back(
+      skipping("masked_sum_as_dot",
+               sum("select(" + mask + ", broadcast_in_dim(@, [6, 6], [1]), splat(0))", "[1]"),
+               {kSquare, kSquare, {6}}));
+  const auto masked_product = [&](const std::string& a, const std::string& b,
+                                  const std::string& c) {
+    return skipping("dot_of_masked_dot", mm("select(" + mask + ", " + mm(a, b) + ", splat(0))", c),
+                    std::vector(5, kSquare), WithCheck);
+  };
+  places.push_back(masked_product("@", finite("b"), finite("c")));
+  places.push_back(masked_product(finite("a"), "@", finite("c")));
+  places.push_back(masked_product(finite("a"), finite("b"), "@"));
+
+  const std::string segments = "segment_sum(u, convert(ids, i64), [6, 6], f32)";
+  places.push_back(skipping("dot_along_segments", "dot(" + segments + ", @, [-1, 0], [-1, 1], f32)",
+                            {kSquare, {6}, kSquare}, WithCheck));
+  places.push_back(
+      skipping("dot_of_segment_sum", mm(segments, "@"), {kSquare, {6}, kSquare}, WithCheck));
+}
+
+void add_structure(std::vector<Trial>& places) {
+  const std::vector<ir::Ints> squares(4, kSquare), after_pad{{4, 4}, kSquare};
+  const std::string padded = "pad(x, splat(0), 1, 1, 0)", product = mm("u", "v");
+  places.push_back(skipping("product_with_pad", op("multiply", padded, "@"), after_pad));
+  places.push_back(skipping("dot_of_pad", mm(padded, "@"), after_pad));
+  places.push_back({"dot_of_summed_copies",
+                    mm("broadcast_in_dim(a, [6, 6], [0])", "@"),
+                    {{6}, kSquare},
+                    {{"b", WithCheck}}});
+
+  const auto diagonal = [](const std::string& indices) {
+    return "convert(compare(broadcast_in_dim(" + indices +
+           ", [6, 6], [0]), iota(1, [6, 6], i32), EQ), f32)";
+  };
+  const std::string main = diagonal("iota(0, [6], i32)");
+  for (const auto& [rule, combiner] : {std::pair("dot_distributes_over_structure", "add"),
+                                       {"dot_distributes_over_difference", "subtract"}}) {
+    const auto band = [&](const std::string& offset) {
+      return op(combiner, main, diagonal("add(iota(0, [6], i32), splat(" + offset + "))"));
+    };
+    places.push_back(skipping(rule, mm("@", op(combiner, "b", product)), squares, WithCheck));
+    places.push_back({rule, mm("@", band("1")), squares, {{"a", WithCheck}}});
+    places.push_back(
+        {rule, mm(finite("a"), band("@")), squares, {{"1", Freely}, {"0", WithCheck}}});
+    places.push_back({rule,
+                      mm("a", op(combiner, product, "broadcast_in_dim(@, [6, 6], [0])")),
+                      {kSquare, kSquare, kSquare, {6}},
+                      {{"mean", Never}}});
+  }
+  for (const auto& [rule, name, along] : {std::tuple("scale_out_of_structure", "multiply", "[0]"),
+                                          {"scale_across_structure", "multiply", "[1]"},
+                                          {"divisor_out_of_structure", "divide", "[0]"}}) {
+    const std::string scale = std::string("broadcast_in_dim(c, [6, 6], ") + along + ")";
+    places.push_back({rule,
+                      mm(op(name, "@", scale), "b"),
+                      {kSquare, kSquare, {6}, kSquare},
+                      {{product, WithCheck}, {"add(u, v)", Never}}});
+  }
+  places.push_back(
+      skipping("separable_convolution",
+               conv("x", "broadcast_in_dim(dot(@, q, [0], [1], f32), [3, 3, 4, 4], [0, 1])"),
+               {kImage, {3}, {3}}, WithCheck));
+}
+
 std::vector<Trial> make_places() {
   const std::vector<ir::Ints> squares(4, kSquare), layer{kImage, kFilter, kFilter};
   const std::string by_rows = "broadcast_in_dim(@, [6, 6], [0])";
@@ -91,10 +199,6 @@ std::vector<Trial> make_places() {
        squares,
        {{"c", WithCheck}, {"b", Never}, {mm("a", "b"), Never}}},
       {"dot_distributes", mm("a", op("add", "b", mm("u", "@"))), squares, {{"v", WithCheck}}},
-      {"dot_distributes_over_scaled",
-       mm("a", op("add", "b", op("multiply", mm("u", "v"), "splat(@)"))),
-       squares,
-       {{"0.3", WithCheck}}},
       {"dot_of_biased_dot",
        mm(op("add", mm("x", "w"), "splat(@)"), "w2"),
        squares,
@@ -161,6 +265,16 @@ std::vector<Trial> make_places() {
   add_factoring(places, "common_input", op("add", conv("x", "@"), conv("x", "#")), layer);
   add_factoring(places, "nested_kernels", op("add", conv("x", "@", "1"), conv("x", "#")),
                 {kImage, kFilter, kPoint});
+  const std::string doubled =
+      "reshape(broadcast_in_dim(x, [1, 6, 2, 6, 4], [0, 1, 3, 4]), [1, 12, 6, 4])";
+  places.push_back({"convolution_of_doubled",
+                    conv(doubled, "@"),
+                    layer,
+                    {{"rounded", Freely}, {"w", WithCheck}}});
+  places.push_back(skipping("convolution_in_phases", "convolution(x, @, 1, 1, 1, 2, 1, 1, f32)",
+                            {kImage, {2, 2, 4, 4}}));
+  add_masks(places);
+  add_structure(places);
   add_biases(places, "two_biases_of_dot", mm("x", "@"), squares);
   add_biases(places, "two_biases_of_convolution", conv("x", "@"), layer);
   return places;
