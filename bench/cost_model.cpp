@@ -140,7 +140,7 @@ void add_benchmarks() {
   constexpr int kKernels = 330;
   constexpr int kPairs = 150;
   extract::Pricing pricing{.target = codegen::host_target()};
-  pricing.rates = rates_for(pricing.target);
+  pricing.target.rates = rates_for(pricing.target);
   int number = 0;
   for (Sample& sample : sample_programs(/*seed=*/1, kKernels)) {
     add_benchmark(fmt::format("kernel/{}/{}", sample.kind, number++), std::move(sample.program),

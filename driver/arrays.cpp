@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "support/bytes.h"
 #include "support/error.h"
 
 namespace isoform {
@@ -35,13 +36,10 @@ std::vector<Parameter> named(const std::vector<std::string>& names,
 
 }  // namespace
 
-ir::Tensor to_ir(const Array& array) {
-  return {to_ir(array.type()), array.data(), std::make_shared<Array>(array)};
-}
+ir::Tensor to_ir(const Array& array) { return {to_ir(array.type()), array.data(), array.owner()}; }
 
 Array to_public(const ir::Tensor& tensor) {
-  const auto owner = std::make_shared<ir::Tensor>(tensor);
-  return {to_public(tensor.type()), owner->data(), owner};
+  return {to_public(tensor.type()), ir::Tensor(tensor).data(), tensor.shared_bytes().owner()};
 }
 
 std::vector<Array> to_public(const std::vector<ir::Tensor>& tensors) {
@@ -51,14 +49,8 @@ std::vector<Array> to_public(const std::vector<ir::Tensor>& tensors) {
 }
 
 ir::Tensor snapshot(const Array& array) {
-  ir::Tensor copy(to_ir(array.type()));
-  std::ranges::copy(to_ir(array).bytes(), copy.data());
-  if (copy.type().element == ElementType::I1) {
-    for (std::byte& byte : std::span(copy.data(), copy.type().bytes())) {
-      byte = std::byte{byte != std::byte{0}};
-    }
-  }
-  return copy;
+  const ir::Tensor given = to_ir(array);
+  return {given.type(), given.shared_bytes().snapshot()};
 }
 
 std::vector<Parameter> arguments_of(const ir::Program& program) {

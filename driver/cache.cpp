@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uintmax_t kDefaultCacheMegabytes = 2048;
+constexpr uintmax_t kDefaultCacheMegabytes = 8192;
 
 class Fingerprint {
  public:
@@ -62,10 +62,10 @@ class Fingerprint {
   void add(const ir::Assertion& assertion) { add(assertion.error()); }
   void add(const ir::Affine& e) { add(e.str()); }
   void add(const ir::Body& body) { add(*body); }
-  void add(const codegen::Rates& rates) { add_bytes(&rates, sizeof rates); }
+  void add(const ir::Rates& rates) { add_bytes(&rates, sizeof rates); }
   void add(const ir::Tensor& tensor) {
     add_all(tensor.type().element, tensor.type().shape);
-    add_bytes(tensor.data(), tensor.type().bytes());
+    tensor.shared_bytes().stream([&](std::string_view piece) { add(piece); });
   }
   void add(const ir::Node& node) {
     add_all(node.op->name, node.operands);
@@ -142,32 +142,30 @@ void evict_oldest(const fs::path& folder, uintmax_t limit) {
   }
 }
 
-/// Throws if it is missing or not to be trusted.
-ir::Tensor read_entry(const std::string& name) {
+/// Throws if it is missing or not to be trusted. An entry is replaced, but never written to.
+Bytes read_entry(const std::string& name) {
   const Descriptor folder = open_folder();
   require_own(folder);
   const Descriptor entry(openat(folder.get(), name.c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
   const int64_t size = require_own(entry).st_size;
-  const std::shared_ptr<std::byte> memory = runtime::allocate(size);
-  for (int64_t done = 0, count = 0; done < size; done += count) {
-    count = read(entry.get(), memory.get() + done, size - done);
-    if (count <= 0) fail("the entry was cut short");
-  }
   futimens(entry.get(), nullptr);  // It is now the most recently used.
-  return {{ElementType::U8, {size}}, memory.get(), memory};
+  return Bytes::map(entry, size);
 }
 
-void write_entry(const std::string& name, std::string bytes) {
-  if (bytes.size() > cache_limit() || build_id().empty()) return;
+void write_entry(const std::string& name, uintmax_t least_bytes,
+                 std::function<void(const Sink&)> produce) {
+  if (least_bytes > cache_limit() || build_id().empty()) return;
   try {
     const fs::path folder = fs::absolute(cache_folder() / "").parent_path();
     fs::create_directories(folder.parent_path());
     mkdir(folder.c_str(), S_IRWXU);
     require_own(open_folder());
-    const OutputFile entry = file_of(folder / name, std::move(bytes), S_IRUSR | S_IWUSR);
+    const OutputFile entry{folder / name, std::move(produce), S_IRUSR | S_IWUSR};
     write_files({&entry, 1});
     evict_oldest(cache_folder(), cache_limit());
   } catch (const std::runtime_error&) {
+    return;
+  } catch (const std::bad_alloc&) {
     return;
   }
 }
@@ -179,7 +177,7 @@ std::string cache_key(const ir::Program& program, const Options& options,
   const ir::Target& target = pricing.target;
   const Limits& limits = options.limits;
   Fingerprint key;
-  key.add_all(version(), build_id(), program, pricing.rates);
+  key.add_all(version(), build_id(), program, target.rates);
   key.add_all(target.triple, target.cpu, target.features, target.threads, target.l1_bytes,
               target.l2_bytes, target.l3_bytes);
   key.add_all(options.numerics, options.optimize, options.rules, options.allow_unproved_rules,
@@ -194,11 +192,16 @@ std::optional<KernelImage> find_cached(const std::string& key) {
     return decode_image(read_entry(kernel_entry(key)));
   } catch (const std::runtime_error&) {
     return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    return std::nullopt;
   }
 }
 
 void store_cached(const std::string& key, const KernelImage& image) {
-  write_entry(kernel_entry(key), encode_image(image));
+  const codegen::Compiled& compiled = image.compiled;
+  write_entry(kernel_entry(key),
+              compiled.constants.size() + compiled.code.size() + image.report.size(),
+              [&](const Sink& sink) { write_image(image, sink); });
 }
 
 std::string proof_key(const std::vector<std::string>& texts) {
@@ -211,8 +214,8 @@ std::string proof_key(const std::vector<std::string>& texts) {
 
 std::optional<std::string> find_cached_proof(const std::string& key) {
   try {
-    const ir::Tensor entry = read_entry(proof_entry(key));
-    const std::string_view text(reinterpret_cast<const char*>(entry.data()), entry.bytes().size());
+    const Bytes entry = read_entry(proof_entry(key));
+    const std::string_view text = entry.view();
     const std::string bytes(text.substr(std::min(kKeyDigits, text.size())));
     return text.starts_with(proof_key({key, bytes})) ? std::optional(bytes) : std::nullopt;
   } catch (const std::runtime_error&) {
@@ -221,7 +224,8 @@ std::optional<std::string> find_cached_proof(const std::string& key) {
 }
 
 void store_cached_proof(const std::string& key, const std::string& bytes) {
-  write_entry(proof_entry(key), proof_key({key, bytes}) + bytes);
+  const std::string entry = proof_key({key, bytes}) + bytes;
+  write_entry(proof_entry(key), entry.size(), [&](const Sink& sink) { sink(entry); });
 }
 
 }  // namespace isoform::driver

@@ -24,13 +24,16 @@ struct alignas(runtime::kAlignment) ImageHeader {
   uint64_t unused[2];
 };
 
-uint64_t checksum_of(std::string_view image) {
-  image.remove_prefix(offsetof(ImageHeader, version));
-  return XXH3_64bits(image.data(), image.size());
-}
-
-std::string_view characters(const ir::Tensor& tensor) {
-  return {reinterpret_cast<const char*>(tensor.data()), tensor.data() ? tensor.bytes().size() : 0};
+/// `produce` hands over all that follows the header.
+uint64_t checksum_of(const ImageHeader& header, const std::function<void(const Sink&)>& produce) {
+  const std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state(XXH3_createState(),
+                                                                       XXH3_freeState);
+  if (!state) throw std::bad_alloc();
+  XXH3_64bits_reset(state.get());
+  XXH3_64bits_update(state.get(), &header.version, sizeof header - offsetof(ImageHeader, version));
+  produce(
+      [&](std::string_view piece) { XXH3_64bits_update(state.get(), piece.data(), piece.size()); });
+  return XXH3_64bits_digest(state.get());
 }
 
 }  // namespace
@@ -53,12 +56,11 @@ std::vector<Parameter> parameters_from_json(const nlohmann::json& list) {
   return parameters;
 }
 
-std::string encode_image(const KernelImage& image) {
+void write_image(const KernelImage& image, const Sink& sink) {
   const codegen::Compiled& compiled = image.compiled;
-  const std::string_view constants = characters(compiled.constants);
   ImageHeader header{.version = kImageVersion,
                      .abi_version = runtime::kAbiVersion,
-                     .constant_bytes = constants.size(),
+                     .constant_bytes = static_cast<uint64_t>(compiled.constants.size()),
                      .code_bytes = compiled.code.size(),
                      .report_bytes = image.report.size()};
   kImageMagic.copy(header.magic, sizeof header.magic);
@@ -66,10 +68,13 @@ std::string encode_image(const KernelImage& image) {
   for (const auto& [message, place] : image.assertions) {
     assertions.push_back({{"message", message}, {"place", place}});
   }
+  nlohmann::json large = nlohmann::json::array();
+  for (const auto& [offset, bytes] : compiled.constants.large()) large.push_back({offset, bytes});
   std::string description;
   nlohmann::json::to_msgpack({{"arguments", parameters_to_json(image.arguments)},
                               {"results", parameters_to_json(image.results)},
                               {"assertions", assertions},
+                              {"large_constants", large},
                               {"entry", compiled.entry},
                               {"workspace_bytes", compiled.workspace_bytes},
                               {"triple", compiled.target.triple},
@@ -78,21 +83,36 @@ std::string encode_image(const KernelImage& image) {
                               {"threads", compiled.target.threads}},
                              description);
 
-  std::string bytes(reinterpret_cast<const char*>(&header), sizeof header);
-  bytes.reserve(sizeof header + constants.size() + header.code_bytes + header.report_bytes +
-                description.size());
-  bytes.append(constants).append(compiled.code).append(image.report).append(description);
-  header.checksum = checksum_of(bytes);
-  std::memcpy(bytes.data(), &header, sizeof header);
+  const auto write_rest = [&](const Sink& to) {
+    compiled.constants.write(to);
+    to(compiled.code);
+    to(image.report);
+    to(description);
+  };
+  header.checksum = checksum_of(header, write_rest);
+  sink({reinterpret_cast<const char*>(&header), sizeof header});
+  write_rest(sink);
+}
+
+std::string encode_image(const KernelImage& image) {
+  constexpr size_t kRoomForDescription = 1 << 16;
+  std::string bytes;
+  bytes.reserve(image.compiled.constants.size() + image.compiled.code.size() + image.report.size() +
+                kRoomForDescription);
+  write_image(image, [&](std::string_view piece) { bytes += piece; });
   return bytes;
 }
 
-KernelImage decode_image(const ir::Tensor& bytes) {
-  std::string_view rest = characters(bytes);
+KernelImage decode_image(const Bytes& bytes) {
+  std::string_view rest = bytes.view();
   ImageHeader header;
   if (rest.size() < sizeof header || !rest.starts_with(kImageMagic)) fail("not an isoform kernel");
   std::memcpy(&header, rest.data(), sizeof header);
-  if (header.checksum != checksum_of(rest)) fail("the kernel's bytes are damaged");
+  rest.remove_prefix(sizeof header);
+  if (header.checksum !=
+      checksum_of(header, [&](const Sink& to) { bytes.part(rest).stream(to); })) {
+    fail("the kernel's bytes are damaged");
+  }
   if (header.version > kImageVersion || header.abi_version != runtime::kAbiVersion) {
     fail("the kernel was stored by a later release of isoform");
   }
@@ -100,14 +120,10 @@ KernelImage decode_image(const ir::Tensor& bytes) {
     if (count > rest.size()) fail("the kernel's bytes are damaged");
     return std::exchange(rest, rest.substr(count)).substr(0, count);
   };
-  take(sizeof header);
 
   KernelImage image;
   codegen::Compiled& compiled = image.compiled;
-  const std::string_view constants = take(header.constant_bytes);
-  compiled.constants = {{ElementType::U8, {std::ssize(constants)}},
-                        constants.data(),
-                        std::make_shared<ir::Tensor>(bytes)};
+  const Bytes constants = bytes.part(take(header.constant_bytes));
   compiled.code = take(header.code_bytes);
   image.report = take(header.report_bytes);
   const auto description = nlohmann::json::from_msgpack(rest);
@@ -116,6 +132,12 @@ KernelImage decode_image(const ir::Tensor& bytes) {
   for (const nlohmann::json& entry : description.value("assertions", nlohmann::json::array())) {
     image.assertions.push_back({entry.at("message"), entry.at("place")});
   }
+  std::vector<codegen::Constants::Range> large;
+  for (const nlohmann::json& range :
+       description.value("large_constants", nlohmann::json::array())) {
+    large.push_back({range.at(0), range.at(1)});
+  }
+  compiled.constants = {constants, std::move(large)};
   compiled.entry = description.at("entry");
   compiled.workspace_bytes = description.at("workspace_bytes");
   compiled.target = {description.at("triple"), description.at("cpu"), description.at("features")};

@@ -6,14 +6,16 @@
 #include <string>
 
 #include "driver/kernel.h"
+#include "support/output_files.h"
 
 namespace isoform::driver {
 
+/// Hands over the stored form piece by piece, without a copy of the constants.
+void write_image(const KernelImage& image, const Sink& sink);
 std::string encode_image(const KernelImage& image);
 
-/// `bytes` is u8[n], aligned to a cache line; the image's constants point into it. Bytes that are
-/// damaged, or from a later release, are an Error.
-KernelImage decode_image(const ir::Tensor& bytes);
+/// Bytes that are damaged, or from a later release, are an Error.
+KernelImage decode_image(const Bytes& bytes);
 
 nlohmann::json parameters_to_json(const std::vector<Parameter>& parameters);
 std::vector<Parameter> parameters_from_json(const nlohmann::json& list);

@@ -80,9 +80,7 @@ std::string Kernel::serialize() const {
 }
 
 Kernel Kernel::deserialize(std::string_view bytes) {
-  ir::Tensor aligned(ir::Type{ElementType::U8, {std::ssize(bytes)}});
-  bytes.copy(reinterpret_cast<char*>(aligned.data()), bytes.size());
-  return driver::make_kernel(driver::decode_image(aligned));
+  return driver::make_kernel(Task::run([&] { return driver::decode_image({bytes, nullptr}); }));
 }
 
 }  // namespace isoform

@@ -18,7 +18,7 @@
 namespace isoform::driver {
 
 struct OptimizeOptions {
-  /// The audience, target, numerics and rates. Layout rules serve only our own kernels. The
+  /// The audience, target and numerics. Layout rules serve only our own kernels. The
   /// target's threads bear on the costs that are reported, and never on the search.
   extract::Pricing pricing;
   /// Added to the built-in rules. Proving them for all shapes is up to the caller.

@@ -137,25 +137,27 @@ ir::Target host_for(const Options& options) {
   return target;
 }
 
+ir::Target target_of(const Machine& machine, const Options& options) {
+  const ir::Target host = host_for(options);
+  if (machine.triple.empty() && machine.cpu.empty()) return host;
+  ir::Target target = codegen::target_for(machine.triple, machine.cpu);
+  target.threads = host.threads;
+  return target;
+}
+
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
-  return {extract::Audience::OwnKernels,
-          target,
-          options.numerics,
-          rates_for(target),
-          !options.assume_in_range,
+  ir::Target calibrated = target;
+  calibrated.rates = rates_for(target);
+  return {extract::Audience::OwnKernels, calibrated, options.numerics, !options.assume_in_range,
           own_price(options)};
 }
 
 extract::Pricing portable_pricing(const Options& options) {
-  const ir::Target typical;  // Not this machine, so that every machine prints the same text.
+  ir::Target typical;             // Not this machine, so that every machine prints the same text.
+  typical.rates.l3_bytes = 40e9;  // Between the servers of either vendor.
   const auto audience =
       options.dialect == Dialect::Linalg ? extract::Audience::Linalg : extract::Audience::StableHlo;
-  return {audience,
-          typical,
-          options.numerics,
-          codegen::default_rates(typical),
-          !options.assume_in_range,
-          own_price(options)};
+  return {audience, typical, options.numerics, !options.assume_in_range, own_price(options)};
 }
 
 Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
@@ -186,7 +188,6 @@ KernelImage generate(Outcome& outcome, const Options& options, codegen::CompileO
     const ir::Program& program = outcome.optimized.program;
     const Stopwatch compiling;
     how.numerics = options.numerics;
-    how.rates = &outcome.pricing.rates;
     codegen::Compiled compiled = codegen::compile(program, outcome.pricing.target, how);
     outcome.compile_seconds = compiling.seconds();
     outcome.kernels = compiled.kernels;

@@ -35,6 +35,7 @@ struct Outcome {
 
 /// This machine, with the threads that the options allow.
 ir::Target host_for(const Options& options);
+ir::Target target_of(const Machine& machine, const Options& options);
 
 /// Prices for our own kernels on the target, or for another compiler. They refer to the options.
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target);

@@ -5,7 +5,20 @@
 
 namespace isoform::ir {
 
-/// The machine that code is planned for. The defaults describe AVX2.
+/// One core's speeds. Instructions work on whole vectors, or on scalars at the same rate.
+struct Rates {
+  double operations = 8e9;           ///< Arithmetic instructions a second.
+  double fmas = 6e9;                 ///< Multiply-adds a second, in a register tile.
+  double accesses = 6e9;             ///< Loads and stores a second.
+  double latency_seconds = 1.33e-9;  ///< Until the result of a multiply-add can be used.
+  double l2_bytes = 96e9;            ///< Bytes a second, read or written.
+  double l3_bytes = 64e9;
+  double memory_bytes = 20e9;
+  double kernel_seconds = 5e-9;  ///< To enter a kernel.
+  double fork_seconds = 8e-6;    ///< To hand a kernel to other threads and wait for them.
+};
+
+/// The machine that code is planned for. The defaults describe a typical one with AVX2.
 struct Target {
   std::string triple;
   std::string cpu;
@@ -17,6 +30,7 @@ struct Target {
   int64_t l2_bytes = 512 << 10;
   int64_t l3_bytes = 16 << 20;
   int threads = 1;
+  Rates rates;
 };
 
 }  // namespace isoform::ir

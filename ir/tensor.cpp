@@ -1,8 +1,10 @@
 #include "ir/tensor.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
+#include "support/bytes.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -28,6 +30,18 @@ Tensor::Tensor(Type type, const void* data, std::shared_ptr<const void> owner)
     : type_(std::move(type)),
       data_(std::move(owner), static_cast<std::byte*>(const_cast<void*>(data))) {}
 
+Tensor::Tensor(Type type, const Bytes& bytes)
+    : Tensor(std::move(type), bytes.view().data(), bytes.owner()) {
+  if (type_.element != ElementType::I1) return;
+  *this = Tensor(type_);
+  std::ranges::transform(bytes.view().substr(0, type_.count()), data(),
+                         [](char byte) { return std::byte{byte != 0}; });
+}
+
+Bytes Tensor::shared_bytes() const {
+  return {{reinterpret_cast<const char*>(data()), bytes().size()}, data_};
+}
+
 Tensor::Tensor(Scalar value) : Tensor(Type{value.type, {}}) { set(0, value); }
 
 Tensor Tensor::of_ints(ElementType element, const Ints& values) {
@@ -52,6 +66,12 @@ Ints Tensor::to_ints() const {
   Ints values(type_.count());
   for (size_t k = 0; k < values.size(); ++k) values[k] = at(k).to_int();
   return values;
+}
+
+Tensor Tensor::copy() const {
+  Tensor result(type_);
+  std::ranges::copy(bytes(), result.data());
+  return result;
 }
 
 Tensor Tensor::reshaped(Ints shape) const {

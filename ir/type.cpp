@@ -17,12 +17,6 @@ ElementType integer_type(int bits, bool with_sign) {
   fail("there is no integer type of {} bits", bits);
 }
 
-std::string_view name(ElementType t) {
-  constexpr std::string_view kNames[] = {"i1",   "i8",   "i16", "i32",  "i64", "ui8", "ui16",
-                                         "ui32", "ui64", "f16", "bf16", "f32", "f64"};
-  return kNames[static_cast<int>(t)];
-}
-
 std::optional<ElementType> parse_element_type(std::string_view text) {
   for (const ElementType t : kElementTypes) {
     if (name(t) == text) return t;

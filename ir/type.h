@@ -6,38 +6,16 @@
 #include <string_view>
 #include <vector>
 
-#include "isoform/enums.h"
+#include "ir/element_type.h"
 
 namespace isoform::ir {
 
 /// Sizes, axes or amounts.
 using Ints = std::vector<int64_t>;
 
-inline constexpr ElementType kElementTypes[] = {
-    ElementType::I1,   ElementType::I8,  ElementType::I16, ElementType::I32, ElementType::I64,
-    ElementType::U8,   ElementType::U16, ElementType::U32, ElementType::U64, ElementType::F16,
-    ElementType::BF16, ElementType::F32, ElementType::F64};
-
-constexpr bool is_float(ElementType t) { return t >= ElementType::F16; }
-constexpr bool is_signed(ElementType t) { return t >= ElementType::I8 && t <= ElementType::I64; }
-constexpr bool is_unsigned(ElementType t) { return t >= ElementType::U8 && t <= ElementType::U64; }
-constexpr bool is_integer(ElementType t) { return is_signed(t) || is_unsigned(t); }
-
-constexpr int byte_size(ElementType t) {
-  constexpr int kBytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 2, 4, 8};
-  return kBytes[static_cast<int>(t)];
-}
-constexpr int bit_width(ElementType t) { return t == ElementType::I1 ? 1 : 8 * byte_size(t); }
-
-/// The type in which sums of `t` are kept.
-constexpr ElementType accumulator_type(ElementType t) {
-  return t == ElementType::F16 || t == ElementType::BF16 ? ElementType::F32 : t;
-}
-
 ElementType integer_type(int bits, bool with_sign);
 
-/// MLIR's spelling: "i1", "ui8", "bf16".
-std::string_view name(ElementType t);
+/// From MLIR's spelling: "i1", "ui8", "bf16".
 std::optional<ElementType> parse_element_type(std::string_view name);
 
 /// A dense row-major tensor's element type and static shape.

@@ -8,17 +8,16 @@
 #include <array>
 #include <boost/container/small_vector.hpp>
 #include <span>
+#include "ir/element_type.h"
 #include "python/threads.h"
 
 namespace isoform::python {
 namespace {
 
-constexpr size_t kElementTypeCount = static_cast<size_t>(ElementType::F64) + 1;
-
 /// NumPy's allocator keeps smaller blocks warm by itself.
 constexpr int64_t kPooledBytes = 16 << 10;
 
-std::array<PyObject*, kElementTypeCount> dtypes;
+std::array<PyObject*, ir::kElements.size()> dtypes;
 
 PyArray_Descr* descriptor(ElementType element) {
   return reinterpret_cast<PyArray_Descr*>(dtypes[static_cast<size_t>(element)]);
@@ -92,17 +91,16 @@ void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
   nb::module_::import_("ml_dtypes");  // Teaches NumPy the name "bfloat16".
   const nb::object dtype = nb::module_::import_("numpy").attr("dtype");
-  constexpr const char* kNames[kElementTypeCount] = {
-      "bool",   "int8",   "int16",   "int32",    "int64",   "uint8",  "uint16",
-      "uint32", "uint64", "float16", "bfloat16", "float32", "float64"};
-  for (size_t k = 0; k < kElementTypeCount; ++k) dtypes[k] = dtype(kNames[k]).release().ptr();
+  for (const ir::ElementInfo& element : ir::kElements) {
+    dtypes[static_cast<size_t>(element.type)] = dtype(element.numpy_name.data()).release().ptr();
+  }
 }
 
 nb::handle dtype_of(ElementType element) { return dtypes[static_cast<size_t>(element)]; }
 
 ElementType element_of(nb::handle dtype) {
-  for (size_t k = 0; k < kElementTypeCount; ++k) {
-    if (dtype.equal(nb::handle(dtypes[k]))) return static_cast<ElementType>(k);
+  for (const ElementType element : ir::kElementTypes) {
+    if (dtype.equal(dtype_of(element))) return element;
   }
   throw Error("arrays of " + std::string(nb::repr(dtype).c_str()) + " are not supported");
 }

@@ -62,6 +62,21 @@ Model with_signature(const Model& model, const nb::dict& constants, const nb::di
   return model.with_signature(bindings.constants, parameters);
 }
 
+Model parse_with_resources(const nb::bytes& text, const nb::dict& given) {
+  std::map<std::string, Array> resources;
+  for (const auto [name, array] : given)
+    resources.emplace(nb::cast<std::string>(name), borrow(array));
+  std::string bytes = string_of(text);
+  const GilReleased others_may_run;
+  return Model::parse_with_resources(std::move(bytes), resources);
+}
+
+std::vector<Array> borrow_all(const nb::list& arrays) {
+  std::vector<Array> borrowed;
+  for (const nb::handle array : arrays) borrowed.push_back(borrow(array));
+  return borrowed;
+}
+
 void define_errors(nb::module_& m) {
   static PyObject* error = PyErr_NewExceptionWithDoc(
       "isoform.Error", "Everything that an input can cause.", PyExc_Exception, nullptr);
@@ -101,6 +116,7 @@ void define_model(nb::module_& m) {
                     });
                   })
       .def_static("parse_files", parse_files)
+      .def_static("parse_with_resources", parse_with_resources)
       .def("files",
            [](const Model& model) {
              nb::dict files;
@@ -128,6 +144,54 @@ void define_model(nb::module_& m) {
         const Bindings bindings = bindings_of(constants, shapes);
         const GilReleased others_may_run;
         return is_module ? model.bind_module(bindings) : model.bind(bindings);
+      });
+}
+
+void define_model_kernel(nb::module_& m) {
+  nb::class_<ModelKernel>(m, "ModelKernel")
+      .def("__init__",
+           [](ModelKernel* self, const Model& model, const nb::dict& constants,
+              const nb::dict& shapes) {
+             new (self) ModelKernel(model, bindings_of(constants, shapes));
+           })
+      .def("constants",
+           [](const ModelKernel& self) {
+             nb::dict constants;
+             for (const auto& [key, array] : self.bindings().constants)
+               constants[nb::cast(key)] = to_numpy(array);
+             return constants;
+           })
+      .def("find",
+           [](const ModelKernel& self, const nb::list& arrays) {
+             return self.find(self.signature_of(borrow_all(arrays)));
+           })
+      .def("program_for",
+           [](const ModelKernel& self, const nb::list& arrays) {
+             const std::vector<Array> arguments = borrow_all(arrays);
+             const GilReleased others_may_run;
+             return self.program_for(arguments);
+           })
+      .def("add",
+           [](const ModelKernel& self, const nb::list& arrays, const Kernel& kernel) {
+             self.add({self.signature_of(borrow_all(arrays)), kernel});
+           })
+      .def("restore",
+           [](const ModelKernel& self, const std::vector<std::pair<Shape, nb::bytes>>& stored,
+              const Kernel& kernel) {
+             ModelKernel::Signature signature;
+             for (const auto& [shape, bytes] : stored)
+               signature.emplace_back(shape, string_of(bytes));
+             self.add({signature, kernel});
+           })
+      .def("variants", [](const ModelKernel& self) {
+        nb::list variants;
+        for (const auto& [signature, kernel] : self.variants()) {
+          nb::list stored;
+          for (const auto& [shape, bytes] : signature)
+            stored.append(nb::make_tuple(shape, bytes_of(bytes)));
+          variants.append(nb::make_tuple(stored, nb::cast(kernel, nb::rv_policy::copy)));
+        }
+        return variants;
       });
 }
 
@@ -195,5 +259,6 @@ NB_MODULE(_isoform, m) {
   define_model(m);
   define_kernel(m);
   define_program(m);
+  define_model_kernel(m);
   define_checks(m);
 }

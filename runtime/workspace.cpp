@@ -1,6 +1,7 @@
 #include "runtime/workspace.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -17,6 +18,15 @@ Memory allocate(int64_t bytes) {
   if (!memory) throw std::bad_alloc();
   if (alignment == kHugePage) madvise(memory.get(), size, MADV_HUGEPAGE);  // Only advice.
   return memory;
+}
+
+void clear(std::byte* first, int64_t bytes) {
+  const int64_t page = getpagesize();
+  const int64_t head = std::min<int64_t>(-reinterpret_cast<uintptr_t>(first) % page, bytes);
+  int64_t pages = (bytes - head) / page * page;
+  if (pages > 0 && madvise(first + head, pages, MADV_DONTNEED) != 0) pages = 0;  // They are locked.
+  std::fill_n(first, head, std::byte{0});
+  std::fill(first + head + pages, first + bytes, std::byte{0});
 }
 
 WorkspacePool::~WorkspacePool() {

@@ -17,6 +17,9 @@ using Memory = std::unique_ptr<std::byte, FreeMemory>;
 /// Uninitialized and aligned to kAlignment; on huge pages if it is large. Throws std::bad_alloc.
 Memory allocate(int64_t bytes);
 
+/// Makes part of such memory zero, and gives its whole pages back to the system.
+void clear(std::byte* first, int64_t bytes);
+
 /// Keeps workspaces between calls, so that only a call that overlaps more calls than any before it
 /// allocates. Takes no lock, so that a fork may happen at any time.
 class WorkspacePool {

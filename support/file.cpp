@@ -1,12 +1,11 @@
 #include "support/file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <charconv>
-#include <memory>
 #include <utility>
 
 #include "support/error.h"
@@ -15,14 +14,6 @@ namespace isoform {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// Faulting in small pages is most of the time that a large model takes to read.
-void reserve_huge_pages(std::string& bytes, size_t size) {
-  constexpr size_t kHugePage = 2 << 20;
-  bytes.reserve(size);
-  void* start = bytes.data();
-  if (std::align(kHugePage, kHugePage, start, size)) madvise(start, size, MADV_HUGEPAGE);
-}
 
 std::optional<int> descriptor_named(const fs::path& path) {
   const std::string name = path.filename();
@@ -37,6 +28,15 @@ std::optional<int> descriptor_named(const fs::path& path) {
 }
 
 }  // namespace
+
+bool Descriptor::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t count = TEMP_FAILURE_RETRY(::write(number_, bytes.data(), bytes.size()));
+    if (count < 0) return false;
+    bytes.remove_prefix(count);
+  }
+  return true;
+}
 
 bool Descriptor::close() { return number_ < 0 || ::close(std::exchange(number_, -1)) == 0; }
 
@@ -60,13 +60,23 @@ void fail_with_errno(std::string_view verb, const fs::path& path) {
   fail("cannot {} '{}': {}", verb, path.string(), cause);
 }
 
+std::optional<size_t> copy_file(const Descriptor& from, const Descriptor& to) {
+  size_t total = 0;
+  while (const ssize_t count =
+             TEMP_FAILURE_RETRY(sendfile(to.get(), from.get(), nullptr, 1 << 30))) {
+    if (count < 0) return std::nullopt;
+    total += count;
+  }
+  return total;
+}
+
 std::string read_file(const fs::path& path) {
   const std::optional<int> own = follow_links(path).descriptor;
   const Descriptor file(own ? dup(*own) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (file.get() < 0) fail_with_errno("read", path);
   std::string bytes;
   std::error_code no_size;  // Pipes have none.
-  if (const auto size = fs::file_size(path, no_size); !no_size) reserve_huge_pages(bytes, size);
+  if (const auto size = fs::file_size(path, no_size); !no_size) bytes.reserve(size);
   char block[1 << 16];
   while (const ssize_t count = TEMP_FAILURE_RETRY(read(file.get(), block, sizeof block))) {
     if (count < 0) fail_with_errno("read", path);

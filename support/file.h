@@ -19,6 +19,8 @@ class Descriptor {
   ~Descriptor() { close(); }
 
   int get() const { return number_; }
+  /// All of them, or else errno has the cause.
+  bool write(std::string_view bytes) const;
   /// Whether what was written has arrived.
   bool close();
 
@@ -37,6 +39,9 @@ Destination follow_links(std::filesystem::path path);
 
 /// Throws an Error that names the path, and the cause that errno holds.
 [[noreturn]] void fail_with_errno(std::string_view verb, const std::filesystem::path& path);
+
+/// Appends the rest of one file to another. Returns how many bytes that were, unless it failed.
+std::optional<size_t> copy_file(const Descriptor& from, const Descriptor& to);
 
 /// The bytes of a file.
 std::string read_file(const std::filesystem::path& path);

@@ -21,11 +21,7 @@ namespace fs = std::filesystem;
 void fill(Descriptor& opened, const OutputFile& file) {
   if (opened.get() < 0) fail_with_errno("write", file.path);
   file.produce([&](std::string_view bytes) {
-    while (!bytes.empty()) {
-      const ssize_t count = TEMP_FAILURE_RETRY(write(opened.get(), bytes.data(), bytes.size()));
-      if (count < 0) fail_with_errno("write", file.path);
-      bytes.remove_prefix(count);
-    }
+    if (!opened.write(bytes)) fail_with_errno("write", file.path);
   });
   if (!opened.close()) fail_with_errno("write", file.path);
 }

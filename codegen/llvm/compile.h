@@ -4,17 +4,17 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include <optional>
+#include "codegen/llvm/constants.h"
 #include "ir/program.h"
 #include "ir/target.h"
+#include "runtime/abi.h"
 
 namespace isoform::codegen {
-
-struct Rates;
 
 /// This machine, with one thread.
 ir::Target host_target();
@@ -34,14 +34,13 @@ struct CompileOptions {
   CodeFormat format = CodeFormat::Object;
   /// The only symbol that the code defines for others: a runtime::Entry.
   std::string entry = "isoform_entry";
-  /// Puts the constants in the code, whose entry then ignores its `constants` parameter.
+  /// Makes the entry ignore its `constants` parameter. Text then holds the constants, and an object
+  /// gets them from write_with_constants.
   bool embed_constants = false;
   /// If not empty, `entry` names a standalone kernel with this description: see c_interface.h.
   std::string description;
   /// Makes the code call runtime::Host::kernel_done.
   bool profile = false;
-  /// For the predictions in Compiled::kernels; the target's defaults if null.
-  const Rates* rates = nullptr;
   /// Divides even the smallest kernels among the target's threads. For tests.
   bool always_shares = false;
 };
@@ -56,8 +55,8 @@ struct KernelInfo {
 struct Compiled {
   ir::Target target;
   std::string entry;
-  std::string code;      ///< In the format that was asked for.
-  ir::Tensor constants;  ///< u8[bytes]: the weights, folded and packed.
+  std::string code;  ///< In the format that was asked for.
+  Constants constants;
   int64_t workspace_bytes = 0;
   std::vector<KernelInfo> kernels;
 };
@@ -66,6 +65,9 @@ struct Compiled {
 /// those of ir::with_status.
 Compiled compile(const ir::Program& program, const ir::Target& target,
                  const CompileOptions& options = {});
+
+/// The object file of what was compiled with `embed_constants`.
+void write_with_constants(const Compiled& compiled, const Sink& sink);
 
 /// Object code, loaded into this process. Copies share it. Calls may come from many threads at
 /// once and from a forked child, and once warm they allocate nothing.
@@ -80,8 +82,12 @@ class Executable {
   /// The same, in the caller's workspace: Compiled::workspace_bytes at runtime::kAlignment.
   void run(const void* const* arguments, void* const* results, void* workspace) const;
 
+  /// For a caller that brings all the memory, and the threads.
+  runtime::Entry entry() const;
+
+  using Clock = double (*)();
   /// Runs code that was compiled with `profile`, and returns the seconds spent in each kernel.
-  std::vector<double> profile(const void* const* arguments, void* const* results) const;
+  std::vector<double> profile(const void* const* arguments, void* const* results, Clock now) const;
 
  private:
   struct Loaded;

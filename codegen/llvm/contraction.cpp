@@ -13,8 +13,8 @@ namespace {
 using ir::Affine;
 using ir::ScalarOp;
 
-/// Emits the loops of one Contraction. While it does, the nest's row dimension is bound to the
-/// first row of the tile.
+/// Emits the loops of one Contraction as its plan has them, and chooses the instructions of a tile.
+/// While it does, the nest's row dimension is bound to the first row of the tile.
 class TileEmitter {
  public:
   TileEmitter(Emitter& emitter, const Kernel& kernel, const Nest& nest)
@@ -22,34 +22,25 @@ class TileEmitter {
         m_(emitter.module()),
         nest_(nest),
         c_(*nest.contraction),
-        tile_(c_.tile),
+        walk_(c_.walk),
+        tile_(c_.tiling.tile),
         type_(c_.sum->type),
         first_loop_(static_cast<int>(kernel.grid.size())),
-        shares_(kernel.grid.empty() ? kernel.shares : 1),
-        row_tiles_(blocks_of(nest.shape[Contraction::kRow], tile_.rows)) {}
+        shares_(kernel.grid.empty() ? kernel.shares : 1) {}
 
   void emit(LLVMValueRef share) {
-    const int64_t kept_tiles = c_.part_size == 0 ? 1 : c_.group_tiles * c_.block_panels;
-    waiting_ = stack_slot(m_, LLVMArrayType2(register_type(m_, type_), kept_tiles * tile_size()),
-                          kCacheLine);
-    if (c_.blocks) {
-      const int64_t count = kept_tiles * tile_.rows * row_sums() * lanes();
-      total_memory_ = stack_slot(m_, LLVMArrayType2(register_type(m_, type_), count), kCacheLine);
-    }
-    const ir::Ints items{nest_.shape[Contraction::kBatch],
-                         blocks_of(nest_.shape[Contraction::kPanel], c_.block_panels),
-                         blocks_of(row_tiles_, c_.group_tiles)};
-    const int64_t count = ir::product(items);
-    const auto start_of = [&](int later) {
-      if (shares_ == 1) return m_.i64(later * count);
-      return share_begin(m_, count, m_.add(share, m_.i64(later)), shares_);
+    const auto room_for = [&](int64_t each) {
+      return stack_slot(m_, LLVMArrayType2(register_type(m_, type_), walk_.slots * each),
+                        kCacheLine);
     };
-    emit_loop(m_, start_of(0), start_of(1), 1, [&](LLVMValueRef item) {
-      const Emitter::Scope scope(e_);
-      e_.bind(dim(Contraction::kBatch), digit(item, items, 0));
-      emit_item(m_.scale(digit(item, items, 1), c_.block_panels),
-                m_.scale(digit(item, items, 2), c_.group_tiles));
-    });
+    waiting_ = room_for(int64_t{tile_.rows} * tile_.vectors() * tile_.width);
+    if (c_.blocks) total_memory_ = room_for(int64_t{tile_.rows} * row_sums() * lanes());
+    const int64_t items = walk_.extents[TileWalk::kItem].constant();
+    const auto start_of = [&](int later) {
+      if (shares_ == 1) return m_.i64(later * items);
+      return share_begin(m_, items, m_.add(share, m_.i64(later)), shares_);
+    };
+    emit_walk(TileWalk::kItem, start_of(0), start_of(1));
   }
 
  private:
@@ -58,7 +49,7 @@ class TileEmitter {
   /// How far each factor has moved along the summed loops, in elements.
   using Offsets = std::array<LLVMValueRef, 2>;
 
-  /// A stretch of the summed loop `parted_loop`, at one point of those around it.
+  /// A stretch of the parted loop, at one point of those around it.
   struct Part {
     Offsets offsets;
     LLVMValueRef begin, end;
@@ -67,101 +58,49 @@ class TileEmitter {
   };
 
   int dim(Contraction::Loop loop) const { return first_loop_ + loop; }
-  int64_t tile_size() const { return int64_t{tile_.rows} * tile_.vectors() * tile_.width; }
-  bool is_dots() const { return c_.form == Contraction::Form::Dots; }
+  bool is_dots() const { return c_.tiling.form == Tiling::Form::Dots; }
+  bool is_whole() const { return walk_.parts() == 1; }
   /// The accumulators in a row of the tile.
   int row_sums() const { return is_dots() ? tile_.columns : tile_.vectors(); }
-  int lanes() const {
-    return is_dots() ? m_.target().vector_bytes / ir::byte_size(type_) : tile_.width;
+  int lanes() const { return tile_.lanes; }
+
+  void emit_walk(int loop, LLVMValueRef begin, LLVMValueRef end) {
+    emit_loop(m_, begin, end, 1, [&](LLVMValueRef index) {
+      const Emitter::Scope scope(e_);
+      e_.bind(first_loop_ + loop, index);
+      if (loop == TileWalk::kPanel) return enter_tile();
+      emit_walk(loop + 1, m_.i64(0), e_.index(walk_.extents[loop + 1]));
+    });
   }
 
-  /// Runs `body` for up to `count` values from `first` on, and gives it how many went before.
-  void for_block(LLVMValueRef first, int64_t count, int64_t limit,
-                 const std::function<void(LLVMValueRef value, LLVMValueRef before)>& body) {
-    LLVMValueRef left = LLVMBuildSub(m_.builder(), m_.i64(limit), first, "");
-    emit_loop(m_, m_.i64(0), limit % count == 0 ? m_.i64(count) : m_.at_most(left, count), 1,
-              [&](LLVMValueRef before) {
-                const Emitter::Scope scope(e_);
-                body(m_.add(first, before), before);
-              });
-  }
-
-  LLVMValueRef digit(LLVMValueRef number, const ir::Ints& bases, size_t k) {
-    if (bases[k] == 1) return m_.i64(0);
-    LLVMValueRef high = LLVMBuildUDiv(m_.builder(), number, m_.i64(ir::strides(bases)[k]), "");
-    return k == 0 ? high : LLVMBuildURem(m_.builder(), high, m_.i64(bases[k]), "");
+  /// Goes from the walk's dimensions to the nest's.
+  void enter_tile() {
+    LLVMValueRef number = e_.index(Affine::dim(first_loop_ + TileWalk::kPart));
+    const auto is = [&](int64_t value) {
+      return LLVMBuildICmp(m_.builder(), LLVMIntEQ, number, m_.i64(value), "");
+    };
+    const Part part{{e_.index(walk_.offsets[0]), e_.index(walk_.offsets[1])},
+                    e_.index(walk_.begin),
+                    e_.index(walk_.end),
+                    is(0),
+                    is(walk_.parts() - 1),
+                    number};
+    LLVMValueRef slot = e_.index(walk_.slot);
+    prefetches_.clear();
+    for (const TileWalk::Stream& stream : walk_.streams) {
+      prefetches_.push_back(element_address(m_, ElementType::U8, e_.array(stream.source).address,
+                                            e_.index(stream.first)));
+    }
+    Registers origin;
+    for (const Affine& place : walk_.origin) origin.push_back(e_.index(place));
+    for (int k = 0; k < std::ssize(origin); ++k) e_.bind(first_loop_ + k, origin[k]);
+    first_row_ = origin[Contraction::kRow];
+    emit_tile(part, slot);
   }
 
   Offsets moved(const Offsets& offsets, size_t level, LLVMValueRef k) {
     const auto& [a, b] = c_.summed[level].strides;
     return {m_.add(offsets[0], m_.scale(k, a)), m_.add(offsets[1], m_.scale(k, b))};
-  }
-
-  void for_parts(const std::function<void(const Part&)>& body) {
-    const ir::Ints counts = c_.part_counts();
-    const int64_t length = c_.summed[c_.parted_loop].size;
-    const int64_t size = c_.part_size == 0 ? length : c_.part_size;
-    emit_loop(m_, m_.i64(0), m_.i64(ir::product(counts)), 1, [&](LLVMValueRef number) {
-      const auto is = [&](int64_t value) {
-        return LLVMBuildICmp(m_.builder(), LLVMIntEQ, number, m_.i64(value), "");
-      };
-      Offsets offsets{m_.i64(0), m_.i64(0)};
-      for (int level = 0; level < c_.parted_loop; ++level) {
-        offsets = moved(offsets, level, digit(number, counts, level));
-      }
-      LLVMValueRef begin = m_.scale(digit(number, counts, c_.parted_loop), size);
-      body({offsets, begin, m_.at_most(m_.add(begin, m_.i64(size)), length), is(0),
-            is(ir::product(counts) - 1), number});
-    });
-  }
-
-  /// A group of row tiles, across a block of panels.
-  void emit_item(LLVMValueRef first_panel, LLVMValueRef first_tile) {
-    const int64_t rows = nest_.shape[Contraction::kRow];
-    for_parts([&](const Part& part) {
-      for_block(first_tile, c_.group_tiles, row_tiles_, [&](LLVMValueRef tile, LLVMValueRef above) {
-        LLVMValueRef row = m_.scale(tile, tile_.rows);
-        first_row_ = rows % tile_.rows == 0 ? row : m_.at_most(row, rows - tile_.rows);
-        e_.bind(dim(Contraction::kRow), first_row_);
-
-        for_block(first_panel, c_.block_panels, nest_.shape[Contraction::kPanel],
-                  [&](LLVMValueRef panel, LLVMValueRef before) {
-                    e_.bind(dim(Contraction::kPanel), panel);
-                    prefetches_ = c_.part_size == 0 ? aim_at_next_tiles(first_panel, tile, before)
-                                                    : aim_at_next_part(part, above);
-                    LLVMValueRef slot = m_.add(m_.scale(above, c_.block_panels), before);
-                    emit_tile(part, c_.part_size == 0 ? m_.i64(0) : slot);
-                  });
-      });
-    });
-  }
-
-  /// Each tile fetches its own stretch of a's next rows, and of b's next block.
-  Registers aim_at_next_tiles(LLVMValueRef first_panel, LLVMValueRef tile,
-                              LLVMValueRef panels_before) {
-    const Emitter::Scope scope(e_);
-    e_.bind(dim(Contraction::kPanel), first_panel);
-    const Affine next[] = {position(0, tile_.rows, 0),
-                           position(1, 0, 0) + c_.block_panels * c_.depth() * tile_.columns};
-    LLVMValueRef tiles_before[] = {panels_before,
-                                   m_.add(m_.scale(tile, c_.block_panels), panels_before)};
-    Registers aims;
-    for (const int k : {0, 1}) {
-      if (c_.prefetch_bytes[k] == 0) continue;
-      aims.push_back(element_address(m_, ElementType::U8, address(c_.factors[k].source, next[k]),
-                                     m_.scale(tiles_before[k], c_.depth() * c_.prefetch_bytes[k])));
-    }
-    return aims;
-  }
-
-  /// The tiles of a group each fetch a stretch of every row of their panel.
-  Registers aim_at_next_part(const Part& part, LLVMValueRef tiles_above) {
-    if (c_.prefetch_bytes[1] == 0) return {};
-    const int source = c_.factors[1].source;
-    LLVMValueRef across = m_.scale(tiles_above, blocks_of(tile_.columns, c_.group_tiles));
-    LLVMValueRef ahead = m_.add(moved(part.offsets, 0, part.end)[1], across);
-    return {
-        element_address(m_, e_.array(source).element, address(source, position(1, 0, 0)), ahead)};
   }
 
   void prefetch_for_stores() {
@@ -243,7 +182,7 @@ class TileEmitter {
 
   /// The sums after a part: whole after the last, and begun anew where a block of parts ends.
   Registers after_part(const Part& part, const Registers& sums) {
-    if (c_.part_size == 0) return totals_->finish(sums);
+    if (is_whole()) return totals_->finish(sums);
     const int64_t rounds = c_.blocks->rounds;
     LLVMValueRef place = LLVMBuildURem(m_.builder(), part.number, m_.i64(rounds), "");
     const auto goes_on = [&] {
@@ -275,19 +214,20 @@ class TileEmitter {
           [&](int, LLVMValueRef at) { waited.push_back(load(m_, type_, at, tile_.width).value); });
       return waited;
     };
-    sums = c_.part_size == 0 ? begun() : emit_if(m_, part.is_first, begun, resumed);
+    sums = is_whole() ? begun() : emit_if(m_, part.is_first, begun, resumed);
     prefetch_for_stores();
     sums = ir::join(sums, prefetches_);
     sums = emit_if(
         m_, is_needed(),
         [&] {
-          return sum_from(c_.parted_loop, part.begin, part.end, addresses, part.offsets, sums);
+          return sum_loop(c_.blocking.parted_loop, part.begin, part.end, addresses, part.offsets,
+                          sums);
         },
         [&] { return sums; });
     if (totals_) sums = after_part(part, sums);
     if (is_dots()) sums = add_up_lanes(sums);
 
-    if (c_.unrolls_stores && c_.part_size == 0) {
+    if (c_.unrolls_stores) {
       for (int row = 0; row < tile_.rows; ++row) {
         store_row(m_.i64(row), tile_.width,
                   [&](int k) { return Lanes{sums[row * tile_.vectors() + k], type_}; });
@@ -299,9 +239,9 @@ class TileEmitter {
         LLVMBuildSelect(m_.builder(), part.is_last, m_.i64(tile_.rows), m_.i64(0), "");
     // A whole row as one long vector interleaves the chains of a math function, and is less to
     // emit.
-    const bool is_whole = tile_.columns % tile_.width == 0;
+    const bool is_one_vector = tile_.columns % tile_.width == 0;
     emit_loop(m_, m_.i64(0), finished_rows, 1, [&](LLVMValueRef row) {
-      const int count = is_whole ? tile_.columns : tile_.width;
+      const int count = is_one_vector ? tile_.columns : tile_.width;
       store_row(row, count, [&](int k) {
         const Lanes sum = load(m_, type_, waiting_address(slot, row, k), count);
         return slice_lanes(m_, sum, 0, static_cast<int>(std::bit_ceil<unsigned>(count)));
@@ -328,28 +268,19 @@ class TileEmitter {
     });
   }
 
-  Registers sum_from(size_t level, LLVMValueRef begin, LLVMValueRef end, const Addresses& addresses,
-                     const Offsets& offsets, const Registers& sums) {
-    const auto taken = [&] { return sum_loop(level, begin, end, addresses, offsets, sums); };
-    if (c_.guard.empty() || level != c_.guarded_loops) return taken();
-    return emit_if(m_, e_.holds(c_.guard).value, taken, [&] { return sums; });
-  }
-
   Registers sum_loop(size_t level, LLVMValueRef begin, LLVMValueRef end, const Addresses& addresses,
                      const Offsets& offsets, Registers sums) {
     constexpr int64_t kMaxUnrolled = 4;
     const Contraction::SummedLoop& loop = c_.summed[level];
     const auto at = [&](LLVMValueRef k) { return moved(offsets, level, k); };
-    const bool is_blocked = totals_ && c_.part_size == 0 && c_.blocks->loop == level;
+    const bool is_blocked = totals_ && is_whole() && c_.blocks->loop == level;
     const auto run = [&](const Totals::Round& round) {
       return is_blocked ? totals_->loop(loop.size, 1, sums, round)
                         : emit_loop(m_, begin, end, 1, sums, round);
     };
     if (level + 1 < c_.summed.size()) {
       return run([&](LLVMValueRef k, const Registers& carried) {
-        const Emitter::Scope scope(e_);
-        e_.bind(loop.dim, k);
-        return sum_from(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses, at(k),
+        return sum_loop(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses, at(k),
                         carried);
       });
     }
@@ -363,7 +294,7 @@ class TileEmitter {
       if (rest == 0) return sums;
       return sum_step(addresses, at(m_.i64(loop.size - lanes())), sums, lanes() - rest);
     }
-    if (loop.size > kMaxUnrolled || (c_.part_size != 0 && level == c_.parted_loop)) {
+    if (loop.size > kMaxUnrolled || (!is_whole() && level == c_.blocking.parted_loop)) {
       return run(step);
     }
     for (int64_t k = 0; k < loop.size; ++k) sums = step(m_.i64(k), sums);
@@ -396,10 +327,9 @@ class TileEmitter {
       sums[k] = multiply_add(m_, operand(0, k), b, {sums[k], type_}).value;
     }
     auto ahead = sums.begin() + count;
-    for (const int64_t bytes : c_.prefetch_bytes) {
-      if (bytes == 0) continue;
+    for (const TileWalk::Stream& stream : walk_.streams) {
       m_.prefetch(*ahead);
-      *ahead = element_address(m_, ElementType::U8, *ahead, m_.i64(bytes));
+      *ahead = element_address(m_, ElementType::U8, *ahead, m_.i64(stream.step));
       ++ahead;
     }
     return sums;
@@ -434,11 +364,11 @@ class TileEmitter {
   Module& m_;
   const Nest& nest_;
   const Contraction& c_;
+  const TileWalk& walk_;
   const Tile& tile_;
   ElementType type_;
   int first_loop_;
   int shares_;
-  int64_t row_tiles_;
   LLVMValueRef waiting_ = nullptr;       ///< Sums in memory, a tile after a tile.
   LLVMValueRef total_memory_ = nullptr;  ///< Likewise, for the totals of long sums.
   std::optional<Totals> totals_;         ///< Those of the tile that is being emitted.

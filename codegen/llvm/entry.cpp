@@ -1,5 +1,6 @@
 #include "codegen/llvm/entry.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <map>
 
@@ -12,8 +13,21 @@
 namespace isoform::codegen {
 namespace {
 
-/// The parameters of a runtime::Entry.
-enum EntryParameter { kArguments, kResults, kConstants, kWorkspace, kHost, kEntryParameters };
+/// What every part of an entry has at hand: the parameters of a runtime::Entry, room for a kernel's
+/// parameters, and the addresses of the buffers that are swapped.
+enum Pointer { kArguments, kResults, kConstants, kWorkspace, kHost, kClosure, kTraded, kPointers };
+constexpr int kEntryParameters = kClosure;
+
+/// LLVM's time grows with the square of a function's length, so longer routines are cut into parts.
+constexpr int64_t kStepsInPart = 128;
+
+int64_t length_of(const Step& step) {
+  int64_t length = 1;
+  for (const Steps& body : step.bodies) {
+    for (const Step& inner : body) length += length_of(inner);
+  }
+  return length;
+}
 
 LLVMValueRef byte_address(Module& m, LLVMValueRef base, int64_t offset) {
   return element_address(m, ElementType::U8, base, m.i64(offset));
@@ -54,16 +68,19 @@ class EntryEmitter {
 
   LLVMValueRef emit(const Steps& steps, const std::string& name) {
     prepare(steps);
-    entry_ = begin_function(m_, name, std::vector(kEntryParameters, m_.pointer_type()));
-    LLVMSetLinkage(entry_, LLVMExternalLinkage);
-    closure_ = stack_slot(m_, LLVMArrayType2(m_.pointer_type(), most_parameters_));
-    for (auto& [buffer, slot] : traded_) {
-      slot = stack_slot(m_, m_.pointer_type());
-      LLVMBuildStore(m_.builder(), first_address(buffer), slot);
+    LLVMValueRef entry = begin(name, kEntryParameters);
+    LLVMSetLinkage(entry, LLVMExternalLinkage);
+    for (const size_t count : {most_parameters_, traded_.size()}) {
+      pointers_.push_back(stack_slot(m_, LLVMArrayType2(m_.pointer_type(), count)));
     }
+    in_parts(
+        traded_, [](const auto&) { return 1; },
+        [&](const auto& traded) {
+          LLVMBuildStore(m_.builder(), first_address(traded.first), traded_slot(traded.first));
+        });
     emit_steps(steps);
     LLVMBuildRetVoid(m_.builder());
-    return entry_;
+    return entry;
   }
 
  private:
@@ -72,7 +89,7 @@ class EntryEmitter {
     for (const Step& step : steps) {
       for (const Steps& body : step.bodies) prepare(body);
       if (step.kind == Step::Kind::Swap) {
-        for (const BufferId buffer : step.buffers) traded_[buffer] = nullptr;
+        for (const BufferId buffer : step.buffers) traded_.emplace(buffer, traded_.size());
       }
       if (step.kind != Step::Kind::Run || kernels_.contains(step.kernel)) continue;
       const Kernel& kernel = plan_.kernels[step.kernel];
@@ -83,74 +100,109 @@ class EntryEmitter {
     }
   }
 
-  LLVMValueRef parameter(EntryParameter which) const { return LLVMGetParam(entry_, which); }
+  LLVMValueRef begin(const std::string& name, int parameters) {
+    LLVMValueRef function = begin_function(m_, name, std::vector(parameters, m_.pointer_type()));
+    pointers_.resize(parameters);
+    LLVMGetParams(function, pointers_.data());
+    return function;
+  }
+
+  /// Emits a function of its own, and a call to it.
+  void emit_part(const std::function<void()>& emit_inside) {
+    LLVMBasicBlockRef caller = LLVMGetInsertBlock(m_.builder());
+    const Registers outer = pointers_;
+    LLVMValueRef part = begin("isoform.part", kPointers);
+    emit_inside();
+    LLVMBuildRetVoid(m_.builder());
+    LLVMPositionBuilderAtEnd(m_.builder(), caller);
+    pointers_ = outer;
+    emit_call(m_, part, pointers_);
+  }
+
+  void in_parts(const auto& items, const auto& length, const auto& emit_item) {
+    for (auto first = items.begin(), last = first; first != items.end(); first = last) {
+      for (int64_t total = 0; last != items.end() && total < kStepsInPart; ++last) {
+        total += length(*last);
+      }
+      const auto emit_items = [&] { std::for_each(first, last, emit_item); };
+      const bool is_whole = first == items.begin() && last == items.end();
+      is_whole ? emit_items() : emit_part(emit_items);
+    }
+  }
+
+  LLVMValueRef traded_slot(BufferId id) {
+    return byte_address(m_, pointers_[kTraded], traded_.at(id) * sizeof(void*));
+  }
+
+  LLVMValueRef distance_to(const Buffer& constant) {
+    if (!constant.slot) return m_.i64(constant.index);
+    LLVMValueRef slot =
+        element_address(m_, ElementType::I64, pointers_[kConstants], m_.i64(*constant.slot));
+    return load(m_, ElementType::I64, slot).value;
+  }
 
   LLVMValueRef first_address(BufferId id) {
     const Buffer& buffer = plan_.buffers[id];
     switch (buffer.place) {
       case Buffer::Place::Argument:
       case Buffer::Place::Weight:
-        return load_pointer(m_, parameter(kArguments), buffer.index * sizeof(void*));
+        return load_pointer(m_, pointers_[kArguments], buffer.index * sizeof(void*));
       case Buffer::Place::Result:
-        return load_pointer(m_, parameter(kResults), buffer.index * sizeof(void*));
+        return load_pointer(m_, pointers_[kResults], buffer.index * sizeof(void*));
       case Buffer::Place::Constants:
-        return byte_address(m_, parameter(kConstants), buffer.index);
+        return element_address(m_, ElementType::U8, pointers_[kConstants], distance_to(buffer));
       case Buffer::Place::Workspace:
-        return byte_address(m_, parameter(kWorkspace), buffer.index);
+        return byte_address(m_, pointers_[kWorkspace], buffer.index);
     }
     bug("unknown place of a buffer");
   }
 
   LLVMValueRef address(BufferId id) {
-    const auto slot = traded_.find(id);
-    return slot == traded_.end() ? first_address(id) : load_pointer(m_, slot->second);
+    return traded_.contains(id) ? load_pointer(m_, traded_slot(id)) : first_address(id);
   }
 
   Lanes load_scalar(BufferId id) { return load(m_, plan_.buffers[id].element, address(id)); }
 
   void emit_steps(const Steps& steps) {
-    for (const Step& step : steps) {
-      switch (step.kind) {
-        case Step::Kind::Run:
-          emit_run(step);
-          break;
-        case Step::Kind::Swap:
-          emit_swap(step.buffers[0], step.buffers[1]);
-          break;
-        case Step::Kind::While:
-          emit_while(step);
-          break;
-        case Step::Kind::Case:
-          emit_case(step);
-          break;
-        case Step::Kind::Fallback:
-          emit_fallback(step);
-          break;
-      }
+    in_parts(steps, length_of, [&](const Step& step) { emit_step(step); });
+  }
+
+  void emit_step(const Step& step) {
+    switch (step.kind) {
+      case Step::Kind::Run:
+        return emit_run(step);
+      case Step::Kind::Swap:
+        return emit_swap(step.buffers[0], step.buffers[1]);
+      case Step::Kind::While:
+        return emit_while(step);
+      case Step::Kind::Case:
+        return emit_case(step);
+      case Step::Kind::Fallback:
+        return emit_fallback(step);
     }
   }
 
   void emit_run(const Step& step) {
     for (size_t k = 0; k < step.buffers.size(); ++k) {
       LLVMValueRef array = address(step.buffers[k]);
-      LLVMBuildStore(m_.builder(), array, byte_address(m_, closure_, k * sizeof(void*)));
+      LLVMBuildStore(m_.builder(), array, byte_address(m_, pointers_[kClosure], k * sizeof(void*)));
     }
     LLVMValueRef task = kernels_.at(step.kernel);
     if (const int shares = plan_.kernels[step.kernel].shares; shares > 1) {
-      emit_call(m_, fork_, {parameter(kHost), task, closure_, m_.i64(shares)});
+      emit_call(m_, fork_, {pointers_[kHost], task, pointers_[kClosure], m_.i64(shares)});
     } else {
-      emit_call(m_, task, {closure_, m_.i64(0)});
+      emit_call(m_, task, {pointers_[kClosure], m_.i64(0)});
     }
     if (!profile_) return;
-    LLVMValueRef user = load_pointer(m_, parameter(kHost), offsetof(runtime::Host, user));
-    emit_call(m_, load_pointer(m_, parameter(kHost), offsetof(runtime::Host, kernel_done)),
+    LLVMValueRef user = load_pointer(m_, pointers_[kHost], offsetof(runtime::Host, user));
+    emit_call(m_, load_pointer(m_, pointers_[kHost], offsetof(runtime::Host, kernel_done)),
               {user, m_.i64(step.kernel)});
   }
 
   void emit_swap(BufferId a, BufferId b) {
     const Registers before{address(a), address(b)};
-    LLVMBuildStore(m_.builder(), before[1], traded_.at(a));
-    LLVMBuildStore(m_.builder(), before[0], traded_.at(b));
+    LLVMBuildStore(m_.builder(), before[1], traded_slot(a));
+    LLVMBuildStore(m_.builder(), before[0], traded_slot(b));
   }
 
   void emit_body(const Steps& steps, LLVMBasicBlockRef block, LLVMBasicBlockRef next) {
@@ -197,11 +249,10 @@ class EntryEmitter {
   const Plan& plan_;
   bool profile_;
   std::map<int, LLVMValueRef> kernels_;
-  std::map<BufferId, LLVMValueRef> traded_;  ///< Where the address of a swapped buffer is kept.
+  std::map<BufferId, size_t> traded_;  ///< The place of each swapped buffer in kTraded.
   size_t most_parameters_ = 0;
   LLVMValueRef fork_ = nullptr;
-  LLVMValueRef entry_ = nullptr;
-  LLVMValueRef closure_ = nullptr;
+  Registers pointers_;  ///< In the function that is being emitted.
 };
 
 }  // namespace

@@ -1,7 +1,7 @@
 #include <gnu/lib-names.h>
 #include <llvm-c/LLJIT.h>
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
 #include "codegen/llvm/compile.h"
@@ -10,7 +10,6 @@
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "support/error.h"
-#include "support/stopwatch.h"
 
 namespace isoform::codegen {
 namespace {
@@ -44,20 +43,12 @@ Jit link_object(const std::string& object) {
   return jit;
 }
 
-/// The tensor itself, unless it came from a file or pickle that did not keep it aligned.
-ir::Tensor aligned(const ir::Tensor& constants) {
-  if (reinterpret_cast<uintptr_t>(constants.data()) % runtime::kAlignment == 0) return constants;
-  const std::shared_ptr<std::byte> copy = runtime::allocate(constants.type().bytes());
-  std::memcpy(copy.get(), constants.data(), constants.type().bytes());
-  return {constants.type(), copy.get(), copy};
-}
-
 }  // namespace
 
 struct Executable::Loaded {
   explicit Loaded(const Compiled& compiled)
       : jit(link_object(compiled.code)),
-        constants(aligned(compiled.constants)),
+        constants(compiled.constants),
         workspaces(compiled.workspace_bytes),
         kernel_count(compiled.kernels.size()) {
     LLVMOrcExecutorAddress address = 0;
@@ -72,7 +63,7 @@ struct Executable::Loaded {
   }
 
   Jit jit;
-  ir::Tensor constants;
+  Constants constants;
   runtime::WorkspacePool workspaces;
   size_t kernel_count;
   runtime::Entry entry = nullptr;
@@ -91,16 +82,24 @@ void Executable::run(const void* const* arguments, void* const* results, void* w
   loaded_->entry(arguments, results, loaded_->constants.data(), workspace, &kThisProcess);
 }
 
-std::vector<double> Executable::profile(const void* const* arguments, void* const* results) const {
+runtime::Entry Executable::entry() const { return loaded_->entry; }
+
+std::vector<double> Executable::profile(const void* const* arguments, void* const* results,
+                                        Clock now) const {
   struct Laps {
     std::vector<double> seconds;
-    Stopwatch watch;
-    double last = 0;
-  } laps{std::vector<double>(loaded_->kernel_count)};
+    Clock now;
+    double last, overhead;
+  } laps{std::vector<double>(loaded_->kernel_count), now, now(), 1};
+  // A thread's own clock takes a system call to read, which is longer than many a kernel.
+  for (int trial = 0; trial < 8; ++trial) {
+    const double start = std::exchange(laps.last, now());
+    laps.overhead = std::min(laps.overhead, laps.last - start);
+  }
   const auto kernel_done = [](void* user, int64_t kernel) {
-    auto& [seconds, watch, last] = *static_cast<Laps*>(user);
-    const double now = watch.seconds();
-    seconds[kernel] += now - std::exchange(last, now);
+    Laps& all = *static_cast<Laps*>(user);
+    const double start = std::exchange(all.last, all.now());
+    all.seconds[kernel] += std::max(all.last - start - all.overhead, 1e-9);
   };
   loaded_->call(arguments, results, {runtime::parallel_for, &laps, kernel_done});
   return laps.seconds;

@@ -172,8 +172,8 @@ Lanes shuffle(Module& m, Lanes a, Lanes b, std::span<const int> picks) {
 
 Lanes convert(Module& m, Lanes x, ElementType to) {
   if (x.type == to) return x;
-  if (x.type == F16 || x.type == BF16) return convert(m, widen_half(m, x), to);
-  if (to == F16 || to == BF16) return narrow_f32(m, round_to_odd_f32(m, x), to);
+  if (ir::is_narrow_float(x.type)) return convert(m, widen_half(m, x), to);
+  if (ir::is_narrow_float(to)) return narrow_f32(m, round_to_odd_f32(m, x), to);
   if (to == I1) return apply(m, Ne, {x, constant(m, {x.type, 0})});
   if (ir::is_float(x.type)) {
     if (!ir::is_float(to)) return saturate_to_integer(m, x, to);

@@ -7,7 +7,7 @@
 #include <unordered_set>
 
 #include "codegen/llvm/control.h"
-#include "codegen/plan/estimate.h"
+#include "codegen/plan/cost.h"
 
 namespace isoform::codegen {
 namespace {

@@ -7,7 +7,7 @@
 #include "codegen/llvm/emitter.h"
 #include "codegen/llvm/totals.h"
 #include "codegen/plan/instantiate.h"
-#include "codegen/plan/schedule.h"
+#include "codegen/plan/survey.h"
 
 namespace isoform::codegen {
 namespace {

@@ -295,7 +295,7 @@ Lanes apply(Module& m, ScalarOp op, std::vector<Lanes> arguments) {
   if (op == Select) return select(m, arguments[0], arguments[1], arguments[2]);
 
   const ElementType type = arguments[0].type;
-  if (type == F16 || type == BF16) {
+  if (ir::is_narrow_float(type)) {
     for (Lanes& x : arguments) x = convert(m, x, F32);
     const Lanes wide = apply(m, op, std::move(arguments));
     return wide.type == F32 ? convert(m, wide, type) : wide;

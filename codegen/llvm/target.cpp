@@ -1,6 +1,7 @@
-// What LLVM and the system know of a CPU. The only file that needs LLVM's C++ headers.
+// What LLVM and the system know of a CPU.
 
 #include <llvm/ADT/StringMap.h>
+#include <llvm/MC/MCInstrInfo.h>
 #include <llvm/MC/MCSubtargetInfo.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/TargetParser/Host.h>
@@ -33,6 +34,65 @@ const Features& host_features() {
 
 llvm::Triple host_triple() { return llvm::Triple(llvm::sys::getProcessTriple()); }
 
+const llvm::Target& back_end_of(const llvm::Triple& triple) {
+  initialize_llvm();
+  std::string error;
+  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple.str(), error);
+  if (back_end == nullptr) fail("{}", error);
+  return *back_end;
+}
+
+std::unique_ptr<llvm::MCSubtargetInfo> subtarget(const llvm::Triple& triple,
+                                                 const std::string& cpu) {
+  return std::unique_ptr<llvm::MCSubtargetInfo>(
+      back_end_of(triple).createMCSubtargetInfo(triple.str(), cpu, ""));
+}
+
+/// An instruction's speed, from the ports that LLVM's model of the CPU gives it.
+struct Speed {
+  double per_cycle, latency_cycles;
+};
+
+std::optional<Speed> speed_of(const llvm::Triple& triple, const std::string& cpu,
+                              std::string_view instruction) {
+  const std::unique_ptr<llvm::MCInstrInfo> all(back_end_of(triple).createMCInstrInfo());
+  const auto machine = subtarget(triple, cpu);
+  const llvm::MCSchedModel& model = machine->getSchedModel();
+  // A baseline's model is of some small core, and stands for none in particular.
+  if (!model.hasInstrSchedModel() || cpu == "generic") return std::nullopt;
+  for (unsigned opcode = 0; opcode < all->getNumOpcodes(); ++opcode) {
+    if (std::string_view(all->getName(opcode)) != instruction) continue;
+    const auto& use = *model.getSchedClassDesc(all->get(opcode).getSchedClass());
+    if (!use.isValid() || use.isVariant()) break;
+    return Speed{1 / llvm::MCSchedModel::getReciprocalThroughput(*machine, use),
+                 1.0 * llvm::MCSchedModel::computeInstrLatency(*machine, use)};
+  }
+  return std::nullopt;
+}
+
+ir::Rates rates_of(const llvm::Triple& triple, const ir::Target& target) {
+  constexpr double kHertz =
+      3e9;  // Neither the nominal clock nor the present one is that under load.
+  constexpr double kOperationsForFma = 4.0 / 3;  // Other ports take part of them.
+  const std::string_view width = target.vector_bytes == 64   ? "Z"
+                                 : target.vector_bytes == 32 ? "Y"
+                                                             : "";
+  const std::string multiply = triple.isAArch64() ? "FMLAv4f32" : fmt::format("VMULPS{}rr", width);
+  ir::Rates rates;
+  if (const std::optional<Speed> speed = speed_of(triple, target.cpu, multiply)) {
+    rates.fmas = rates.accesses = kHertz * std::clamp(speed->per_cycle, 1.0, 4.0);
+    rates.operations = kOperationsForFma * rates.fmas;
+    rates.latency_seconds = std::max(speed->latency_cycles, 4.0) / kHertz;
+  }
+  if (!target.has_fma) rates.fmas /= 2;
+  // Intel's servers reach their last level over a mesh, at far less than a ring or a chiplet does.
+  if (target.vector_bytes == 64 && !target.cpu.starts_with("znver")) {
+    rates.l3_bytes = 22e9;
+    rates.memory_bytes = 12e9;
+  }
+  return rates;
+}
+
 ir::Target describe(const llvm::Triple& triple, std::string cpu, const Features& features) {
   ir::Target target{
       .triple = triple.str(), .cpu = std::move(cpu), .features = joined(features, ",")};
@@ -41,13 +101,16 @@ ir::Target describe(const llvm::Triple& triple, std::string cpu, const Features&
   target.vector_bytes = avx512 ? 64 : features.contains("+avx") ? 32 : 16;
   target.vector_registers = avx512 || triple.isAArch64() ? 32 : 16;
   target.has_fma = features.contains("+fma") || triple.isAArch64();
+  target.rates = rates_of(triple, target);
   return target;
 }
 
 }  // namespace
 
 ir::Target host_target() {
-  ir::Target target = describe(host_triple(), llvm::sys::getHostCPUName().str(), host_features());
+  static const ir::Target kDescribed =
+      describe(host_triple(), llvm::sys::getHostCPUName().str(), host_features());
+  ir::Target target = kDescribed;
   const auto ask = [](int64_t& bytes, int name) {
     if (const int64_t answer = sysconf(name); answer > 0) bytes = answer;
   };
@@ -73,21 +136,13 @@ ir::Target target_for(std::string_view triple_name, std::string_view cpu_name) {
     return host_target();
   }
 
-  initialize_llvm();
-  std::string error;
-  const llvm::Target* back_end = llvm::TargetRegistry::lookupTarget(triple.str(), error);
-  if (back_end == nullptr) fail("{}", error);
-  const auto subtarget = [&](const std::string& cpu) {
-    return std::unique_ptr<llvm::MCSubtargetInfo>(
-        back_end->createMCSubtargetInfo(triple.str(), cpu, ""));
-  };
   const std::string baseline = baseline_cpu({.triple = triple.str()});
   const std::string cpu = cpu_name.empty() ? baseline : std::string(cpu_name);
-  if (!subtarget(baseline)->isCPUStringValid(cpu)) {
+  if (!subtarget(triple, baseline)->isCPUStringValid(cpu)) {
     fail("unknown CPU '{}' for the target '{}'", cpu, triple.str());
   }
   Features features;
-  for (const auto& feature : subtarget(cpu)->getEnabledProcessorFeatures()) {
+  for (const auto& feature : subtarget(triple, cpu)->getEnabledProcessorFeatures()) {
     features.insert(std::string("+") + feature.Key);
   }
   if (!triple.isAArch64() && !features.contains("+64bit")) {

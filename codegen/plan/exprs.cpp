@@ -187,13 +187,16 @@ Nest reorder(const Nest& nest, const ir::Bounds& grid, const ir::Ints& order) {
 }
 
 Nest unroll(const Nest& nest, const ir::Bounds& grid, int loop) {
-  Nest result{.shape = nest.shape};
+  Nest result{nest.shape, std::vector<Store>(nest.stores.size() * nest.shape[loop])};
   result.shape.erase(result.shape.begin() + loop);
   for (int64_t point = 0; point < nest.shape[loop]; ++point) {
     ir::Affines dims = ir::dims(static_cast<int>(grid.size() + result.shape.size()));
     dims.insert(dims.begin() + grid.size() + loop, point);
     const Nest copy = reindex(nest, grid, result.shape, dims);
-    result.stores.insert(result.stores.end(), copy.stores.begin(), copy.stores.end());
+    // The copies of one store lie together, so that what they share need not stay in registers
+    // long.
+    for (size_t k = 0; k < copy.stores.size(); ++k)
+      result.stores[k * nest.shape[loop] + point] = copy.stores[k];
   }
   return result;
 }

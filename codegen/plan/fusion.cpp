@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "codegen/plan/estimate.h"
+#include "codegen/plan/cost.h"
 #include "codegen/plan/exprs.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
@@ -23,10 +23,6 @@ constexpr size_t kMostSites = 64;
 constexpr int kDeepestNesting = 64;
 constexpr int kLargestStage = 1000;
 constexpr int kLargestIndex = 48;
-
-// What storing an element and loading it again is worth, in instructions on it.
-constexpr double kCachedStoreCost = 6;
-constexpr double kUncachedStoreCost = 20;
 
 /// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
 constexpr double kReductionWeight = 100;
@@ -120,14 +116,17 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
   } else {
     learn_definition(v);
   }
-  facts.has_rounded_product = has_rounded_product(node);
+  facts.has_rounded_product = has_rounded_product(v);
   if (facts.splat) {
     facts.is_constant = facts.is_formula = true;
     facts.weight = 0;
   }
 }
 
-bool Fusion::has_rounded_product(const ir::Node& node) const {
+bool Fusion::has_rounded_product(Value v) const {
+  const ir::Node& node = program_[v];
+  if (facts_[v].reduces) return false;
+  if (node.is_contraction()) return true;  // Its few terms are written out.
   const auto is_exact_factor = [&](Value x) {
     return facts_[x].splat && ir::is_power_of_two(*facts_[x].splat);
   };
@@ -136,7 +135,7 @@ bool Fusion::has_rounded_product(const ir::Node& node) const {
   if (op == ScalarOp::Multiply && std::ranges::none_of(node.operands, is_exact_factor)) return true;
   const bool is_linear = op == ScalarOp::Add || op == ScalarOp::Subtract ||
                          op == ScalarOp::Negate || op == ScalarOp::Multiply ||
-                         node.op->has(ir::kMovesData);
+                         node.is(ir::kReduce) || node.op->has(ir::kMovesData);
   return is_linear &&
          std::ranges::any_of(node.operands, [&](Value x) { return facts_[x].has_rounded_product; });
 }
@@ -240,7 +239,8 @@ void Fusion::decide(Value v) {
       last = std::max(last, facts.role == Role::Alias ? facts.last_reader : v);
     }
   } else if (facts.role == Role::Inline) {
-    if (!facts.needs_home && !facts.is_result && worth_inlining(v)) {
+    facts.reason = reason_to_store(v);
+    if (facts.reason.empty()) {
       for (const Site& site : facts.sites) pass_on(v, site);
     } else if (const std::optional<Site> site = ride(v)) {
       facts.role = Role::Rider;
@@ -270,38 +270,51 @@ double Fusion::evaluations(const Site& site, bool with_unrolling) const {
   return count;
 }
 
-bool Fusion::worth_inlining(Value v) const {
+/// What storing an element and loading it again is worth, in instructions on it.
+double Fusion::store_instructions(Value v) const {
+  const ElementType element = program_[v].type.element;
+  const double count = ir::product(facts_[v].shape);
+  const double vectors = count * ir::byte_size(element) / target_.vector_bytes;
+  return copy_seconds(element, count, false, target_) / vectors * target_.rates.operations;
+}
+
+std::string_view Fusion::reason_to_store(Value v) const {
   const ir::Node& node = program_[v];
   const Facts& facts = facts_[v];
-  if (facts.sites.empty()) return true;
-  if (facts.sites.size() > kMostSites) return false;
+  if (facts.is_result) return "is a result";
+  if (facts.needs_home) return "is an operand of an op that is not fused";
+  if (facts.sites.empty()) return {};
 
   double evaluated = 0;
   bool at_run_time = false, in_product = false;
   for (const Site& site : facts.sites) {
-    if (site.nesting > kDeepestNesting || facts_[site.root].size > kLargestStage ||
-        size_of(site.index) > kLargestIndex) {
-      return false;
+    if (facts.sites.size() > kMostSites || site.nesting > kDeepestNesting ||
+        facts_[site.root].size > kLargestStage || size_of(site.index) > kLargestIndex) {
+      return "would make its readers too large to compile quickly";
     }
     evaluated += evaluations(site, true);
     at_run_time |= !is_constant(site.root);
     in_product |= site.context.in_product;
   }
-  if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return true;
+  if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
+  const auto stored_if = [](bool holds, std::string_view text) { return holds ? text : ""; };
   if (facts.is_constant && at_run_time) {
-    return facts.is_formula && !in_product && facts.weight <= kCachedStoreCost;
+    return stored_if(!facts.is_formula || in_product || facts.weight > store_instructions(v),
+                     "depends on no argument");
   }
-  if (facts.reduces) return fits_as_reduction(v);
-
+  if (facts.reduces) {
+    return stored_if(!fits_as_reduction(v),
+                     "is a reduction that its readers have no room for, or would repeat");
+  }
   const double count = ir::product(facts.shape);
   if (node.op->has(ir::kMovesData)) {
-    return !(facts.branches && in_product && evaluated > kFewTerms * count);
+    return stored_if(facts.branches && in_product && evaluated > kFewTerms * count,
+                     "would put its guards or its indices inside a contraction");
   }
   // A lone element is hoisted out of every loop.
-  if (count == 1 && facts.weight < kReductionWeight && !in_product) return true;
-  const bool is_cached = count * ir::byte_size(node.type.element) <= target_.l2_bytes;
-  return (evaluated - count) * facts.weight <=
-         (is_cached ? kCachedStoreCost : kUncachedStoreCost) * count;
+  if (count == 1 && facts.weight < kReductionWeight && !in_product) return {};
+  return stored_if((evaluated - count) * facts.weight > store_instructions(v) * count,
+                   "costs less to store than to compute again");
 }
 
 bool Fusion::fits_as_reduction(Value v) const {

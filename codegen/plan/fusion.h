@@ -47,6 +47,8 @@ class Fusion {
          Numerics numerics);
 
   Role role(ir::Value v) const { return facts_[v].role; }
+  /// Why a value that could have been inlined is not.
+  std::string_view reason(ir::Value v) const { return facts_[v].reason; }
   /// Known at compile time.
   bool is_constant(ir::Value v) const { return facts_[v].is_constant; }
   /// Its shape, with a 1 for each axis along which it does not vary.
@@ -91,6 +93,7 @@ class Fusion {
     double weight = 1;  ///< Instructions to compute it again, with what only it uses.
 
     Role role = Role::Inline;
+    std::string_view reason;
     bool needs_home = false;
     bool is_result = false;
     ir::Value last_reader = -1;
@@ -106,14 +109,16 @@ class Fusion {
   void learn(ir::Value v, const std::vector<Home>& arguments);
   void learn_definition(ir::Value v);
   std::optional<ir::Scalar> known_element(ir::Value v, const ir::Affines& index) const;
-  bool has_rounded_product(const ir::Node& node) const;
+  bool has_rounded_product(ir::Value v) const;
   bool updates_in_place(const ir::Node& node) const;
   bool scans(const ir::Node& node) const;
 
   void decide(ir::Value v);
   Site own_site(ir::Value root) const;
   double evaluations(const Site& site, bool with_unrolling) const;
-  bool worth_inlining(ir::Value v) const;
+  /// Empty if it is better inlined.
+  std::string_view reason_to_store(ir::Value v) const;
+  double store_instructions(ir::Value v) const;
   bool fits_as_reduction(ir::Value v) const;
   std::optional<Site> ride(ir::Value v) const;
   void pass_on(ir::Value v, const Site& site);

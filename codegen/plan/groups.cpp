@@ -1,12 +1,13 @@
 #include "codegen/plan/groups.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 #include <unordered_map>
 
-#include "codegen/plan/exprs.h"
 #include "codegen/plan/pieces.h"
+#include "codegen/plan/tiling.h"
 
 namespace isoform::codegen {
 namespace {
@@ -14,12 +15,13 @@ namespace {
 using ir::Affine;
 using ir::Expr;
 
+// Budgets for the time to plan and to compile.
 constexpr size_t kMostMembers = 12;
 constexpr size_t kMostSiblingStores = 8;
-/// A contraction's tile of rows is a multiple of the height of a register tile.
-constexpr int64_t kTileHeight = 6;
-constexpr int64_t kFewestContractedRows = 16;
-constexpr int64_t kMostContractedRows = 96;
+/// Threads divide a grid, where a contraction could divide its own tiles far more evenly.
+constexpr int64_t kFewestContractedTiles = 12;
+/// To begin a nest's loops, for each tile.
+constexpr Work kNestStart{.operations = 12};
 
 /// A Read or Store, with the ranges of the dimensions in its scope.
 struct Access {
@@ -54,14 +56,26 @@ std::vector<Access> accesses_of(const Nest& nest) {
 struct Member {
   Stage stage;
   std::vector<Access> accesses;
-  bool contracts = false;
-  bool reduces = false;  ///< Other than by a contraction.
-  ir::Ints loops;        ///< Its loop along each of the group's axes.
+  bool contracts;
+  std::optional<Product> product;
+  ir::Ints loops;  ///< Its loop along each of the group's axes.
 
-  explicit Member(Stage given) : stage(std::move(given)), accesses(accesses_of(stage.nest)) {
-    contracts = has_contraction(stage.nest);
-    const auto is_reduce = [](const Expr& e) { return e->kind == Expr::Kind::Reduce; };
-    reduces = !contracts && std::ranges::any_of(subexprs(stage.nest), is_reduce);
+  explicit Member(Stage given)
+      : stage(std::move(given)),
+        accesses(accesses_of(stage.nest)),
+        contracts(has_contraction(stage.nest)),
+        product(contracts ? find_product(stage.nest, 0) : std::nullopt) {}
+
+  /// With its data at hand, for a part of this shape.
+  double compute_seconds(const ir::Ints& shape, const ir::Target& target) const {
+    if (product) {
+      Product part = *product;
+      std::ranges::copy(shape, part.sizes.begin());
+      const std::vector<Tiling> options = tilings(stage.nest, part, {}, target);
+      if (!options.empty()) return options.front().seconds(target.rates);
+    }
+    const Work point = least_work(exprs_of(stage.nest.stores), kNoDim, target);
+    return seconds(ir::product(shape) * point + kNestStart, target.rates);
   }
 
   /// The positions that an access reaches while the first `axes` axes stay at zero.
@@ -76,6 +90,8 @@ struct Member {
 struct OpenGroup {
   std::vector<Member> members;
   ir::Ints axes;  ///< The sizes of the leading axes of what its members pass to each other.
+  std::optional<double> seconds;
+  double saving = 0;  ///< Over a kernel for each member.
 };
 
 class Grouper {
@@ -167,7 +183,7 @@ class Grouper {
     sibling.stage.ops = ir::join(sibling.stage.ops, member.stage.ops);
     sibling.stage.values = ir::join(sibling.stage.values, member.stage.values);
     sibling.accesses = ir::join(sibling.accesses, member.accesses);
-    sibling.reduces |= member.reduces;
+    group.seconds.reset();
     return true;
   }
 
@@ -185,81 +201,107 @@ class Grouper {
     return reach.low >= 0 && reach.high < row;
   }
 
-  /// Whether the member works well on a tile of the last axis.
-  bool suits_tiles(const Member& member, const ir::Ints& axes) const {
-    const int last = static_cast<int>(member.loops[axes.size() - 1]);
-    if (member.contracts) {
-      const int64_t row = ir::product(member.stage.nest.shape) / ir::product(axes);
-      if (row < kFewestContractedRows || axes.back() < kFewestContractedRows) return false;
-    }
+  /// Whether the tiles of the last axis have cache lines of their own.
+  bool suits_tiles(const Member& member, size_t axes) const {
+    const int last = static_cast<int>(member.loops[axes - 1]);
     return std::ranges::all_of(member.accesses, [&](const Access& access) {
-      const ir::Interval reach = member.reach_in_row(access, axes.size());
-      const int64_t span = (reach.high - reach.low) * element_bytes(access.buffer);
-      // What all rows share is read again for each tile.
-      if (!access.position.uses_dim(last)) return !member.contracts || span <= target_.l2_bytes / 2;
-      // Tiles must not share their cache lines.
       const int64_t step = std::abs(access.position.stride(last).value_or(0));
-      return step * element_bytes(access.buffer) >= std::min(span, kCacheLine);
+      return !access.position.uses_dim(last) ||
+             step * element_bytes(access.buffer) >=
+                 std::min(span_bytes(member, access, axes) - element_bytes(access.buffer),
+                          kCacheLine);
     });
   }
 
-  /// What a group passes to a stage that would join it.
-  struct Handover {
-    std::vector<const Access*> reads;
-    std::vector<std::pair<const Member*, const Access*>> writes;
-    int64_t bytes = 0;  ///< Of the largest buffer.
-  };
-
-  Handover handover(const OpenGroup& group, const Member& member) const {
-    Handover passed;
-    auto& [reads, writes, bytes] = passed;
-    for (const Member& writer : group.members) {
-      for (const Access& write : writer.accesses) {
-        if (!write.writes) continue;
-        const size_t before = reads.size();
-        for (const Access& read : member.accesses) {
-          if (!read.writes && read.buffer == write.buffer) reads.push_back(&read);
-        }
-        if (reads.size() == before) continue;
-        writes.emplace_back(&writer, &write);
-        bytes = std::max(bytes, buffers_[write.buffer].bytes());
-      }
-    }
-    return passed;
+  /// Of what an access reaches in one row.
+  int64_t span_bytes(const Member& member, const Access& access, size_t axes) const {
+    const ir::Interval reach = member.reach_in_row(access, axes);
+    return std::min(reach.high - reach.low + 1, buffers_[access.buffer].count) *
+           element_bytes(access.buffer);
   }
 
-  /// Adds the member to the group, along as many of its axes as the member shares.
-  bool join(OpenGroup& group, Member& member) const {
-    if (group.members.size() >= kMostMembers) return false;
-    const auto [reads, writes, passed_bytes] = handover(group, member);
-    // A contraction gives up the freedom to block itself only to spare a reduction its traffic.
-    const auto any = [&](bool Member::* fact) {
-      return member.*fact || std::ranges::any_of(group.members, fact);
-    };
-    if (any(&Member::contracts) && !any(&Member::reduces)) return false;
-    const bool adds_contraction = member.contracts || group.members.back().contracts;
-    if (adds_contraction && passed_bytes <= target_.l2_bytes / 2) return false;
+  /// The seconds of the members as one kernel, with a grid over `axes`, if there are any.
+  double price(std::span<const Member> members, const ir::Ints& axes) const {
+    const int64_t rows = axes.empty() ? 1 : tile_rows(members, axes);
+    const int64_t tiles =
+        axes.empty() ? 1 : ir::product(axes) / axes.back() * blocks_of(axes.back(), rows);
+    if (!axes.empty() && tiles < kFewestContractedTiles &&
+        std::ranges::any_of(members, &Member::contracts)) {
+      return std::numeric_limits<double>::infinity();
+    }
+    const std::vector<BufferId> unseen =
+        axes.empty() ? std::vector<BufferId>() : unseen_outside(members);
+    const double common = axes.empty() ? 0 : common_bytes(members, axes.size());
+    const double tile = axes.empty() ? 0 : rows * row_bytes(members, axes.size());
+    const double near = seconds_a_byte(tile + common, target_);
+    // No prefetch spans two tiles, so each waits for what the second level did not keep.
+    double total =
+        target_.rates.kernel_seconds +
+        tiles * common *
+            std::max(seconds_a_byte(tile + 2 * common, target_) - 1 / target_.rates.l2_bytes, 0.0);
+    std::set<BufferId> in_tile(unseen.begin(), unseen.end());
+    for (const Member& member : members) {
+      ir::Ints shape = member.stage.nest.shape;
+      for (size_t k = 0; k < axes.size(); ++k)
+        shape[member.loops[k]] = k + 1 < axes.size() ? 1 : rows;
+      std::map<BufferId, double> touched;
+      for (const Access& access : member.accesses) {
+        touched[access.buffer] = (access.writes ? kWrittenByte : 1) * span_bytes(member, access, 0);
+      }
+      double near_bytes = 0, far_bytes = 0;
+      for (const auto& [buffer, bytes] : touched)
+        (in_tile.insert(buffer).second ? far_bytes : near_bytes) += bytes;
+      const double far = seconds_a_byte(kNeighbours * (near_bytes + far_bytes), target_);
+      total += overlapped(tiles * member.compute_seconds(shape, target_),
+                          near_bytes * std::min(near, far) + far_bytes * far);
+    }
+    return total;
+  }
 
-    member.loops = matching_loops(member, *reads.front(), group.axes);
+  /// The most leading axes along which the last member reads only its own rows of the others'.
+  size_t common_axes(OpenGroup& group) const {
+    Member& member = group.members.back();
+    std::vector<std::pair<const Member*, const Access*>> passed;
+    for (const Member& writer : std::span(group.members).first(group.members.size() - 1)) {
+      for (const Access& write : writer.accesses) {
+        for (const Access& read : member.accesses) {
+          if (!write.writes || read.writes || read.buffer != write.buffer) continue;
+          passed.insert(passed.end(), {{&member, &read}, {&writer, &write}});
+        }
+      }
+    }
+    member.loops = matching_loops(member, *passed.front().second, group.axes);
     for (size_t count = member.loops.size(); count > 0; --count) {
       const ir::Ints axes(group.axes.begin(), group.axes.begin() + count);
-      const auto reads_own_row = [&](const Access* read) {
-        return stays_in_row(member, *read, axes);
+      const auto keeps_row = [&](const auto& use) {
+        return stays_in_row(*use.first, *use.second, axes);
       };
-      const auto writes_own_row = [&](const auto& write) {
-        return stays_in_row(*write.first, *write.second, axes);
-      };
-      const auto suits = [&](const Member& other) { return suits_tiles(other, axes); };
-      if (std::ranges::all_of(reads, reads_own_row) &&
-          std::ranges::all_of(writes, writes_own_row) &&
-          std::ranges::all_of(group.members, suits) && suits(member) &&
-          (count == group.axes.size() || group.members.size() == 1 ||
-           row_bytes(group.members, count) <= target_.l2_bytes / 4)) {
+      const auto suits = [&](const Member& other) { return suits_tiles(other, count); };
+      if (std::ranges::all_of(passed, keeps_row) && std::ranges::all_of(group.members, suits))
+        return count;
+    }
+    return 0;
+  }
+
+  /// Adds the member to the group, if they share some axes and are cheaper together.
+  bool join(OpenGroup& group, Member& member) const {
+    if (group.members.size() >= kMostMembers) return false;
+    group.members.push_back(std::move(member));
+    const std::span<const Member> all = group.members;
+    if (const size_t count = common_axes(group); count > 0) {
+      const ir::Ints axes(group.axes.begin(), group.axes.begin() + count);
+      const double together = price(all, axes);
+      if (!group.seconds && std::isfinite(together)) group.seconds = price(all.first(1), {});
+      const double saving = group.seconds ? *group.seconds + price(all.last(1), {}) - together : 0;
+      if (saving > 0) {
         group.axes = axes;
-        group.members.push_back(std::move(member));
+        group.seconds = together;
+        group.saving += saving;
         return true;
       }
     }
+    member = std::move(group.members.back());
+    group.members.pop_back();
     return false;
   }
 
@@ -282,7 +324,7 @@ class Grouper {
   }
 
   /// What the members touch for each point of the last axis.
-  int64_t row_bytes(const std::vector<Member>& members, size_t axes) const {
+  int64_t row_bytes(std::span<const Member> members, size_t axes) const {
     std::map<BufferId, int64_t> touched;
     for (const Member& member : members) {
       const int last = static_cast<int>(member.loops[axes - 1]);
@@ -299,15 +341,29 @@ class Grouper {
     return std::max<int64_t>(bytes, 1);
   }
 
-  int64_t tile_rows(const OpenGroup& group) const {
-    const int64_t extent = group.axes.back();
-    const int64_t bytes = row_bytes(group.members, group.axes.size());
-    const bool contracts = std::ranges::any_of(group.members, &Member::contracts);
-    const int64_t most =
-        contracts ? std::clamp(target_.l2_bytes / 2 / bytes, 2 * kTileHeight, kMostContractedRows)
-                  : std::max<int64_t>(target_.l1_bytes * 3 / 4 / bytes, 1);
+  /// What the members' contractions read again for each tile.
+  double common_bytes(std::span<const Member> members, size_t axes) const {
+    double bytes = 0;
+    for (const Member& member : members) {
+      for (const Access& access : member.accesses) {
+        const bool is_common = !access.position.uses_dim(static_cast<int>(member.loops[axes - 1]));
+        if (member.contracts && is_common) bytes += span_bytes(member, access, axes);
+      }
+    }
+    return bytes;
+  }
+
+  /// As many as the first level holds, or the second if a contraction is to have rows enough.
+  int64_t tile_rows(std::span<const Member> members, const ir::Ints& axes) const {
+    constexpr int64_t kTileHeight = 6, kMostContractedRows = 16 * kTileHeight;
+    const int64_t extent = axes.back();
+    const bool contracts = std::ranges::any_of(members, &Member::contracts);
+    const int64_t room = contracts ? target_.l2_bytes / 2 : target_.l1_bytes * 3 / 4;
+    int64_t most = std::max<int64_t>(room / row_bytes(members, axes.size()), 1);
+    if (contracts) most = std::min(most, kMostContractedRows);
     if (most >= extent || (!contracts && 2 * most >= extent)) return extent;
-    const int64_t unit = contracts ? kTileHeight : most >= 8 && extent >= 8 * most ? 8 : 1;
+    int64_t unit = contracts ? kTileHeight : extent >= 8 * most ? 8 : 1;
+    if (unit > most) unit = 1;
     // The last tile repeats some rows: take the size that repeats fewest.
     int64_t best = most / unit * unit;
     const auto rows_done = [&](int64_t rows) { return blocks_of(extent, rows) * rows; };
@@ -344,19 +400,20 @@ class Grouper {
       return;
     }
     for (const int64_t extent : open.axes) group.grid.push_back({extent, 1});
-    group.grid.back().step = tile_rows(open);
+    group.grid.back().step = tile_rows(open.members, open.axes);
+    group.reason = {"keeps what one nest writes in the cache for the next", open.saving};
     for (const Member& member : open.members) group.nests.push_back(tile_nest(member, group.grid));
-    shrink_to_one_tile(group, unseen_outside(open), ir::product(open.axes));
+    shrink_to_one_tile(group, unseen_outside(open.members), ir::product(open.axes));
   }
 
   /// The workspace buffers that the members write, and that no one else reads.
-  std::vector<BufferId> unseen_outside(const OpenGroup& open) const {
+  std::vector<BufferId> unseen_outside(std::span<const Member> members) const {
     std::map<BufferId, int> readers;
-    for (const Member& member : open.members) {
+    for (const Member& member : members) {
       for (const BufferId source : sources_of(member.stage.nest)) ++readers[source];
     }
     std::vector<BufferId> unseen;
-    for (const Member& member : open.members) {
+    for (const Member& member : members) {
       for (const Store& store : member.stage.nest.stores) {
         const int inside = readers[store.target];
         if (buffers_[store.target].place == Buffer::Place::Workspace && inside > 0 &&

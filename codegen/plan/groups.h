@@ -19,6 +19,7 @@ struct Group {
   bool is_ordered = false;  ///< The points of the grid must run in order.
   /// Buffers that now hold one tile, with their new element counts.
   std::vector<std::pair<BufferId, int64_t>> tiles;
+  Reason reason;
 };
 
 /// How many stages and other steps, in the whole program, read and write a buffer.

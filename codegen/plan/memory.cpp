@@ -11,6 +11,9 @@ namespace {
 
 using Place = Buffer::Place;
 
+/// Memory is given back in whole pages.
+constexpr int64_t kLeastSharedBytes = 64 << 10;
+
 /// From the first step that names a buffer to the last, both included.
 struct Lifetime {
   int64_t first = -1;
@@ -165,6 +168,13 @@ void count_spare_bytes(Plan& plan) {
 void place_buffers(Plan& plan) {
   const Liveness in_call(plan.call.steps, plan.buffers.size());
   const Liveness in_setup(plan.setup.steps, plan.buffers.size());
+  int slots = 0;
+  for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
+    Buffer& buffer = plan.buffers[id];
+    const bool is_kept = buffer.place == Place::Constants && in_call[id].is_used();
+    if (is_kept && buffer.bytes() >= kLeastSharedBytes) buffer.slot = slots++;
+  }
+  plan.constant_bytes = whole_lines(slots * int64_t{sizeof(int64_t)});
   int64_t weights = 0;
   for (BufferId id = 0; id < std::ssize(plan.buffers); ++id) {
     Buffer& buffer = plan.buffers[id];
@@ -177,7 +187,6 @@ void place_buffers(Plan& plan) {
       buffer.index = weights++;
     } else {
       buffer.place = Place::Workspace;
-      buffer.value.reset();
     }
   }
   plan.call.workspace_bytes = place_workspace(plan.buffers, in_call);

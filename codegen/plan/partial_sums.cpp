@@ -37,7 +37,7 @@ std::vector<Expr> plain_reductions(const Nest& nest) {
 
 /// How many terms go in a block, or 0 to leave the reduction whole.
 int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& target,
-                   Sharing sharing) {
+                   Purpose purpose) {
   const int64_t terms = reduction->index[0].constant();
   const int64_t points = ir::product(nest.shape);
   const auto walks_column = [&](const Expr& e) {
@@ -55,16 +55,16 @@ int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& ta
   if (points * terms >= kManyTerms && terms > points * kFewPoints) {
     return std::max<int64_t>(terms / kSharedBlocks / kBlockUnit, 1) * kBlockUnit;
   }
-  return sharing == Sharing::Always && terms >= kBlockUnit ? terms / 3 : 0;
+  return purpose == Purpose::TestSharing && terms >= kBlockUnit ? terms / 3 : 0;
 }
 
 }  // namespace
 
 std::optional<Stage> split_off_partial_sums(Nest& nest, std::vector<Buffer>& buffers,
-                                            const ir::Target& target, Sharing sharing) {
+                                            const ir::Target& target, Purpose purpose) {
   Nest merged = merge_loops(nest, {});
   const std::vector<Expr> reductions = plain_reductions(merged);
-  const int64_t block = reductions.empty() ? 0 : block_size(merged, reductions[0], target, sharing);
+  const int64_t block = reductions.empty() ? 0 : block_size(merged, reductions[0], target, purpose);
   if (block == 0) return std::nullopt;
 
   const int rank = static_cast<int>(merged.shape.size());
@@ -76,7 +76,9 @@ std::optional<Stage> split_off_partial_sums(Nest& nest, std::vector<Buffer>& buf
   rewrite(merged, [&](const Expr& e) {
     if (e->kind != Expr::Kind::Reduce) return e;
     const int buffer = static_cast<int>(buffers.size());
-    buffers.push_back({.element = e->type, .count = ir::product(stage.nest.shape)});
+    buffers.push_back({.element = e->type,
+                       .count = ir::product(stage.nest.shape),
+                       .reason = {"holds the partial results of a long reduction"}});
     const ir::Affines in_block =
         ir::join(ir::dims(rank, 1), {Affine::dim(0) * block + Affine::dim(rank + 1)});
     stage.nest.stores.push_back(

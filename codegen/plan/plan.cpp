@@ -1,6 +1,7 @@
 #include "codegen/plan/plan.h"
 
 #include <algorithm>
+#include <map>
 #include <unordered_map>
 #include <utility>
 
@@ -11,6 +12,7 @@
 #include "codegen/plan/memory.h"
 #include "codegen/plan/operands.h"
 #include "codegen/plan/partial_sums.h"
+#include "codegen/plan/phases.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
@@ -26,8 +28,8 @@ namespace {
 using ir::Expr;
 using Place = Buffer::Place;
 
-/// A thread is worth waking for this many times the cost of waking it.
-constexpr double kWorkPerFork = 2;
+/// A large weight is packed in this many turns, between which its source leaves memory.
+constexpr int kSetupShares = 16;
 
 /// A kernel before it is scheduled. Two that are equal get the same code.
 struct Outline {
@@ -70,7 +72,7 @@ std::string kernel_name(std::vector<std::string_view> ops) {
     const bool tells = named.empty() || rank(op) < 2;
     if (named.size() < kMostNames && tells && !std::ranges::count(named, op)) named.push_back(op);
   }
-  return joined(named, "_");
+  return named.empty() ? "fill" : joined(named, "_");
 }
 
 Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
@@ -110,16 +112,21 @@ bool shows_picked_zeros(const ir::Program& program, bool show_in_results) {
 
 class Planner {
  public:
-  Planner(Staged staged, const ir::Target& target, Sharing sharing)
-      : sharing_(sharing), stages_(std::move(staged.stages)) {
+  Planner(Staged staged, const ir::Target& target, Purpose purpose)
+      : purpose_(purpose), stages_(std::move(staged.stages)) {
     plan_.target = target;
     plan_.buffers = std::move(staged.buffers);
     Steps setup = prepare(std::move(staged.setup), nullptr);
-    const Steps call = prepare(std::move(staged.call), &setup);
+    Steps packing;
+    const Steps call = prepare(std::move(staged.call), &packing);
+    setup = each_after_its_sources(setup, packing);
     usage_.resize(plan_.buffers.size());
     count_usage(setup);
     count_usage(call);
-    plan_.setup.steps = make_kernels(setup, 1);
+    // One by one, since grouping would put off the packing until every weight is folded.
+    for (size_t k = 0; k < setup.size() && purpose != Purpose::Predict; ++k) {
+      plan_.setup.steps.push_back(make_kernels({setup[k]}, kSetupShares).front());
+    }
     plan_.call.steps = make_kernels(call, target.threads);
     place_buffers(plan_);
   }
@@ -154,15 +161,23 @@ class Planner {
   void prepare_stage(const Stage& stage, Steps& steps, Steps* setup) {
     std::vector<Nest> pieces{straighten(stage.nest, {})};
     if (has_contraction(stage.nest)) {
-      pieces = cut_into_pieces(pieces.front(), {}, /*keep_contraction=*/true);
+      std::vector<Stage> before;
+      const Nest whole = std::exchange(pieces, {}).front();
+      // Only the cuts bring out a sum that stands under a pad or a concatenation.
+      for (const Nest& phases : split_into_phases(whole, plan_.buffers, before)) {
+        for (const Nest& piece : cut_into_pieces(phases, {}, /*keep_contraction=*/true)) {
+          pieces = ir::join(std::move(pieces), split_into_phases(piece, plan_.buffers, before));
+        }
+      }
+      add_layouts(std::move(before), steps, setup);
     }
     for (Nest& piece : pieces) {
       std::vector<std::string_view> ops = stage.ops;
       if (has_contraction(piece)) {
-        lay_out_operands(piece, steps, setup);
+        add_layouts(prepare_operands(piece, plan_.buffers, plan_.target), steps, setup);
       } else {
         if (pieces.size() > 1) std::erase_if(ops, names_contraction);
-        if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target, sharing_)) {
+        if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target, purpose_)) {
           steps.push_back(add_stage(std::move(*blocks)));
         }
       }
@@ -170,8 +185,8 @@ class Planner {
     }
   }
 
-  void lay_out_operands(Nest& nest, Steps& steps, Steps* setup) {
-    for (Stage& stage : prepare_operands(nest, plan_.buffers, plan_.target)) {
+  void add_layouts(std::vector<Stage> layouts, Steps& steps, Steps* setup) {
+    for (Stage& stage : layouts) {
       const auto is_known = [&](BufferId source) { return is_constant(source); };
       const bool is_early =
           setup != nullptr && std::ranges::all_of(sources_of(stage.nest), is_known);
@@ -179,6 +194,22 @@ class Planner {
       stage.nest = straighten(std::move(stage.nest), {});
       (is_early ? *setup : steps).push_back(add_stage(std::move(stage)));
     }
+  }
+
+  /// Packs each weight as soon as it is folded, so that the folded ones need not all be kept.
+  Steps each_after_its_sources(const Steps& folding, const Steps& packing) const {
+    std::unordered_map<BufferId, size_t> last_writer;
+    std::multimap<size_t, Step> ordered;
+    for (const Step& step : ir::join(folding, packing)) {
+      const Nest& nest = stages_[step.kernel].nest;
+      size_t turn = ordered.size() < folding.size() ? ordered.size() : 0;
+      for (const BufferId source : sources_of(nest)) turn = std::max(turn, last_writer[source]);
+      for (const Store& store : nest.stores) last_writer[store.target] = turn;
+      ordered.emplace(turn, step);
+    }
+    Steps steps;
+    for (auto& [turn, step] : ordered) steps.push_back(std::move(step));
+    return steps;
   }
 
   void count_usage(const Steps& steps, bool in_fallback = false) {
@@ -225,8 +256,10 @@ class Planner {
 
   /// The group as a function of parameters, and in `buffers` the arguments for them.
   Outline outline(Group group, std::vector<BufferId>& buffers) const {
-    Kernel kernel{
-        .name = kernel_name(group.ops), .grid = group.grid, .nests = std::move(group.nests)};
+    Kernel kernel{.name = kernel_name(group.ops),
+                  .grid = group.grid,
+                  .nests = std::move(group.nests),
+                  .reason = group.reason};
     std::unordered_map<BufferId, int> numbers;
     const auto number = [&](BufferId id) {
       const auto [entry, is_new] = numbers.emplace(id, static_cast<int>(buffers.size()));
@@ -256,14 +289,14 @@ class Planner {
     return {std::move(kernel), group.is_ordered};
   }
 
-  /// How many threads a kernel, scheduled for one, has work for.
+  /// How many threads a kernel, scheduled for one, has work for: none has less than it
+  /// costs to wake it.
   double useful_shares(const Kernel& alone, int threads) const {
     double shares = threads;
     if (!alone.grid.empty() || alone.sort) shares = std::min(shares, alone.grid_points());
-    if (sharing_ == Sharing::Always) return shares;
-    const Rates rates = default_rates(plan_.target);
-    const double seconds = estimate(alone, plan_.target, rates, touched_bytes(alone));
-    return std::min(shares, seconds / (kWorkPerFork * rates.fork_seconds));
+    if (purpose_ == Purpose::TestSharing) return shares;
+    const double seconds = estimate(alone, plan_.target, touched_bytes(alone));
+    return std::min(shares, seconds / plan_.target.rates.fork_seconds);
   }
 
   Kernel schedule(const Outline& outline, int threads) const {
@@ -289,14 +322,15 @@ class Planner {
       const Parameter& parameter = kernel.parameters[k];
       if (!parameter.is_private) continue;
       step.buffers[k] = static_cast<BufferId>(plan_.buffers.size());
-      plan_.buffers.push_back(
-          {.element = ElementType::U8, .count = parameter.share_bytes() * kernel.shares});
+      plan_.buffers.push_back({.element = ElementType::U8,
+                               .count = parameter.share_bytes() * kernel.shares,
+                               .reason = {"holds one tile for each thread"}});
     }
     return step;
   }
 
   Plan plan_;
-  Sharing sharing_;
+  Purpose purpose_;
   std::vector<Stage> stages_;
   std::vector<Usage> usage_;
   std::vector<Outline> outlines_;  ///< Of each kernel.
@@ -312,8 +346,8 @@ double Kernel::grid_points() const {
 }
 
 Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
-               Sharing sharing) {
-  Plan plan = Planner(make_stages(program, target, numerics), target, sharing).plan();
+               Purpose purpose) {
+  Plan plan = Planner(make_stages(program, target, numerics), target, purpose).plan();
   plan.orders_zeros = numerics == Numerics::Strict || shows_picked_zeros(program, false);
   return plan;
 }

@@ -17,6 +17,12 @@ namespace isoform::codegen {
 
 using BufferId = int;
 
+/// Why the planner chose something, for a person.
+struct Reason {
+  std::string_view text;  ///< Goes on from the name of what was chosen.
+  double saving = 0;      ///< In seconds, over the next best choice, if that was priced.
+};
+
 /// A flat array of elements.
 struct Buffer {
   enum class Place : uint8_t {
@@ -31,6 +37,9 @@ struct Buffer {
   int64_t count = 0;
   int64_t index = 0;
   std::optional<ir::Tensor> value;
+  /// A large constant is found through this entry of the table of i64 offsets that they start with.
+  std::optional<int> slot;
+  Reason reason;
 
   int64_t bytes() const { return count * ir::byte_size(element); }
 };
@@ -68,6 +77,7 @@ struct Nest {
   /// If set, it takes the place of `lanes` and `parallel_loop`.
   std::shared_ptr<const Contraction> contraction;
   std::vector<Prefetch> prefetches;
+  Reason reason;
 };
 
 /// A loop around all the nests of a kernel. Its index takes the values 0, step, 2 * step, ...; the
@@ -114,6 +124,7 @@ struct Kernel {
   std::optional<RowSort> sort;
   /// How many threads run it. They divide the grid, or without one each nest's parallel loop.
   int shares = 1;
+  Reason reason;  ///< For its grid.
 
   double grid_points() const;
 };
@@ -154,19 +165,17 @@ struct Plan {
   int64_t spare_constant_bytes = 0, spare_workspace_bytes = 0;
   /// Whether a maximum or minimum must tell -0 from +0.
   bool orders_zeros = true;
-
-  /// The steps and their loops, for tests and debugging.
-  std::string str() const;
 };
 
-/// Which kernels are divided among the target's threads.
-enum class Sharing : uint8_t {
-  WhereItPays,
-  Always,  ///< So that tests of small programs reach what only large ones would.
+enum class Purpose : uint8_t {
+  Compile,
+  Predict,      ///< The setup's kernels are left unscheduled.
+  TestSharing,  ///< Every kernel is shared, so that small programs reach what only large ones
+                ///< would.
 };
 
 /// Takes time linear in the program, and reads no large constant.
 Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
-               Sharing sharing = Sharing::WhereItPays);
+               Purpose purpose = Purpose::Compile);
 
 }  // namespace isoform::codegen

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "codegen/plan/estimate.h"
+#include "codegen/plan/cost.h"
 #include "codegen/plan/exprs.h"
 
 namespace isoform::codegen {

@@ -15,11 +15,4 @@ std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
 /// The loop that `shares` threads would divide most evenly, the outermost among equals.
 int choose_parallel_loop(const Nest& nest, int shares);
 
-/// How many points of its last loop a Reduce takes at once, where it has the vectors to itself.
-int reduction_lanes(const ir::Expr& reduction, const ir::Target& target);
-
-/// The instructions that it takes to load or store a vector of `width` lanes, `stride` elements
-/// apart; or anywhere, without a stride.
-double access_instructions(std::optional<int64_t> stride, int width);
-
 }  // namespace isoform::codegen

@@ -200,6 +200,7 @@ class Stager {
     const ir::Values stored = ir::join({root}, fusion_.riders(root));
     for (const Value v : stored) {
       settle(v, staging_.allocate(type(v).element, shape, fusion_.is_constant(root)));
+      staging_.staged.buffers.back().reason = {fusion_.reason(v)};
     }
     if (ir::product(shape) == 0) return;
     Nest nest{shape};

@@ -6,8 +6,8 @@
 #include "formats/onnx/read.h"
 #include "ir/builder.h"
 #include "isoform/program.h"
+#include "support/bytes.h"
 #include "support/error.h"
-#include "support/file.h"
 #include "support/task.h"
 #include "support/text.h"
 
@@ -133,12 +133,14 @@ struct Model::Contents {
     }
   }
 
-  static Contents parse(std::string bytes, std::string name, const formats::ExternalData& data) {
+  static Contents parse(const Bytes& bytes, std::string name, const formats::ExternalData& data) {
     return Task::run([&] {
-      if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes)) {
-        return Contents(formats::OnnxModel::parse(std::move(bytes), std::move(name), data));
+      if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes.view())) {
+        return Contents(formats::OnnxModel::parse(bytes, std::move(name), data));
       }
-      const auto source = std::make_shared<const Source>(std::move(name), std::move(bytes));
+      const auto source =
+          std::make_shared<const Source>(std::move(name), std::string(bytes.view()));
+      bytes.page_out();
       formats::MlirFunction function = formats::read_first_function(*source);
       Contents contents(
           Program(ir::make_body(std::move(function.program)),
@@ -152,7 +154,7 @@ struct Model::Contents {
 Model::Model(Contents contents) : contents_(std::make_shared<Contents>(std::move(contents))) {}
 
 Model Model::read(const std::filesystem::path& path) {
-  return Model(Contents::parse(read_file(path), path.string(), formats::data_beside(path)));
+  return Model(Contents::parse(Bytes::read(path), path.string(), formats::data_beside(path)));
 }
 
 Model Model::parse(std::string bytes, std::string name) {
@@ -170,6 +172,14 @@ Model Model::parse(const Files& files, std::string name) {
     return std::string(found->second);
   };
   return Model(Contents::parse(file(""), std::move(name), file));
+}
+
+Model Model::parse_with_resources(std::string text, const std::map<std::string, Array>& resources) {
+  formats::Resources given;
+  for (const auto& [name, array] : resources) given[name] = driver::snapshot(array);
+  const Source source("<input>", std::move(text));
+  return Model(Contents(
+      Program(ir::make_body(Task::run([&] { return formats::read_mlir(source, given); })))));
 }
 
 Model::Files Model::files() const { return contents_->onnx ? contents_->onnx->files() : Files(); }

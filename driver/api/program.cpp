@@ -39,7 +39,7 @@ std::vector<Array> Program::interpret(const std::vector<Array>& given,
   std::vector<Array> values;
   for (const ir::Tensor& result : std::span(tensors).first(visible)) {
     // A result may be one of the program's own constants, which the caller must not reach.
-    values.push_back(driver::to_public(driver::snapshot(driver::to_public(result))));
+    values.push_back(driver::to_public(result.copy()));
   }
   return values;
 }

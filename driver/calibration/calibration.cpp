@@ -14,19 +14,16 @@
 namespace isoform::driver {
 namespace {
 
-using codegen::Rates;
+using ir::Rates;
 
 /// Changes whenever the rates come to mean something else.
 constexpr int kCalibrationVersion = 1;
 
 constexpr std::pair<const char*, double Rates::*> kRateFields[] = {
-    {"operations", &Rates::operations},
-    {"fmas", &Rates::fmas},
-    {"accesses", &Rates::accesses},
-    {"l2_bytes", &Rates::l2_bytes},
-    {"l3_bytes", &Rates::l3_bytes},
-    {"memory_bytes", &Rates::memory_bytes},
-    {"kernel_seconds", &Rates::kernel_seconds},
+    {"operations", &Rates::operations},     {"fmas", &Rates::fmas},
+    {"accesses", &Rates::accesses},         {"latency_seconds", &Rates::latency_seconds},
+    {"l2_bytes", &Rates::l2_bytes},         {"l3_bytes", &Rates::l3_bytes},
+    {"memory_bytes", &Rates::memory_bytes}, {"kernel_seconds", &Rates::kernel_seconds},
     {"fork_seconds", &Rates::fork_seconds},
 };
 
@@ -103,7 +100,7 @@ std::string calibration_json(const ir::Target& target, const Rates& rates) {
 }
 
 Rates rates_for(const ir::Target& target) {
-  Rates rates = codegen::default_rates(target);
+  Rates rates = target.rates;
   const std::filesystem::path path = calibration_path(target);
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) return rates;
 
@@ -117,6 +114,7 @@ Rates rates_for(const ir::Target& target) {
   if (file["version"] != kCalibrationVersion || file["cpu"] != target.cpu) return rates;
   for (const auto& [name, rate] : kRateFields) {
     const nlohmann::json value = file["rates"].contains(name) ? file["rates"][name] : nullptr;
+    if (value.is_null() && rate == &Rates::latency_seconds) continue;  // The first files lack it.
     if (!value.is_number() || value < 1e-15 || value > 1e15) {
       refuse(fmt::format("the rate \"{}\" must be a number from 1e-15 to 1e15", name));
     }

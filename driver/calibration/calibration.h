@@ -18,10 +18,10 @@ struct Measurement {
 
 /// The rates near `start` that predict the measurements best, by ratio. One that no measurement
 /// bears on stays as it is.
-codegen::Rates fit_rates(std::span<const Measurement> measurements, const codegen::Rates& start);
+ir::Rates fit_rates(std::span<const Measurement> measurements, const ir::Rates& start);
 
 /// The median of |predicted / measured - 1|.
-double median_error(std::span<const Measurement> measurements, const codegen::Rates& rates);
+double median_error(std::span<const Measurement> measurements, const ir::Rates& rates);
 
 /// Compiles and times sample programs. `progress` is told how many are done, and may throw.
 std::vector<Measurement> measure_samples(const ir::Target& host, int count,
@@ -31,10 +31,10 @@ std::vector<Measurement> measure_samples(const ir::Target& host, int count,
 /// if there is no such folder.
 std::filesystem::path calibration_path(const ir::Target& target);
 
-std::string calibration_json(const ir::Target& target, const codegen::Rates& rates);
+std::string calibration_json(const ir::Target& target, const ir::Rates& rates);
 
 /// The rates in the calibration file, if there is one of this version for the target's CPU, and
-/// otherwise the defaults. A damaged file is an Error.
-codegen::Rates rates_for(const ir::Target& target);
+/// otherwise the target's own. A damaged file is an Error.
+ir::Rates rates_for(const ir::Target& target);
 
 }  // namespace isoform::driver

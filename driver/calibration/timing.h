@@ -26,7 +26,7 @@ class TimedProgram {
   TimedProgram(const ir::Program& program, const codegen::Compiled& compiled);
 
   codegen::Executable executable_;
-  bool is_threaded_;
+  codegen::Executable::Clock now_;
   std::vector<codegen::KernelInfo> kernels_;
   std::vector<ir::Tensor> arrays_;
   std::vector<const void*> arguments_;

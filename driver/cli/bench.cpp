@@ -23,19 +23,24 @@ struct BenchFlags : ProgramFlags {
 class Contender {
  public:
   Contender(const ir::Program& program, const extract::Pricing& pricing)
-      : whole_(program, pricing.target, {.numerics = pricing.numerics, .rates = &pricing.rates}),
+      : whole_(program, pricing.target, {.numerics = pricing.numerics}),
         profiled_(program, pricing.target, {.numerics = pricing.numerics, .profile = true}),
         predicted_(extract::predict(program, pricing)) {}
 
-  void time_calls(double budget) { measured_ = std::min(measured_, whole_.seconds(budget)); }
+  void time(double budget) {
+    measured_ = std::min(measured_, whole_.seconds(budget));
+    const std::vector<double> seconds = profiled_.kernel_seconds(budget / 4);
+    kernel_seconds_.resize(seconds.size(), std::numeric_limits<double>::infinity());
+    std::ranges::transform(kernel_seconds_, seconds, kernel_seconds_.begin(), std::ranges::min);
+  }
 
-  json results(double budget) const {
+  json results() const {
     json kernels = json::array();
-    const std::vector<double> seconds = profiled_.kernel_seconds(budget);
-    for (size_t k = 0; k < seconds.size(); ++k) {
+    for (size_t k = 0; k < kernel_seconds_.size(); ++k) {
       const auto& [name, predicted] = whole_.kernels()[k];
       if (predicted == 0) continue;  // It ran at compile time.
-      kernels.push_back({{"name", name}, {"predicted", predicted}, {"measured", seconds[k]}});
+      kernels.push_back(
+          {{"name", name}, {"predicted", predicted}, {"measured", kernel_seconds_[k]}});
     }
     return {{"predicted", predicted_}, {"measured", measured_}, {"kernels", kernels}};
   }
@@ -43,6 +48,7 @@ class Contender {
  private:
   TimedProgram whole_, profiled_;
   double predicted_;
+  std::vector<double> kernel_seconds_;
   double measured_ = std::numeric_limits<double>::infinity();
 };
 
@@ -130,12 +136,12 @@ void run_bench(const BenchFlags& flags) {
 
   // In turns, so that a change in the machine's speed hits both alike.
   for (int round = 0; round < kRounds; ++round) {
-    before.time_calls(budget);
-    after.time_calls(budget);
+    before.time(budget);
+    after.time(budget);
   }
   const json results = {{"threads", pricing.target.threads},
-                        {"original", before.results(2 * budget)},
-                        {"optimized", after.results(2 * budget)}};
+                        {"original", before.results()},
+                        {"optimized", after.results()}};
   flags.write({text_output("-", flags.as_json ? results.dump(2) + "\n" : timing_text(results))},
               driver::report_json(outcome));
 }

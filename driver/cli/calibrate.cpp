@@ -35,8 +35,8 @@ void run_calibrate(const CalibrateFlags& flags) {
       driver::measure_samples(host, static_cast<int>(samples), [&](int done, int total) {
         if (shows_progress) show_progress(fmt::format("timing {}/{}", done, total));
       });
-  const codegen::Rates defaults = codegen::default_rates(host);
-  const codegen::Rates fitted = driver::fit_rates(measurements, defaults);
+  const ir::Rates defaults = host.rates;
+  const ir::Rates fitted = driver::fit_rates(measurements, defaults);
   write_outputs({text_output(path, driver::calibration_json(host, fitted))}, {});
   fmt::print(stderr, "median error on {} programs: {:.0f}% by default, {:.0f}% fitted\nwrote {}\n",
              measurements.size(), 100 * driver::median_error(measurements, defaults),

@@ -43,6 +43,7 @@ Command run_command();
 Command partition_command();
 Command compile_command();
 Command explain_command();
+Command plan_command();
 Command prove_command();
 Command equal_command();
 Command affine_command();

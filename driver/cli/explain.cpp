@@ -1,6 +1,7 @@
 #include "driver/explain/explain.h"
 
 #include "driver/cli/program_flags.h"
+#include "driver/explain/plan.h"
 #include "driver/report.h"
 
 namespace isoform::cli {
@@ -8,7 +9,7 @@ namespace {
 
 struct ExplainFlags : ProgramFlags {
   std::string output;
-  bool lists_all_steps = false;
+  bool lists_all_steps = false, with_plan = false;
 };
 
 void explain_program(const ExplainFlags& flags) {
@@ -18,8 +19,9 @@ void explain_program(const ExplainFlags& flags) {
       program.ir(), options, driver::kernel_pricing(options, driver::host_for(options)));
   const bool as_page = flags.output.ends_with(".html") || flags.output.ends_with(".htm");
   const std::string title = std::filesystem::path(flags.path).filename();
-  const std::string text = as_page ? driver::explain_html(title, program.ir(), outcome)
-                                   : driver::explain_text(outcome, flags.lists_all_steps);
+  std::string text = as_page ? driver::explain_html(title, program.ir(), outcome)
+                             : driver::explain_text(outcome, flags.lists_all_steps);
+  if (flags.with_plan && !as_page) text += "\n" + driver::plan_text(outcome);
   flags.write({text_output(flags.output, text)}, driver::report_json(outcome));
 }
 
@@ -27,11 +29,12 @@ void explain_program(const ExplainFlags& flags) {
 
 Command explain_command() {
   const auto flags = std::make_shared<ExplainFlags>();
-  return {
-      "explain", "Tells what changed, where, what it saved, and its proofs",
-      flags->all_options({{"-o,--output", &flags->output, "PAGE.html, or a text file"},
-                          {"--steps", &flags->lists_all_steps, "Lists every step, however many"}}),
-      [flags] { explain_program(*flags); }};
+  return {"explain", "Tells what changed, where, what it saved, and its proofs",
+          flags->all_options(
+              {{"-o,--output", &flags->output, "PAGE.html, or a text file"},
+               {"--steps", &flags->lists_all_steps, "Lists every step, however many"},
+               {"--plan", &flags->with_plan, "Adds the plan to the text, as the page has it"}}),
+          [flags] { explain_program(*flags); }};
 }
 
 }  // namespace isoform::cli

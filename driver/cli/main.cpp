@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
 #include <cstdio>
+#include <cstdlib>
 
 #include "driver/cli/command.h"
 #include "isoform/isoform.h"
@@ -43,9 +44,10 @@ void handle_signals() {
 
 std::vector<Command> all_commands() {
   return {
-      opt_command(),      run_command(),     partition_command(), compile_command(),
-      explain_command(),  prove_command(),   equal_command(),     affine_command(),
-      saturate_command(), extract_command(), bench_command(),     calibrate_command(),
+      opt_command(),       run_command(),      partition_command(), compile_command(),
+      explain_command(),   plan_command(),     prove_command(),     equal_command(),
+      affine_command(),    saturate_command(), extract_command(),   bench_command(),
+      calibrate_command(),
   };
 }
 
@@ -121,5 +123,8 @@ void show_progress(std::string_view stage) {
 
 int main(int argc, char** argv) {
   isoform::cli::handle_signals();
-  return isoform::cli::run(argc, argv);
+  const int status = isoform::cli::run(argc, argv);
+  // CBC loads OpenBLAS, whose destructor waits for ever for a thread that found no memory.
+  std::fflush(nullptr);
+  std::_Exit(status);
 }

@@ -125,17 +125,9 @@ Call read_call(const RunFlags& flags) {
   }
   const std::vector<Array> given = read_arguments(flags.arrays, wanted);
   if (is_one_archive(flags.arrays)) bind_defaulted_inputs(model, flags.arrays[0], bindings);
-  const bool is_settled = model.is_settled_by(bindings);
-  std::vector<Array> arguments;
-  for (size_t k = 0; k < wanted.size(); ++k) {
-    if (!is_settled) bindings.shapes.emplace(wanted[k].name, given[k].type().shape);
-    if (model.inputs()[wanted[k].position].must_be_constant) {
-      bindings.constants.emplace(wanted[k].name, given[k]);
-    } else {
-      arguments.push_back(given[k]);
-    }
-  }
-  const Program program = model.bind(bindings);
+  const ModelKernel bound(model, bindings);
+  const Program program = bound.program_for(given);
+  const std::vector<Array> arguments = bound.run_time_arguments(given);
   driver::check_arguments(program.arguments(), arguments);
   return {program, arguments};
 }

@@ -145,8 +145,9 @@ class GraphDrawing {
 
 std::vector<FusedRegion> fused_regions(const ir::Program& program,
                                        const extract::Pricing& pricing) {
-  const codegen::Plan plan = codegen::make_plan(program, pricing.target, pricing.numerics);
-  const codegen::Estimate estimate = codegen::estimate(plan, pricing.rates);
+  const codegen::Plan plan =
+      codegen::make_plan(program, pricing.target, pricing.numerics, codegen::Purpose::Predict);
+  const codegen::Estimate estimate = codegen::estimate(plan, pricing.target.rates);
   std::map<int, double> all_runs;
   for (const codegen::Step& step : plan.call.steps) count_runs(step, 1, all_runs);
 

@@ -7,6 +7,7 @@
 #include "driver/explain/answer.h"
 #include "driver/explain/drawing.h"
 #include "driver/explain/explain.h"
+#include "driver/explain/plan.h"
 #include "driver/report.h"
 #include "support/error.h"
 
@@ -32,7 +33,7 @@ body>details{margin-top:14px}body>details>summary{font-size:17px;font-weight:600
 table{border-collapse:collapse;width:100%}th{position:sticky;top:0;background:var(--card);text-align:left}
 td,th{padding:4px 10px;vertical-align:top;border-bottom:1px solid var(--line)}
 .number{text-align:right;white-space:nowrap;font-variant-numeric:tabular-nums}
-code,.graph text{font:12.5px ui-monospace,monospace}code{overflow-wrap:anywhere}
+pre{padding:8px 12px}code,pre,.graph text{font:12.5px ui-monospace,monospace}code{overflow-wrap:anywhere}
 .bar{height:12px;margin-top:5px;background:var(--accent);border-radius:2px}
 .proved{color:var(--good)}.unknown,.refuted{color:var(--bad)}
 svg{display:block}svg text{fill:var(--ink);font-size:12px}svg .dim{fill:var(--dim)}
@@ -186,6 +187,7 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
 <div class="pair"><div><h3>Before</h3><div class="scroll">{graph_before}</div></div>
 <div><h3>After</h3><div class="scroll">{graph_after}</div></div></div></details>
 <details id="kernels"><summary>Cost by kernel</summary>{kernels}</details>
+<details id="plan"><summary>The plan: loops, tiles and buffers</summary><pre class="scroll">{plan}</pre></details>
 <details id="growth"><summary>E-graph growth</summary><p>{stop}</p><div style="max-width:640px">{growth}</div></details>
 </body></html>
 )"),
@@ -201,7 +203,7 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
       arg("kernels", kernel_table(output, regions)), arg("stop", stop_sentence(outcome)),
       arg("growth", growth_chart(optimized.saturation.iterations)),
       arg("steps", step_list(optimized.steps, outcome)), arg("left_out", left_out),
-      arg("why_not", why_not));
+      arg("why_not", why_not), arg("plan", escaped(plan_text(outcome))));
 }
 
 }  // namespace isoform::driver

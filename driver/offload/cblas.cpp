@@ -93,7 +93,7 @@ class CblasBackend : public Backend {
   double price(const Region& region) const override {
     constexpr double kCallSeconds = 1e-7;
     const ir::Target host = codegen::host_target();
-    const codegen::Rates rates = codegen::default_rates(host);
+    const ir::Rates& rates = host.rates;
     double seconds = 0;
     for (const Operation& op : region.operations) {
       const std::optional<MatrixProduct> p = as_matrix_product(op);

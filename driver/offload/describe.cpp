@@ -7,7 +7,7 @@ namespace isoform::driver {
 
 std::map<std::string, OpAttribute> plain_attributes(const ir::Node& node) {
   std::map<std::string, OpAttribute> attributes;
-  for (const auto& [name, kind] : node.op->attrs) {
+  for (const auto& [name, kind, length] : node.op->attrs) {
     if (kind == ir::AttrKind::Element) {
       attributes.emplace(name, static_cast<ElementType>(node.number(name)));
     } else if (kind == ir::AttrKind::Combiner || kind == ir::AttrKind::Direction) {

@@ -115,12 +115,6 @@ std::string c_string(std::string_view text) {
 }
 
 /// f16 and bf16 are their bits.
-std::string c_type(ElementType type) {
-  if (type == ElementType::F32) return "float";
-  if (type == ElementType::F64) return "double";
-  return fmt::format("{}int{}_t", ir::is_signed(type) ? "" : "u", 8 * ir::byte_size(type));
-}
-
 /// The text that describes the arguments, or the results.
 struct Side {
   std::string tables, parameters, names;
@@ -145,7 +139,7 @@ Side describe_side(const std::string& kernel, const std::vector<Parameter>& arra
     rows += fmt::format("    {{{}, \"{}\", {}, {}, {}}},\n", c_string(name), ir::name(type.element),
                         type.shape.size(), type.shape.empty() ? "NULL" : shape, type.bytes());
     side.parameters += fmt::format("\n    {}{}* {}, /* {} */", is_input ? "const " : "",
-                                   c_type(type.element), identifier, type.str());
+                                   ir::info(type.element).c_name, identifier, type.str());
     side.names += identifier + ", ";
   }
   side.tables = fmt::format(

@@ -13,8 +13,8 @@
 #include "driver/pipeline.h"
 #include "runtime/c_interface.h"
 #include "runtime/thread_pool.h"
+#include "support/bytes.h"
 #include "support/error.h"
-#include "support/file.h"
 
 namespace isoform {
 namespace {
@@ -32,10 +32,12 @@ bool is_cut_short(std::string_view elf) {
 class LibraryCopy {
  public:
   explicit LibraryCopy(const std::filesystem::path& path) {
-    const std::string bytes = read_file(path);
-    if (is_cut_short(bytes)) fail("'{}' is damaged: its end is missing", path.string());
+    const Bytes bytes = Bytes::read(path);
+    if (is_cut_short(bytes.view())) fail("'{}' is damaged: its end is missing", path.string());
     const std::string copy = fmt::format("/proc/self/fd/{}", file_.descriptor);
-    if (!(std::ofstream(copy, std::ios::binary) << bytes << std::flush)) {
+    std::ofstream written(copy, std::ios::binary);
+    bytes.stream([&](std::string_view piece) { written << piece; });
+    if (!written.flush()) {
       fail("cannot load '{}': {}", path.string(), std::generic_category().message(errno));
     }
     handle_ = dlopen(copy.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -1,5 +1,6 @@
 #include "driver/standalone/write.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -38,14 +39,6 @@ std::string symbol_prefix(const fs::path& path) {
   return std::isalpha(name[0]) ? name : "kernel_" + name;
 }
 
-ir::Target target_of(const Machine& machine, const Options& options) {
-  const ir::Target host = driver::host_for(options);
-  if (machine.triple.empty() && machine.cpu.empty()) return host;
-  ir::Target target = codegen::target_for(machine.triple, machine.cpu);
-  target.threads = host.threads;
-  return target;
-}
-
 std::string architecture(const ir::Target& target) {
   return target.triple.substr(0, target.triple.find('-'));
 }
@@ -72,16 +65,29 @@ void link_library(const fs::path& object, const fs::path& library, const ir::Tar
   if (status != 0) fail("'{}' could not link the kernel", compiler);
 }
 
-std::string shared_library(const codegen::Compiled& compiled) {
+OutputFile object_file(const fs::path& path, const codegen::Compiled& compiled) {
+  return {path, [compiled](const Sink& sink) { codegen::write_with_constants(compiled, sink); }};
+}
+
+OutputFile shared_library(const fs::path& path, codegen::Compiled compiled) {
   const Temporary folder(Temporary::name_in(environment_variable("TMPDIR").value_or(P_tmpdir)));
   if (mkdir(folder.path().c_str(), S_IRWXU) != 0) {
     fail_with_errno("link in", folder.path().parent_path());
   }
   const Temporary object(folder.path() / "kernel.o"), library(folder.path() / "kernel.so");
-  const OutputFile code = file_of(object.path(), compiled.code);
-  write_files({&code, 1});
-  link_library(object.path(), library.path(), compiled.target);
-  return read_file(library.path());
+  const ir::Target target = compiled.target;
+  // The constants leave memory before the linker reads them.
+  write_files(std::array{object_file(object.path(), std::exchange(compiled, {}))});
+  link_library(object.path(), library.path(), target);
+  const Descriptor linked(open(library.path().c_str(), O_RDONLY | O_CLOEXEC));
+  if (linked.get() < 0) fail_with_errno("read", library.path());
+  const Bytes bytes = Bytes::map(linked, fs::file_size(library.path()));
+  return {path, [bytes](const Sink& sink) { bytes.stream(sink); }, ACCESSPERMS};
+}
+
+OutputFile code_file(const fs::path& path, codegen::Compiled compiled) {
+  if (path.extension() == ".so") return shared_library(path, std::move(compiled));
+  return path.extension() == ".o" ? object_file(path, compiled) : file_of(path, compiled.code);
 }
 
 /// The user named the code as an output, but not its header.
@@ -144,10 +150,8 @@ driver::Standalone driver::compile_standalone(const Program& program, const fs::
   });
 
   Standalone standalone{.report = image.report};
-  standalone.files.push_back(path.extension() == ".so"
-                                 ? file_of(path, shared_library(image.compiled), ACCESSPERMS)
-                                 : file_of(path, std::move(image.compiled.code)));
   if (!header.empty()) standalone.files.push_back(file_of(header, c_header(name, image)));
+  standalone.files.insert(standalone.files.begin(), code_file(path, std::move(image.compiled)));
   return standalone;
 }
 

@@ -1,8 +1,11 @@
 #include "extract/tensor/prices.h"
 
 #include <algorithm>
-
 #include <utility>
+
+#include "codegen/plan/cost.h"
+#include "codegen/plan/estimate.h"
+#include "codegen/plan/exprs.h"
 #include "ir/builder.h"
 #include "ir/control/loop.h"
 #include "ir/generics.h"
@@ -13,11 +16,11 @@
 namespace isoform::extract {
 namespace {
 
+using ir::Expr;
 using ir::Node;
-using ir::ScalarOp;
 
-/// What every op costs, so that of two programs that do the same work the shorter wins.
-constexpr double kOpSeconds = 2e-10;
+/// What every op and operand costs, so that of two programs that do the same work the shorter wins.
+constexpr double kOpSeconds = 2e-10, kOperandSeconds = 2e-11;
 /// How much a second at compile time counts beside a second in each call.
 constexpr double kCompileTimeWeight = 1e-6;
 /// Weights that only a fallback reads take memory, though no time. They are priced as if this share
@@ -51,16 +54,6 @@ bool is_splat(const Node& node) {
   return node.is(ir::kBroadcastInDim) && node.ints("dims").empty();
 }
 
-double instructions_of(const Node& node, ElementType operand) {
-  const auto of = [&](ScalarOp op) { return codegen::instructions(op, operand); };
-  if (node.op->scalar) return of(*node.op->scalar);
-  if (node.is(ir::kClamp)) return of(ScalarOp::Maximum) + of(ScalarOp::Minimum);
-  if (node.is(ir::kCompare)) return of(node.scalar_op("direction"));
-  if (node.is(ir::kConvert)) return of(ScalarOp::Convert);
-  if (node.is(ir::kReduce) || node.is(ir::kReduceWindow)) return of(node.scalar_op("combiner"));
-  return 0;
-}
-
 /// A fallback is printed as a case whose last branch only hands on a value. It is taken to be rare,
 /// though not so rare that a cheaper one would be no gain.
 double share_of_calls(const Node& control) {
@@ -85,10 +78,10 @@ ir::Alternatives only_alternative(const ir::Program& program) {
 double predict(const ir::Program& searched, const Pricing& pricing) {
   const ir::Program program = ir::without_segment_sums(searched);
   if (pricing.audience == Audience::OwnKernels && !pricing.own_price) {
-    const codegen::Plan plan =
-        codegen::make_plan(ir::expanded(program), pricing.target, pricing.numerics);
-    return codegen::estimate(plan, pricing.rates).seconds +
-           kSpareWeightShare * plan.spare_constant_bytes / pricing.rates.memory_bytes;
+    const codegen::Plan plan = codegen::make_plan(ir::expanded(program), pricing.target,
+                                                  pricing.numerics, codegen::Purpose::Predict);
+    return codegen::estimate(plan, pricing.target.rates).seconds +
+           kSpareWeightShare * plan.spare_constant_bytes / pricing.target.rates.memory_bytes;
   }
   const ir::Alternatives alternatives = only_alternative(program);
   Prices prices(alternatives, pricing);
@@ -150,7 +143,7 @@ double Prices::in_generic(ir::Value c, const Node& node, const std::vector<bool>
   if (!is_fused[c] && std::ranges::none_of(node.operands, is_operand_fused))
     return built_in(c, node);
   if (is_weight(c) && is_splat(node)) return 0;
-  double seconds = arithmetic(node) + (is_fused[c] ? 0 : store(c));
+  double seconds = demand(node).seconds + (is_fused[c] ? 0 : store(c));
   for (const ir::Value operand : node.operands) seconds += is_fused[operand] ? 0 : read(operand);
   return seconds;
 }
@@ -177,9 +170,8 @@ double Prices::as_one_op(const Node& node) const {
   }
   const ir::Alternatives inner = only_alternative(parts);
   const Prices prices(inner, pricing_);
-  double seconds = pricing_.rates.kernel_seconds;
-  for (const Node& part : parts.nodes())
-    seconds += prices.arithmetic(part) + prices.addressing(part);
+  double seconds = pricing_.target.rates.kernel_seconds;
+  for (const Node& part : parts.nodes()) seconds += prices.demand(part).seconds;
   for (const ir::Type& result : parts.result_types())
     seconds += transfer(static_cast<double>(result.bytes()));
   for (const ir::Value c : node.operands) seconds += read(c);
@@ -213,77 +205,62 @@ void Prices::measure_weights() {
   }
 }
 
-double Prices::transfer(double bytes) const { return bytes / pricing_.rates.l3_bytes; }
+double Prices::transfer(double bytes) const { return bytes / pricing_.target.rates.l3_bytes; }
 
 double Prices::read(ir::Value c) const {
   // All the other weights pass through the cache between two reads of one.
   const bool is_far = is_weight(c) && weight_bytes_ > static_cast<double>(pricing_.target.l3_bytes);
-  return is_far ? distinct_bytes_[c] / pricing_.rates.memory_bytes : transfer(distinct_bytes_[c]);
+  return is_far ? distinct_bytes_[c] / pricing_.target.rates.memory_bytes
+                : transfer(distinct_bytes_[c]);
 }
 
 double Prices::store(ir::Value c) const {
-  return pricing_.rates.kernel_seconds + transfer(static_cast<double>(type(c).bytes()));
+  return pricing_.target.rates.kernel_seconds + transfer(static_cast<double>(type(c).bytes()));
 }
 
-double Prices::terms(const Node& node) const {
-  auto count = static_cast<double>(node.type.count());
-  if (node.is(ir::kReduce)) return static_cast<double>(type(node.operands[0]).count());
-  if (node.is(ir::kReduceWindow)) {
-    for (const int64_t size : node.ints("window")) count *= static_cast<double>(size);
-  } else if (node.is(ir::kConvolution)) {
-    const ir::Ints& kernel = type(node.operands[1]).shape;
-    for (size_t k = 0; k + 1 < kernel.size(); ++k) count *= static_cast<double>(kernel[k]);
-  } else if (node.is(ir::kDot)) {
-    const ir::Ints& labels = node.ints("a_labels");
-    for (size_t k = 0; k < labels.size(); ++k) {
-      if (labels[k] < 0) count *= static_cast<double>(type(node.operands[0]).shape[k]);
-    }
-  }
-  return count;
-}
-
-double Prices::arithmetic(const Node& node) const {
-  if (node.operands.empty()) return 0;
-  const ElementType operand = type(node.operands.back()).element;
-  const int width = std::max(ir::byte_size(operand), ir::byte_size(node.type.element));
-  const double vectors = terms(node) * width / pricing_.target.vector_bytes;
-  if (node.is_contraction()) return vectors / pricing_.rates.fmas;
-  return vectors * instructions_of(node, operand) / pricing_.rates.operations;
-}
-
-double Prices::addressing(const Node& node) const {
-  if (node.op->has(ir::kElementwise) || node.op->has(ir::kOpaque) || is_reduction(node) ||
-      node.operands.empty() || node.is(ir::kResult)) {
-    return 0;
-  }
-  // Extra instructions for each vector of the result. They are many where its elements do not lie
-  // side by side in the operand.
-  const double lanes = pricing_.target.vector_bytes / double(ir::byte_size(node.type.element));
-  const int last = node.type.rank() - 1;
-  double instructions = 1;
-  if (last < 0 || node.is(ir::kReshape) || node.is(ir::kBroadcastInDim)) {
-    instructions = 0.125;
-  } else if (node.is(ir::kSlice)) {
-    instructions = node.ints("stride").back() == 1 ? 0.25 : lanes / 2;
-  } else if (node.is(ir::kTranspose)) {
-    instructions = node.ints("perm").back() == last ? 0.5 : lanes / 2;
-  } else if (node.is(ir::kPad)) {
-    instructions = node.ints("interior").back() == 0 ? 1 : lanes;
-  } else if (node.is(ir::kGather)) {
-    instructions = node.number("axis") + 1 < type(node.operands[0]).rank() ? 1 : 2 * lanes;
-  } else if (node.is(ir::kPack) || node.is(ir::kUnpack) || node.is(ir::kReindex) ||
-             node.is(ir::kDiagonal)) {
-    instructions = lanes;
-  }
-  return terms(node) / lanes * instructions / pricing_.rates.operations;
-}
-
-double Prices::planned(const Node& node) {
+uint64_t Prices::key_of(const Node& node) const {
   uint64_t key = hash_mix(std::hash<std::string_view>()(node.op->name), node.attrs.hash());
   for (const ir::Value c : node.operands) {
     key = hash_mix(hash_mix(key, type(c).hash()), is_weight(c));
   }
-  const auto [known, is_new] = planned_.try_emplace(key);
+  return key;
+}
+
+const Prices::Demand& Prices::demand(const Node& node) const {
+  const auto [known, is_new] = demands_.try_emplace(key_of(node));
+  Demand& demand = known->second;
+  if (!is_new) return demand;
+  const bool is_defined = node.op->define && !node.operands.empty() && node.type.count() > 0;
+  demand.reads.assign(node.operands.size(), is_defined ? 0 : 1);
+  if (!is_defined) return demand;
+
+  std::vector<ir::Type> operands;
+  for (const ir::Value c : node.operands) operands.push_back(type(c));
+  const auto flattened = [&](const Expr& e) {
+    if (e->kind != Expr::Kind::Read) return e;
+    const ir::Affine position = ir::linearize(e->index, ir::to_affines(operands[e->source].shape));
+    return Expr::read(e->source, e->type, {ir::simplify(position, ir::bounds_of(node.type.shape))});
+  };
+  const Expr element = codegen::rewritten(ir::define(*node.op, operands, node.attrs), flattened);
+  int last = node.type.rank() - 1;
+  while (last > 0 && node.type.shape[last] == 1) --last;
+  const auto count = static_cast<double>(node.type.count());
+  const codegen::Work each =
+      codegen::least_work({&element, 1}, last < 0 ? codegen::kNoDim : last, pricing_.target);
+  demand.seconds = codegen::seconds(count * each, pricing_.target.rates) +
+                   kOperandSeconds * static_cast<double>(operands.size());
+  const bool is_guarded = element->kind == Expr::Kind::If;  // It reads no element twice, then.
+  for (const codegen::Occurrence& part : codegen::occurrences({&element, 1})) {
+    if (part.e->kind != Expr::Kind::Read) continue;
+    double& reads = demand.reads[part.e->source];
+    reads += count * part.times / std::max<double>(operands[part.e->source].count(), 1);
+    if (is_guarded) reads = std::min(reads, 1.0);
+  }
+  return demand;
+}
+
+double Prices::planned(const Node& node) {
+  const auto [known, is_new] = planned_.try_emplace(key_of(node));
   if (!is_new) return known->second;
 
   ir::Builder b;
@@ -306,31 +283,29 @@ double Prices::planned(const Node& node) {
 
 double Prices::stored(const Node& node) {
   if (node.operands.empty() || node.is(ir::kResult)) return 0;
-  if (node.is(ir::kFallback)) return pricing_.rates.kernel_seconds;
+  if (node.is(ir::kFallback)) return pricing_.target.rates.kernel_seconds;
   if (node.op->declared || node.is(ir::kVerbatim)) return as_one_op(node);
   const bool is_view = node.is(ir::kReshape) || node.is(ir::kSlice);
-  if (pricing_.audience == Audience::Linalg && is_view) return pricing_.rates.kernel_seconds;
+  if (pricing_.audience == Audience::Linalg && is_view) return pricing_.target.rates.kernel_seconds;
   const bool is_own = pricing_.audience == Audience::OwnKernels;
   if (is_own && is_reduction(node)) return kOpSeconds + planned(node);
 
   const double written = transfer(static_cast<double>(node.type.bytes()));
-  double seconds = arithmetic(node) + addressing(node);
-  seconds += (is_own ? 1 : printed_ops(node)) * (pricing_.rates.kernel_seconds + written);
-  for (const ir::Value c : node.operands) {
-    // An op that picks elements reads no more of them than it writes.
-    const bool picks = node.op->has(ir::kMovesData) || node.is(ir::kGather);
-    seconds += picks ? std::min(read(c), written) : read(c);
+  double seconds = demand(node).seconds;
+  seconds += (is_own ? 1 : printed_ops(node)) * (pricing_.target.rates.kernel_seconds + written);
+  for (size_t k = 0; k < node.operands.size(); ++k) {
+    seconds += std::min(demand(node).reads[k], 1.0) * read(node.operands[k]);
   }
   return seconds;
 }
 
 double Prices::fused(const Node& node) {
   if (is_reduction(node) || node.op->has(ir::kOpaque) || node.op->declared) return stored(node);
-  double seconds = kOpSeconds + arithmetic(node) + addressing(node);
-  for (const ir::Value c : node.operands) {
-    if (!is_weight(c)) continue;
-    const double share = std::min(1.0, terms(node) / std::max<double>(1, type(c).count()));
-    seconds += share * read(c);
+  const Demand& asked = demand(node);
+  double seconds = kOpSeconds + asked.seconds;
+  for (size_t k = 0; k < node.operands.size(); ++k) {
+    if (is_weight(node.operands[k]))
+      seconds += std::min(asked.reads[k], 1.0) * read(node.operands[k]);
   }
   return seconds;
 }
@@ -338,24 +313,24 @@ double Prices::fused(const Node& node) {
 double Prices::measured(const Node& node) const {
   // A price of the user's has a unit of its own. It sees the checks when programs are ranked.
   if (!pricing_.checks_premises || !is_reduction(node) || own_price_) return 0;
-  double seconds = pricing_.rates.kernel_seconds + transfer(static_cast<double>(node.type.bytes()));
+  double seconds =
+      pricing_.target.rates.kernel_seconds + transfer(static_cast<double>(node.type.bytes()));
   for (const ir::Value c : node.operands) {
-    if (!is_weight(c)) seconds += pricing_.rates.kernel_seconds + read(c);
+    if (!is_weight(c)) seconds += pricing_.target.rates.kernel_seconds + read(c);
   }
   return seconds;
 }
 
 double Prices::folded(const Node& node) const {
   const double bytes = node.is(ir::kBroadcastInDim) ? 0 : static_cast<double>(node.type.bytes());
-  const double launch = node.is(ir::kConstant) ? 0 : pricing_.rates.kernel_seconds;
-  return kCompileTimeWeight * (printed_ops(node) * (launch + transfer(bytes)) + arithmetic(node));
+  const double launch = node.is(ir::kConstant) ? 0 : pricing_.target.rates.kernel_seconds;
+  return kCompileTimeWeight *
+         (printed_ops(node) * (launch + transfer(bytes)) + demand(node).seconds);
 }
 
 bool Prices::needs_stored(const Node& node, int operand) const {
   if (node.op->has(ir::kOpaque) || node.is(ir::kSegmentSum)) return true;
-  const bool may_repeat =
-      is_reduction(node) || node.is(ir::kBroadcastInDim) || node.is(ir::kGather);
-  return may_repeat && terms(node) > static_cast<double>(type(node.operands[operand]).count());
+  return demand(node).reads[operand] > 1;
 }
 
 }  // namespace isoform::extract

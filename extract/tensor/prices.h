@@ -31,15 +31,20 @@ class Prices {
   bool needs_stored(const ir::Node& node, int operand) const;
 
  private:
+  /// What an op's definition asks for.
+  struct Demand {
+    double seconds = 0;         ///< Of its arithmetic, and of reading out of order.
+    std::vector<double> reads;  ///< How many elements of each operand, over the number that it has.
+  };
+
   const ir::Type& type(ir::Value c) const { return alternatives_.classes[c].type; }
   bool is_weight(ir::Value c) const { return alternatives_.classes[c].depends_only_on_weights; }
 
   void measure_weights();
   double transfer(double bytes) const;
   double read(ir::Value c) const;
-  double terms(const ir::Node& node) const;
-  double arithmetic(const ir::Node& node) const;
-  double addressing(const ir::Node& node) const;
+  uint64_t key_of(const ir::Node& node) const;
+  const Demand& demand(const ir::Node& node) const;
   double planned(const ir::Node& node);
   double as_one_op(const ir::Node& node) const;
   double printed_ops(const ir::Node& node) const;
@@ -51,6 +56,7 @@ class Prices {
   std::vector<double> distinct_bytes_;  ///< Of each class; fewer for a broadcast weight.
   double weight_bytes_ = 0;             ///< That the input reads in a call.
   std::unordered_map<uint64_t, double> planned_;
+  mutable std::unordered_map<uint64_t, Demand> demands_;
 };
 
 }  // namespace isoform::extract

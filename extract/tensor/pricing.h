@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "codegen/plan/estimate.h"
+#include "ir/program.h"
+#include "ir/target.h"
 
 namespace isoform::extract {
 
@@ -25,7 +26,6 @@ struct Pricing {
   Audience audience = Audience::OwnKernels;
   ir::Target target;
   Numerics numerics = Numerics::Relaxed;
-  codegen::Rates rates;
   bool checks_premises = true;
   /// If set, a program costs the sum of this over its ops.
   std::function<double(const Quote&)> own_price;

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "support/error.h"
-#include "support/file.h"
 #include "support/text.h"
 
 namespace isoform::formats {
@@ -19,9 +18,6 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 /// After the magic come two bytes of version, and then the length of the header.
 constexpr size_t kNpyLengthOffset = kNpyMagic.size() + 2;
 constexpr size_t kNpyAlignment = 64;
-/// In the order of ElementType.
-constexpr std::string_view kDtypeCodes[] = {"b1", "i1", "i2", "i4", "i8", "u1", "u2",
-                                            "u4", "u8", "f2", "V2", "f4", "f8"};
 
 struct NpyHeader {
   ir::Type type;
@@ -65,11 +61,12 @@ class NpyHeaderParser {
 
   static ElementType element(std::string_view dtype) {
     const size_t start = std::min(dtype.find_first_not_of("<>|="), dtype.size());
-    const auto* code = std::ranges::find(kDtypeCodes, dtype.substr(start));
-    if (code == std::end(kDtypeCodes)) {
+    const auto found =
+        std::ranges::find(ir::kElements, dtype.substr(start), &ir::ElementInfo::npy_code);
+    if (found == ir::kElements.end()) {
       fail("dtype '{:.40}' is not supported; use booleans, integers or floats", dtype);
     }
-    return ir::kElementTypes[code - kDtypeCodes];
+    return found->type;
   }
 
   bool accept(std::string_view token) {
@@ -105,7 +102,7 @@ class NpyHeaderParser {
   std::string_view rest_;
 };
 
-void copy_column_major(const char* data, ir::Tensor& tensor) {
+void copy_column_major(const std::byte* data, ir::Tensor& tensor) {
   const ir::Type& type = tensor.type();
   const int width = ir::byte_size(type.element);
   const ir::Ints strides = ir::strides(type.shape);
@@ -140,39 +137,31 @@ NpyHeader take_npy_header(std::string_view& bytes) {
   return NpyHeaderParser(take(length)).parse();
 }
 
-ir::Tensor decode_npy(std::string file) {
-  std::string_view bytes = file;
+ir::Tensor decode_npy(const Bytes& file) {
+  std::string_view bytes = file.view();
   const auto [type, big_endian, fortran_order] = take_npy_header(bytes);
   ir::check_limits(type);
   if (bytes.size() < type.bytes()) {
     fail("{} takes {} bytes, but the file holds {}", type.str(), type.bytes(), bytes.size());
   }
-  ir::Tensor tensor;
-  if (fortran_order) {
-    tensor = ir::Tensor(type);
-    copy_column_major(bytes.data(), tensor);
-  } else {
-    // At the start of the block, the elements are as aligned as kernels want.
-    file.erase(0, file.size() - bytes.size());
-    const auto owner = std::make_shared<std::string>(std::move(file));
-    tensor = ir::Tensor(type, owner->data(), owner);
-  }
-  const std::span data(tensor.data(), type.bytes());
-  if (big_endian) {
-    const int width = ir::byte_size(type.element);
-    for (auto at = data.begin(); at != data.end(); at += width) std::reverse(at, at + width);
-  }
-  if (type.element == ElementType::I1) {
-    for (std::byte& byte : data) byte = std::byte{byte != std::byte{0}};
+  const int width = ir::byte_size(type.element);
+  const ir::Tensor stored(type, file.part(bytes));
+  const bool is_aligned = reinterpret_cast<uintptr_t>(stored.data()) % width == 0;
+  if (is_aligned && !fortran_order && !big_endian) return stored;
+
+  ir::Tensor tensor = stored.copy();
+  if (fortran_order) copy_column_major(stored.data(), tensor);
+  for (int64_t at = 0; big_endian && at < type.bytes(); at += width) {
+    std::reverse(tensor.data() + at, tensor.data() + at + width);
   }
   return tensor;
 }
 
 }  // namespace
 
-ir::Tensor parse_npy(std::string bytes, const std::string& name) {
+ir::Tensor parse_npy(const Bytes& bytes, const std::string& name) {
   try {
-    return decode_npy(std::move(bytes));
+    return decode_npy(bytes);
   } catch (const Error& error) {
     fail("cannot read '{}': {}", name, error.what());
   }
@@ -182,8 +171,8 @@ std::string npy_header(const ir::Type& type) {
   const std::string shape = joined(type.shape, ", ", [](int64_t n) { return std::to_string(n); });
   std::string header =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  ir::byte_size(type.element) == 1 ? '|' : '<',
-                  kDtypeCodes[static_cast<int>(type.element)], shape, type.rank() == 1 ? "," : "");
+                  ir::byte_size(type.element) == 1 ? '|' : '<', ir::info(type.element).npy_code,
+                  shape, type.rank() == 1 ? "," : "");
   const size_t unpadded = kNpyLengthOffset + sizeof(uint16_t) + header.size() + 1;
   header.append(-unpadded % kNpyAlignment, ' ').push_back('\n');
 
@@ -193,12 +182,12 @@ std::string npy_header(const ir::Type& type) {
 }
 
 ir::Tensor read_npy(const std::filesystem::path& path) {
-  return parse_npy(read_file(path), path.string());
+  return parse_npy(Bytes::read(path), path.string());
 }
 
 void write_npy(const ir::Tensor& tensor, const Sink& sink) {
   sink(npy_header(tensor.type()));
-  sink({reinterpret_cast<const char*>(tensor.data()), tensor.bytes().size()});
+  tensor.shared_bytes().stream(sink);
 }
 
 }  // namespace isoform::formats

@@ -10,14 +10,14 @@
 #include <vector>
 
 #include "ir/tensor.h"
-#include "support/output_files.h"
+#include "support/bytes.h"
 
 struct zip;
 
 namespace isoform::formats {
 
 /// Takes either byte order and either axis order. `name` is for messages.
-ir::Tensor parse_npy(std::string bytes, const std::string& name);
+ir::Tensor parse_npy(const Bytes& bytes, const std::string& name);
 /// All of the file that comes before the elements.
 std::string npy_header(const ir::Type& type);
 

@@ -542,6 +542,10 @@ const ir::Tensor& Importer::elements(const Attr& attr) {
     return elements_[attr.at] = source_.locate(
                attr.at, [&] { return parse_dense(Lexer(source_, attr.body), type); });
   }
+  if (const auto given = file_.given.find(unquote(attr.text)); given != file_.given.end()) {
+    if (given->second.type() == type) return given->second;
+    source_.fail(attr.at, fmt::format("this resource is {}", given->second.type().str()));
+  }
   const auto blob = file_.resources.find(unquote(attr.text));
   if (blob == file_.resources.end()) {
     source_.fail(attr.at,

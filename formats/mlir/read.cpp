@@ -171,16 +171,17 @@ void refuse_without_entry(const Source& source, bool has_functions) {
               "a program is a func.func named @main, or a file's only public function");
 }
 
-MlirFunction read_first_function(const Source& source) {
+MlirFunction read_first_function(const Source& source, const Resources& resources) {
   mlir::Parsed parsed(source);
+  parsed.file.given = resources;
   std::vector<std::string> names = parsed.public_functions();
   if (names.empty()) refuse_without_entry(source, !parsed.functions.empty());
   if (parsed.functions.contains("main")) names = {"main"};
   return {names[0], parsed.read(names[0]), names.size() == 1};
 }
 
-ir::Program read_mlir(const Source& source) {
-  MlirFunction function = read_first_function(source);
+ir::Program read_mlir(const Source& source, const Resources& resources) {
+  MlirFunction function = read_first_function(source, resources);
   if (!function.is_entry) refuse_without_entry(source, true);
   return std::move(function.program);
 }

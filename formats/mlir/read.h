@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -9,16 +10,19 @@
 
 namespace isoform::formats {
 
+/// Values for `dense_resource<NAME>`, beside those in the text.
+using Resources = std::map<std::string, ir::Tensor>;
+
 /// Reads StableHLO, or the tensor and linalg dialects. The program is @main, or else the only
 /// public function, with every call inlined. Bad input is an Error that gives its place.
-ir::Program read_mlir(const Source& source);
+ir::Program read_mlir(const Source& source, const Resources& resources = {});
 
 struct MlirFunction {
   std::string name;
   ir::Program program;
   bool is_entry;  ///< If not, it is the first of several public functions, none of them @main.
 };
-MlirFunction read_first_function(const Source& source);
+MlirFunction read_first_function(const Source& source, const Resources& resources = {});
 [[noreturn]] void refuse_without_entry(const Source& source, bool has_functions);
 
 /// Reads "(d0, d1)[s0] -> (d0 + s0)", with or without "affine_map<...>" around it.

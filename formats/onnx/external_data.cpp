@@ -1,7 +1,6 @@
 #include "formats/onnx/external_data.h"
 
 #include "support/error.h"
-#include "support/file.h"
 
 namespace isoform::formats {
 namespace {
@@ -13,8 +12,8 @@ bool leads_out(const fs::path& relative) {
 }
 
 /// `models_home` is the folder in which the model really lies, if that is known.
-std::string read_external(const std::string& location, const fs::path& folder,
-                          const fs::path& models_home) {
+Bytes read_external(const std::string& location, const fs::path& folder,
+                    const fs::path& models_home) {
   const auto refuse = [&] {
     fail("the external data path '{}' leaves the model's folder", location);
   };
@@ -28,7 +27,7 @@ std::string read_external(const std::string& location, const fs::path& folder,
       path.parent_path() != models_home) {
     refuse();
   }
-  return read_file(path);
+  return Bytes::read(path);
 }
 
 }  // namespace

@@ -6,10 +6,12 @@
 #include <functional>
 #include <string>
 
+#include "support/bytes.h"
+
 namespace isoform::formats {
 
 /// Gives the bytes of the file at a tensor's `location`.
-using ExternalData = std::function<std::string(const std::string& location)>;
+using ExternalData = std::function<Bytes(const std::string& location)>;
 
 /// Refuses a location that leaves the folder, by its spelling or by a link.
 ExternalData data_below(const std::filesystem::path& folder);

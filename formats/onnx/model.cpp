@@ -91,14 +91,14 @@ ValueInfo decode_value_info(Message message) {
 
 class ModelDecoder {
  public:
-  ModelDecoder(std::string bytes, const ExternalData& external)
-      : bytes_(std::make_shared<std::string>(std::move(bytes))), tensors_(bytes_, external) {}
+  ModelDecoder(const Bytes& bytes, const ExternalData& external)
+      : bytes_(bytes), tensors_(bytes_, external) {}
 
   Model model() {
     Model model;
     std::vector<Message> body;
     std::optional<int64_t> opset;
-    for (Message message(*bytes_); message.next();) {
+    for (Message message(bytes_.view().data(), bytes_.view().size()); message.next();) {
       switch (message.tag_and_type()) {
         case sized(7):  // graph
           body.push_back(message.get_message());
@@ -300,7 +300,7 @@ class ModelDecoder {
     }
   }
 
-  SharedBytes bytes_;
+  Bytes bytes_;
   TensorDecoder tensors_;
   int64_t node_count_ = 0;
 };
@@ -313,12 +313,12 @@ std::string GraphNode::place() const {
   return output == outputs.end() ? "" : *output;
 }
 
-Model decode_model(std::string bytes, const ExternalData& external) {
-  if (bytes.starts_with("version https://git-lfs")) {
+Model decode_model(const Bytes& bytes, const ExternalData& external) {
+  if (bytes.view().starts_with("version https://git-lfs")) {
     fail("this is a Git LFS pointer, not the model itself; fetch it with `git lfs pull`");
   }
   try {
-    return ModelDecoder(std::move(bytes), external).model();
+    return ModelDecoder(bytes, external).model();
   } catch (const protozero::exception&) {
     fail("this is not an ONNX model, or it is truncated or damaged");
   }

@@ -80,9 +80,8 @@ struct Function {
   std::vector<GraphNode> nodes;
 };
 
-using SharedBytes = std::shared_ptr<const std::string>;
 /// By location. The model's own file has the empty one.
-using Files = std::map<std::string, SharedBytes>;
+using Files = std::map<std::string, Bytes>;
 
 struct Model {
   Files files;
@@ -99,6 +98,6 @@ inline bool is_default_domain(std::string_view domain) {
 }
 
 /// Tensors borrow from the model's files, each of which is read once.
-Model decode_model(std::string bytes, const ExternalData& external);
+Model decode_model(const Bytes& bytes, const ExternalData& external);
 
 }  // namespace isoform::formats::onnx

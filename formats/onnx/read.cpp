@@ -158,10 +158,10 @@ struct OnnxModel::State {
   std::vector<OnnxInput> inputs;
 };
 
-OnnxModel OnnxModel::parse(std::string bytes, std::string name, const ExternalData& external) {
+OnnxModel OnnxModel::parse(const Bytes& bytes, std::string name, const ExternalData& external) {
   const auto state = std::make_shared<State>(State{std::move(name)});
   naming_model(state->name, [&] {
-    const onnx::Model model = onnx::decode_model(std::move(bytes), external);
+    const onnx::Model model = onnx::decode_model(bytes, external);
     state->files = model.files;
     state->graph = onnx::inline_functions(model);
     onnx::check_support(state->graph);
@@ -174,7 +174,7 @@ OnnxModel OnnxModel::parse(std::string bytes, std::string name, const ExternalDa
 
 std::map<std::string, std::string_view> OnnxModel::files() const {
   std::map<std::string, std::string_view> views;
-  for (const auto& [location, bytes] : state_->files) views[location] = *bytes;
+  for (const auto& [location, bytes] : state_->files) views[location] = bytes.view();
   return views;
 }
 

@@ -42,7 +42,7 @@ class OnnxModel {
  public:
   /// Refuses a malformed model, and one with ops that isoform lacks. `name` is for messages.
   /// External data is read now, and is refused if there is no way to find it.
-  static OnnxModel parse(std::string bytes, std::string name, const ExternalData& external = {});
+  static OnnxModel parse(const Bytes& bytes, std::string name, const ExternalData& external = {});
 
   /// The bytes that were read, by their locations. The model's own have the empty one.
   std::map<std::string, std::string_view> files() const;

@@ -35,14 +35,11 @@ void append_bytes(T value, std::string& bytes) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
-ir::Tensor borrow(const ir::Type& type, std::string_view data, SharedBytes owner) {
-  if (data.size() != type.bytes()) {
-    fail("{} takes {} bytes, but {} are stored", type.str(), type.bytes(), data.size());
+ir::Tensor borrow(const ir::Type& type, const Bytes& data) {
+  if (data.view().size() != type.bytes()) {
+    fail("{} takes {} bytes, but {} are stored", type.str(), type.bytes(), data.view().size());
   }
-  if (type.element != ElementType::I1) return {type, data.data(), std::move(owner)};
-  ir::Tensor flags(type);
-  std::ranges::transform(data, flags.data(), [](char byte) { return std::byte{byte != 0}; });
-  return flags;
+  return {type, data};
 }
 
 ir::Tensor densify(const ir::Tensor& values, const ir::Tensor& indices, const ir::Ints& shape) {
@@ -185,15 +182,15 @@ StoredTensor TensorDecoder::dense(Message message) {
 ir::Tensor TensorDecoder::elements(const ir::Type& type, Storage storage) {
   ir::check_limits(type);
   if (storage.is_external) {
-    const SharedBytes file = external_file(storage.place.location);
-    return borrow(type, storage.place.bytes_in(*file, type), file);
+    const Bytes& file = external_file(storage.place.location);
+    return borrow(type, file.part(storage.place.bytes_in(file.view(), type)));
   }
-  if (storage.raw) return borrow(type, *storage.raw, files_.at(""));
-  const auto packed = std::make_shared<std::string>(std::move(storage.floats));
+  if (storage.raw) return borrow(type, files_.at("").part(*storage.raw));
+  std::string packed = std::move(storage.floats);
   for (const int64_t& bits : storage.integers) {
-    packed->append(reinterpret_cast<const char*>(&bits), ir::byte_size(type.element));
+    packed.append(reinterpret_cast<const char*>(&bits), ir::byte_size(type.element));
   }
-  return borrow(type, *packed, packed);
+  return borrow(type, std::move(packed));
 }
 
 StoredTensor TensorDecoder::sparse(Message message) {
@@ -225,14 +222,13 @@ StoredTensor TensorDecoder::sparse(Message message) {
   return stored;
 }
 
-SharedBytes TensorDecoder::external_file(const std::string& location) {
+const Bytes& TensorDecoder::external_file(const std::string& location) {
   if (location.empty()) fail("its external data has no location");
   if (!external_) {
     fail("its data is in the file '{}'; pass the model's path rather than its bytes", location);
   }
-  SharedBytes& file = files_[location];
-  if (!file) file = std::make_shared<std::string>(external_(location));
-  return file;
+  if (!files_.contains(location)) files_.emplace(location, external_(location));
+  return files_.at(location);
 }
 
 }  // namespace isoform::formats::onnx

@@ -10,7 +10,7 @@ namespace isoform::formats::onnx {
 /// Decodes the tensors of one model. They borrow from its files.
 class TensorDecoder {
  public:
-  TensorDecoder(SharedBytes model, ExternalData external)
+  TensorDecoder(Bytes model, ExternalData external)
       : files_{{"", std::move(model)}}, external_(std::move(external)) {}
 
   const Files& files() const { return files_; }
@@ -24,7 +24,7 @@ class TensorDecoder {
   struct Storage;
 
   ir::Tensor elements(const ir::Type& type, Storage storage);
-  SharedBytes external_file(const std::string& location);
+  const Bytes& external_file(const std::string& location);
 
   Files files_;
   ExternalData external_;

@@ -60,6 +60,8 @@ class Array {
 
   const TensorType& type() const { return type_; }
   void* data() const { return data_.get(); }
+  /// What keeps the elements alive.
+  std::shared_ptr<const void> owner() const { return data_; }
 
   /// The elements; an Error if they are not of type T.
   template <class T>

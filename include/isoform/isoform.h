@@ -113,6 +113,45 @@ class Kernel {
 /// Optimizes for this machine, proves each step, and generates code.
 Kernel compile(const Program& program, const Options& options = {});
 
+/// A model with its weights, and a kernel for each set of shapes that it is called with. The
+/// kernels share their packed weights. Copies share it, and many threads may call it at once.
+class ModelKernel {
+ public:
+  /// Each argument's shape, and the bytes of those that decide a shape.
+  using Signature = std::vector<std::pair<Shape, std::string>>;
+  struct Variant {
+    Signature signature;
+    Kernel kernel;
+  };
+  static constexpr size_t kMostVariants = 64;
+
+  /// The constants are copied.
+  explicit ModelKernel(Model model, Bindings bindings = {}, Options options = {});
+
+  const Bindings& bindings() const;
+  /// Those that the bindings leave to each call.
+  const std::vector<Model::Input>& inputs() const;
+
+  /// Compiles first, if the signature is new.
+  std::vector<Array> operator()(const std::vector<Array>& arguments) const;
+
+  // The steps of a call.
+  Signature signature_of(const std::vector<Array>& arguments) const;
+  std::optional<Kernel> find(const Signature& signature) const;
+  Program program_for(const std::vector<Array>& arguments) const;
+  /// Past kMostVariants, the one that was used longest ago goes.
+  void add(Variant variant) const;
+  /// Those that the program takes: the others are compiled in.
+  std::vector<Array> run_time_arguments(const std::vector<Array>& arguments) const;
+
+  /// The one that was used last comes last.
+  std::vector<Variant> variants() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
 /// A machine to compile for ahead of time. By default, this one.
 struct Machine {
   std::string triple;  ///< Such as "aarch64-linux-gnu".

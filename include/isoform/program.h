@@ -81,6 +81,10 @@ class Model {
   /// Likewise, for an ONNX model that may keep weights in files below `folder`.
   static Model parse(std::string bytes, std::string name, const std::filesystem::path& folder);
 
+  /// MLIR text in which `dense_resource<NAME>` stands for an array that is given beside it.
+  static Model parse_with_resources(std::string text,
+                                    const std::map<std::string, Array>& resources);
+
   /// The bytes of an ONNX model as they were read: its own under the empty name, and each file of
   /// external data under the name by which it refers to it.
   using Files = std::map<std::string, std::string_view>;

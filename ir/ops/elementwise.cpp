@@ -38,7 +38,7 @@ bool has_plain_op(ScalarOp op) {
 
 const std::vector<OpDef>& plain_ops() {
   static const std::vector<OpDef>& ops = *[] {
-    const std::vector<std::string_view> kNames[] = {
+    const std::vector<OperandSpec> kNames[] = {
         {"x"}, {"x", "y"}, {"x", "y", "z"}, {"predicate", "x", "y"}};
     auto* all = new std::vector<OpDef>;
     for (const ScalarOpInfo& function : scalar_ops()) {

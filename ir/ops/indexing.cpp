@@ -34,7 +34,7 @@ Affines spliced(Affines list, int64_t at, int64_t count, const Affines& replacem
 
 const OpDef kDynamicSlice{
     .name = "dynamic_slice",
-    .operands = {"x", "starts"},
+    .operands = {"x", {"starts", Role::Start}},
     .attrs = {{"sizes", AttrKind::Amounts}},
     .traits = kVariadic,
     .infer =
@@ -53,7 +53,7 @@ const OpDef kDynamicSlice{
 
 const OpDef kDynamicUpdateSlice{
     .name = "dynamic_update_slice",
-    .operands = {"x", "update", "starts"},
+    .operands = {"x", "update", {"starts", Role::Start}},
     .traits = kVariadic,
     .infer =
         [](const OpView& op) {
@@ -77,7 +77,7 @@ const OpDef kDynamicUpdateSlice{
 
 const OpDef kGather{
     .name = "gather",
-    .operands = {"x", "indices"},
+    .operands = {"x", {"indices", Role::Indices}},
     .attrs = {{"axis", AttrKind::Axis}},
     .infer =
         [](const OpView& op) {
@@ -99,7 +99,7 @@ const OpDef kGather{
 
 const OpDef kSegmentSum{
     .name = "segment_sum",
-    .operands = {"updates", "indices"},
+    .operands = {"updates", {"indices", Role::Segments}},
     .attrs = {{"shape", AttrKind::Amounts}, {"type", AttrKind::Element}},
     .infer =
         [](const OpView& op) {

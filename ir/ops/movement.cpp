@@ -102,7 +102,7 @@ const OpDef kTranspose{
 const OpDef kReshape{
     .name = "reshape",
     .operands = {"x"},
-    .attrs = {{"shape", AttrKind::Amounts}},
+    .attrs = {{"shape", AttrKind::Amounts, Length::Free}},
     .traits = kMovesData,
     .infer =
         [](const OpView& op) {
@@ -119,7 +119,7 @@ const OpDef kReshape{
 const OpDef kBroadcastInDim{
     .name = "broadcast_in_dim",
     .operands = {"x"},
-    .attrs = {{"shape", AttrKind::Amounts}, {"dims", AttrKind::Axes}},
+    .attrs = {{"shape", AttrKind::Amounts, Length::Free}, {"dims", AttrKind::Axes}},
     .traits = kMovesData,
     .infer =
         [](const OpView& op) {
@@ -163,7 +163,7 @@ const OpDef kSlice{
 
 const OpDef kPad{
     .name = "pad",
-    .operands = {"x", "value"},
+    .operands = {"x", {"value", Role::Filler}},
     .attrs = {{"low", AttrKind::Amounts},
               {"high", AttrKind::Amounts},
               {"interior", AttrKind::Amounts}},
@@ -289,9 +289,9 @@ const OpDef kDiagonal{
 
 const OpDef kPack{
     .name = "pack",
-    .operands = {"x", "value"},
+    .operands = {"x", {"value", Role::Filler}},
     .attrs = {{"pos", AttrKind::Axes},
-              {"tiles", AttrKind::Amounts},
+              {"tiles", AttrKind::Amounts, Length::Previous},
               {"outer", AttrKind::Permutation}},
     .traits = kMovesData,
     .infer =
@@ -317,9 +317,9 @@ const OpDef kUnpack{
     .name = "unpack",
     .operands = {"x"},
     .attrs = {{"pos", AttrKind::Axes},
-              {"tiles", AttrKind::Amounts},
+              {"tiles", AttrKind::Amounts, Length::Previous},
               {"outer", AttrKind::Permutation},
-              {"shape", AttrKind::Amounts}},
+              {"shape", AttrKind::Amounts, Length::Previous}},
     .traits = kMovesData,
     .infer =
         [](const OpView& op) {
@@ -343,7 +343,7 @@ const OpDef kUnpack{
 const OpDef kReindex{
     .name = "reindex",
     .operands = {"x"},
-    .attrs = {{"shape", AttrKind::Amounts}, {"map", AttrKind::Map}},
+    .attrs = {{"shape", AttrKind::Amounts, Length::Free}, {"map", AttrKind::Map}},
     .traits = kMovesData,
     .infer =
         [](const OpView& op) {

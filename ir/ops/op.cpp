@@ -68,6 +68,29 @@ OpView view_of(const OpDef& def, std::span<const Type> operands, const Attribute
 
 }  // namespace
 
+Role OpDef::role(size_t operand) const {
+  return operands.empty() ? Role::Data : operands[std::min(operand, operands.size() - 1)].role;
+}
+
+std::optional<int> OpDef::amount_count(std::span<const SymbolicType> types,
+                                       std::span<const Attribute> earlier) const {
+  switch (declared || types.empty() ? Length::Free : attrs[earlier.size()].length) {
+    case Length::Rank:
+      return types[0].rank();
+    case Length::Space:
+      return std::max(types[0].rank() - 2, 0);
+    case Length::Previous:
+      return static_cast<int>(std::get<Ints>(earlier.back()).size());
+    case Length::One:
+      return 1;
+    case Length::Two:
+      return 2;
+    case Length::Free:
+      break;
+  }
+  return std::nullopt;
+}
+
 size_t OpDef::attr_index(std::string_view attr) const {
   for (size_t k = 0; k < attrs.size(); ++k) {
     if (attrs[k].name == attr) return k;

@@ -30,10 +30,38 @@ enum class AttrKind : uint8_t {
   Regions,  ///< Bodies.
 };
 
+/// How many entries a list of Amounts has.
+enum class Length : uint8_t {
+  Rank,      ///< One for each axis of the first operand, if there is one.
+  Space,     ///< Likewise, but for its batch and its features.
+  Previous,  ///< As many as the attribute before it.
+  One,
+  Two,
+  Free,
+};
+
 struct AttrSpec {
   std::string_view name;
   AttrKind kind;
+  Length length = Length::Rank;
 };
+
+struct OperandSpec {
+  enum class Role : uint8_t {
+    Data,
+    Filler,    ///< A padding or an initial value: one element of the first operand's type.
+    Start,     ///< One integer.
+    Indices,   ///< Integers, in any shape.
+    Segments,  ///< A list of i64.
+  };
+
+  OperandSpec(const char* text) : name(text) {}
+  OperandSpec(std::string_view text, Role part = Role::Data) : name(text), role(part) {}
+
+  std::string_view name;
+  Role role = Role::Data;
+};
+using Role = OperandSpec::Role;
 
 enum Trait : uint8_t {
   kElementwise = 1,  ///< Operands and result have one shape, and each reads the same index.
@@ -71,7 +99,7 @@ struct Declaration {
 /// both a program's real shapes and a proof for all shapes.
 struct OpDef {
   std::string_view name;
-  std::vector<std::string_view> operands;
+  std::vector<OperandSpec> operands;
   std::vector<AttrSpec> attrs;
   uint8_t traits = 0;
   /// The type rule. States what makes the op valid through OpView::require.
@@ -89,6 +117,10 @@ struct OpDef {
 
   bool has(Trait trait) const { return (traits & trait) != 0; }
   size_t attr_index(std::string_view attr) const;
+  Role role(size_t operand) const;
+  /// The length of the list of amounts that follows `earlier`, unless it is free.
+  std::optional<int> amount_count(std::span<const SymbolicType> types,
+                                  std::span<const Attribute> earlier) const;
 };
 
 /// An op at its operand types, as its definition sees it.

@@ -257,7 +257,7 @@ const OpDef kResult{
     .name = "result",
     .operands = {"opaque"},
     .attrs = {{"index", AttrKind::Number},
-              {"shape", AttrKind::Amounts},
+              {"shape", AttrKind::Amounts, Length::Free},
               {"type", AttrKind::Element}},
     .infer = stated_type,
 };

@@ -154,7 +154,7 @@ Expr define_convolution(const OpView& op, const Affines& out) {
 
 const OpDef kReduce{
     .name = "reduce",
-    .operands = {"x", "initial"},
+    .operands = {"x", {"initial", Role::Filler}},
     .attrs = {{"axes", AttrKind::Axes}, {"combiner", AttrKind::Combiner}},
     .infer =
         [](const OpView& op) {
@@ -175,7 +175,7 @@ const OpDef kReduce{
 
 const OpDef kReduceWindow{
     .name = "reduce_window",
-    .operands = {"x", "initial"},
+    .operands = {"x", {"initial", Role::Filler}},
     .attrs = {{"window", AttrKind::Amounts},
               {"stride", AttrKind::Amounts},
               {"low", AttrKind::Amounts},
@@ -222,12 +222,12 @@ const OpDef kDot{
 const OpDef kConvolution{
     .name = "convolution",
     .operands = {"x", "w"},
-    .attrs = {{"stride", AttrKind::Amounts},
-              {"low", AttrKind::Amounts},
-              {"high", AttrKind::Amounts},
-              {"x_dilation", AttrKind::Amounts},
-              {"w_dilation", AttrKind::Amounts},
-              {"groups", AttrKind::Amounts},
+    .attrs = {{"stride", AttrKind::Amounts, Length::Space},
+              {"low", AttrKind::Amounts, Length::Space},
+              {"high", AttrKind::Amounts, Length::Space},
+              {"x_dilation", AttrKind::Amounts, Length::Space},
+              {"w_dilation", AttrKind::Amounts, Length::Space},
+              {"groups", AttrKind::Amounts, Length::One},
               {"type", AttrKind::Element}},
     .infer = infer_convolution,
     .define = define_convolution,

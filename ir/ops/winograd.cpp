@@ -111,7 +111,7 @@ Expr define_winograd_output(const OpView& op, const Affines& out) {
 const OpDef kWinogradInput{
     .name = "winograd_input",
     .operands = {"x"},
-    .attrs = {{"low", AttrKind::Amounts}, {"tiles", AttrKind::Amounts}},
+    .attrs = {{"low", AttrKind::Amounts, Length::Two}, {"tiles", AttrKind::Amounts, Length::Two}},
     .infer = infer_winograd_input,
     .define = define_winograd_input,
 };
@@ -126,7 +126,7 @@ const OpDef kWinogradFilter{
 const OpDef kWinogradOutput{
     .name = "winograd_output",
     .operands = {"products"},
-    .attrs = {{"size", AttrKind::Amounts}},
+    .attrs = {{"size", AttrKind::Amounts, Length::Two}},
     .infer = infer_winograd_output,
     .define = define_winograd_output,
 };

@@ -33,8 +33,8 @@ Bits raw(bool x) { return x ? 1 : 0; }
 /// The layout of f16 or bf16.
 struct HalfFormat {
   explicit HalfFormat(ElementType type)
-      : fraction_bits(type == ElementType::F16 ? 10 : 7),
-        lowest_exponent(type == ElementType::F16 ? -14 : -126),
+      : fraction_bits(info(type).digits() - 1),
+        lowest_exponent(info(type).lowest_exponent()),
         infinity(0x7FFF & ~low_bits(fraction_bits)) {}
 
   double widen(Bits x) const {

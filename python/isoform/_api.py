@@ -105,7 +105,8 @@ def optimize(
         cost=cost,
         why=why,
     )
-    program, report = Source(source, constants, shapes).program(is_module=True).optimize(options)
+    read = Source(source, constants, shapes, keeps_text=True)
+    program, report = read.program(is_module=True).optimize(options)
     text = program.text(emit)
     return Optimized(without_locations(text) if is_lowered(source) else text, json.loads(report))
 
@@ -142,7 +143,7 @@ def score(
         cost=cost,
     )
     listed = sources if isinstance(sources, list | tuple) else [sources]
-    programs = [Source(source, constants, shapes).program() for source in listed]
+    programs = [Source(source, constants, shapes, keeps_text=True).program() for source in listed]
     timer = None if measure is None else lambda text: as_number(measure(text), "a measured time")
     return dict(json.loads(_isoform.score(programs, options, as_number(seconds, "seconds"), timer)))
 
@@ -151,7 +152,7 @@ def interpret(source: Any, /, *arguments: Any, **named: Any) -> Any:
     """Evaluates a program as written, slowly: the reference for what a kernel should give."""
     read = Source(source, None, None)
     arrays = read.dense_inputs(in_order(read.open_inputs, arguments, named))
-    program = read.program() if read.is_settled() else read.program_for(arrays)
+    program = read.bound().program_for(arrays)
     expected = parameters(program.arguments())
     results = program.interpret(dense_arguments(expected, read.run_time_inputs(arrays)))
     return results[0] if len(results) == 1 else tuple(results)

@@ -4,6 +4,7 @@ Their text leaves out the parameters that are not used. That of a Lowered may al
 arrays that the function closes over.
 """
 
+import contextlib
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,8 @@ import numpy as np
 
 from . import _isoform
 from ._arrays import Parameter, dense
+
+LEAST_DETACHED = 1024  # Elements of a constant that is worth keeping out of the text.
 
 
 def is_key(value: Any) -> bool:
@@ -29,8 +32,35 @@ def unused_parameter(name: str, aval: Any) -> Parameter:
     return Parameter(name, np.dtype(dtype), tuple(aval.shape))
 
 
+def read_module(module: Any, keeps_text: bool) -> _isoform.Model:
+    """Large constants go beside the text, where MLIR can give them as arrays."""
+    from jaxlib.mlir import ir
+
+    arrays: dict[str, Any] = {}
+
+    def detach(op: Any) -> Any:
+        value = op.attributes["value"] if op.name == "stablehlo.constant" else None
+        if isinstance(value, ir.DenseElementsAttr) and not value.is_splat:
+            with contextlib.suppress(TypeError, ValueError, BufferError):  # It gives no bf16.
+                if len(value) >= LEAST_DETACHED:
+                    array = dense(memoryview(value), "a constant")  # type: ignore[arg-type]
+                    named = ir.Attribute.parse(f"dense_resource<w{len(arrays)}> : {value.type}")
+                    op.attributes["value"] = named
+                    arrays[re.split("[<>]", str(named))[1]] = array  # MLIR may have renamed it.
+        return ir.WalkResult.ADVANCE
+
+    with module.context:
+        copy = module.operation.clone(ip=False).operation
+        if not keeps_text:
+            copy.walk(detach)
+        text = copy.get_asm(enable_debug_info=True).encode()
+    if arrays:
+        return _isoform.Model.parse_with_resources(text, arrays)
+    return _isoform.Model.parse(text)
+
+
 def with_users_signature(
-    text: str,
+    model: _isoform.Model,
     avals: Sequence[Any],
     kept: set[int],
     names: Sequence[str],
@@ -39,7 +69,6 @@ def with_users_signature(
     """`avals`, `kept` and `names` count the arrays that are closed over, which come first."""
     import jax
 
-    model = _isoform.Model.parse(text.encode())
     first = len(closed_over)
     weights = [jax.random.key_data(a) if is_key(a) else a for a in closed_over]
     constants: dict[int | str, Any] = {
@@ -55,20 +84,24 @@ def with_users_signature(
     return model.with_signature(constants, ignored) if constants or ignored else model
 
 
-def read_exported(exported: Any) -> _isoform.Model:
+def read_exported(exported: Any, keeps_text: bool) -> _isoform.Model:
+    from jax.extend.mlir import deserialize_portable_artifact
+    from jax.interpreters.mlir import make_ir_context
+
+    module = deserialize_portable_artifact(exported.mlir_module_serialized, make_ir_context())
     kept = set(exported.module_kept_var_idx)
-    return with_users_signature(str(exported.mlir_module()), exported.in_avals, kept, (), ())
+    return with_users_signature(read_module(module, keeps_text), exported.in_avals, kept, (), ())
 
 
 def is_lowered(source: Any) -> bool:
     return hasattr(source, "compiler_ir")
 
 
-def read_lowered(lowered: Any) -> _isoform.Model:
+def read_lowered(lowered: Any, keeps_text: bool) -> _isoform.Model:
     lowering = lowered._lowering  # JAX has no public way to these.
     arguments = lowering.compile_args["all_args_info"]
     return with_users_signature(
-        str(lowered.as_text(debug_info=True)),
+        read_module(lowered.compiler_ir(), keeps_text),
         arguments.in_avals,
         set(lowering.compile_args["kept_var_idx"]),
         arguments.debug_info.arg_names or (),

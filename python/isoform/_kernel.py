@@ -3,7 +3,6 @@
 import json
 import sys
 import time
-from collections.abc import Hashable
 from functools import cached_property
 from typing import Any
 
@@ -27,7 +26,6 @@ from ._source import Source
 __all__ = ["Kernel", "Parameter", "ShapeSpecializingKernel", "compile_program"]
 
 QUIET_SECONDS = 0.5  # A compile that is over sooner shows no progress.
-MOST_SPECIALIZATIONS = 64
 
 
 class Kernel:
@@ -117,23 +115,15 @@ class ShapeSpecializingKernel(Kernel):
 
     def __init__(self, source: Source, options: Options) -> None:
         self._source, self._options = source, options
-        source.constants = {key: array.copy() for key, array in source.constants.items()}
-        self._kernels: dict[Hashable, Kernel] = {}
-        self._latest: Kernel | None = None
+        self._model = source.bound()
 
     def __call__(self, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
         source = self._source
         arrays = source.dense_inputs(in_order(source.open_inputs, arguments, named))
-        key = tuple(
-            (array.shape, (array.dtype, array.tobytes()) if decides else None)
-            for array, decides in zip(arrays, source.decides_shape, strict=True)
-        )
-        if (kernel := self._kernels.get(key)) is None:
-            kernel = compile_program(source.program_for(arrays), self._options)
-            newest = list(self._kernels.items())[1 - MOST_SPECIALIZATIONS :]
-            self._kernels = dict([*newest, (key, kernel)])
-        self._latest = kernel
-        return kernel(*source.run_time_inputs(arrays), out=out)
+        if (native := self._model.find(arrays)) is None:
+            native = compile_program(self._model.program_for(arrays), self._options)._native
+            self._model.add(arrays, native)
+        return Kernel(native)(*source.run_time_inputs(arrays), out=out)
 
     @cached_property
     def arguments(self) -> list[Parameter]:
@@ -149,10 +139,22 @@ class ShapeSpecializingKernel(Kernel):
         return self._latest_kernel().report
 
     def __reduce__(self) -> tuple[Any, ...]:
-        state = {"_kernels": self._kernels, "_latest": self._latest}
+        kernels = {
+            tuple((tuple(shape), (None, values)) for shape, values in signature): Kernel(native)
+            for signature, native in self._model.variants()
+        }
+        state = {"_kernels": kernels, "_latest": next(reversed(kernels.values()), None)}
         return ShapeSpecializingKernel, (self._source, self._options), state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A key has each argument's shape, and the dtype and bytes of one that decides a shape."""
+        for key, kernel in sorted(
+            state["_kernels"].items(), key=lambda v: v[1] is state.get("_latest")
+        ):
+            signature = [(list(shape), values[1] if values else b"") for shape, values in key]
+            self._model.restore(signature, kernel._native)
+
     def _latest_kernel(self) -> Kernel:
-        if self._latest is None:
+        if not (variants := self._model.variants()):
             raise Error("nothing is compiled yet: call the kernel, or pass shapes= to compile")
-        return self._latest
+        return Kernel(variants[-1][1])

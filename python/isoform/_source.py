@@ -27,7 +27,7 @@ class ModelFiles(NamedTuple):
     files: dict[bytes, bytes]
 
 
-def open_model(source: Any) -> _isoform.Model:
+def open_model(source: Any, keeps_text: bool) -> _isoform.Model:
     if isinstance(source, FileCopy):
         return _isoform.Model.parse(*source)
     if isinstance(source, ModelFiles):
@@ -43,9 +43,9 @@ def open_model(source: Any) -> _isoform.Model:
     if hasattr(source, "SerializeToString"):  # An ONNX model.
         return _isoform.Model.parse(bytes(source.SerializeToString()))
     if hasattr(source, "mlir_module"):
-        return read_exported(source)
+        return read_exported(source, keeps_text)
     if is_lowered(source):
-        return read_lowered(source)
+        return read_lowered(source, keeps_text)
     raise Error(
         "a program is a path, MLIR text, an ONNX model or its bytes, or JAX's Lowered or Exported, "
         f"not {type(source).__name__}"
@@ -74,9 +74,15 @@ class Source:
     """A model with the constants and shapes that the user gave."""
 
     def __init__(
-        self, source: Any, constants: Mapping[Any, Any] | None, shapes: Mapping[Any, Any] | None
+        self,
+        source: Any,
+        constants: Mapping[Any, Any] | None,
+        shapes: Mapping[Any, Any] | None,
+        *,
+        keeps_text: bool = False,
     ) -> None:
-        self.model = open_model(source)
+        """A program that will be printed again needs `keeps_text`."""
+        self.model = open_model(source, keeps_text)
         described = self.model.inputs()
         inputs = parameters(described)
 
@@ -103,16 +109,11 @@ class Source:
         """A module, which only `optimize` takes, needs no function called main."""
         return self.model.bind(self.constants, self.shapes, is_module)
 
-    def program_for(self, arrays: Sequence[Array]) -> _isoform.Program:
-        """With the shapes of these arguments, and the values of those that decide a shape."""
-        constants, shapes = dict(self.constants), dict(self.shapes)
-        for parameter, decides, array in zip(
-            self.open_inputs, self.decides_shape, arrays, strict=True
-        ):
-            shapes.setdefault(parameter.name, array.shape)
-            if decides:
-                constants[parameter.name] = array
-        return self.model.bind(constants, shapes, False)
+    def bound(self) -> _isoform.ModelKernel:
+        """It copies the constants, and this source holds those copies from now on."""
+        bound = _isoform.ModelKernel(self.model, self.constants, self.shapes)
+        self.constants = bound.constants()
+        return bound
 
     def dense_inputs(self, given: Sequence[Any]) -> list[Array]:
         return [

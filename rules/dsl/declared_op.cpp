@@ -25,7 +25,7 @@ class DeclaredOp : Oracle {
              .infer = std::bind_front(&DeclaredOp::infer, this),
              .define = std::bind_front(&DeclaredOp::define, this),
              .declared = &declaration_} {
-    for (size_t k = 0; k < operands; ++k) def_.operands.push_back(meaning_.nodes[k].name);
+    for (size_t k = 0; k < operands; ++k) def_.operands.emplace_back(meaning_.nodes[k].name);
   }
   DeclaredOp(const DeclaredOp&) = delete;
 

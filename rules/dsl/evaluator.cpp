@@ -180,7 +180,7 @@ ir::Attribute Evaluator::attribute(NodeId node, const ir::OpDef& op,
   }
   Affines repeated;
   if (number != nullptr) {
-    const std::optional<int> count = amount_count(op, operands, earlier);
+    const std::optional<int> count = op.amount_count(operands, earlier);
     if (!count) fail("the {} of {} must be a list", spec.name, op.name);
     repeated.assign(*count, *number);
   }
@@ -340,23 +340,6 @@ void Evaluator::build_right() {
     const SymbolicType expected = type(instance_.left[k]);
     instance_.right.push_back(tensor(rule_.right[k], expected));
   }
-}
-
-std::optional<int> amount_count(const ir::OpDef& op, std::span<const SymbolicType> operands,
-                                std::span<const ir::Attribute> earlier) {
-  const std::string_view name = op.attrs[earlier.size()].name;
-  const auto length_of = [&](std::string_view attr) {
-    return static_cast<int>(std::get<ir::Ints>(earlier[op.attr_index(attr)]).size());
-  };
-  if (op.declared) return std::nullopt;
-  if (&op == &ir::kWinogradInput || &op == &ir::kWinogradOutput) return 2;  // Height and width.
-  if (name == "shape" && &op != &ir::kSegmentSum) {
-    return &op == &ir::kUnpack ? std::optional(length_of("outer")) : std::nullopt;
-  }
-  if (name == "tiles") return length_of("pos");
-  if (name == "groups") return 1;
-  if (operands.empty()) return std::nullopt;
-  return &op == &ir::kConvolution ? std::max(operands[0].rank() - 2, 0) : operands[0].rank();
 }
 
 }  // namespace isoform::rules

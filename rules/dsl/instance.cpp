@@ -13,13 +13,6 @@ namespace {
 
 using ir::SymbolicType;
 
-/// Whether operand `position` is a padding value or an initial value: one element of operand 0's
-/// type.
-bool is_filler(const ir::OpDef& op, size_t position) {
-  return position == 1 && op.operands.size() == 2 && !op.declared &&
-         (op.operands[1] == "value" || op.operands[1] == "initial");
-}
-
 /// Builds a left side from the bottom up, and binds each variable to a Chooser's answer.
 class LeftBuilder {
  public:
@@ -116,7 +109,7 @@ class LeftBuilder {
   std::optional<SymbolicType> dictated_type(const ir::OpDef* op, size_t position, bool is_splat,
                                             std::span<const TermId> terms) const {
     if (op == nullptr) return std::nullopt;
-    if (is_filler(*op, position) && terms[0] >= 0) {
+    if (op->role(position) == ir::Role::Filler && terms[0] >= 0) {
       return SymbolicType{evaluator_.type(terms[0]).element, {}};
     }
     if (!is_splat || !op->has(ir::kElementwise)) return std::nullopt;

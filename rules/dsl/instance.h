@@ -136,9 +136,4 @@ std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser);
 ir::Values build_terms(const Instance& instance, ir::Builder& b,
                        const std::function<ir::Value(TermId)>& variable);
 
-/// The length of the list for which a single number stands, as an Amounts attribute of `op`.
-/// Nothing for a shape whose rank is the attribute's own choice.
-std::optional<int> amount_count(const ir::OpDef& op, std::span<const ir::SymbolicType> operands,
-                                std::span<const ir::Attribute> earlier);
-
 }  // namespace isoform::rules

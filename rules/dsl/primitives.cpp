@@ -73,7 +73,7 @@ Datum is_normal_scalar(const Call& c) {
   const Expr& value = c.scalar(0);
   const ElementType type = value->type;
   if (!ir::is_float(type)) return truth(false);
-  const int exponent = type == ElementType::F16 ? -14 : type == ElementType::F64 ? -1022 : -126;
+  const int exponent = ir::info(type).lowest_exponent();
   const Expr least = Expr::constant(ir::Scalar::of_float(type, std::ldexp(1.0, exponent)));
   return both(apply_to_scalars(ScalarOp::IsFinite, {value}),
               apply_to_scalars(ScalarOp::Ge, {apply_to_scalars(ScalarOp::Abs, {value}), least}));

@@ -185,7 +185,7 @@ Ints RandomChooser::amounts(const ir::OpDef& op, std::span<const SymbolicType> o
   const std::string_view name = op.declared ? "" : op.attrs[earlier.size()].name;
   const Ints from = operands.empty() ? Ints{} : ir::to_ints(operands[0].shape);
   if (name == "shape") return shape_attribute(op, from, earlier);
-  Ints list(amount_count(op, operands, earlier).value_or(std::ssize(from)));
+  Ints list(op.amount_count(operands, earlier).value_or(std::ssize(from)));
   if (!lists_.empty() && chance(0.1)) {
     const Ints& old = lists_[upto(std::ssize(lists_) - 1)];
     if (old.size() == list.size()) return old;

@@ -145,7 +145,7 @@ std::optional<Sort> result_sort(const Primitive& primitive, std::span<const Sort
 
 std::string signature(const ir::OpDef& op) {
   std::string parts;
-  for (const std::string_view operand : op.operands) parts += fmt::format(", {}", operand);
+  for (const ir::OperandSpec& operand : op.operands) parts += fmt::format(", {}", operand.name);
   if (op.has(ir::kVariadic)) parts += "...";
   for (const ir::AttrSpec& attr : op.attrs) parts += fmt::format(", {}", attr.name);
   return fmt::format("{}({})", op.name, parts.substr(2));

@@ -84,7 +84,10 @@ bool TensorGraph::absorb(Id root, Id other) {
   changed |= lost.is_invariant && !kept.is_invariant;
   kept.is_invariant |= lost.is_invariant;
   kept.precision = std::max(kept.precision, lost.precision);
-  kept.is_unwritten &= lost.is_unwritten;
+  // To fold a value does not make it one that was written.
+  if (kept.is_bare_literal) kept.is_unwritten = lost.is_unwritten;
+  if (!lost.is_bare_literal) kept.is_unwritten &= lost.is_unwritten;
+  kept.is_bare_literal &= lost.is_bare_literal;
   if (other < root) kept.region = lost.region;
   has_clashing_constants |= constants_differ(kept.constant, lost.constant);
   changed |= improve(kept.constant, lost.constant);

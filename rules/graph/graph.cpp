@@ -109,6 +109,7 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
                     .depends_only_on_weights = latest < 0 && !added.is(ir::kArgument),
                     .is_regrouped = is_regrouped,
                     .is_unwritten = is_regrouped && !added.is(ir::kConstant),
+                    .is_bare_literal = added.is(ir::kConstant) && !added.splat,
                     .precision = precision});
   return node;
 }

@@ -61,9 +61,10 @@ struct Facts {
   ir::Value origin;  ///< The input op that this node was made from, for its location.
   ir::Value region;  ///< The input op whose share of the budget pays for rewriting here.
   bool depends_only_on_weights = false;
-  bool is_invariant = false;  ///< Alike in every turn of the loop around, as a weight is.
-  bool is_regrouped = false;  ///< This node came of a step that needs stability.
-  bool is_unwritten = false;  ///< So did every node of the class.
+  bool is_invariant = false;     ///< Alike in every turn of the loop around, as a weight is.
+  bool is_regrouped = false;     ///< This node came of a step that needs stability.
+  bool is_unwritten = false;     ///< So did every node of the class.
+  bool is_bare_literal = false;  ///< The class has no node but a constant of many values.
   uint8_t narrowings = 0;
   /// The highest that was asked of a contraction that this one stands in for.
   Precision precision = Precision::Default;

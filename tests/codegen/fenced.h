@@ -8,6 +8,7 @@
 #include <list>
 
 #include "codegen/llvm/compile.h"
+#include "runtime/thread_pool.h"
 
 namespace isoform::codegen {
 
@@ -56,10 +57,13 @@ inline std::vector<ir::Tensor> run_fenced(const ir::Program& program,
   void* const* outputs = addresses.data() + arguments.size();
 
   // The constants and the workspace are whole cache lines, so they are aligned at either fence.
-  Compiled compiled = compile(program, target, {.numerics = numerics, .always_shares = true});
-  compiled.constants = {compiled.constants.type(), read_only_copy(compiled.constants), nullptr};
+  const Compiled compiled = compile(program, target, {.numerics = numerics, .always_shares = true});
+  std::string constants;
+  compiled.constants.write([&](std::string_view piece) { constants += piece; });
+  const ir::Tensor held({ElementType::U8, {std::ssize(constants)}}, constants);
   void* workspace = memory.emplace_back(compiled.workspace_bytes, fence_after).data();
-  Executable(compiled).run(addresses.data(), outputs, workspace);
+  const runtime::Host host{.parallel_for = runtime::parallel_for};
+  Executable(compiled).entry()(addresses.data(), outputs, read_only_copy(held), workspace, &host);
 
   std::vector<ir::Tensor> results;
   for (const ir::Type& type : program.result_types()) {

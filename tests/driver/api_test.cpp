@@ -23,6 +23,21 @@ bool gives_row_sums(const Kernel& kernel, int64_t size, float expected) {
   return std::ranges::count(result.values<float>(), expected) == size * size;
 }
 
+TEST(Api, AModelKernelCopiesItsConstantsAndCompilesOnce) {
+  Builder b;
+  const TensorType row{ElementType::F32, {2}};
+  const auto x = b.argument(row, "x"), w = b.argument(row, "w");
+  const Model model = Model::parse(b.finish({b.op("multiply", {x, w})}).text());
+  const Array weights({2}, std::vector<float>{2, 3});
+  const ModelKernel kernel(model, {.constants = {{1, weights}}}, {.cache = false});
+  weights.values<float>()[1] = 0;
+  for (const float value : {5.0f, 7.0f}) {
+    EXPECT_EQ(kernel({Array({2}, std::vector{value, value})})[0].values<float>()[1], 3 * value);
+  }
+  EXPECT_EQ(kernel.variants().size(), 1);
+  EXPECT_THROW(kernel({}), Error);
+}
+
 TEST(Api, BuildsOptimizesCompilesAndSerializes) {
   const Program program = scaled_row_sums(5, 2);
   EXPECT_EQ(optimize(program).program.text().find("transpose"), std::string::npos);

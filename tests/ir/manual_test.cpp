@@ -9,7 +9,8 @@ namespace {
 std::string op_table() {
   std::vector<std::pair<std::vector<std::string>, std::string>> rows;  // Names, and a signature.
   for (const OpDef* op : all_ops()) {
-    const std::string signature = joined(op->operands) + (op->has(kVariadic) ? "... | " : " | ") +
+    const std::string signature = joined(op->operands, ", ", &ir::OperandSpec::name) +
+                                  (op->has(kVariadic) ? "... | " : " | ") +
                                   joined(op->attrs, ", ", &AttrSpec::name);
     if (rows.empty() || rows.back().second != signature) rows.push_back({{}, signature});
     rows.back().first.push_back("`" + std::string(op->name) + "`");

@@ -147,7 +147,12 @@ def test_exact_differences_are_not_rounded_first(name):
 
 def test_small_weights_that_cancel_each_other_are_not_hidden_by_folding():
     d, table, w = differences(16), readings(16, 16), normal(16, 2)
-    assert error_of(lambda x: x @ d @ table @ w, np.round(normal(4096, 15, scale=2))) < 3e-6
+    x = np.round(normal(4096, 15, scale=2))
+
+    def chain(x):
+        return x @ d @ table @ w
+
+    assert error_of(chain, x) <= error_of(chain, x, optimize=False)
 
 
 @pytest.mark.parametrize("trusting", [False, True])

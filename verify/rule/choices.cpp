@@ -24,7 +24,7 @@ const ir::OpDef& any_function(size_t arity) {
   const auto make = [](size_t count) {
     return ir::OpDef{
         .name = "f",
-        .operands = std::vector<std::string_view>(count, "x"),
+        .operands = std::vector<ir::OperandSpec>(count, "x"),
         .attrs = {{"number", AttrKind::Number}, {"type", AttrKind::Element}},
         .traits = ir::kElementwise,
         .infer =
@@ -154,28 +154,27 @@ class SymbolicChooser : public rules::Chooser {
     return kDistinct[chosen];
   }
 
-  static bool is_index(const rules::Place& place) {
-    if (place.op == &ir::kDynamicUpdateSlice) return place.position >= 2;
-    return place.position >= 1 && (place.op == &ir::kGather || place.op == &ir::kDynamicSlice);
+  static ir::Role role_at(const rules::Place& place) {
+    return place.op == nullptr ? ir::Role::Data : place.op->role(place.position);
   }
 
   // These leave out only what the op's type rule would refuse.
   ElementType element_at(const rules::Place& place) {
-    const bool is_mixed = family_.types <= Family::Types::Patterns;
-    if (place.op == &ir::kSegmentSum && place.position == 1) return ElementType::I64;
-    if (is_index(place)) return is_mixed ? element() : ElementType::I32;
+    const ir::Role role = role_at(place);
+    if (role == ir::Role::Segments) return ElementType::I64;
+    if (role == ir::Role::Start || role == ir::Role::Indices) {
+      return family_.types <= Family::Types::Patterns ? element() : ElementType::I32;
+    }
     if (place.op != nullptr && place.op->scalar == ir::ScalarOp::Select) {
       return place.position == 0 ? ElementType::I1 : element();
     }
-    const bool has_one_type = place.op != nullptr && !place.op->declared &&
-                              place.op != &ir::kGather && place.op != &ir::kDynamicSlice &&
-                              place.op != &ir::kDynamicUpdateSlice;
+    const bool has_one_type = place.op != nullptr && !place.op->declared;
     return has_one_type && !place.earlier.empty() ? place.earlier[0].element : element();
   }
 
   Affines shape_at(const rules::Place& place) {
-    if (is_index(place) && place.op != &ir::kGather) return {};
-    if (place.op == &ir::kSegmentSum && place.position == 1) return symbols(1, 0);
+    if (role_at(place) == ir::Role::Start) return {};
+    if (role_at(place) == ir::Role::Segments) return symbols(1, 0);
     if (place.earlier.empty()) return symbols(rank(), 0);
     if (place.is_elementwise) return place.earlier[0].shape;
     const bool has_one_rank = place.op == &ir::kConcatenate || place.op == &ir::kConvolution;
@@ -274,7 +273,7 @@ class SymbolicChooser : public rules::Chooser {
       case AttrKind::Direction:
         return ir::attribute(any_of(std::array{Eq, Ne, Lt, Le, Gt, Ge}));
       case AttrKind::Amounts: {
-        const std::optional<int> count = rules::amount_count(op, operands, earlier);
+        const std::optional<int> count = op.amount_count(operands, earlier);
         Affines amounts =
             symbols(count ? *count : rank(&op == &ir::kBroadcastInDim ? own_rank : 0));
         return amounts.empty() ? Attribute(Ints{}) : std::move(amounts);

@@ -13,14 +13,7 @@ using ir::ScalarOp;
 
 namespace {
 
-/// Binary digits of magnitude.
-int digits(ElementType type) {
-  if (type == ElementType::F16) return 11;
-  if (type == ElementType::BF16) return 8;
-  if (type == ElementType::F32) return 24;
-  if (type == ElementType::F64) return 53;
-  return ir::bit_width(type) - (ir::is_signed(type) ? 1 : 0);
-}
+int digits(ElementType type) { return ir::info(type).digits(); }
 
 /// A bitcast does, and so does a conversion between integers of one width.
 bool keeps_bits(const ir::ExprNode& e) {

@@ -7,6 +7,7 @@
 
 #include "formats/mlir/dialects/arith.h"
 #include "formats/mlir/dialects/attributes.h"
+#include "formats/mlir/dialects/linalg_accumulation.h"
 #include "formats/mlir/expand.h"
 #include "ir/compose.h"
 
@@ -32,8 +33,9 @@ Factor factor_of(ir::Builder& b, Value v) {
 }
 
 /// Reduces `term`, which has an axis for each loop, into an output.
-Value reduce_into(ir::Builder& b, const ArithOp& combiner, Value term, Value output,
+Value reduce_into(ir::Builder& b, const Accumulator& how, Value term, Value condition, Value output,
                   const Ints& kept) {
+  const ArithOp& combiner = *how.combiner;
   if (b.element(term) != b.element(output)) fail("the region combines two types");
   const ElementType element = b.element(output);
   if (combiner.takes == Takes::Unsigned) {
@@ -42,6 +44,12 @@ Value reduce_into(ir::Builder& b, const ArithOp& combiner, Value term, Value out
       output = b.broadcast(unsigned_bits({b, *initial}).value(), b.shape(output), {});
     }
     output = unsigned_bits({b, output}).value();
+  }
+  if (how.condition) {
+    const Value none =
+        b.broadcast(b.scalar(ir::identity(combiner.op, b.element(term))), b.shape(term), {});
+    term = b.apply(ScalarOp::Select,
+                   how.combines_if ? Values{condition, term, none} : Values{condition, none, term});
   }
   const Ints reduced = ir::other_axes(b.rank(term), kept);
   Ints sorted = kept, perm;
@@ -67,76 +75,10 @@ std::optional<Value> as_contraction(ir::Builder& b, ScalarOp combiner, Value ter
   return accumulate_product(b, x, y, b.shape(term), output, kept);
 }
 
-const ArithOp* find_combiner(std::string_view name, ElementType element) {
-  const auto found = std::ranges::find(kArithOps, name, &ArithOp::name);
-  if (found == std::end(kArithOps) || !ir::is_combiner(found->op)) return nullptr;
-  const bool fits = ir::is_float(element) == (found->takes == Takes::Floats) &&
-                    (element != ElementType::I1 || is_bitwise(found->op));
-  return fits ? found : nullptr;
-}
-
-int count_uses(const Region& region, std::string_view name) {
-  int uses = 0;
-  const auto count_items = [&](const std::vector<Attr>& attrs) {
-    for (const Attr& attr : attrs) uses += std::ranges::count(attr.items, name, &Attr::text);
-  };
-  for (const Op& op : region.ops) {
-    uses += std::ranges::count(op.operands, name, &Token::text);
-    count_items(op.attrs);
-    count_items(op.positional);
-    for (const Region& inner : op.regions) uses += count_uses(inner, name);
-  }
-  return uses;
-}
-
-/// A region that yields, for each output, that output combined with a term that is free of them
-/// all.
-struct Accumulation {
-  std::vector<const Op*> combining_ops;
-  std::vector<const ArithOp*> combiners;
-  std::vector<std::vector<Token>> operands;  ///< Of each op, but for the output.
-};
-
-/// The op by which `op` adds or combines a term into its operand `carried`, if it does.
-const ArithOp* combiner_of(const Op& op, std::string_view carried, ElementType element) {
-  if (std::ranges::count(op.operands, carried, &Token::text) != 1) return nullptr;
-  const size_t count = op.operands.size();
-  const bool adds = (op.name == "math.fma" && count == 3 && op.operands[2].text == carried) ||
-                    (op.name == "arith.subf" && count == 2 && op.operands[0].text == carried);
-  return adds || count == 2 ? find_combiner(adds ? "arith.addf" : op.name, element) : nullptr;
-}
-
 Value combined_term(Site& s, const Op& op, const std::vector<Token>& operands) {
   Terms x;
   for (const Value v : s.in.flatten(s.in.lookup_all(operands))) x.emplace_back(s.b, s.in.spread(v));
   return (op.name == "math.fma" ? x[0] * x[1] : op.name == "arith.subf" ? -x[0] : x[0]).value();
-}
-
-std::optional<Accumulation> find_accumulation(const ir::Builder& b, const LoopNest& nest,
-                                              const Region& region) {
-  if (region.ops.empty() || !is_terminator(region.ops.back()) ||
-      region.ops.back().operands.size() != nest.outputs.size() ||
-      region.arguments.size() != nest.maps.size()) {
-    return std::nullopt;
-  }
-  Accumulation found;
-  for (size_t k = 0; k < nest.outputs.size(); ++k) {
-    const std::string_view yielded = region.ops.back().operands[k].text;
-    const std::string_view carried = region.arguments[nest.inputs.size() + k].name.text;
-    const auto op = std::ranges::find_if(region.ops, [&](const Op& candidate) {
-      return candidate.results.size() == 1 && candidate.results[0].name.text == yielded;
-    });
-    if (op == region.ops.end() || count_uses(region, carried) != 1 ||
-        count_uses(region, yielded) != 1) {
-      return std::nullopt;
-    }
-    found.combiners.push_back(combiner_of(*op, carried, b.element(nest.outputs[k])));
-    if (!found.combiners.back()) return std::nullopt;
-    found.combining_ops.push_back(&*op);
-    std::erase_if(found.operands.emplace_back(op->operands),
-                  [&](const Token& operand) { return operand.text == carried; });
-  }
-  return found;
 }
 
 Values operands_at_points(Site& s, const LoopNest& nest) {
@@ -196,6 +138,27 @@ Values reduce_in_order(Site& s, const LoopNest& nest) {
   });
 }
 
+Value accumulated(Site& s, const LoopNest& nest, const Accumulation& found, size_t k) {
+  const Accumulator& how = *found.outputs[k];
+  return s.in.in_lanes(nest.loops, [&](Importer::Lanes&) {
+    const Values parts = s.in.flatten(s.in.run_part(
+        s.region(0), s.in.bind(operands_at_points(s, nest)), found.dependent_ops, [&] {
+          const Value term = combined_term(s, *how.combining_op, how.operands);
+          if (!how.condition) return s.in.bind(Values{term});
+          return s.in.bind(
+              Values{term, s.in.spread(s.in.flatten(s.in.lookup_all({*how.condition}))[0])});
+        }));
+    const Ints kept = nest.output_loops(k);
+    const auto contraction =
+        s.op.name == "linalg.generic" && !how.condition
+            ? as_contraction(s.b, how.combiner->op, parts[0], nest.outputs[k], kept)
+            : std::nullopt;
+    return Values{contraction
+                      ? *contraction
+                      : reduce_into(s.b, how, parts[0], parts.back(), nest.outputs[k], kept)};
+  })[0];
+}
+
 Values run_nest(Site& s, const LoopNest& nest) {
   const size_t count = nest.outputs.size();
   if (ir::product(nest.loops) == 0) return nest.outputs;
@@ -212,29 +175,13 @@ Values run_nest(Site& s, const LoopNest& nest) {
       return results;
     });
   }
-  const auto accumulation = find_accumulation(s.b, nest, s.region(0));
-  if (!accumulation) return reduce_in_order(s, nest);
-  return s.in.in_lanes(nest.loops, [&](Importer::Lanes&) {
-    Values results = s.in.flatten(s.in.run_part(
-        s.region(0), s.in.bind(operands_at_points(s, nest)), accumulation->combining_ops, [&] {
-          Values terms;
-          for (size_t k = 0; k < count; ++k) {
-            terms.push_back(
-                combined_term(s, *accumulation->combining_ops[k], accumulation->operands[k]));
-          }
-          return s.in.bind(terms);
-        }));
-    for (size_t k = 0; k < count; ++k) {
-      const ArithOp& combiner = *accumulation->combiners[k];
-      const Value term = results[k], output = nest.outputs[k];
-      const Ints kept = nest.output_loops(k);
-      const auto contraction = s.op.name == "linalg.generic"
-                                   ? as_contraction(s.b, combiner.op, term, output, kept)
-                                   : std::nullopt;
-      results[k] = contraction ? *contraction : reduce_into(s.b, combiner, term, output, kept);
-    }
-    return results;
-  });
+  // The loop goes again if nothing reads the outputs that need it, such as the index of a maximum.
+  const Accumulation found = find_accumulation(s.b, nest, s.region(0));
+  Values results = found.is_all ? nest.outputs : reduce_in_order(s, nest);
+  for (size_t k = 0; k < count; ++k) {
+    if (found.outputs[k]) results[k] = accumulated(s, nest, found, k);
+  }
+  return results;
 }
 
 /// Drops the axes of size 1 that an output's map indexes with 0, as a reduction that keeps its rank
@@ -336,7 +283,7 @@ Results read_linalg_reduce(Site& s) {
   refuse_unread_attributes({s.in, op, s.b});
   const std::string_view name = op.name;
   if (const ArithOp* combiner = find_combiner(name, s.b.element(nest.outputs[0]))) {
-    return reduce_into(s.b, *combiner, nest.inputs[0], nest.outputs[0], kept);
+    return reduce_into(s.b, {combiner}, nest.inputs[0], {}, nest.outputs[0], kept);
   }
   return reduce_by_loop(s, name, nest.inputs[0], nest.outputs[0], axes);
 }

@@ -1,5 +1,6 @@
 #include "formats/mlir/dialects/stablehlo_accuracy.h"
 
+#include <cmath>
 #include "formats/mlir/syntax/literal.h"
 
 namespace isoform::formats::mlir {
@@ -10,9 +11,7 @@ using enum ElementType;
 /// No function is further off, in units in the last place of the type that it is computed in.
 constexpr double kWorstUlps = 5;
 
-double last_place(ElementType type) {
-  return type == F64 ? 0x1p-52 : type == F32 ? 0x1p-23 : type == F16 ? 0x1p-10 : 0x1p-7;
-}
+double last_place(ElementType type) { return std::ldexp(1.0, 1 - ir::info(type).digits()); }
 
 /// The narrowest of f32 and f64 that holds a float type of StableHLO's.
 ElementType type_holding(const Site& s, const Attr& type) {

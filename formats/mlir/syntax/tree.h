@@ -4,6 +4,7 @@
 
 #include <deque>
 #include <initializer_list>
+#include <map>
 #include <span>
 #include <string_view>
 #include <unordered_map>
@@ -11,7 +12,7 @@
 
 #include "formats/mlir/syntax/lexer.h"
 #include "ir/affine/affine.h"
-#include "ir/type.h"
+#include "ir/tensor.h"
 
 namespace isoform::formats::mlir {
 
@@ -150,6 +151,7 @@ struct File {
   std::vector<Attr> resources_by_dialect;
   std::unordered_map<std::string_view, LocationSyntax> location_aliases;
   std::unordered_map<std::string, Attr> resources;
+  std::map<std::string, ir::Tensor> given;  ///< Resources that came beside the text.
   Arena arena;
 };
 

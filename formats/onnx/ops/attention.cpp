@@ -106,8 +106,9 @@ Terms attention(const Call& call) {
   const Terms biases = score_biases(call, scores);
   Term masked = capped;
   for (const Term bias : biases) masked = masked + bias.broadcast_to(scores.shape());
-  const ElementType precision =
-      std::max(masked.element(), element_type(call.integer("softmax_precision", 1)));
+  const ElementType asked = element_type(call.integer("softmax_precision", 1));
+  const bool widens = ir::is_float(asked) && ir::bit_width(asked) > ir::bit_width(masked.element());
+  const ElementType precision = widens ? asked : masked.element();
   const Term weights = softmax(masked.to(precision), {3}).to(masked.element());
   Term y = without_blind_rows(call, multiply_heads(weights, v, {0, 1, -1, 3}), biases).to(element);
   if (heads_are_merged) y = merge_heads(y.move_axis(1, 2));

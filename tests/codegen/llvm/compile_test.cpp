@@ -211,6 +211,32 @@ TEST(Compile, Convolutions) {
       });
 }
 
+TEST(Compile, TransposedConvolutionsOfAnyPeriod) {
+  std::mt19937 random(1);
+  const auto between = [&](int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(random() % (high - low + 1));
+  };
+  for (int trial = 0; trial < 12; ++trial) {
+    const int64_t groups = between(1, 2), inputs = between(1, 7);
+    Ints x{between(1, 2)}, w;
+    ir::Window window;
+    for (int64_t axes = between(1, 2); axes > 0; --axes) {
+      x.push_back(between(3, 6));
+      w.push_back(between(1, 5));
+      window.x_dilation.push_back(between(2, 4));
+      window.stride.push_back(between(1, 3));
+      window.window_dilation.push_back(between(1, 2));
+      window.low.push_back(between(-1, 4));
+      window.high.push_back(between(5, 7));
+    }
+    check_contraction({F32, ir::join(x, {groups * inputs})},
+                      {F32, ir::join(w, {inputs, groups * between(1, 9)})},
+                      [&](ir::Builder& b, Value image, Value filter) {
+                        return b.convolution(image, filter, window, groups, F32);
+                      });
+  }
+}
+
 TEST(Compile, SkippedZerosStillMeetAnInfiniteWeight) {
   const ir::Type image{F32, {1, 4, 4, 8}}, filter{F32, {3, 3, 8, 16}};
   ir::Builder b;

@@ -78,7 +78,7 @@ TEST(Loops, AConcatenationOfManyPartsIsCompiledInSeveralFunctions) {
 
 TEST(Loops, RowWiseStagesShareOneKernelAndKeepOnlyATile) {
   const Plan plan = make_plan(program_of({4096, 1000}, normalized), {}, Numerics::Strict);
-  EXPECT_EQ(plan.call.steps.size(), 1) << plan.str();
+  EXPECT_EQ(plan.call.steps.size(), 1);
   EXPECT_LE(plan.call.workspace_bytes, plan.target.l1_bytes);
 }
 

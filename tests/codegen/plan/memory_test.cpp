@@ -106,7 +106,6 @@ TEST(Memory, NoBufferIsOverwrittenWhileALaterStepOrRoundNeedsIt) {
   for (int seed = 0; seed < 200 && !HasFailure(); ++seed) {
     Plan plan = RandomPlan(seed).plan();
     place_buffers(plan);
-    SCOPED_TRACE(plan.str());
     Rehearsal(plan).run(plan.call.steps);
   }
 }

@@ -1,0 +1,190 @@
+#include "codegen/plan/walk.h"
+
+#include <algorithm>
+
+namespace isoform::codegen {
+namespace {
+
+using ir::Affine;
+
+/// The size, at most `most`, that cuts `count` into nearly equal blocks, a multiple of `shares`.
+int64_t evenly(int64_t count, int64_t most, int shares) {
+  const int64_t blocks = blocks_of(count, std::max<int64_t>(most, 1));
+  return blocks_of(count, blocks_of(blocks, shares) * shares);
+}
+
+class WalkPlanner {
+ public:
+  WalkPlanner(Contraction& c, const ir::Ints& shape, const Kernel& kernel, const ir::Target& target)
+      : c_(c),
+        tile_(c.tiling.tile),
+        shape_(shape),
+        kernel_(kernel),
+        target_(target),
+        first_(static_cast<int>(kernel.grid.size())),
+        row_tiles_(blocks_of(shape[Contraction::kRow], tile_.rows)),
+        rows_share_b_(!c.factors[1].position.uses_dim(first_ + Contraction::kRow)) {}
+
+  void plan() {
+    choose_parts();
+    choose_blocks();
+    describe_loops();
+    if (c_.tiling.form == Tiling::Form::Outer) add_streams();
+  }
+
+ private:
+  const Parameter& array(int factor) const { return kernel_.parameters[c_.factors[factor].source]; }
+  int64_t bytes(int factor) const { return ir::byte_size(array(factor).element); }
+  int64_t step_bytes(int factor) const {
+    return std::abs(c_.summed.back().strides[factor]) * bytes(factor);
+  }
+
+  void choose_parts() {
+    // What a tile's walk takes of the cache. A stride leaves out some of its sets, up to a point.
+    const auto footprint = [&](int factor, int64_t least) {
+      return c_.depth() *
+             std::max(least * bytes(factor), std::min(step_bytes(factor), kCloseBytes));
+    };
+    const bool is_too_deep =
+        c_.tiling.form == Tiling::Form::Outer && rows_share_b_ &&
+        row_tiles_ * shape_[Contraction::kPanel] > 1 &&
+        footprint(0, tile_.rows) + footprint(1, tile_.columns) > target_.l2_bytes;
+    int64_t terms = c_.tiling.part_terms;
+    if (terms == 0 && is_too_deep) terms = std::min(target_.l2_bytes / 4 / kCloseBytes, kTileChain);
+    if (terms == 0) return;
+    int& loop = c_.blocking.parted_loop = static_cast<int>(c_.summed.size()) - 1;
+    for (; loop > 0 && c_.summed[loop].size <= terms; --loop) terms /= c_.summed[loop].size;
+    c_.blocking.part_size = evenly(c_.summed[loop].size, terms, 1);
+  }
+
+  void choose_blocks() {
+    Blocking& blocking = c_.blocking;
+    const int64_t panels = shape_[Contraction::kPanel];
+    const int shares = kernel_.grid.empty() ? target_.threads : 1;
+    if (blocking.part_size == 0) {
+      const int64_t row_bytes = tile_.columns * bytes(1);
+      const bool is_far = step_bytes(1) > std::max(kCloseBytes, row_bytes);
+      // The second level holds this block and the next, and what passes through meanwhile.
+      const int64_t most = is_far ? 1 : target_.l2_bytes / 4 / (c_.depth() * row_bytes);
+      blocking.block_panels = evenly(panels, most, most < panels ? shares : 1);
+      return;
+    }
+    constexpr int64_t kWaitingBytes = 32 << 10;  // They are on the stack.
+    constexpr int64_t kMostGroupRows = 96;
+    const int64_t room = kWaitingBytes / (tile_.rows * tile_.vectors() * target_.vector_bytes);
+    // Threads divide the panels if there are enough, so that each reads its own part of b.
+    const bool shares_panels = panels >= 2 * shares;
+    blocking.group_tiles =
+        evenly(row_tiles_, rows_share_b_ ? std::min(room, kMostGroupRows / tile_.rows) : room,
+               shares_panels ? 1 : shares);
+    blocking.block_panels = evenly(panels, room / blocking.group_tiles, shares_panels ? shares : 1);
+  }
+
+  Affine index(TileWalk::Loop loop) const {
+    return c_.walk.extents[loop] == 1 ? Affine(0) : Affine::dim(first_ + loop);
+  }
+
+  /// The digits of the index of a loop that counts through a box.
+  ir::Affines count_through(TileWalk::Loop loop, const ir::Ints& box) {
+    c_.walk.extents[loop] = ir::product(box);
+    const ir::Bounds bounds =
+        ir::join(ir::Bounds(first_ + loop), ir::bounds_of({ir::product(box)}));
+    return ir::simplify(ir::delinearize(index(loop), ir::to_affines(box)), bounds);
+  }
+
+  void describe_loops() {
+    const auto& [block_panels, group_tiles, parted_loop, part_size] = c_.blocking;
+    TileWalk& walk = c_.walk;
+    const auto up_to = [](const Affine& first, int64_t count, int64_t limit) {
+      return limit % count == 0 ? Affine(count) : ir::min(limit - first, count);
+    };
+    const int64_t panels = shape_[Contraction::kPanel];
+    const ir::Affines item = count_through(
+        TileWalk::kItem, {shape_[Contraction::kBatch], blocks_of(panels, block_panels),
+                          blocks_of(row_tiles_, group_tiles)});
+    first_panel_ = item[1] * block_panels;
+    walk.extents[TileWalk::kRowTile] = up_to(item[2] * group_tiles, group_tiles, row_tiles_);
+    walk.extents[TileWalk::kPanel] = up_to(first_panel_, block_panels, panels);
+    row_tile_ = item[2] * group_tiles + index(TileWalk::kRowTile);
+    walk.origin = {item[0], first_panel_ + index(TileWalk::kPanel),
+                   block_start(row_tile_, tile_.rows, shape_[Contraction::kRow])};
+
+    const int64_t length = c_.summed[parted_loop].size, size = part_size == 0 ? length : part_size;
+    ir::Ints counts;
+    for (int loop = 0; loop < parted_loop; ++loop) counts.push_back(c_.summed[loop].size);
+    const ir::Affines part =
+        count_through(TileWalk::kPart, ir::join(counts, {blocks_of(length, size)}));
+    for (int loop = 0; loop < parted_loop; ++loop) {
+      for (const int k : {0, 1})
+        walk.offsets[k] = walk.offsets[k] + part[loop] * c_.summed[loop].strides[k];
+    }
+    walk.begin = part.back() * size;
+    walk.end = walk.begin + up_to(walk.begin, size, length);
+    if (walk.parts() == 1) return;
+    walk.slots = group_tiles * block_panels;
+    walk.slot = index(TileWalk::kRowTile) * block_panels + index(TileWalk::kPanel);
+  }
+
+  /// Where a factor starts, in bytes, for the tile so many rows further down in a panel.
+  Affine start(int factor, const Affine& panel, int rows_on) const {
+    const auto& [batch, own_panel, row] = c_.walk.origin;
+    return c_.factors[factor].position.substitute(
+               ir::join(ir::dims(first_), {batch, panel, row + rows_on, 0})) *
+           bytes(factor);
+  }
+
+  /// Each tile fetches its own stretch of a's next rows, and of b's next block or part.
+  void add_streams() {
+    // With many rows, the first tile's wait for memory does not matter.
+    constexpr int64_t kMostPrefetchingTiles = 48;
+    const auto& [block_panels, group_tiles, parted_loop, part_size] = c_.blocking;
+    const auto& [a, b] = c_.factors;
+    TileWalk& walk = c_.walk;
+    const int64_t depth = c_.depth();
+    const bool fetches_b = is_distant(array(1), target_) && rows_share_b_;
+    if (part_size != 0) {
+      if (!fetches_b || c_.summed.size() > 1) return;
+      const int64_t step = c_.summed[0].strides[1] * bytes(1);
+      const Affine across =
+          index(TileWalk::kRowTile) * (blocks_of(tile_.columns, group_tiles) * bytes(1));
+      walk.streams.push_back(
+          {b.source, start(1, walk.origin[1], 0) + walk.end * step + across, step});
+      return;
+    }
+    if (is_distant(array(0), target_) && c_.summed.size() == 1 && c_.summed[0].strides[0] == 1 &&
+        a.position.stride(first_ + Contraction::kRow) == depth) {
+      const int64_t step = blocks_of(tile_.rows * bytes(0), block_panels);
+      walk.streams.push_back(
+          {a.source, start(0, first_panel_, tile_.rows) + index(TileWalk::kPanel) * (depth * step),
+           step});
+    }
+    if (fetches_b && c_.summed.back().strides[1] == tile_.columns &&
+        row_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
+      const int64_t row_bytes = tile_.columns * bytes(1), step = blocks_of(row_bytes, row_tiles_);
+      const Affine tiles_before = row_tile_ * block_panels + index(TileWalk::kPanel);
+      walk.streams.push_back({b.source,
+                              start(1, first_panel_, 0) + block_panels * depth * row_bytes +
+                                  tiles_before * (depth * step),
+                              step});
+    }
+  }
+
+  Contraction& c_;
+  const Tile& tile_;
+  const ir::Ints& shape_;
+  const Kernel& kernel_;
+  const ir::Target& target_;
+  int first_;  ///< The dimension of the first loop, of the nest and of the walk alike.
+  int64_t row_tiles_;
+  bool rows_share_b_;
+  Affine first_panel_, row_tile_;
+};
+
+}  // namespace
+
+void plan_walk(Contraction& c, const ir::Ints& shape, const Kernel& kernel,
+               const ir::Target& target) {
+  WalkPlanner(c, shape, kernel, target).plan();
+}
+
+}  // namespace isoform::codegen
