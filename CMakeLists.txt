@@ -40,7 +40,8 @@ if(ISOFORM_TESTS)
   find_package(rapidcheck REQUIRED CONFIG)
 endif()
 
-foreach(folder support ir formats egraph rules extract verify runtime codegen/plan codegen/llvm driver)
+foreach(folder support ir formats egraph rules extract verify runtime codegen/plan verify/plan
+    codegen/llvm driver)
   add_subdirectory(${folder})
 endforeach()
 

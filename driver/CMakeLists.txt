@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED CONFIG)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
-set(parts ir formats egraph rules extract verify runtime plan llvm)
+set(parts ir formats egraph rules extract verify runtime plan plan_proof llvm)
 list(TRANSFORM parts PREPEND isoform_)
 
 isoform_component(driver EXCEPT cli

@@ -182,7 +182,7 @@ std::string cache_key(const ir::Program& program, const Options& options,
               target.l2_bytes, target.l3_bytes);
   key.add_all(options.numerics, options.optimize, options.rules, options.allow_unproved_rules,
               options.disabled_rules, options.extraction, options.greedy, options.assume_in_range,
-              options.why);
+              options.why, options.require_proved_kernels);
   key.add_all(limits.nodes, limits.matches, limits.iterations, limits.seconds);
   return key.hex();
 }

@@ -2,13 +2,16 @@
 
 #include <algorithm>
 
+#include "codegen/plan/estimate.h"
 #include "driver/arrays.h"
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
 #include "driver/for_compiler.h"
 #include "driver/own_price.h"
+#include "driver/proved_plan.h"
 #include "driver/report.h"
 #include "driver/rule_proofs.h"
+#include "ir/assertions.h"
 #include "ir/builder.h"
 #include "rules/dsl/rewrites.h"
 #include "runtime/cpu_quota.h"
@@ -182,16 +185,43 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
   });
 }
 
-KernelImage generate(Outcome& outcome, const Options& options, codegen::CompileOptions how) {
+codegen::Plan plan_kernels(Outcome& outcome, const Options& options) {
+  return Task::run(options.interrupted, [&] {
+    announce(options, "plan and prove the loops");
+    const ir::Program program = ir::with_status(outcome.optimized.program);
+    const ir::Target& target = outcome.pricing.target;
+    const Stopwatch planning;
+    codegen::Plan first = codegen::make_plan(program, target, options.numerics);
+    outcome.compile_seconds = planning.seconds();
+    auto [plan, proof, fault] = prove_or_replace(std::move(first), program, options.numerics);
+    outcome.plan_proof_seconds = planning.seconds() - outcome.compile_seconds;
+    if (options.require_proved_kernels && proof.verdict != ir::Verdict::Proved) {
+      throw CheckFailed(fmt::format("a kernel could not be proved: {}", proof.reason));
+    }
+    const codegen::Estimate predicted = codegen::estimate(plan, target.rates);
+    outcome.kernels.clear();
+    for (size_t k = 0; k < plan.kernels.size(); ++k) {
+      outcome.kernels.push_back({plan.kernels[k].name, predicted.kernels[k], proof.kernels[k]});
+    }
+    if (!fault.empty()) outcome.plan_faults = {fault};
+    outcome.workspace_bytes = plan.call.workspace_bytes;
+    return std::move(plan);
+  });
+}
+
+KernelImage generate(Outcome& outcome, const Options& options) {
+  return generate(plan_kernels(outcome, options), outcome, options);
+}
+
+KernelImage generate(const codegen::Plan& plan, Outcome& outcome, const Options& options,
+                     codegen::CompileOptions how) {
   return Task::run(options.interrupted, [&] {
     announce(options, "generate code");
     const ir::Program& program = outcome.optimized.program;
     const Stopwatch compiling;
     how.numerics = options.numerics;
-    codegen::Compiled compiled = codegen::compile(program, outcome.pricing.target, how);
-    outcome.compile_seconds = compiling.seconds();
-    outcome.kernels = compiled.kernels;
-    outcome.workspace_bytes = compiled.workspace_bytes;
+    codegen::Compiled compiled = codegen::compile(plan, program.visible_result_count(), how);
+    outcome.compile_seconds += compiling.seconds();
     return KernelImage{arguments_of(program), results_of(program), report_json(outcome),
                        std::move(compiled), program.assertions()};
   });

@@ -6,9 +6,11 @@
 #include <vector>
 
 #include "codegen/llvm/compile.h"
+#include "codegen/plan/plan.h"
 #include "driver/kernel.h"
 #include "driver/optimize.h"
 #include "isoform/isoform.h"
+#include "verify/plan/check.h"
 
 namespace isoform::driver {
 
@@ -20,6 +22,12 @@ struct Offer {
   bool taken = false;
 };
 
+struct KernelOutcome {
+  std::string name;
+  double predicted_seconds = 0;
+  verify::KernelProof proof;
+};
+
 /// What became of a program: the matter of the report.
 struct Outcome {
   extract::Pricing pricing;
@@ -28,9 +36,10 @@ struct Outcome {
   Optimized optimized;
   std::vector<RuleProof> user_rules;
   std::vector<Offer> offers;
-  std::vector<codegen::KernelInfo> kernels;
+  std::vector<KernelOutcome> kernels;
+  std::vector<std::string> plan_faults;  ///< Of plans that were refuted, and replaced.
   int64_t workspace_bytes = 0;
-  double prove_seconds = 0, compile_seconds = 0;
+  double prove_seconds = 0, plan_proof_seconds = 0, compile_seconds = 0;
 };
 
 /// This machine, with the threads that the options allow.
@@ -63,7 +72,12 @@ OptimizeOptions search_options(const Options& options, const extract::Pricing& p
 Outcome rewrite(const ir::Program& input, const Options& options, const extract::Pricing& pricing,
                 const Extras& extras = {});
 
-/// Plans and emits the optimized program, and completes the outcome.
-KernelImage generate(Outcome& outcome, const Options& options, codegen::CompileOptions how = {});
+/// Plans the optimized program, proves the plan, and adds its kernels to the outcome.
+codegen::Plan plan_kernels(Outcome& outcome, const Options& options);
+
+/// Emits that plan, and completes the outcome.
+KernelImage generate(const codegen::Plan& plan, Outcome& outcome, const Options& options,
+                     codegen::CompileOptions how = {});
+KernelImage generate(Outcome& outcome, const Options& options);
 
 }  // namespace isoform::driver

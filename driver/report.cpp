@@ -72,6 +72,18 @@ Json step_json(const ir::Step& step, const Outcome& outcome) {
           {"accuracy", accuracy_of(step, outcome)}};
 }
 
+Json kernel_json(const KernelOutcome& kernel) {
+  Json json{{"name", kernel.name},
+            {"predicted_seconds", kernel.predicted_seconds},
+            {"verdict", verdict_name(kernel.proof.verdict)},
+            {"steps", Json::array()},
+            {"trusted", kernel.proof.trusted}};
+  for (const verify::Liberty liberty : kernel.proof.liberties)
+    json["steps"].push_back(name(liberty));
+  if (!kernel.proof.reason.empty()) json["reason"] = kernel.proof.reason;
+  return json;
+}
+
 Json saturation_json(const Outcome& outcome) {
   const egraph::Statistics& statistics = outcome.optimized.saturation;
   Json growth = Json::array(), rules = Json::array();
@@ -112,6 +124,21 @@ std::string steps_line(const Json& steps, size_t left_out) {
       left_out ? fmt::format("; {} more were left out", left_out) : "");
 }
 
+/// Kernels that were stored without verdicts count as unknown.
+std::string kernels_lines(const Json& kernels, const Json& faults) {
+  if (kernels.empty()) return "";
+  const auto is_proved = [](const Json& kernel) { return kernel.value("verdict", "") == "proved"; };
+  std::string text = fmt::format("kernels     {} of {} proved",
+                                 std::ranges::count_if(kernels, is_proved), kernels.size());
+  if (const auto first = std::ranges::find_if_not(kernels, is_proved); first != kernels.end()) {
+    text += fmt::format("; {}: {}", first->value("name", ""),
+                        first->value("reason", "it was never checked"));
+  }
+  for (const Json& fault : faults)
+    text += "\nfault       " + plan_fault_sentence(fault.get<std::string>());
+  return text + "\n";
+}
+
 std::string moves_lines(const Json& moves) {
   std::map<std::string, int> counts;
   for (const Json& move : moves) ++counts[move["what"]];
@@ -132,8 +159,8 @@ std::string offload_line(const Json& regions) {
 std::string time_line(const Json& seconds_by_stage, bool is_cached) {
   std::vector<std::string> stages;
   double total = 0;
-  for (const char* stage : {"prove", "saturate", "extract", "validate", "codegen"}) {
-    const double seconds = seconds_by_stage[stage];
+  for (const char* stage : {"prove", "saturate", "extract", "validate", "loops", "codegen"}) {
+    const double seconds = seconds_by_stage.value(stage, 0.0);
     total += seconds;
     if (seconds > 0) stages.push_back(fmt::format("{} {}", stage, duration_text(seconds)));
   }
@@ -186,6 +213,11 @@ std::string_view why_left_out(const ir::Step& step) {
   return misuse.empty() ? "it could not be proved" : misuse;
 }
 
+std::string plan_fault_sentence(std::string_view fault) {
+  return fmt::format(
+      "The first plan was wrong, so a plain and slow one runs. Please report this: {}.", fault);
+}
+
 std::string claim_side(const ir::Program& claim, int side) {
   return ir::term_text(claim, claim.results()[side]);
 }
@@ -220,9 +252,7 @@ std::string report_json(const Outcome& outcome) {
                           {"scope", rule.scope},
                           {"accuracy", accuracy_of(rule)}});
   }
-  for (const codegen::KernelInfo& kernel : outcome.kernels) {
-    kernels.push_back({{"name", kernel.name}, {"predicted_seconds", kernel.predicted_seconds}});
-  }
+  for (const KernelOutcome& kernel : outcome.kernels) kernels.push_back(kernel_json(kernel));
   Json moves = Json::array();
   for (const ir::Move& move : optimized.moves) {
     const Location location = move.location ? *move.location : Location();
@@ -255,6 +285,7 @@ std::string report_json(const Outcome& outcome) {
       {"user_rules", user_rules},
       {"why_not", why_not_json(optimized.fates)},
       {"kernels", kernels},
+      {"plan_faults", outcome.plan_faults},
       {"regions", regions},
       {"workspace_bytes", outcome.workspace_bytes},
       {"seconds",
@@ -262,6 +293,7 @@ std::string report_json(const Outcome& outcome) {
         {"saturate", optimized.seconds.saturate},
         {"extract", optimized.seconds.extract},
         {"validate", optimized.seconds.validate},
+        {"loops", outcome.plan_proof_seconds},
         {"codegen", outcome.compile_seconds}}},
   });
 }
@@ -281,6 +313,7 @@ std::string summarize(const std::string& text) {
   const Json &saturation = report["saturation"], &cost = report["cost"];
   const bool is_own = cost.value("unit", "") == "own";
   return rules_line(report["steps"]) + steps_line(report["steps"], report["left_out"].size()) +
+         kernels_lines(report["kernels"], report.value("plan_faults", Json::array())) +
          moves_lines(report.value("moves", Json::array())) +
          why_not_lines(report.value("why_not", Json::array())) +
          fmt::format("saturation  {}: {} nodes in {} classes\n",

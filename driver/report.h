@@ -19,6 +19,8 @@ std::string summarize(const std::string& report);
 std::string summarize_unused_rules(const std::string& report);
 
 /// "1.23 ms".
+std::string plan_fault_sentence(std::string_view fault);
+
 std::string duration_text(double seconds);
 /// A duration, or a plain number if the price is the user's own.
 std::string price_text(double price, bool is_own);

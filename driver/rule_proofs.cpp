@@ -32,7 +32,7 @@ RuleProof examine(const rules::Rule& rule, verify::Effort effort) {
                    std::move(proof.scope),
                    std::move(proof.trusted),
                    std::move(proof.detail)};
-  if (effort == verify::Effort::Thorough && rule.numerics == Numerics::Relaxed &&
+  if (effort != verify::Effort::Quick && rule.numerics == Numerics::Relaxed &&
       proof.verdict != Verdict::Refuted) {
     const verify::RuleAccuracy accuracy = verify::test_accuracy(rule);
     result.accuracy = name(accuracy.forwards);

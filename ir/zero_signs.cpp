@@ -102,4 +102,19 @@ bool has_only_positive_zeros(const Program& program, Value v) {
   return node.op->has(kMovesData) && std::ranges::all_of(node.operands, of_operand);
 }
 
+bool picked_zeros_show(const Program& program, bool show_in_results) {
+  const std::vector<bool> show = zero_signs_show(program, show_in_results);
+  for (Value v = 0; v < program.size(); ++v) {
+    const Node& node = program[v];
+    const bool combines = node.is(kReduce) || node.is(kReduceWindow);
+    const auto op = combines ? node.scalar_op("combiner") : node.op->scalar;
+    const bool picks = node.is(kClamp) || op == ScalarOp::Maximum || op == ScalarOp::Minimum;
+    if (picks && show[v] && is_float(node.type.element)) return true;
+    for (const Body& body : node.bodies()) {
+      if (picked_zeros_show(*body, show[v] || !node.is(kFallback))) return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace isoform::ir

@@ -21,6 +21,9 @@ bool zero_signs_show(const Node& node, int operand, bool show_in_result,
 /// The same for each node of a program.
 std::vector<bool> zero_signs_show(const Program& program, bool show_in_results);
 
+/// Whether the sign of a zero that a maximum or minimum picks can show.
+bool picked_zeros_show(const Program& program, bool show_in_results);
+
 /// Whether every zero of `v` is +0, whatever the arguments.
 bool has_only_positive_zeros(const Program& program, Value v);
 

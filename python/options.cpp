@@ -61,6 +61,7 @@ GivenOptions::GivenOptions(nb::handle given) : cost_(nb::object(given.attr("cost
   field("match_limit", options_.limits.matches);
   field("iteration_limit", options_.limits.iterations);
   field("time_limit", options_.limits.seconds);
+  field("require_proved_kernels", options_.require_proved_kernels);
   field("threads", options_.threads);
   field("cache", options_.cache);
   field("assume_in_range", options_.assume_in_range);

@@ -1,2 +1,3 @@
 pkg_check_modules(Z3 REQUIRED IMPORTED_TARGET z3)
-isoform_component(verify PUBLIC isoform_ir PRIVATE isoform_rules PkgConfig::Z3 TEST isoform_rules)
+isoform_component(verify EXCEPT plan
+  PUBLIC isoform_ir PRIVATE isoform_rules PkgConfig::Z3 TEST isoform_rules)

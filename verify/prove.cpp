@@ -1,12 +1,15 @@
-// Goes through a rule's instances rank by rank. The choices multiply, so element types are thinned
-// out as ranks rise, and past the budget a rank is only sampled for counterexamples.
+// Goes through a rule's instances rank by rank, unless a few stand for every rank. The choices
+// multiply, so element types are thinned out as ranks rise, and past the budget a rank is only
+// sampled for counterexamples.
 
 #include "verify/prove.h"
 
 #include <algorithm>
+#include <limits>
 #include <map>
 
 #include "support/error.h"
+#include "verify/rule/every_rank.h"
 #include "verify/rule/hypotheses.h"
 #include "verify/rule/instance_proof.h"
 #include "verify/rule/symmetry.h"
@@ -24,9 +27,9 @@ class RuleProver {
   RuleProver(const rules::Rule& rule, Effort effort)
       : rule_(rule),
         budget_(effort == Effort::Quick ? 4'000 : 60'000),
+        one_type_budget_(effort == Effort::Exhaustive ? 4'000'000 : 110'000),
         samples_(effort == Effort::Quick ? 24 : 600),
-        is_blind_(is_blind_to_types(rule)),
-        quantifier_axes_(axes_for_quantifiers(rule)) {}
+        is_blind_(is_blind_to_types(rule)) {}
 
   RuleProof run() {
     climb_ranks();
@@ -42,7 +45,8 @@ class RuleProver {
   }
 
  private:
-  static constexpr int kUsualRank = 4, kHighestRank = 8;
+  static constexpr int kUsualRank = 4, kHighestRank = 8,
+                       kEveryRank = std::numeric_limits<int>::max();
   /// In units of one choice that leads nowhere.
   static constexpr int kCostOfProof = 10;
 
@@ -53,14 +57,19 @@ class RuleProver {
     std::vector<Types> ladder{Types::Any, Types::EachOne, Types::One};
     if (is_blind_) ladder = {Types::Patterns, Types::One};
     size_t rung = 0;
+    std::optional<size_t> settled;  // From this rung on, every rank is proved.
     for (int rank = 0; rank <= highest_rank() && !is_refuted(); ++rank) {
+      if (!settled && has_case_in_scope_ && result_.verdict == Verdict::Proved) {
+        settled = reach_every_rank(ladder);
+      }
+      if (settled == 0) return;
       doubts_ = 0;
-      while (rung < ladder.size() && !is_affordable({rank, ladder[rung], one_type()})) ++rung;
+      while (rung < ladder.size() && !can_afford(rank, ladder[rung])) ++rung;
       const bool walks_one_type = rung + 1 == ladder.size();
       if (walks_one_type) walked_type_ = one_type();
-      if (rung < ladder.size()) {
+      if (rung < settled.value_or(ladder.size())) {
         walk({rank, ladder[rung], one_type()});
-        for (size_t k = rung; k < ladder.size(); ++k) reached_[ladder[k]] = rank;
+        for (size_t k = rung; k < settled.value_or(ladder.size()); ++k) reached_[ladder[k]] = rank;
       }
       if (rung > 0) sample({rank, ladder[rung - 1], one_type()});
       if (walks_one_type && !has_case_in_scope_ && walked_type_ != best_type_) {
@@ -74,34 +83,35 @@ class RuleProver {
   /// The scope names one type for all the ranks on the last rung, so it stays as it began.
   ElementType one_type() const { return walked_type_.value_or(best_type_); }
 
-  /// A counterexample of any rank has one of at most this rank inside it.
-  std::optional<int> deciding_rank() const {
-    if (!quantifier_axes_) return {};
-    return *quantifier_axes_ + std::max(result_.telling_axes, 1);
+  /// For the most element types that it can afford. Returns that rung, or the ladder's end.
+  size_t reach_every_rank(const std::vector<Types>& ladder) {
+    size_t rung = 0;
+    for (; rung < ladder.size(); ++rung) {
+      // Its instances have few axes, and most of its paths end early.
+      const bool is_last = rung + 1 == ladder.size();
+      const auto paths = static_cast<int64_t>(is_last ? one_type_budget_ / 2 : 3 * budget_);
+      if (const auto trusted = prove_at_every_rank(rule_, ladder[rung], one_type(), paths)) {
+        result_.trusted |= *trusted;
+        walked_type_ = one_type();
+        for (size_t k = rung; k < ladder.size(); ++k) reached_[ladder[k]] = kEveryRank;
+        break;
+      }
+    }
+    return rung;
   }
 
   int highest_rank() const {
-    if (const auto rank = deciding_rank()) {
-      return std::min(std::max(*rank, applies_ ? 1 : kUsualRank), kHighestRank);
-    }
     // A rule may spell out a layout of more axes than usual.
     return applies_ || result_.verdict != Verdict::Proved ? kUsualRank : kHighestRank;
   }
 
-  /// Knuth's estimate of the size of a search tree, from random paths.
-  bool is_affordable(const Family& family) {
-    constexpr int kFewPaths = 6, kPaths = 48;
-    // Breadth in ranks is worth more than breadth in types, once there is some of each.
-    const double budget = family.types == Types::One || !applies_ ? budget_ : budget_ / 3;
-    double total = 0, heaviest = 0;
-    for (int paths = 1; paths <= kPaths && total <= budget * kPaths; ++paths) {
-      Odometer path(&random_);
-      const bool is_instance = choose_instance(rule_, family, path).has_value();
-      total += path.weight() * (is_instance ? kCostOfProof : 1);
-      heaviest = std::max(heaviest, path.weight());
-      if (paths == kFewPaths && heaviest * kCostOfProof < budget && applies_) return true;
-    }
-    return total <= budget * kPaths;
+  /// Breadth in ranks is worth more than breadth in types, once there is some of each.
+  double budget_for(Types types) const {
+    return types == Types::One ? one_type_budget_ : applies_ ? budget_ / 3 : budget_;
+  }
+
+  bool can_afford(int rank, Types types) const {
+    return is_affordable(rule_, {rank, types, one_type()}, budget_for(types), kCostOfProof);
   }
 
   void check(const SymbolicInstance& instance) {
@@ -110,7 +120,6 @@ class RuleProver {
     if (doubts_ == kMostDoubts) return;
     InstanceResult next = prove_instance(rule_, instance);
     result_.trusted |= next.trusted;
-    result_.telling_axes = std::max(result_.telling_axes, next.telling_axes);
     doubts_ += next.verdict == Verdict::Unknown;
     if (next.verdict == Verdict::Refuted ||
         (next.verdict == Verdict::Unknown && result_.verdict == Verdict::Proved)) {
@@ -147,7 +156,7 @@ class RuleProver {
     Odometer odometer;
     double paths = 0;
     do {
-      if (++paths > kMostOverrun * budget_) {
+      if (++paths > kMostOverrun * std::max(budget_, budget_for(family.types))) {
         fail("the rule has too many cases at rank {}", family.rank);
       }
       if (const auto instance = choose_instance(rule_, family, odometer)) {
@@ -166,8 +175,7 @@ class RuleProver {
 
   std::string ranks_text(Types types) const {
     const int rank = reached_.at(types);
-    return deciding_rank() && *deciding_rank() <= rank ? "every rank"
-                                                       : fmt::format("ranks up to {}", rank);
+    return rank == kEveryRank ? "every rank" : fmt::format("ranks up to {}", rank);
   }
 
   std::string scope() const {
@@ -191,10 +199,9 @@ class RuleProver {
   }
 
   const rules::Rule& rule_;
-  double budget_;
+  double budget_, one_type_budget_;
   int samples_;
   bool is_blind_;
-  std::optional<int> quantifier_axes_;
   std::minstd_rand random_;
   InstanceResult result_;
   int doubts_ = 0;

@@ -17,7 +17,7 @@ struct RuleProof : Proof {
 
 /// How many choices of ranks, axes and element types are gone through, and so how wide the scope
 /// is.
-enum class Effort : uint8_t { Quick, Thorough };
+enum class Effort : uint8_t { Quick, Thorough, Exhaustive };
 
 /// Shows that wherever the rule's left side is valid and its guard holds, the right side is valid,
 /// has the same type and has the same elements. A rule that can never apply is Unknown.

@@ -10,6 +10,6 @@ if(NOT ISOFORM_SHARED_LLVM)
 endif()
 
 isoform_component(llvm PUBLIC isoform_ir isoform_runtime PRIVATE isoform_plan ${llvm}
-  TEST isoform_plan)
+  TEST isoform_plan isoform_plan_proof)
 target_include_directories(isoform_llvm SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_options(isoform_llvm INTERFACE LINKER:--gc-sections)

@@ -13,14 +13,14 @@
 namespace isoform::codegen {
 namespace {
 
-std::string generate_code(const Plan& plan, const ir::Program& program,
-                          const CompileOptions& options, const Constants* in_text) {
+std::string generate_code(const Plan& plan, size_t visible_results, const CompileOptions& options,
+                          const Constants* in_text) {
   Module m(plan.target, options.numerics, plan.orders_zeros);
   LLVMValueRef entry = emit_entry(m, plan, plan.call, options.entry, options.profile);
   if (options.embed_constants) embed_constants(m, entry, in_text);
   if (!options.description.empty()) {
-    add_c_interface(m, entry, options.entry, plan.call.workspace_bytes,
-                    program.visible_result_count(), options.description);
+    add_c_interface(m, entry, options.entry, plan.call.workspace_bytes, visible_results,
+                    options.description);
   }
   stop_if_interrupted();
   return translate(m, options.format);
@@ -28,10 +28,8 @@ std::string generate_code(const Plan& plan, const ir::Program& program,
 
 }  // namespace
 
-Compiled compile(const ir::Program& program, const ir::Target& target,
-                 const CompileOptions& options) {
-  const Purpose purpose = options.always_shares ? Purpose::TestSharing : Purpose::Compile;
-  const Plan plan = make_plan(ir::with_status(program), target, options.numerics, purpose);
+Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions& options) {
+  const ir::Target& target = plan.target;
   Compiled compiled{
       .target = target, .entry = options.entry, .workspace_bytes = plan.call.workspace_bytes};
   const Estimate predicted = estimate(plan, target.rates);
@@ -42,10 +40,17 @@ Compiled compile(const ir::Program& program, const ir::Target& target,
   // LLVM works first where it can, so that its memory and that of the weights do not add up.
   page_out_weights(plan);
   const bool is_in_text = options.embed_constants && options.format != CodeFormat::Object;
-  if (!is_in_text) compiled.code = generate_code(plan, program, options, nullptr);
+  if (!is_in_text) compiled.code = generate_code(plan, visible_results, options, nullptr);
   compiled.constants = evaluate_constants(plan, options.numerics);
-  if (is_in_text) compiled.code = generate_code(plan, program, options, &compiled.constants);
+  if (is_in_text)
+    compiled.code = generate_code(plan, visible_results, options, &compiled.constants);
   return compiled;
+}
+
+Compiled compile(const ir::Program& program, const ir::Target& target,
+                 const CompileOptions& options) {
+  return compile(make_plan(ir::with_status(program), target, options.numerics),
+                 program.visible_result_count(), options);
 }
 
 }  // namespace isoform::codegen

@@ -41,8 +41,6 @@ struct CompileOptions {
   std::string description;
   /// Makes the code call runtime::Host::kernel_done.
   bool profile = false;
-  /// Divides even the smallest kernels among the target's threads. For tests.
-  bool always_shares = false;
 };
 
 struct KernelInfo {
@@ -61,8 +59,12 @@ struct Compiled {
   std::vector<KernelInfo> kernels;
 };
 
-/// What depends on no argument is evaluated now, by code compiled for the host. The results are
-/// those of ir::with_status.
+struct Plan;
+
+/// What depends on no argument is evaluated now, by code compiled for the host. The plan is that of
+/// ir::with_status of a program with so many visible results.
+Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions& options = {});
+/// The same with the usual plan, which nothing checks. For timing and for tests.
 Compiled compile(const ir::Program& program, const ir::Target& target,
                  const CompileOptions& options = {});
 

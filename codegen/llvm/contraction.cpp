@@ -25,8 +25,7 @@ class TileEmitter {
         walk_(c_.walk),
         tile_(c_.tiling.tile),
         type_(c_.sum->type),
-        first_loop_(static_cast<int>(kernel.grid.size())),
-        shares_(kernel.grid.empty() ? kernel.shares : 1) {}
+        first_loop_(static_cast<int>(kernel.grid.size())) {}
 
   void emit(LLVMValueRef share) {
     const auto room_for = [&](int64_t each) {
@@ -35,12 +34,8 @@ class TileEmitter {
     };
     waiting_ = room_for(int64_t{tile_.rows} * tile_.vectors() * tile_.width);
     if (c_.blocks) total_memory_ = room_for(int64_t{tile_.rows} * row_sums() * lanes());
-    const int64_t items = walk_.extents[TileWalk::kItem].constant();
-    const auto start_of = [&](int later) {
-      if (shares_ == 1) return m_.i64(later * items);
-      return share_begin(m_, items, m_.add(share, m_.i64(later)), shares_);
-    };
-    emit_walk(TileWalk::kItem, start_of(0), start_of(1));
+    const auto [begin, end] = e_.rounds_of(nest_.division, first_loop_ == 0 ? share : m_.i64(0));
+    emit_walk(TileWalk::kItem, begin, end);
   }
 
  private:
@@ -368,7 +363,6 @@ class TileEmitter {
   const Tile& tile_;
   ElementType type_;
   int first_loop_;
-  int shares_;
   LLVMValueRef waiting_ = nullptr;       ///< Sums in memory, a tile after a tile.
   LLVMValueRef total_memory_ = nullptr;  ///< Likewise, for the totals of long sums.
   std::optional<Totals> totals_;         ///< Those of the tile that is being emitted.

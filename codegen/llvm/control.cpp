@@ -121,9 +121,4 @@ Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registe
   return values;
 }
 
-LLVMValueRef share_begin(Module& m, int64_t count, LLVMValueRef share, int shares) {
-  LLVMValueRef scaled = LLVMBuildNUWMul(m.builder(), share, m.i64(count), "");
-  return LLVMBuildUDiv(m.builder(), scaled, m.i64(shares), "");
-}
-
 }  // namespace isoform::codegen

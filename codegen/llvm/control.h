@@ -39,7 +39,4 @@ void emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
 Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registers()>& then,
                   const std::function<Registers()>& otherwise);
 
-/// Where share `share` of `shares` begins, among `count` items. It ends where the next begins.
-LLVMValueRef share_begin(Module& m, int64_t count, LLVMValueRef share, int shares);
-
 }  // namespace isoform::codegen

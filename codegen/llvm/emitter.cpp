@@ -139,6 +139,13 @@ Lanes Emitter::arithmetic(const Affine& e, bool by_lane) {
 
 LLVMValueRef Emitter::index(const Affine& e) { return arithmetic(e, false).value; }
 
+std::pair<LLVMValueRef, LLVMValueRef> Emitter::rounds_of(const Division& division,
+                                                         LLVMValueRef share) {
+  const Scope scope(*this);
+  bind(0, share);
+  return {index(division.begin), index(division.end)};
+}
+
 Walk Emitter::walk(const Affine& position, int64_t stride) {
   return {index(position - position.offset()), stride, state_.width, state_.active};
 }

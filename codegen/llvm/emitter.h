@@ -39,6 +39,8 @@ class Emitter {
 
   /// The i64 value in the first lane.
   LLVMValueRef index(const ir::Affine& e);
+  /// Where a share's rounds begin and end.
+  std::pair<LLVMValueRef, LLVMValueRef> rounds_of(const Division& division, LLVMValueRef share);
   /// Whether the guard holds, in each lane.
   Lanes holds(const ir::Guard& guard);
   Lanes value(const ir::Expr& e);

@@ -46,7 +46,7 @@ class KernelEmitter {
     if (kernel_.shares == 1) return emit_grid(0);
     ir::Ints trips;
     for (const GridLoop& loop : kernel_.grid) trips.push_back(loop.trips());
-    divide(ir::product(trips), [&](LLVMValueRef point) {
+    divide(kernel_.division, [&](LLVMValueRef point) {
       const Emitter::Scope scope(e_);
       e_.bind(0, point);
       Registers digits;
@@ -59,13 +59,12 @@ class KernelEmitter {
   }
 
  private:
-  /// Loops over this share's part of `count` steps.
-  void divide(int64_t count, const std::function<void(LLVMValueRef)>& body, int64_t step = 1) {
-    const auto begin = [&](int later) {
-      return m_.scale(share_begin(m_, count, m_.add(share_, m_.i64(later)), kernel_.shares), step);
-    };
-    LLVMValueRef first = begin(0);
-    emit_loop(m_, first, begin(1), step, body);
+  /// Loops over this share's rounds, each of `step` points.
+  void divide(const Division& division, const std::function<void(LLVMValueRef)>& body,
+              int64_t step = 1) {
+    const auto [begin, end] = e_.rounds_of(division, share_);
+    LLVMValueRef first = m_.scale(begin, step);
+    emit_loop(m_, first, m_.scale(end, step), step, body);
   }
 
   /// For work that is too little to divide.
@@ -123,13 +122,13 @@ class KernelEmitter {
     const auto whole_step = [&](LLVMValueRef index) {
       body(overlaps ? m_.at_most(index, nest.shape[loop] - lanes) : index, lanes);
     };
-    const int64_t steps = (nest.shape[loop] + (overlaps ? lanes - 1 : 0)) / lanes;
+    const int64_t steps = nest.rounds(loop);
     const auto last_step = [&] {
       body(m_.i64(steps * lanes), static_cast<int>(nest.shape[loop] % lanes));
     };
     const bool has_rest = steps * lanes < nest.shape[loop];
     if (loop == nest.parallel_loop) {
-      divide(steps, whole_step, lanes);
+      divide(nest.division, whole_step, lanes);
       if (has_rest) in_first_share(last_step);
     } else {
       emit_loop(m_, m_.i64(0), m_.i64(steps * lanes), lanes, whole_step);

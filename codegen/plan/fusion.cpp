@@ -74,8 +74,12 @@ std::optional<ScanAxis> scan_axis(const ir::Node& node) {
 }
 
 Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
-               const ir::Target& target, Numerics numerics)
-    : program_(program), target_(target), numerics_(numerics), facts_(program.size()) {
+               const ir::Target& target, Numerics numerics, Purpose purpose)
+    : program_(program),
+      target_(target),
+      numerics_(numerics),
+      purpose_(purpose),
+      facts_(program.size()) {
   const std::vector<int> users = ir::user_counts(program);
   for (Value v = 0; v < program.size(); ++v) facts_[v].users = users[v];
   for (const Value result : program.results()) {
@@ -297,6 +301,7 @@ std::string_view Fusion::reason_to_store(Value v) const {
     in_product |= site.context.in_product;
   }
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
+  if (purpose_ == Purpose::Plain) return "is stored, as everything is in a plain plan";
   const auto stored_if = [](bool holds, std::string_view text) { return holds ? text : ""; };
   if (facts.is_constant && at_run_time) {
     return stored_if(!facts.is_formula || in_product || facts.weight > store_instructions(v),
@@ -332,7 +337,8 @@ bool Fusion::fits_as_reduction(Value v) const {
 
 std::optional<Fusion::Site> Fusion::ride(Value v) const {
   const Facts& facts = facts_[v];
-  if (facts.needs_home || facts.reduces || facts.sites.empty() || facts.sites.size() > kMostSites) {
+  if (purpose_ == Purpose::Plain || facts.needs_home || facts.reduces || facts.sites.empty() ||
+      facts.sites.size() > kMostSites) {
     return std::nullopt;
   }
   const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);

@@ -44,7 +44,7 @@ class Fusion {
   };
 
   Fusion(const ir::Program& program, const std::vector<Home>& arguments, const ir::Target& target,
-         Numerics numerics);
+         Numerics numerics, Purpose purpose);
 
   Role role(ir::Value v) const { return facts_[v].role; }
   /// Why a value that could have been inlined is not.
@@ -130,6 +130,7 @@ class Fusion {
   const ir::Program& program_;
   const ir::Target& target_;
   Numerics numerics_;
+  Purpose purpose_;
   std::vector<Facts> facts_;
 };
 

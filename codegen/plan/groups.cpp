@@ -149,7 +149,8 @@ class Grouper {
     Group group{.ops = stage.ops,
                 .values = stage.values,
                 .sort = stage.sort,
-                .is_ordered = !stage.ordered.empty()};
+                .is_ordered = !stage.ordered.empty(),
+                .claims = stage.claims};
     for (const int64_t extent : stage.sort ? stage.nest.shape : stage.ordered) {
       group.grid.push_back({extent, 1});
     }
@@ -182,6 +183,7 @@ class Grouper {
     sibling.stage.nest.stores = ir::join(sibling.stage.nest.stores, nest.stores);
     sibling.stage.ops = ir::join(sibling.stage.ops, member.stage.ops);
     sibling.stage.values = ir::join(sibling.stage.values, member.stage.values);
+    sibling.stage.claims = ir::join(sibling.stage.claims, member.stage.claims);
     sibling.accesses = ir::join(sibling.accesses, member.accesses);
     group.seconds.reset();
     return true;
@@ -394,6 +396,7 @@ class Grouper {
     for (const Member& member : open.members) {
       group.ops = ir::join(group.ops, member.stage.ops);
       group.values = ir::join(group.values, member.stage.values);
+      group.claims = ir::join(group.claims, member.stage.claims);
     }
     if (open.members.size() == 1) {
       group.nests = {open.members.front().stage.nest};
@@ -403,7 +406,7 @@ class Grouper {
     group.grid.back().step = tile_rows(open.members, open.axes);
     group.reason = {"keeps what one nest writes in the cache for the next", open.saving};
     for (const Member& member : open.members) group.nests.push_back(tile_nest(member, group.grid));
-    shrink_to_one_tile(group, unseen_outside(open.members), ir::product(open.axes));
+    shrink_to_one_tile(group, unseen_outside(open.members), open.axes);
   }
 
   /// The workspace buffers that the members write, and that no one else reads.
@@ -425,10 +428,14 @@ class Grouper {
     return unseen;
   }
 
-  /// Makes every tile use the place of the first, in buffers that held `rows` rows.
-  void shrink_to_one_tile(Group& group, const std::vector<BufferId>& shrunk, int64_t rows) const {
+  /// Makes every tile use the place of the first, in buffers whose leading axes were `axes`.
+  void shrink_to_one_tile(Group& group, const std::vector<BufferId>& shrunk,
+                          const ir::Ints& axes) const {
+    const Affine first_row =
+        ir::linearize(ir::dims(static_cast<int>(axes.size())), ir::to_affines(axes));
     for (const BufferId buffer : shrunk) {
-      group.tiles.emplace_back(buffer, buffers_[buffer].count / rows * group.grid.back().step);
+      const int64_t row = buffers_[buffer].count / ir::product(axes);
+      group.tiles.push_back({buffer, row * group.grid.back().step, first_row * row});
     }
     const auto is_shrunk = [&](BufferId buffer) { return std::ranges::count(shrunk, buffer) > 0; };
     const ir::Affines first_tile(group.grid.size(), 0);

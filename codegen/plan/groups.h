@@ -17,8 +17,14 @@ struct Group {
   std::vector<Nest> nests;
   std::optional<RowSort> sort;
   bool is_ordered = false;  ///< The points of the grid must run in order.
-  /// Buffers that now hold one tile, with their new element counts.
-  std::vector<std::pair<BufferId, int64_t>> tiles;
+  /// A buffer that now holds one tile, and where that lay in the whole.
+  struct Shrunk {
+    BufferId buffer;
+    int64_t count;
+    ir::Affine origin;
+  };
+  std::vector<Shrunk> tiles;
+  std::vector<int> claims;
   Reason reason;
 };
 

@@ -121,7 +121,7 @@ class Arena {
   int64_t size_ = 0;
 };
 
-int64_t place_workspace(std::vector<Buffer>& buffers, const Liveness& live) {
+int64_t place_workspace(std::vector<Buffer>& buffers, const Liveness& live, bool reuses = true) {
   std::vector<BufferId> order;
   for (BufferId id = 0; id < std::ssize(buffers); ++id) {
     const Buffer& buffer = buffers[id];
@@ -139,7 +139,7 @@ int64_t place_workspace(std::vector<Buffer>& buffers, const Liveness& live) {
       arena.give_back(dead.index, whole_lines(dead.bytes()));
     }
     buffers[id].index = arena.take(whole_lines(buffers[id].bytes()));
-    leases.emplace(live[id].last, id);
+    if (reuses) leases.emplace(live[id].last, id);
   }
   return arena.size();
 }
@@ -165,7 +165,7 @@ void count_spare_bytes(Plan& plan) {
 
 }  // namespace
 
-void place_buffers(Plan& plan) {
+void place_buffers(Plan& plan, bool reuses_memory) {
   const Liveness in_call(plan.call.steps, plan.buffers.size());
   const Liveness in_setup(plan.setup.steps, plan.buffers.size());
   int slots = 0;
@@ -189,8 +189,8 @@ void place_buffers(Plan& plan) {
       buffer.place = Place::Workspace;
     }
   }
-  plan.call.workspace_bytes = place_workspace(plan.buffers, in_call);
-  plan.setup.workspace_bytes = place_workspace(plan.buffers, in_setup);
+  plan.call.workspace_bytes = place_workspace(plan.buffers, in_call, reuses_memory);
+  plan.setup.workspace_bytes = place_workspace(plan.buffers, in_setup, reuses_memory);
   count_spare_bytes(plan);
 }
 

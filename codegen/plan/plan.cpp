@@ -17,7 +17,6 @@
 #include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
 #include "codegen/plan/stage.h"
-#include "ir/ops/ops.h"
 #include "ir/zero_signs.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -81,33 +80,22 @@ Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
   for (Nest& nest : std::exchange(kernel.nests, {})) {
     nest = straighten(std::move(nest), grid);
     if (has_contraction(nest) && schedule_contraction(nest, kernel, target)) {
+      const int64_t items = nest.contraction->walk.extents[TileWalk::kItem].constant();
+      nest.division = Division::evenly(items, grid.empty() ? shares : 1);
       kernel.nests.push_back(std::move(nest));
       continue;
     }
     for (Nest& piece : schedule_loops(nest, grid, target)) {
       if (shares > 1 && grid.empty()) piece.parallel_loop = choose_parallel_loop(piece, shares);
+      if (piece.parallel_loop >= 0) {
+        piece.division = Division::evenly(piece.rounds(piece.parallel_loop), shares);
+      }
       kernel.nests.push_back(std::move(piece));
     }
   }
+  kernel.division = Division::evenly(static_cast<int64_t>(kernel.grid_points()), shares);
   add_prefetches(kernel, target);
   return kernel;
-}
-
-/// Whether the sign of a zero that a maximum or minimum picks can show.
-bool shows_picked_zeros(const ir::Program& program, bool show_in_results) {
-  const std::vector<bool> show = ir::zero_signs_show(program, show_in_results);
-  for (ir::Value v = 0; v < program.size(); ++v) {
-    const ir::Node& node = program[v];
-    const bool combines = node.is(ir::kReduce) || node.is(ir::kReduceWindow);
-    const auto op = combines ? node.scalar_op("combiner") : node.op->scalar;
-    const bool picks =
-        node.is(ir::kClamp) || op == ir::ScalarOp::Maximum || op == ir::ScalarOp::Minimum;
-    if (picks && show[v] && ir::is_float(node.type.element)) return true;
-    for (const ir::Body& body : node.bodies()) {
-      if (shows_picked_zeros(*body, show[v] || !node.is(ir::kFallback))) return true;
-    }
-  }
-  return false;
 }
 
 class Planner {
@@ -116,6 +104,7 @@ class Planner {
       : purpose_(purpose), stages_(std::move(staged.stages)) {
     plan_.target = target;
     plan_.buffers = std::move(staged.buffers);
+    plan_.claims = std::move(staged.claims);
     Steps setup = prepare(std::move(staged.setup), nullptr);
     Steps packing;
     const Steps call = prepare(std::move(staged.call), &packing);
@@ -128,12 +117,24 @@ class Planner {
       plan_.setup.steps.push_back(make_kernels({setup[k]}, kSetupShares).front());
     }
     plan_.call.steps = make_kernels(call, target.threads);
-    place_buffers(plan_);
+    place_buffers(plan_, !is_plain());
   }
 
   Plan plan() && { return std::move(plan_); }
 
  private:
+  bool is_plain() const { return purpose_ == Purpose::Plain; }
+
+  /// For a stage that the planner adds.
+  Stage as_copy(Stage stage) {
+    for (const Store& store : stage.nest.stores) {
+      stage.claims.push_back(static_cast<int>(plan_.claims.size()));
+      plan_.claims.push_back(
+          {.kind = Claim::Kind::Copy, .shape = stage.nest.shape, .store = store});
+    }
+    return stage;
+  }
+
   Step add_stage(Stage stage) {
     stages_.push_back(std::move(stage));
     return {.kernel = static_cast<int>(stages_.size()) - 1};
@@ -149,7 +150,7 @@ class Planner {
     Steps prepared;
     for (Step& step : steps) {
       for (Steps& body : step.bodies) body = prepare(std::move(body), setup);
-      if (step.kind != Step::Kind::Run || stages_[step.kernel].is_barrier()) {
+      if (step.kind != Step::Kind::Run || stages_[step.kernel].is_barrier() || is_plain()) {
         prepared.push_back(std::move(step));
       } else {
         prepare_stage(std::exchange(stages_[step.kernel], {}), prepared, setup);
@@ -178,10 +179,11 @@ class Planner {
       } else {
         if (pieces.size() > 1) std::erase_if(ops, names_contraction);
         if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target, purpose_)) {
-          steps.push_back(add_stage(std::move(*blocks)));
+          steps.push_back(add_stage(as_copy(std::move(*blocks))));
         }
       }
-      steps.push_back(add_stage({.nest = std::move(piece), .ops = ops, .values = stage.values}));
+      steps.push_back(add_stage(
+          {.nest = std::move(piece), .ops = ops, .values = stage.values, .claims = stage.claims}));
     }
   }
 
@@ -191,6 +193,7 @@ class Planner {
       const bool is_early =
           setup != nullptr && std::ranges::all_of(sources_of(stage.nest), is_known);
       if (is_early) plan_.buffers[stage.nest.stores.front().target].place = Place::Constants;
+      stage = as_copy(std::move(stage));
       stage.nest = straighten(std::move(stage.nest), {});
       (is_early ? *setup : steps).push_back(add_stage(std::move(stage)));
     }
@@ -243,6 +246,7 @@ class Planner {
     for (const Step& step : steps) {
       if (step.kind == Step::Kind::Run) {
         pending.push_back(std::move(stages_[step.kernel]));
+        if (is_plain()) flush();
         continue;
       }
       flush();
@@ -254,8 +258,9 @@ class Planner {
     return result;
   }
 
-  /// The group as a function of parameters, and in `buffers` the arguments for them.
-  Outline outline(Group group, std::vector<BufferId>& buffers) const {
+  /// The group as a function of parameters. The step gets the arguments for them, and the claims.
+  Outline outline(Group group, Step& step) const {
+    std::vector<BufferId>& buffers = step.buffers;
     Kernel kernel{.name = kernel_name(group.ops),
                   .grid = group.grid,
                   .nests = std::move(group.nests),
@@ -281,10 +286,14 @@ class Planner {
       kernel.sort = {sort->length, rewritten(sort->before, renumber), number(sort->order),
                      number(sort->scratch)};
     }
-    for (const auto& [id, count] : group.tiles) {
+    for (const auto& [id, count, origin] : group.tiles) {
       Parameter& parameter = kernel.parameters[number(id)];
       parameter.count = count;
       parameter.is_private = true;
+      parameter.origin = origin;
+    }
+    for (const int claim : group.claims) {
+      step.claims.push_back({claim, number(plan_.claims[claim].store.target)});
     }
     return {std::move(kernel), group.is_ordered};
   }
@@ -300,6 +309,7 @@ class Planner {
   }
 
   Kernel schedule(const Outline& outline, int threads) const {
+    if (is_plain()) return outline.kernel;
     Kernel alone = scheduled(outline.kernel, 1, plan_.target);
     if (threads == 1 || outline.is_ordered) return alone;
     const int shares = static_cast<int>(useful_shares(alone, threads));
@@ -308,7 +318,7 @@ class Planner {
 
   Step run(Group group, int threads) {
     Step step{.stores = group.values};
-    Outline wanted = outline(std::move(group), step.buffers);
+    Outline wanted = outline(std::move(group), step);
     std::vector<int>& alike = by_hash_[hash_mix(wanted.hash(), threads)];
     const auto known = std::ranges::find_if(alike, [&](int k) { return outlines_[k] == wanted; });
     step.kernel = known != alike.end() ? *known : static_cast<int>(outlines_.size());
@@ -347,8 +357,8 @@ double Kernel::grid_points() const {
 
 Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
                Purpose purpose) {
-  Plan plan = Planner(make_stages(program, target, numerics), target, purpose).plan();
-  plan.orders_zeros = numerics == Numerics::Strict || shows_picked_zeros(program, false);
+  Plan plan = Planner(make_stages(program, target, numerics, purpose), target, purpose).plan();
+  plan.orders_zeros = numerics == Numerics::Strict || ir::picked_zeros_show(program, false);
   return plan;
 }
 

@@ -62,6 +62,16 @@ struct Prefetch {
   bool for_writing = false;
 };
 
+/// The rounds of a loop that the thread with the number d0 takes.
+struct Division {
+  ir::Affine begin, end;
+
+  static Division evenly(int64_t rounds, int shares) {
+    const ir::Affine before = ir::Affine::dim(0) * rounds;
+    return {floordiv(before, shares), floordiv(before + rounds, shares)};
+  }
+};
+
 /// The schedule of a register-tiled contraction.
 struct Contraction;
 
@@ -74,10 +84,17 @@ struct Nest {
   /// Whether the last vector is pulled back over the one before, rather than emitted again shorter.
   bool overlaps = false;
   int parallel_loop = -1;  ///< The loop that is divided among the kernel's shares, if any.
+  Division division;       ///< Of that loop's whole vectors, or of a contraction's items.
   /// If set, it takes the place of `lanes` and `parallel_loop`.
   std::shared_ptr<const Contraction> contraction;
   std::vector<Prefetch> prefetches;
   Reason reason;
+
+  /// Of a loop, without a last, shorter vector.
+  int64_t rounds(int loop) const {
+    if (loop + 1 < std::ssize(shape)) return shape[loop];
+    return overlaps ? blocks_of(shape[loop], lanes) : shape[loop] / lanes;
+  }
 };
 
 /// A loop around all the nests of a kernel. Its index takes the values 0, step, 2 * step, ...; the
@@ -97,6 +114,7 @@ struct Parameter {
   bool is_constant = false;
   /// Each share has its own `count` elements, which last for one point of the grid.
   bool is_private = false;
+  ir::Affine origin;  ///< Where those would start in the whole array.
 
   int64_t bytes() const { return count * ir::byte_size(element); }
   /// The distance between the copies of a private parameter.
@@ -124,9 +142,29 @@ struct Kernel {
   std::optional<RowSort> sort;
   /// How many threads run it. They divide the grid, or without one each nest's parallel loop.
   int shares = 1;
-  Reason reason;  ///< For its grid.
+  Division division;  ///< Of the grid's points, in row-major order.
+  Reason reason;      ///< For its grid.
 
   double grid_points() const;
+};
+
+/// What the stores to a buffer are for. Nothing is compiled from it: verify/plan/ holds the kernels
+/// to it. It is written as one store in plain loops, in which sources and targets are buffers.
+struct Claim {
+  enum class Kind : uint8_t {
+    Value,     ///< They write the elements of `node`, at the store's position.
+    Update,    ///< They turn the first operand of `node`, a dynamic_update_slice, into its value.
+    Copy,      ///< They write the store's value, which then stands for each read of the buffer.
+    Lowering,  ///< They make the store, or sort, as a part of `node`, an op that runs in order.
+  };
+  Kind kind = Kind::Value;
+  /// A program's nodes are numbered on from those before it, and then its bodies' in turn.
+  int node = 0;
+  ir::Ints ordered;  ///< The loops that run in order, which come first.
+  ir::Ints shape;
+  Store store;
+  std::optional<RowSort> sort;
+  std::optional<int> result;  ///< Of a Lowering: which of the op's results the buffer then holds.
 };
 
 struct Step;
@@ -146,6 +184,12 @@ struct Step {
   std::vector<Steps> bodies;
   int64_t trips = 1;  ///< How often a While is expected to go round.
   ir::Values stores;  ///< The nodes whose values it writes, of the program or body that it is in.
+
+  struct Claimed {
+    int claim, parameter;
+  };
+  std::vector<Claimed> claims;    ///< Of a Run.
+  std::vector<BufferId> results;  ///< Of a loop or a branch.
 };
 
 /// Steps, and the memory that they need for a while.
@@ -158,7 +202,8 @@ struct Plan {
   ir::Target target;
   std::vector<Buffer> buffers;
   std::vector<Kernel> kernels;  ///< No two are alike.
-  Routine setup;                ///< Run once, at compile time, to fill the constants.
+  std::vector<Claim> claims;
+  Routine setup;  ///< Run once, at compile time, to fill the constants.
   Routine call;
   int64_t constant_bytes = 0;
   /// The part of the constants, and of the call's workspace, that only fallbacks use.
@@ -169,6 +214,7 @@ struct Plan {
 
 enum class Purpose : uint8_t {
   Compile,
+  Plain,        ///< Slow, and owes nothing to fusion, tiles, vectors, threads or reused memory.
   Predict,      ///< The setup's kernels are left unscheduled.
   TestSharing,  ///< Every kernel is shared, so that small programs reach what only large ones
                 ///< would.

@@ -4,6 +4,7 @@
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "codegen/plan/fusion.h"
 #include "codegen/plan/product.h"
@@ -30,12 +31,20 @@ Expr i64_constant(int64_t value) {
   return Expr::constant(ir::Scalar::of_int(ElementType::I64, value));
 }
 
+std::vector<BufferId> buffers_of(const Homes& homes) {
+  std::vector<BufferId> buffers;
+  for (const Home& home : homes) buffers.push_back(home.buffer);
+  return buffers;
+}
+
 /// What the stagers of a program and of all its bodies write to.
 struct Staging {
   const ir::Target& target;
   Numerics numerics;
+  Purpose purpose;
   Staged staged;
   std::unordered_set<BufferId> swapped;
+  int nodes = 0;  ///< Of the programs and bodies that were begun.
 
   Home allocate(ElementType element, const ir::Ints& shape, bool is_constant) {
     staged.buffers.push_back(
@@ -43,18 +52,24 @@ struct Staging {
     return Home::dense(static_cast<BufferId>(staged.buffers.size()) - 1, shape, is_constant);
   }
 
-  void run(Stage stage, bool in_setup, Steps& steps) {
+  /// Without a claim of its own, a store is claimed to be what it is, as a part of `node`.
+  void run(Stage stage, int node, std::vector<Claim> claims, bool in_setup, Steps& steps) {
     if (ir::product(stage.nest.shape) == 0 || ir::product(stage.ordered) == 0) return;
+    const Claim part{Claim::Kind::Lowering, node, stage.ordered, stage.nest.shape};
+    if (stage.sort) {
+      claims.push_back(part);
+      claims.back().store.target = stage.sort->order;
+      claims.back().sort = stage.sort;
+    }
+    for (size_t k = claims.size(); k < stage.nest.stores.size(); ++k) {
+      claims.emplace_back(part).store = stage.nest.stores[k];
+    }
+    for (Claim& claim : claims) {
+      stage.claims.push_back(static_cast<int>(staged.claims.size()));
+      staged.claims.push_back(std::move(claim));
+    }
     (in_setup ? staged.setup : steps).push_back({.kernel = static_cast<int>(staged.stages.size())});
     staged.stages.push_back(std::move(stage));
-  }
-
-  Home fill(const ir::Type& type, const Expr& element, bool is_constant, Steps& steps,
-            std::string_view op) {
-    const Home home = allocate(type.element, type.shape, is_constant);
-    const Store store{home.buffer, home.position(ir::dims(type.rank())), element};
-    run({.nest = {type.shape, {store}}, .ops = {op}}, is_constant, steps);
-    return home;
   }
 
   /// Whether `home` holds all of a value in memory that a call may write.
@@ -73,10 +88,11 @@ class Stager {
       : staging_(staging),
         program_(program),
         steps_(steps),
-        fusion_(program, arguments, staging.target, staging.numerics),
+        fusion_(program, arguments, staging.target, staging.numerics, staging.purpose),
         homes_(program.size()),
         owned_(std::move(owned)),
-        first_buffer_(static_cast<BufferId>(staging.staged.buffers.size())) {
+        first_buffer_(static_cast<BufferId>(staging.staged.buffers.size())),
+        first_node_(std::exchange(staging.nodes, staging.nodes + program.size())) {
     for (Value v = 0; v < program.argument_count(); ++v) settle(v, arguments[v]);
     for (Value v = program.argument_count(); v < program.size(); ++v) stage(v);
   }
@@ -102,8 +118,42 @@ class Stager {
     homes_[v] = std::move(home);
   }
 
+  void copy_to(const Home& home, Value v, bool updates) {
+    const ir::Affines index = ir::dims(type(v).rank());
+    const Store store{home.buffer, home.position(index), load(v, index)};
+    staging_.run({.nest = {type(v).shape, {store}}, .ops = {"copy"}, .updates = updates},
+                 first_node_ + v,
+                 {{.kind = Claim::Kind::Copy, .shape = type(v).shape, .store = store}},
+                 home.is_constant, steps_);
+  }
+
   Home copy(Value v, bool is_constant) {
-    return staging_.fill(type(v), load(v, ir::dims(type(v).rank())), is_constant, steps_, "copy");
+    Home home = staging_.allocate(type(v).element, type(v).shape, is_constant);
+    copy_to(home, v, false);
+    return home;
+  }
+
+  /// A new array, as a part of the lowering of `v`.
+  Home fill(Value v, const ir::Type& type, const Expr& element, std::string_view op) {
+    Home home = staging_.allocate(type.element, type.shape, fusion_.is_constant(v));
+    const Store store{home.buffer, home.position(ir::dims(type.rank())), element};
+    staging_.run({.nest = {type.shape, {store}}, .ops = {op}}, first_node_ + v, {},
+                 home.is_constant, steps_);
+    return home;
+  }
+
+  /// Tells the last claim on each home that it completes a result of `v`.
+  Homes as_results(Value v, Homes homes) {
+    std::vector<Claim>& claims = staging_.staged.claims;
+    for (int k = 0; k < std::ssize(homes); ++k) {
+      for (auto claim = claims.rbegin(); claim != claims.rend(); ++claim) {
+        if (claim->node != first_node_ + v) break;
+        if (claim->store.target != homes[k].buffer) continue;
+        claim->result = k;
+        break;
+      }
+    }
+    return homes;
   }
 
   /// A home with every element of `v`, also along the axes on which it does not vary.
@@ -124,10 +174,11 @@ class Stager {
     return is_free ? homes_[v] : copy(v, fusion_.is_constant(user));
   }
 
-  void run(Value v, Stage stage) {
+  void run(Value v, Stage stage, std::vector<Claim> claims = {}) {
     if (stage.ops.empty()) stage.ops = {program_[v].op->name};
     stage.values = ir::join({v}, fusion_.riders(v));
-    staging_.run(std::move(stage), fusion_.is_constant(v), steps_);
+    staging_.run(std::move(stage), first_node_ + v, std::move(claims), fusion_.is_constant(v),
+                 steps_);
   }
 
   void stage(Value v) {
@@ -161,9 +212,9 @@ class Stager {
 
   Homes stage_opaque(Value v) {
     const ir::Node& node = program_[v];
-    if (node.is(ir::kFold)) return stage_fold(v);
-    if (node.is(ir::kSort)) return stage_sort(v);
-    if (node.is(ir::kScatter)) return stage_scatter(v);
+    if (node.is(ir::kFold)) return as_results(v, stage_fold(v));
+    if (node.is(ir::kSort)) return as_results(v, stage_sort(v));
+    if (node.is(ir::kScatter)) return as_results(v, stage_scatter(v));
     if (node.is(ir::kWhile)) return stage_while(v);
     if (node.is(ir::kCase)) return stage_case(v);
     if (node.is(ir::kFallback)) return {stage_fallback(v)};
@@ -211,11 +262,15 @@ class Stager {
       homes_[v].strides = ir::pick(dense.strides, ir::inverse(order));
       if (!std::ranges::is_sorted(order)) transposed_.insert(dense.buffer);
     }
+    std::vector<Claim> claims;
     for (size_t k = 0; k < stored.size(); ++k) {
       const Home& home = homes_[stored[k]];
       nest.stores.push_back({home.buffer, home.position(ir::dims(type(root).rank())), elements[k]});
+      claims.push_back({.node = first_node_ + stored[k],
+                        .shape = shape,
+                        .store = {home.buffer, nest.stores[k].position}});
     }
-    run(root, {.nest = reorder(nest, {}, order), .ops = fusion_.ops(root)});
+    run(root, {.nest = reorder(nest, {}, order), .ops = fusion_.ops(root)}, std::move(claims));
   }
 
   void stage_update(Value v) {
@@ -231,7 +286,8 @@ class Stager {
                                     Expr::index(Affine::dim(rank) * home.strides[k]));
       store.shift = store.shift ? Expr::apply(ScalarOp::Add, {store.shift, shift}) : shift;
     }
-    run(v, {.nest = {shape, {store}}, .updates = true});
+    run(v, {.nest = {shape, {store}}, .updates = true},
+        {{.kind = Claim::Kind::Update, .node = first_node_ + v, .store = {home.buffer}}});
     settle(v, home);
   }
 
@@ -273,8 +329,7 @@ class Stager {
     const RunningTotal::State initial = total.start(load(node.operands[1], {}));
     Homes carried;
     for (const Expr& part : initial) {
-      carried.push_back(
-          staging_.fill({part->type, rows}, part, fusion_.is_constant(v), steps_, "fill"));
+      carried.push_back(fill(v, {part->type, rows}, part, "fill"));
     }
     const Home home = staging_.allocate(node.type.element, shape, fusion_.is_constant(v));
     const ir::Affines row = ir::dims(node.type.rank() - 1, 1);
@@ -297,7 +352,7 @@ class Stager {
       }
       return stores;
     });
-    settle(v, home);
+    settle(v, as_results(v, {home})[0]);
   }
 
   /// The folded axes are ordered loops, and all the accumulators take each step together.
@@ -312,8 +367,7 @@ class Stager {
     Homes sums;
     for (int k = 0; k < count; ++k) {
       const Value initial = node.operands[count + k];
-      sums.push_back(staging_.fill({type(initial).element, rows}, load(initial, {}),
-                                   fusion_.is_constant(v), steps_, "fill"));
+      sums.push_back(fill(v, {type(initial).element, rows}, load(initial, {}), "fill"));
     }
 
     ir::Ints outer = ir::pick(shape, axes);
@@ -382,7 +436,7 @@ class Stager {
     Homes sorted;
     for (const Value x : node.operands) {
       const Expr element = Expr::bind(rank, from, std::max<int64_t>(length - 1, 0), load(x, index));
-      sorted.push_back(staging_.fill(type(x), element, is_constant, steps_, "gather"));
+      sorted.push_back(fill(v, type(x), element, "gather"));
     }
     return sorted;
   }
@@ -454,7 +508,8 @@ class Stager {
     Step loop{.kind = Step::Kind::While,
               .bodies = {{}, {}},
               .trips = ir::expected_trips(program_, node),
-              .stores = {v}};
+              .stores = {v},
+              .results = buffers_of(state)};
     loop.buffers = {Stager(staging_, condition, state, loop.bodies[0]).result(0).buffer};
     Stager(staging_, body, state, loop.bodies[1], std::move(owned)).hand_over(state);
     steps_.push_back(std::move(loop));
@@ -468,8 +523,10 @@ class Stager {
     for (const ir::Type& result : node.bodies()[0]->result_types()) {
       results.push_back(staging_.allocate(result.element, result.shape, false));
     }
-    Step choice{
-        .kind = Step::Kind::Case, .buffers = {homes_[node.operands[0]].buffer}, .stores = {v}};
+    Step choice{.kind = Step::Kind::Case,
+                .buffers = {homes_[node.operands[0]].buffer},
+                .stores = {v},
+                .results = buffers_of(results)};
     for (const ir::Body& branch : node.bodies()) {
       Stager(staging_, *branch, arguments, choice.bodies.emplace_back()).hand_over(results);
     }
@@ -484,19 +541,13 @@ class Stager {
     Step fallback{.kind = Step::Kind::Fallback,
                   .buffers = {homes_[operands[0]].buffer},
                   .bodies = {{}},
-                  .stores = {v}};
+                  .stores = {v},
+                  .results = {home.buffer}};
     const Homes arguments = ir::pick(homes_, ir::Values(operands.begin() + 2, operands.end()));
-    Stager(staging_, *program_[v].bodies()[0], arguments, fallback.bodies[0]).copy_result_to(home);
+    const ir::Program& body = *program_[v].bodies()[0];
+    Stager(staging_, body, arguments, fallback.bodies[0]).copy_to(home, body.results()[0], true);
     steps_.push_back(std::move(fallback));
     return home;
-  }
-
-  void copy_result_to(const Home& home) {
-    const Value v = program_.results()[0];
-    const ir::Affines index = ir::dims(type(v).rank());
-    const Store store{home.buffer, home.position(index), load(v, index)};
-    staging_.run({.nest = {type(v).shape, {store}}, .ops = {"copy"}, .updates = true}, false,
-                 steps_);
   }
 
   /// Its operands are stored, which is all that it asks for.
@@ -520,12 +571,14 @@ class Stager {
   std::unordered_set<BufferId> released_;
   std::unordered_set<BufferId> transposed_;  ///< Not in the row-major order of their values.
   BufferId first_buffer_;
+  int first_node_;
 };
 
 }  // namespace
 
-Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics) {
-  Staging staging{target, numerics};
+Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics,
+                   Purpose purpose) {
+  Staging staging{target, numerics, purpose};
   const auto assign = [&](BufferId buffer, Place place, size_t index) {
     staging.staged.buffers[buffer].place = place;
     staging.staged.buffers[buffer].index = static_cast<int64_t>(index);

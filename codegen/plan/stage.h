@@ -22,6 +22,7 @@ struct Stage {
   std::optional<RowSort> sort;
   /// It changes a buffer that an earlier stage wrote, so that no stage may be moved across it.
   bool updates = false;
+  std::vector<int> claims;  ///< Those that it meets, or helps to.
 
   /// Whether it becomes a kernel by itself, just as it is.
   bool is_barrier() const { return updates || sort; }
@@ -31,10 +32,12 @@ struct Stage {
 struct Staged {
   std::vector<Buffer> buffers;
   std::vector<Stage> stages;
+  std::vector<Claim> claims;
   Steps setup;
   Steps call;
 };
 
-Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics);
+Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics,
+                   Purpose purpose);
 
 }  // namespace isoform::codegen

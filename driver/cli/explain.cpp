@@ -15,13 +15,14 @@ struct ExplainFlags : ProgramFlags {
 void explain_program(const ExplainFlags& flags) {
   const Options options = flags.options();
   const Program program = flags.program();
-  const driver::Outcome outcome = driver::rewrite(
+  driver::Outcome outcome = driver::rewrite(
       program.ir(), options, driver::kernel_pricing(options, driver::host_for(options)));
+  const codegen::Plan plan = driver::plan_kernels(outcome, options);
   const bool as_page = flags.output.ends_with(".html") || flags.output.ends_with(".htm");
   const std::string title = std::filesystem::path(flags.path).filename();
-  std::string text = as_page ? driver::explain_html(title, program.ir(), outcome)
+  std::string text = as_page ? driver::explain_html(title, program.ir(), plan, outcome)
                              : driver::explain_text(outcome, flags.lists_all_steps);
-  if (flags.with_plan && !as_page) text += "\n" + driver::plan_text(outcome);
+  if (flags.with_plan && !as_page) text += "\n" + driver::plan_text(plan, outcome);
   flags.write({text_output(flags.output, text)}, driver::report_json(outcome));
 }
 

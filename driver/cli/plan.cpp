@@ -15,9 +15,10 @@ struct PlanFlags : ProgramFlags {
 void print_plan(const PlanFlags& flags) {
   const Options options = flags.options();
   const ir::Target target = driver::target_of(flags.machine, options);
-  const driver::Outcome outcome =
+  driver::Outcome outcome =
       driver::rewrite(flags.program().ir(), options, driver::kernel_pricing(options, target));
-  flags.write({text_output(flags.output, driver::plan_text(outcome, flags.with_stores))},
+  const codegen::Plan plan = driver::plan_kernels(outcome, options);
+  flags.write({text_output(flags.output, driver::plan_text(plan, outcome, flags.with_stores))},
               driver::report_json(outcome));
 }
 

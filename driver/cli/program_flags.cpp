@@ -81,6 +81,8 @@ std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
                    {"--no-optimize", &no_optimize, "Applies no rule"},
                    {"--allow-unproved-rules", &allow_unproved,
                     "Takes rules that are neither proved nor refuted"},
+                   {"--require-proved-kernels", &require_proved_kernels,
+                    "Fails if the loops of a kernel are not proved"},
                    {"--why", &why, "Tells why a built-in rule was not used, as for your own"},
                    {"--cost", &cost, "A command that gives your own price for each op"},
                    {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
@@ -122,7 +124,8 @@ Options ProgramFlags::options() const {
                  .greedy = greedy,
                  .threads = static_cast<int>(std::min<int64_t>(threads.value_or(0), INT32_MAX)),
                  .assume_in_range = assume_in_range,
-                 .why = why};
+                 .why = why,
+                 .require_proved_kernels = require_proved_kernels};
   if (!cost.empty()) result.cost = cost_from_command(cost);
   for (const std::string& file : rules) result.rules.push_back(RuleFile::read(input_path(file)));
   if (!quiet && isatty(STDERR_FILENO)) result.progress = show_progress;

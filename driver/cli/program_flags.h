@@ -18,7 +18,7 @@ struct ProgramFlags {
   std::string numerics = "relaxed", extraction = "fast", report, cost;
   std::vector<std::string> rules, disabled_rules, why;
   bool no_optimize = false, greedy = false, allow_unproved = false, quiet = false;
-  bool assume_in_range = false;
+  bool assume_in_range = false, require_proved_kernels = false;
   std::optional<int64_t> threads;
   Limits limits;
 

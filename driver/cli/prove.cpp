@@ -86,12 +86,12 @@ std::string as_text(const RuleProof& proof) {
 
 void prove_rules(const ProveFlags& flags) {
   const std::vector<rules::Rule> all = selected_rules(flags);
-  const auto effort = flags.thorough ? verify::Effort::Thorough : verify::Effort::Quick;
+  const auto effort = flags.thorough ? verify::Effort::Exhaustive : verify::Effort::Quick;
   nlohmann::ordered_json entries = nlohmann::ordered_json::array();
   int refuted = 0, unknown = 0;
   for (const rules::Rule& rule : all) {
-    const RuleProof proof =
-        flags.files.empty() ? driver::examine(rule, effort) : driver::examine_once(rule, {});
+    const RuleProof proof = flags.files.empty() || flags.thorough ? driver::examine(rule, effort)
+                                                                  : driver::examine_once(rule, {});
     refuted += proof.verdict == Verdict::Refuted;
     unknown += proof.verdict == Verdict::Unknown;
     entries.push_back(as_json(rule, proof));
@@ -116,7 +116,7 @@ Command prove_command() {
           {{"FILE", &flags->files, "Rule files; the built-in rules by default"},
            {"--rule", &flags->names, "Proves only the rule of this name"},
            {"--thorough", &flags->thorough,
-            "Treats the built-in rules as files: higher ranks, and the test of accuracy"},
+            "Goes to higher ranks, which may take minutes, and tests accuracy"},
            {"--json", &flags->json, "Prints a list of {rule, verdict, ...}"}},
           [flags] { prove_rules(*flags); }};
 }

@@ -12,7 +12,8 @@ namespace isoform::driver {
 std::string explain_text(const Outcome& outcome, bool lists_all_steps = false);
 
 /// One self-contained page, without scripts: the same, with the graphs, kernels and growth.
-std::string explain_html(std::string_view title, const ir::Program& input, const Outcome& outcome);
+std::string explain_html(std::string_view title, const ir::Program& input,
+                         const codegen::Plan& plan, const Outcome& outcome);
 
 /// Sentences that both forms use.
 std::string saving_sentence(const Outcome& outcome);

@@ -10,6 +10,7 @@
 #include "driver/explain/plan.h"
 #include "driver/report.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::driver {
 namespace {
@@ -153,7 +154,8 @@ std::string step_list(const std::vector<ir::Step>& steps, const Outcome& outcome
 
 }  // namespace
 
-std::string explain_html(std::string_view title, const ir::Program& input, const Outcome& outcome) {
+std::string explain_html(std::string_view title, const ir::Program& input,
+                         const codegen::Plan& plan, const Outcome& outcome) {
   const Optimized& optimized = outcome.optimized;
   const ir::Program& output = optimized.program;
   const std::vector<FusedRegion> regions = fused_regions(output, outcome.pricing);
@@ -180,6 +182,7 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
 <div><b>{proved} of {step_count}</b>steps proved</div></div>
 <h2 id="changes">The changes that matter</h2>{changes}
 <h2 id="time">Where the time goes now</h2>{slowest}{why_not}
+<h2 id="loops">The loops</h2><p>{loops}</p>
 <h2>In detail</h2>
 <details id="steps"><summary>Steps and their proofs</summary>{steps}{left_out}</details>
 <details id="graphs"><summary>Graphs</summary>
@@ -203,7 +206,8 @@ std::string explain_html(std::string_view title, const ir::Program& input, const
       arg("kernels", kernel_table(output, regions)), arg("stop", stop_sentence(outcome)),
       arg("growth", growth_chart(optimized.saturation.iterations)),
       arg("steps", step_list(optimized.steps, outcome)), arg("left_out", left_out),
-      arg("why_not", why_not), arg("plan", escaped(plan_text(outcome))));
+      arg("why_not", why_not), arg("loops", escaped(joined(kernel_proof_sentences(outcome), " "))),
+      arg("plan", escaped(plan_text(plan, outcome))));
 }
 
 }  // namespace isoform::driver

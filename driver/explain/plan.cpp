@@ -6,7 +6,6 @@
 #include "codegen/plan/contraction.h"
 #include "codegen/plan/estimate.h"
 #include "driver/report.h"
-#include "ir/assertions.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -95,9 +94,9 @@ std::string loops_text(const Nest& nest) {
 
 class PlanPrinter {
  public:
-  PlanPrinter(const codegen::Plan& plan, const ir::Program& program, bool with_stores)
+  PlanPrinter(const codegen::Plan& plan, const Outcome& outcome, bool with_stores)
       : plan_(plan),
-        program_(program),
+        outcome_(outcome),
         estimate_(codegen::estimate(plan, plan.target.rates)),
         with_stores_(with_stores),
         is_printed_(plan.kernels.size()) {}
@@ -111,6 +110,8 @@ class PlanPrinter {
         size_text(target.l2_bytes), size_text(target.l3_bytes), target.threads,
         target.threads > 1 ? "s" : "", duration_text(estimate_.seconds),
         size_text(plan_.constant_bytes), size_text(plan_.call.workspace_bytes));
+    for (const std::string& fault : outcome_.plan_faults)
+      text_ += plan_fault_sentence(fault) + "\n";
     add_steps(plan_.call.steps, "");
     return std::move(text_);
   }
@@ -160,7 +161,8 @@ class PlanPrinter {
       return fmt::format("{}, again on {}\n", text, joined(step.buffers, ", ", name));
     }
     is_printed_[step.kernel] = true;
-    text += "\n" + schedule_text(kernel);
+    text += fmt::format("\n  {}\n{}", verdict_text(outcome_.kernels[step.kernel].proof),
+                        schedule_text(kernel));
     for (size_t k = 0; k < step.buffers.size(); ++k) {
       const codegen::Parameter& parameter = kernel.parameters[k];
       text +=
@@ -196,7 +198,8 @@ class PlanPrinter {
     const std::string why = buffer.reason.text.empty() ? "" : ", " + reason_text(buffer.reason);
     switch (buffer.place) {
       case Buffer::Place::Argument:
-        return fmt::format("is the argument '{}'", program_.argument_names()[buffer.index]);
+        return fmt::format("is the argument '{}'",
+                           outcome_.optimized.program.argument_names()[buffer.index]);
       case Buffer::Place::Result:
         return fmt::format("is result {}", buffer.index);
       case Buffer::Place::Workspace:
@@ -207,7 +210,7 @@ class PlanPrinter {
   }
 
   const codegen::Plan& plan_;
-  const ir::Program& program_;
+  const Outcome& outcome_;
   codegen::Estimate estimate_;
   bool with_stores_;
   std::vector<bool> is_printed_;
@@ -216,12 +219,34 @@ class PlanPrinter {
 
 }  // namespace
 
-std::string plan_text(const Outcome& outcome, bool with_stores) {
-  const ir::Program program = ir::with_status(outcome.optimized.program);
-  const extract::Pricing& pricing = outcome.pricing;
-  const codegen::Plan plan =
-      codegen::make_plan(program, pricing.target, pricing.numerics, codegen::Purpose::Predict);
-  return PlanPrinter(plan, program, with_stores).text();
+std::string plan_text(const codegen::Plan& plan, const Outcome& outcome, bool with_stores) {
+  return PlanPrinter(plan, outcome, with_stores).text();
+}
+
+std::string verdict_text(const verify::KernelProof& proof) {
+  if (proof.verdict != ir::Verdict::Proved) return "unknown: " + proof.reason;
+  std::string text = "proved";
+  const auto named = [](verify::Liberty liberty) { return name(liberty); };
+  if (!proof.liberties.empty()) text += ", with " + joined(proof.liberties, ", ", named);
+  if (!proof.trusted.empty()) text += "; trusts " + joined(proof.trusted, ", ");
+  return text;
+}
+
+std::vector<std::string> kernel_proof_sentences(const Outcome& outcome) {
+  std::vector<std::string> sentences{""};
+  verify::KernelProof all;
+  for (const auto& [name, seconds, proof] : outcome.kernels) {
+    all.liberties.insert(proof.liberties.begin(), proof.liberties.end());
+    all.trusted.insert(proof.trusted.begin(), proof.trusted.end());
+    if (proof.verdict != ir::Verdict::Proved)
+      sentences.push_back(fmt::format("{} is {}.", name, verdict_text(proof)));
+  }
+  const size_t count = outcome.kernels.size();
+  sentences[0] =
+      fmt::format("{} of {} kernels {}.", count + 1 - sentences.size(), count, verdict_text(all));
+  for (const std::string& fault : outcome.plan_faults)
+    sentences.push_back(plan_fault_sentence(fault));
+  return sentences;
 }
 
 }  // namespace isoform::driver

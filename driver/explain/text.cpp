@@ -1,6 +1,7 @@
 #include "driver/explain/explain.h"
 
 #include "driver/explain/answer.h"
+#include "driver/explain/plan.h"
 #include "driver/report.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -123,6 +124,7 @@ std::string explain_text(const Outcome& outcome, bool lists_all_steps) {
   for (size_t k = 0; k < left_out && (lists_all_steps || left_out <= kMostListed); ++k) {
     text += step_text(k + 1, optimized.left_out[k], {}, outcome);
   }
+  text += joined(kernel_proof_sentences(outcome), "\n") + "\n";
   for (const std::string& sentence : why_not_sentences(outcome)) text += "\n" + sentence + "\n";
   return text + stop_sentence(outcome) + "\n";
 }

@@ -65,6 +65,8 @@ void accumulate(Outcome& whole, const Outcome& part) {
   whole.was_optimized = part.was_optimized;
   whole.user_rules = part.user_rules;
   whole.kernels = ir::join(std::move(whole.kernels), part.kernels);
+  whole.plan_faults = ir::join(std::move(whole.plan_faults), part.plan_faults);
+  whole.plan_proof_seconds += part.plan_proof_seconds;
   whole.workspace_bytes += part.workspace_bytes;
   whole.compile_seconds += part.compile_seconds;
 }
@@ -92,10 +94,17 @@ Kernel compile_by_region(const ir::Program& original, const ir::Program& input,
       accumulate(whole, part);
     } else {
       const Backend& backend = *offload.backends[number - 1];
+      if (options.require_proved_kernels) {
+        throw CheckFailed(
+            fmt::format("a kernel could not be proved: it runs in back end '{}'", backend.name()));
+      }
       const Region region = describe_region(body, pricing.target.threads);
       functions.push_back(backend.compile(region));
       if (!functions.back()) fail("back end '{}' made no function of a region", backend.name());
-      whole.kernels.push_back({backend.name(), backend.price(region)});
+      const verify::KernelProof on_trust{.verdict = ir::Verdict::Unknown,
+                                         .reason = "it runs in another back end",
+                                         .trusted = {backend.name()}};
+      whole.kernels.push_back({backend.name(), backend.price(region), on_trust});
       whole.optimized.cost_after += whole.kernels.back().predicted_seconds;
     }
     const ir::Values results = rejoined.call(number == kOwnBackend ? part.optimized.program : body,

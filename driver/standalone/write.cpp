@@ -142,7 +142,8 @@ driver::Standalone driver::compile_standalone(const Program& program, const fs::
   KernelImage image = Task::run([&] {
     Outcome outcome =
         rewrite(program.ir(), options, kernel_pricing(options, target_of(machine, options)));
-    return generate(outcome, options,
+    const codegen::Plan plan = plan_kernels(outcome, options);
+    return generate(plan, outcome, options,
                     {.format = format,
                      .entry = name,
                      .embed_constants = true,

@@ -64,6 +64,9 @@ struct Options {
   std::function<double(const PricedOperation&)> cost;
   /// Built-in rules of which the report is to say why they were not used, as it does of yours.
   std::vector<std::string> why;
+
+  /// Makes it a CheckFailed if the loops of a kernel are not proved.
+  bool require_proved_kernels = false;
 };
 
 }  // namespace isoform

@@ -32,6 +32,7 @@ def compile(
     assume_in_range: bool = False,
     cost: Cost | None = None,
     why: Iterable[str] = (),
+    require_proved_kernels: bool = False,
 ) -> Kernel:
     """Optimizes a program, proves each rewrite, and compiles it for this machine.
 
@@ -42,9 +43,11 @@ def compile(
     `limits` may hold "nodes", "matches", "iterations" and "seconds". `assume_in_range` takes it on
     trust that regrouped sums neither overflow nor cancel, where each call would otherwise check.
     `cost` gives your own price for an `Op`. `why` names built-in rules of which the report is to
-    say why they were not used, as it does of your own.
+    say why they were not used, as it does of your own. `require_proved_kernels` makes it an error
+    if the loops of a kernel are not proved.
     """
     options = make_options(
+        require_proved_kernels=require_proved_kernels,
         numerics=numerics,
         rules=rules,
         allow_unproved_rules=allow_unproved_rules,

@@ -83,6 +83,7 @@ class Options:
     emit: Emit = "stablehlo"
     cost: NativeCost | None = None
     why: tuple[str, ...] = ()
+    require_proved_kernels: bool = False
 
 
 def make_options(
@@ -100,6 +101,7 @@ def make_options(
     emit: Emit = "stablehlo",
     cost: Cost | None = None,
     why: Iterable[str] = (),
+    require_proved_kernels: bool = False,
 ) -> Options:
     require_choice("emit", emit, "stablehlo", "linalg")
     if cost is not None and not callable(cost):
@@ -129,4 +131,5 @@ def make_options(
         emit=emit,
         cost=None if cost is None else NativeCost(cost),
         why=tuple(str(name) for name in as_list(why)),
+        require_proved_kernels=bool(require_proved_kernels),
     )

@@ -174,7 +174,7 @@ std::function<ir::Affines(const ir::Affines&)> sum_map(const std::optional<SumMa
 
 }  // namespace
 
-std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser) {
+std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser, const Review& review) {
   Evaluator evaluator(rule, chooser);
   Instance& instance = evaluator.instance();
   bool applies = false;
@@ -191,6 +191,7 @@ std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser) {
     instance.right.clear();
     instance.right_error = error.what();
   }
+  if (review && instance.left.size() == rule.left.size()) review(evaluator, applies);
   if (!applies) return std::nullopt;
   auto to_right = sum_map(rule.to_right, evaluator);
   instance.to_left = sum_map(rule.to_left, evaluator);

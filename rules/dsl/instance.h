@@ -128,9 +128,13 @@ class NeedsNumber : public Error {
   using Error::Error;
 };
 
+class Evaluator;
+/// Sees the evaluator of a valid left side when it has stopped, and whether the conditions held.
+using Review = std::function<void(Evaluator&, bool applies)>;
+
 /// Its range premises are among its conditions.
 /// Nothing if the left side is invalid or a condition is false whatever the symbols are.
-std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser);
+std::optional<Instance> instantiate(const Rule& rule, Chooser& chooser, const Review& review = {});
 
 /// Each term of an instance without symbols, as a value of `b`.
 ir::Values build_terms(const Instance& instance, ir::Builder& b,

@@ -8,7 +8,10 @@
 #include <list>
 
 #include "codegen/llvm/compile.h"
+#include "codegen/plan/plan.h"
 #include "runtime/thread_pool.h"
+#include "support/error.h"
+#include "verify/plan/check.h"
 
 namespace isoform::codegen {
 
@@ -35,13 +38,11 @@ class FencedArray {
   std::byte *map_, *data_;
 };
 
-/// Compiles and runs a program with all of its memory fenced. The arguments and constants are
-/// read-only, so that a kernel which changes one faults. Every kernel that can be divided among the
-/// target's threads is, however small.
-inline std::vector<ir::Tensor> run_fenced(const ir::Program& program,
+/// Compiles and runs a plan with all of its memory fenced. The arguments and constants are
+/// read-only, so that a kernel which changes one faults.
+inline std::vector<ir::Tensor> run_fenced(const Plan& plan, const ir::Program& program,
                                           const std::vector<ir::Tensor>& arguments,
-                                          const ir::Target& target, Numerics numerics,
-                                          bool fence_after) {
+                                          Numerics numerics, bool fence_after) {
   std::list<FencedArray> memory;
   const auto read_only_copy = [&](const ir::Tensor& tensor) {
     FencedArray& array = memory.emplace_back(tensor.type().bytes(), fence_after);
@@ -57,7 +58,7 @@ inline std::vector<ir::Tensor> run_fenced(const ir::Program& program,
   void* const* outputs = addresses.data() + arguments.size();
 
   // The constants and the workspace are whole cache lines, so they are aligned at either fence.
-  const Compiled compiled = compile(program, target, {.numerics = numerics, .always_shares = true});
+  const Compiled compiled = compile(plan, program.results().size(), {.numerics = numerics});
   std::string constants;
   compiled.constants.write([&](std::string_view piece) { constants += piece; });
   const ir::Tensor held({ElementType::U8, {std::ssize(constants)}}, constants);
@@ -70,6 +71,18 @@ inline std::vector<ir::Tensor> run_fenced(const ir::Program& program,
     std::memcpy(results.emplace_back(type).data(), *outputs++, type.bytes());
   }
   return results;
+}
+
+/// Proves the plan first. Every kernel that can be divided among the target's threads is, however
+/// small.
+inline std::vector<ir::Tensor> run_fenced(const ir::Program& program,
+                                          const std::vector<ir::Tensor>& arguments,
+                                          const ir::Target& target, Numerics numerics,
+                                          bool fence_after) {
+  const Plan plan = make_plan(program, target, numerics, Purpose::TestSharing);
+  const verify::PlanProof proof = verify::check_plan(plan, program, numerics);
+  if (proof.verdict != ir::Verdict::Proved) fail("{}\nnot proved: {}", program.str(), proof.reason);
+  return run_fenced(plan, program, arguments, numerics, fence_after);
 }
 
 }  // namespace isoform::codegen

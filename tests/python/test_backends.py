@@ -86,6 +86,15 @@ def test_a_diamond_runs_through_cblas(run_with_cblas, diamond):
     np.testing.assert_allclose(result, DIAMOND_RESULT, atol=1e-4)
 
 
+def test_a_back_end_is_not_proved_and_can_be_refused_for_that(cli, diamond):
+    flags = ("run", diamond, "--random", "--backend", "cblas", "--always-offload")
+    done = cli(*flags, status=None)
+    if "built without the cblas back end" in done.stderr:
+        pytest.skip("no CBLAS")
+    assert re.search(r"kernels +\d+ of \d+ proved; cblas: it runs in another back end", done.stderr)
+    assert "could not be proved" in cli(*flags, "--require-proved-kernels", status=3).stderr
+
+
 def test_a_region_stays_with_isoform_where_that_is_cheaper(run_with_cblas, diamond):
     (result,), regions = run_with_cblas(diamond, [X, W], flags=())
     assert [(r["price"] > r["own_price"], r["offloaded"]) for r in regions] == [(True, False)] * 2

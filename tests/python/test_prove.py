@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import re
 import subprocess
@@ -71,8 +72,9 @@ def test_a_rule_that_never_applies_is_not_proved(cli, rule):
 
 def test_a_scope_that_holds_no_case_is_no_proof(cli):
     rule = """rule r strict:
-      transpose(transpose(transpose(transpose(x, p), q), r), s) => transpose(x, p[q[r[s]]])
-      when rank(x) == 4"""
+      transpose(transpose(transpose(transpose(transpose(x, p), q), r), s), t)
+        => transpose(x, p[q[r[s[t]]]])
+      when rank(x) == 4 and p[0] + q[0] + r[0] + s[0] + t[0] < 15"""
     assert "too many to go through" in prove(cli, rule, 3)["reason"]
 
 
@@ -164,10 +166,34 @@ def test_a_proof_is_cached_until_anything_that_it_rests_on_changes(cli, tmp_path
     assert len(run(2, 3)) == 2
 
 
-def test_the_scope_is_every_rank_only_where_axes_are_alike(cli):
-    assert "every rank" in prove(cli, "rule r strict: pad(x, v, 0, 0, 0) => x", 0)["scope"]
-    rule = "rule r strict: transpose(transpose(x, p), inverse(p)) => x"
-    assert "ranks up to 4" in prove(cli, rule, 0)["scope"]
+def highest_rank(entry):
+    ranks = re.findall(r"ranks up to (\d)", entry["scope"])
+    return math.inf if "every rank" in entry["scope"] else int(max(ranks))
+
+
+def test_most_built_in_rules_hold_at_every_rank(library):
+    ranks = [highest_rank(entry) for entry in json.loads(library)]
+    assert ranks.count(math.inf) >= 0.7 * len(ranks)
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "pad(x, v, 0, 0, 0) => x",
+        "transpose(transpose(x, p), q) => transpose(x, p[q])",
+        "dot(a, b, la, lb, f32) => dot(b, a, lb, la, f32) when len(la) > 1",
+        "gather(negate(x), i, k) => negate(gather(x, i, k))",
+    ],
+)
+def test_a_rule_that_treats_its_axes_apart_holds_at_every_rank(cli, rule):
+    assert highest_rank(prove(cli, f"rule r strict: {rule}", 0)) == math.inf
+
+
+def test_a_rule_that_fails_only_at_a_high_rank_is_not_said_to_hold_at_every_rank(cli):
+    path = ROOT / "tests/verify/high_rank.rules"
+    entries = json.loads(cli("prove", path, "--json", status=None).stdout)
+    assert len(entries) == path.read_text().count("\nrule ")
+    assert [entry["rule"] for entry in entries if "every rank" in entry.get("scope", "")] == []
 
 
 def test_affine_simplifies(cli):

@@ -81,7 +81,7 @@ TEST(ScalarEncoding, AllowsWhatEachConversionGives) {
 Answer answer_of_z3(const Condition& condition) {
   const Condition* conjuncts[] = {&condition};
   std::vector<const ir::AffineAtom*> atoms;
-  return solve(Problem::of(conjuncts, atoms)).answer;
+  return solve(Problem::of(conjuncts, atoms), Patience::Long).answer;
 }
 
 TEST(IndexEncoding, AllowsWhatEachOperationGivesAndNothingElse) {

@@ -60,7 +60,10 @@ struct Solution {
 /// variable is bounded and every point was tried.
 Solution enumerate(const Problem& problem, int64_t budget);
 
+/// Brief is for questions of which one compile may have hundreds.
+enum class Patience : uint8_t { Brief, Long };
+
 /// Asks Z3.
-Solution solve(const Problem& problem);
+Solution solve(const Problem& problem, Patience patience);
 
 }  // namespace isoform::verify

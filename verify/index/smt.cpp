@@ -33,8 +33,8 @@ bool is_product(const ir::AffineTerm& term) {
 
 class IndexEncoder {
  public:
-  IndexEncoder(const Problem& problem, bool is_linearized)
-      : query_(is_linearized ? kLinearSteps : kNonlinearSteps), is_linearized_(is_linearized) {
+  IndexEncoder(const Problem& problem, bool is_linearized, unsigned steps)
+      : query_(steps), is_linearized_(is_linearized) {
     for (const Problem::Slot& slot : problem.slots) slots_.push_back(polynomial(slot));
     for (const Problem::Clause& clause : problem.clauses) query_.solver.add(encode(clause));
   }
@@ -63,8 +63,6 @@ class IndexEncoder {
   }
 
  private:
-  static constexpr unsigned kLinearSteps = 3'000'000, kNonlinearSteps = 200'000;
-
   using Number = __int128;
 
   struct Monomial {
@@ -300,9 +298,12 @@ class IndexEncoder {
 
 }  // namespace
 
-Solution solve(const Problem& problem) {
-  Solution solution = IndexEncoder(problem, true).solve();
-  return solution.answer != Answer::Unknown ? solution : IndexEncoder(problem, false).solve();
+Solution solve(const Problem& problem, Patience patience) {
+  constexpr unsigned kLinearSteps = 3'000'000, kFewSteps = 200'000;
+  if (patience == Patience::Brief) return IndexEncoder(problem, true, kFewSteps).solve();
+  Solution solution = IndexEncoder(problem, true, kLinearSteps).solve();
+  return solution.answer != Answer::Unknown ? solution
+                                            : IndexEncoder(problem, false, kFewSteps).solve();
 }
 
 }  // namespace isoform::verify

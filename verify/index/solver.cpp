@@ -5,6 +5,7 @@
 #include "verify/index/solver.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 
 #include "verify/memo.h"
@@ -13,21 +14,24 @@ namespace isoform::verify {
 
 namespace {
 
-Solution decide(const Problem& problem) {
+Solution decide(const Problem& problem, Patience patience) {
   constexpr int64_t kGlance = 3'000, kWalk = 300'000, kLastResort = 100'000'000;
-  static Memo<Problem, Solution> memo;
-  return memo.get(problem, [&] {
+  static std::array<Memo<Problem, Solution>, 2> memos;
+  return memos[static_cast<int>(patience)].get(problem, [&] {
     const std::optional<double> points = problem.volume();
     Solution solution = enumerate(problem, points && *points < kWalk ? 4 * kWalk : kGlance);
-    if (solution.answer == Answer::Unknown) solution = solve(problem);
-    if (solution.answer == Answer::Unknown && points) solution = enumerate(problem, kLastResort);
+    if (solution.answer == Answer::Unknown) solution = solve(problem, patience);
+    if (solution.answer == Answer::Unknown && points) {
+      solution = enumerate(problem, patience == Patience::Long ? kLastResort : 4 * kWalk);
+    }
     return solution;
   });
 }
 
 class GroupSearch {
  public:
-  GroupSearch(const Condition& given, const Condition& extra) {
+  GroupSearch(const Condition& given, const Condition& extra, Patience patience = Patience::Long)
+      : patience_(patience) {
     link(given);
     link(extra);
     chosen_.resize(parents_.size());
@@ -112,7 +116,7 @@ class GroupSearch {
 
   Answer check(int group) {
     std::vector<const ir::AffineAtom*> atoms;
-    const Solution solution = decide(Problem::of(chosen_[group], atoms));
+    const Solution solution = decide(Problem::of(chosen_[group], atoms), patience_);
     for (size_t slot = 0; slot < solution.values.size(); ++slot) {
       if (const auto variable = variable_of(*atoms[slot])) {
         ir::Ints& values = *variable % 2 == 0 ? point_.dims : point_.symbols;
@@ -171,6 +175,7 @@ class GroupSearch {
     return Answer::Unsatisfiable;
   }
 
+  Patience patience_;
   std::vector<int> parents_;
   std::vector<std::vector<const Condition*>> chosen_;  ///< For each group, a conjunction.
   std::vector<const Condition*> pending_;
@@ -205,9 +210,9 @@ bool excludes(const Condition& given, const Condition& extra) {
   return !extra.is_true() && GroupSearch(given, extra).search() == Answer::Unsatisfiable;
 }
 
-Answer find_point(const Condition& condition, Point& point) {
+Answer find_point(const Condition& condition, Point& point, Patience patience) {
   const Condition nothing;
-  GroupSearch search(nothing, condition);
+  GroupSearch search(nothing, condition, patience);
   const Answer answer = search.search();
   point = search.point();
   return answer;

@@ -21,6 +21,6 @@ inline bool implies(const Condition& given, const Condition& goal) {
 }
 
 /// Sets `point` to a solution if there is one, with small values where it can.
-Answer find_point(const Condition& condition, Point& point);
+Answer find_point(const Condition& condition, Point& point, Patience patience = Patience::Long);
 
 }  // namespace isoform::verify

@@ -136,6 +136,10 @@ class SymbolicChooser : public rules::Chooser {
     highest_rank_ = std::clamp(static_cast<int>(rank), highest_rank_, family_.rank);
   }
 
+  void limit_strands(int64_t count) const {
+    if (count > family_.strands) fail("too many axes");
+  }
+
   int64_t axis(int own_rank) {
     const int64_t chosen = odometer_.pick(std::max(own_rank, 1));
     // An iota has no operand whose rank would have counted, and its shape may be spelled out.
@@ -221,6 +225,7 @@ class SymbolicChooser : public rules::Chooser {
       labels.push_back(chosen < 0 ? --summed : unused[chosen]);
       if (chosen >= 0) unused.erase(unused.begin() + chosen);
       note_rank(labels.back() + 1);
+      limit_strands(std::max<int64_t>(std::ranges::max(labels) + 1, 0) - summed);
     }
     return labels;
   }
@@ -239,6 +244,7 @@ class SymbolicChooser : public rules::Chooser {
     }
     while (std::ssize(labels) < own_rank && end < family_.rank) labels.push_back(end++);
     note_rank(end);
+    limit_strands(end + std::ssize(first) - std::ssize(batch));
     return std::ssize(labels) == own_rank ? arrangement(labels, own_rank) : labels;
   }
 
@@ -254,6 +260,7 @@ class SymbolicChooser : public rules::Chooser {
       for (const int64_t axis : axes) note_rank(axis + 1);
       return axes;
     }
+    if (&op == &ir::kGather) limit_strands(own_rank + operands[1].rank());
     switch (spec.kind) {
       case AttrKind::Axis:
         return axis(own_rank);
@@ -320,11 +327,26 @@ double Odometer::weight() const {
 }
 
 std::optional<SymbolicInstance> choose_instance(const rules::Rule& rule, const Family& family,
-                                                Odometer& odometer) {
+                                                Odometer& odometer, const rules::Review& review) {
   const auto chooser = std::make_shared<SymbolicChooser>(family, odometer);
-  std::optional<rules::Instance> instance = rules::instantiate(rule, *chooser);
+  std::optional<rules::Instance> instance = rules::instantiate(rule, *chooser, review);
   if (!instance || !chooser->has_reached_rank()) return {};
   return SymbolicInstance{std::move(*instance), chooser->choices(), chooser};
+}
+
+bool is_affordable(const rules::Rule& rule, const Family& family, double budget,
+                   int cost_of_proof) {
+  constexpr int kFewPaths = 8, kPaths = 96, kWideMargin = 10;
+  std::minstd_rand random;
+  double total = 0, heaviest = 0;
+  for (int paths = 1; paths <= kPaths && total <= budget * kPaths; ++paths) {
+    Odometer path(&random);
+    const bool is_instance = choose_instance(rule, family, path).has_value();
+    total += path.weight() * (is_instance ? cost_of_proof : 1);
+    heaviest = std::max(heaviest, path.weight());
+    if (paths == kFewPaths && heaviest * cost_of_proof * kWideMargin < budget) return true;
+  }
+  return total <= budget * kPaths;
 }
 
 }  // namespace isoform::verify

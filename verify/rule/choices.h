@@ -3,6 +3,7 @@
 // The instances of a rule: every way to choose its ranks, element types, axes and operand counts.
 // Sizes, amounts and constants stay symbolic.
 
+#include <limits>
 #include <map>
 #include <memory>
 #include <optional>
@@ -47,6 +48,7 @@ struct Family {
   int rank = 0;  ///< The highest that is chosen.
   Types types = Types::Any;
   ElementType type = ElementType::F32;
+  int strands = std::numeric_limits<int>::max();  ///< Dots and gathers with more axes are left out.
 };
 
 /// The most operands that a `...` is taken to stand for, unless the rank is higher.
@@ -75,6 +77,11 @@ struct SymbolicInstance : rules::Instance {
 
 /// The instance on the odometer's path. Nothing if it is invalid or belongs to a lower rank.
 std::optional<SymbolicInstance> choose_instance(const rules::Rule& rule, const Family& family,
-                                                Odometer& odometer);
+                                                Odometer& odometer,
+                                                const rules::Review& review = {});
+
+/// Whether going through a family fits a budget, by Knuth's estimate from random paths. A choice
+/// that leads nowhere costs 1, and an instance `cost_of_proof`.
+bool is_affordable(const rules::Rule& rule, const Family& family, double budget, int cost_of_proof);
 
 }  // namespace isoform::verify

@@ -1,7 +1,7 @@
 #include "verify/rule/instance_proof.h"
 
 #include <algorithm>
-#include <set>
+#include <map>
 
 #include "ir/program.h"
 #include "support/error.h"
@@ -83,18 +83,33 @@ Premises premises_of(const rules::Rule& rule, const SymbolicInstance& instance,
   return premises;
 }
 
-/// One for each guard that may be false, and one for each further read of a tensor.
-int count_telling_axes(const Expr& left, const Expr& right) {
-  std::set<int> sources;
-  std::vector<ir::Guard> guards;
-  int reads = 0;
-  ir::for_each(unknown_function(0, left->type, {left, right}), [&](const Expr& e) {
-    if (e->kind == Expr::Kind::If && std::ranges::count(guards, e->guard) == 0) {
-      guards.push_back(e->guard);
+/// One for each guard that may be false, and one for each further read of a tensor, as far as they
+/// differ along loose axes.
+int count_telling_axes(const Expr& left, const Expr& right, const std::vector<bool>& is_loose) {
+  if (is_loose.empty()) return 0;
+  const auto is_along_loose = [&](const ir::Affine& e) {
+    for (int dim = 0; dim < std::ssize(is_loose); ++dim) {
+      if (is_loose[dim] && e.uses_dim(dim)) return true;
     }
-    if (e->kind == Expr::Kind::Read && !sources.insert(e->source).second) ++reads;
+    return false;
+  };
+  std::vector<ir::Guard> guards;
+  std::map<int, std::vector<Affines>> reads;
+  ir::for_each(unknown_function(0, left->type, {left, right}), [&](const Expr& e) {
+    ir::Guard guard = e->guard;
+    std::erase_if(guard, [&](const ir::Constraint& c) { return !is_along_loose(c.value); });
+    const auto is_same = [&](const ir::Guard& other) {
+      return std::ranges::is_permutation(guard, other);
+    };
+    if (!guard.empty() && std::ranges::none_of(guards, is_same)) guards.push_back(guard);
+    if (e->kind != Expr::Kind::Read) return;
+    Affines index = e->index;
+    for (ir::Affine& position : index) position = is_along_loose(position) ? position : 0;
+    if (std::ranges::count(reads[e->source], index) == 0) reads[e->source].push_back(index);
   });
-  return static_cast<int>(guards.size()) + reads;
+  size_t count = guards.size();
+  for (const auto& [source, indices] : reads) count += indices.size() - 1;
+  return static_cast<int>(count);
 }
 
 /// A proof, or the first thing that could not be shown.
@@ -106,7 +121,7 @@ struct Attempt {
 };
 
 Attempt attempt(const rules::Rule& rule, const SymbolicInstance& instance,
-                const Hypotheses& hypotheses) {
+                const Hypotheses& hypotheses, const std::vector<bool>& is_loose) {
   const SolvedSizes solved(hypotheses.sizes, instance.choices.symbol_count);
   Attempt result{.outcome = {true}, .symbols = solved.symbols()};
   const auto shows = [&](const Condition& goal, std::string_view claim) {
@@ -138,7 +153,7 @@ Attempt attempt(const rules::Rule& rule, const SymbolicInstance& instance,
     result.outcome = prove_equal(left, right, shape, premises);
     result.outcome.trusted |= so_far;
     result.obstacle = "the elements agree";
-    result.telling_axes = count_telling_axes(left, right);
+    result.telling_axes = count_telling_axes(left, right, is_loose);
     if (!result.outcome.is_proved) break;
   }
   return result;
@@ -177,10 +192,11 @@ std::string describe(const SymbolicInstance& instance, rules::TermId id) {
 
 }  // namespace
 
-InstanceResult prove_instance(const rules::Rule& rule, const SymbolicInstance& instance) {
+InstanceResult prove_instance(const rules::Rule& rule, const SymbolicInstance& instance,
+                              const InstanceQuestion& question) {
   const Hypotheses all = hypotheses_of(instance);
   // Mixed guards mostly steer the search, so they are left out at first.
-  const Attempt first = attempt(rule, instance, all);
+  const Attempt first = attempt(rule, instance, all, question.is_loose);
   InstanceResult result{.telling_axes = first.telling_axes};
   if (first.outcome.is_proved) {
     result.trusted = first.outcome.trusted;
@@ -189,10 +205,12 @@ InstanceResult prove_instance(const rules::Rule& rule, const SymbolicInstance& i
   for (const Hypotheses& hypotheses : cases_of(all)) {
     Suspect witness;
     if (satisfy(hypotheses, witness) == Answer::Unsatisfiable) continue;
-    const Attempt tried = all.mixed.empty() ? first : attempt(rule, instance, hypotheses);
+    const Attempt tried =
+        all.mixed.empty() ? first : attempt(rule, instance, hypotheses, question.is_loose);
     result.trusted |= tried.outcome.trusted;
     result.telling_axes = std::max(result.telling_axes, tried.telling_axes);
     if (tried.outcome.is_proved) continue;
+    if (!question.refutes) return {Verdict::Unknown, 0, std::string(tried.obstacle)};
 
     for (const Suspect& suspect : suspects_of(instance, hypotheses, tried, witness)) {
       if (auto found = refute(rule, instance, suspect, tried.symbols)) {

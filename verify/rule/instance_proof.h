@@ -11,10 +11,16 @@ struct InstanceResult {
   ir::Verdict verdict = ir::Verdict::Proved;
   Trusted trusted = 0;
   std::string detail;
-  /// How many axes a counterexample could need to keep its guards false and its reads apart.
+  /// How many loose axes a counterexample could need to keep its guards false and its reads apart.
   int telling_axes = 0;
 };
 
-InstanceResult prove_instance(const rules::Rule& rule, const SymbolicInstance& instance);
+struct InstanceQuestion {
+  std::vector<bool> is_loose;  ///< Of the result's axes.
+  bool refutes = true;         ///< Without a proof, it looks for a counterexample.
+};
+
+InstanceResult prove_instance(const rules::Rule& rule, const SymbolicInstance& instance,
+                              const InstanceQuestion& question = {});
 
 }  // namespace isoform::verify

@@ -4,7 +4,6 @@
 
 #include "ir/ops/ops.h"
 #include "rules/dsl/primitives.h"
-#include "verify/rule/choices.h"
 
 namespace isoform::verify {
 
@@ -20,15 +19,6 @@ bool is_named(const RuleNode& node, std::initializer_list<std::string_view> name
 
 bool takes(const RuleNode& node, Sort sort) {
   return std::ranges::count(node.primitive->parameters, sort) > 0;
-}
-
-bool treats_axes_alike(const RuleNode& node) {
-  if (node.kind == NodeKind::Op) {
-    return node.op->has(ir::kElementwise) || node.op == &ir::kPad || node.op == &ir::kSlice;
-  }
-  if (node.kind != NodeKind::Primitive || is_named(node, {"shape", "all", "any"})) return true;
-  return !takes(node, Sort::List) && !takes(node, Sort::Truths) &&
-         node.primitive->result != Sort::List && !is_named(node, {"rank", "where"});
 }
 
 }  // namespace
@@ -51,22 +41,6 @@ bool is_blind_to_types(const rules::Rule& rule) {
         return true;
     }
   });
-}
-
-std::optional<int> axes_for_quantifiers(const rules::Rule& rule) {
-  if (rule.left.size() != 1 || !std::ranges::all_of(rule.nodes, treats_axes_alike)) return {};
-  // An `all` that the guard demands stays true whichever axes are dropped.
-  std::vector<rules::NodeId> demanded = rule.conditions;
-  for (size_t k = 0; k < demanded.size(); ++k) {
-    const RuleNode& node = rule[demanded[k]];
-    if (is_named(node, {"and"})) demanded = ir::join(demanded, node.args);
-  }
-  int axes = 0;
-  for (rules::NodeId id = 0; id < std::ssize(rule.nodes); ++id) {
-    const bool may_be_false = is_named(rule[id], {"all"}) && std::ranges::count(demanded, id) == 0;
-    if (may_be_false || is_named(rule[id], {"any"})) axes += rule[id].repeats ? kMostOperands : 1;
-  }
-  return axes;
 }
 
 bool has_unbounded_list(const rules::Rule& rule) {

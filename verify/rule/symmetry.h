@@ -2,19 +2,12 @@
 
 // What a rule's text shows that it cannot tell apart. A few instances then stand for all.
 
-#include <optional>
-
 #include "rules/dsl/rule.h"
 
 namespace isoform::verify {
 
 /// Whether the rule only moves elements and asks of element types only if they are equal.
 bool is_blind_to_types(const rules::Rule& rule);
-
-/// For a rule that treats every axis alike and apart from the others: how many axes a
-/// counterexample could need to keep each `all` and `any` as it is. The rest can be dropped, and
-/// what remains is a counterexample too.
-std::optional<int> axes_for_quantifiers(const rules::Rule& rule);
 
 /// Whether a `...` stands for a list that can be of any length.
 bool has_unbounded_list(const rules::Rule& rule);

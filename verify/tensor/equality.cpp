@@ -1,13 +1,13 @@
 #include "verify/tensor/equality.h"
 
 #include <algorithm>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "support/task.h"
-#include "verify/index/solver.h"
 #include "verify/scalar/fold.h"
 #include "verify/scalar/lemma.h"
 #include "verify/tensor/indices.h"
+#include "verify/tensor/outer.h"
 #include "verify/tensor/sums.h"
 
 namespace isoform::verify {
@@ -18,37 +18,6 @@ using ir::ScalarOp;
 using Kind = ir::Expr::Kind;
 
 namespace {
-
-/// The first subexpression outside every binder and branch that is wanted, innermost first.
-Expr find_outer(const Expr& root, bool (*wanted)(const Expr&)) {
-  std::unordered_set<const ir::ExprNode*> seen;
-  const auto visit = [&](const auto& self, const Expr& e) -> Expr {
-    if (!e->args.empty() && !seen.insert(e.get()).second) return {};
-    const size_t open = e->kind == Kind::Apply ? e->args.size() : e->kind == Kind::Bind ? 1 : 0;
-    for (size_t k = 0; k < open; ++k) {
-      if (Expr found = self(self, e->args[k])) return found;
-    }
-    return wanted(e) ? e : Expr();
-  };
-  return visit(visit, root);
-}
-
-Expr first_reduction(const Expr& e) {
-  return find_outer(e, [](const Expr& part) { return part->kind == Kind::Reduce; });
-}
-
-/// fold_all() that does not pass under a binder, where the same node could mean something else.
-Expr replace_outer(const Expr& root, const std::function<Expr(const Expr&)>& replace) {
-  return fold_all(root, [&](const Expr& e) -> Expr {
-    if (Expr fresh = replace(e)) return fresh;
-    if (e->kind == Kind::Bind) return fold(e, {replace_outer(e->args[0], replace), e->args[1]});
-    return e->kind == Kind::Reduce ? e : Expr();
-  });
-}
-
-Expr replace_outer(const Expr& root, const Expr& old, const Expr& fresh) {
-  return replace_outer(root, [&](const Expr& e) { return e == old ? fresh : Expr(); });
-}
 
 /// A reduction over no element or one, written without a reduction.
 Expr collapse(const Expr& reduction, const Context& context) {
@@ -74,47 +43,6 @@ Expr in_order(const Expr& a, const Expr& b) {
 }
 
 }  // namespace
-
-std::optional<Context> Context::extended(const ir::Affines& sizes, const Condition& where) const {
-  Context inner = *this;
-  for (const Affine& size : sizes) {
-    if (size.is_constant() && size.constant() <= 0) return {};
-    inner.bounds.push_back({0, size.is_constant() ? size.constant() - 1 : ir::Interval{}.high});
-  }
-  const Condition narrowed = simplify(where, inner.bounds);
-  const Condition box = within(ir::dims(static_cast<int>(sizes.size()), depth()), sizes);
-  if (std::ranges::all_of(sizes, &Affine::is_constant)) {
-    inner.given = std::move(inner.given) && box;
-    if (excludes(inner.given, narrowed)) return {};
-  } else {
-    if (excludes(given, box && narrowed)) return {};
-    inner.given = std::move(inner.given) && box;
-  }
-  inner.given = std::move(inner.given) && narrowed;
-  inner.bounds = ir::assume(conjuncts(narrowed), std::move(inner.bounds));
-  if (std::ranges::any_of(inner.bounds, [](ir::Interval i) { return i.low > i.high; })) return {};
-  return inner;
-}
-
-bool Context::implies(const Condition& goal) const {
-  const Condition rest = transform(simplify(goal, bounds), [](const ir::Constraint& c) {
-    const auto decided = ir::Constraint{as_polynomial(c.value), c.is_equality}.decided();
-    return decided ? truth(*decided) : holds(c);
-  });
-  return verify::implies(given, rest);
-}
-
-Expr first_choice(const Expr& e) {
-  return find_outer(
-      e, [](const Expr& part) { return part->kind == Kind::If || part->kind == Kind::Bind; });
-}
-
-Expr take_branch(const Expr& e, const ir::Guard& guard, bool holds) {
-  return replace_outer(e, [&](const Expr& part) {
-    if (part->kind != Kind::If || part->guard != guard) return Expr();
-    return take_branch(part->args[holds ? 0 : 1], guard, holds);
-  });
-}
 
 /// Turns plain elements into a Lemma, with one variable for each class of equal atoms.
 class Equality::Abstraction {

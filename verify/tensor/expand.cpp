@@ -5,7 +5,7 @@
 #include <iterator>
 
 #include "verify/scalar/fold.h"
-#include "verify/tensor/equality.h"
+#include "verify/tensor/outer.h"
 
 namespace isoform::verify {
 

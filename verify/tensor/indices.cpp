@@ -59,7 +59,7 @@ std::optional<Affine> exact_value(ScalarOp op, const Affine& a, const Affine& b,
 
 class MaskReader {
  public:
-  MaskReader(Equality& equality, Context& outer) : equality_(equality), outer_(outer) {}
+  MaskReader(Judge& judge, Context& outer) : judge_(judge), outer_(outer) {}
 
   Expr read(const Expr& root, const Context& here) {
     return fold_all(root, [&](const Expr& e) -> Expr {
@@ -100,11 +100,11 @@ class MaskReader {
       const Expr outside = ir::substitute(
           datum, ir::join(ir::dims(depth), ir::Affines(here.depth() - depth, 0)), depth);
       if (ir::substitute(outside, ir::dims(depth), here.depth()) != datum) return {};
-      return equality_.symbol_for(outside, outer_);
+      return judge_.symbol_for(outside, outer_);
     });
   }
 
-  Equality& equality_;
+  Judge& judge_;
   Context& outer_;
 };
 
@@ -133,12 +133,12 @@ std::optional<Affine> as_index(const Expr& value, const Context& context, const 
   return exact && (!may_wrap || context.implies(fits(*exact, value->type))) ? exact : name(value);
 }
 
-bool equal_by_masks(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+bool equal_by_masks(Judge& judge, const Expr& a, const Expr& b, const Context& context) {
   if (!compares_indices(a) && !compares_indices(b)) return false;
   Context with_data = context;
-  MaskReader reader(equality, with_data);
+  MaskReader reader(judge, with_data);
   const Expr x = reader.read(a, context), y = reader.read(b, context);
-  return (x != a || y != b) && equality.equal(x, y, with_data);
+  return (x != a || y != b) && judge.equal(x, y, with_data);
 }
 
 }  // namespace isoform::verify

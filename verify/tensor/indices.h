@@ -2,7 +2,7 @@
 
 // Integer elements that are positions, read as index arithmetic.
 
-#include "verify/tensor/equality.h"
+#include "verify/tensor/judge.h"
 
 namespace isoform::verify {
 
@@ -15,7 +15,6 @@ std::optional<ir::Affine> as_index(const ir::Expr& value, const Context& context
 
 /// Tries a proof with comparisons of indices as guards, under sums too, which a mask then shortens.
 /// Integers that are read at one place for the whole element become symbols.
-bool equal_by_masks(Equality& equality, const ir::Expr& a, const ir::Expr& b,
-                    const Context& context);
+bool equal_by_masks(Judge& judge, const ir::Expr& a, const ir::Expr& b, const Context& context);
 
 }  // namespace isoform::verify

@@ -76,8 +76,8 @@ using IsNeutral = std::function<bool(const Summand&, const Context&)>;
 
 class Matcher {
  public:
-  Matcher(Equality& equality, const Context& context, ElementType type)
-      : equality_(equality), context_(context), type_(type) {}
+  Matcher(Judge& judge, const Context& context, ElementType type)
+      : judge_(judge), context_(context), type_(type) {}
 
   /// Whether both lists have the same total. With `counts_only`, coefficients are multiplicities.
   bool cancel(Summands left, Summands right, const IsNeutral& is_neutral, bool counts_only) {
@@ -94,7 +94,7 @@ class Matcher {
     // Those that read the most go first: the maps that they reveal serve the rest.
     std::ranges::stable_sort(open, {}, [](const Part& part) { return index_count(part.summand); });
     while (!open.empty()) {
-      if (!equality_.spend()) return false;
+      if (!judge_.spend()) return false;
       const Part part = std::move(open.back());
       open.pop_back();
       if (!absorb(part, open) && !is_neutral(part.summand, part.context)) return false;
@@ -145,7 +145,7 @@ class Matcher {
     if (std::abs(a.real + b.real) >= half_unit * std::max(std::abs(a.real), std::abs(b.real))) {
       return false;
     }
-    equality_.trust(kRoundedConstants);
+    judge_.trust(kRoundedConstants);
     return true;
   }
 
@@ -185,7 +185,7 @@ class Matcher {
   /// Whether the factors of `a` are those of `b` at `image`.
   bool factors_agree(const Part& a, const Summand& b, const Affines& image) {
     return std::ranges::equal(a.summand.factors, b.factors, [&](const Expr& x, const Expr& y) {
-      return equality_.equal(x, ir::substitute(y, b.at(image), a.context.depth()), a.context);
+      return judge_.equal(x, ir::substitute(y, b.at(image), a.context.depth()), a.context);
     });
   }
 
@@ -204,7 +204,7 @@ class Matcher {
     const Condition in_a = shared_points(a, b.summand, there, back);
     std::optional<Part> shared = restricted(a, in_a);
     if (!shared || !factors_agree(*shared, b.summand, there)) return false;
-    if (!a.summand.sizes.empty()) equality_.trust(kReindexing);
+    if (!a.summand.sizes.empty()) judge_.trust(kReindexing);
     if (auto left = restricted(a, !in_a)) rest.push_back(std::move(*left));
     if (auto left = restricted(b, !shared_points(b, a.summand, back, there))) {
       rest.push_back(std::move(*left));
@@ -226,8 +226,8 @@ class Matcher {
   }
 
   bool merge_by_given_maps(const Part& left, const Part& right, std::vector<Part>& rest) {
-    const auto there = image_by(equality_.premises().to_right, left, right.summand);
-    const auto back = image_by(equality_.premises().to_left, right, left.summand);
+    const auto there = image_by(judge_.premises().to_right, left, right.summand);
+    const auto back = image_by(judge_.premises().to_left, right, left.summand);
     return there && back && merge(left, right, *there, *back, rest);
   }
 
@@ -296,12 +296,11 @@ class Matcher {
     if (std::ranges::any_of(others, is_twin)) return true;
     Condition anywhere = truth(false);
     for (const Part& other : others) {
-      if (other.sources != part.sources || !equality_.spend()) continue;
+      if (other.sources != part.sources || !judge_.spend()) continue;
       std::vector<Affines> images{guess_map(part.summand, other.summand)};
       const Affines own = part.summand.own_dims();
       if (own.size() == images[0].size() && own != images[0]) images.push_back(own);
-      for (const Premises::Map* map :
-           {&equality_.premises().to_right, &equality_.premises().to_left}) {
+      for (const Premises::Map* map : {&judge_.premises().to_right, &judge_.premises().to_left}) {
         if (auto image = image_by(*map, part, other.summand)) images.push_back(std::move(*image));
       }
       for (const Affines& image : images) {
@@ -311,7 +310,7 @@ class Matcher {
       }
     }
     if (part.context.implies(anywhere)) return true;
-    equality_.suspect({part.context.given && !anywhere});
+    judge_.suspect({part.context.given && !anywhere});
     return false;
   }
 
@@ -325,14 +324,14 @@ class Matcher {
       const Expr value =
           ir::substitute(other.summand.factors[0], other.summand.at(image), part.context.depth());
       const Expr joined = fold_all(Expr::apply(combiner, {part.summand.factors[0], value}));
-      if (!holds_reduction(joined) && equality_.equal(joined, value, shared->context)) {
+      if (!holds_reduction(joined) && judge_.equal(joined, value, shared->context)) {
         anywhere = std::move(anywhere) || found;
       }
     }
     return part.context.implies(anywhere);
   }
 
-  Equality& equality_;
+  Judge& judge_;
   const Context& context_;
   ElementType type_;
   bool counts_only_ = false;
@@ -341,14 +340,14 @@ class Matcher {
 };
 
 /// The same box, initial value and term.
-bool equal_termwise(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+bool equal_termwise(Judge& judge, const Expr& a, const Expr& b, const Context& context) {
   if (a->kind != Expr::Kind::Reduce || b->kind != a->kind || a->op != b->op ||
       a->index.size() != b->index.size() || !context.implies(same(a->index, b->index))) {
     return false;
   }
   const std::optional<Context> inner = context.extended(a->index, truth(true));
-  return equality.equal(a->args[0], b->args[0], context) &&
-         (!inner || equality.equal(a->args[1], b->args[1], *inner));
+  return judge.equal(a->args[0], b->args[0], context) &&
+         (!inner || judge.equal(a->args[1], b->args[1], *inner));
 }
 
 /// The term of a reduction as a function of one dimension, its row-major position. Nothing unless
@@ -366,7 +365,7 @@ Expr term_by_position(const Expr& reduction, int depth) {
 
 /// Two boxes of one size, walked in row-major order. Symbolic sizes would make that map too hard to
 /// check.
-bool equal_by_position(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
+bool equal_by_position(Judge& judge, const Expr& a, const Expr& b, const Context& context) {
   if (a->kind != Expr::Kind::Reduce || b->kind != a->kind || a->op != b->op || a->index == b->index)
     return false;
   const int depth = context.depth();
@@ -381,24 +380,24 @@ bool equal_by_position(Equality& equality, const Expr& a, const Expr& b, const C
   };
   if (in_order(a, terms[0]) != in_order(b, terms[1]) ||
       !context.implies(same({counts[0]}, {counts[1]})) ||
-      !equality.equal(a->args[0], b->args[0], context)) {
+      !judge.equal(a->args[0], b->args[0], context)) {
     return false;
   }
-  equality.trust(kReindexing);
+  judge.trust(kReindexing);
   return true;
 }
 
-bool equal_combinations(Equality& equality, ScalarOp combiner, const Expr& a, const Expr& b,
+bool equal_combinations(Judge& judge, ScalarOp combiner, const Expr& a, const Expr& b,
                         const Context& context) {
   const ElementType type = a->type;
   const bool is_set = is_idempotent(combiner, type);
-  const bool is_relaxed = equality.premises().numerics == Numerics::Relaxed;
+  const bool is_relaxed = judge.premises().numerics == Numerics::Relaxed;
   // Sums that form a ring are equal_polynomials()'s.
   if (combiner == ScalarOp::Add && !is_set && (is_relaxed || !ir::is_float(type))) return false;
   // Strict floats may be reordered only within one reduction.
   const bool only_terms = ir::is_float(type) && !is_set && !is_relaxed;
   if (only_terms && (a->kind != Expr::Kind::Reduce || b->kind != a->kind || a->op != b->op ||
-                     !equality.equal(a->args[0], b->args[0], context))) {
+                     !judge.equal(a->args[0], b->args[0], context))) {
     return false;
   }
   auto left = expand_operands(a, context.depth(), combiner, only_terms);
@@ -409,41 +408,40 @@ bool equal_combinations(Equality& equality, ScalarOp combiner, const Expr& a, co
              zero = Expr::constant({type, 0});
   // A sum that holds a +0 is never -0, so that a zero of either sign leaves it as it is.
   const bool ignores_zeros =
-      only_terms && combiner == ScalarOp::Add && equality.equal(a->args[0], zero, context);
+      only_terms && combiner == ScalarOp::Add && judge.equal(a->args[0], zero, context);
   const auto is_neutral = [&](const Summand& s, const Context& inner) {
-    if (!ignores_zeros) return equality.equal(s.factors[0], identity, inner);
-    return equality.equal(fold_all(Expr::apply(combiner, {zero, s.factors[0]})), zero, inner);
+    if (!ignores_zeros) return judge.equal(s.factors[0], identity, inner);
+    return judge.equal(fold_all(Expr::apply(combiner, {zero, s.factors[0]})), zero, inner);
   };
   for (Summands* side : {&*left, &*right}) {
     std::erase_if(*side, [&](const Summand& s) {
       return s.factors[0] == identity || (ignores_zeros && s.factors[0] == zero);
     });
   }
-  Matcher matcher(equality, context, type);
+  Matcher matcher(judge, context, type);
   if (is_set ? !matcher.cover(*left, *right, is_neutral, combiner)
              : !matcher.cancel(*left, *right, is_neutral, true)) {
     return false;
   }
-  equality.trust(kReindexing);
+  judge.trust(kReindexing);
   return true;
 }
 
 }  // namespace
 
-bool equal_polynomials(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
-  const Premises& premises = equality.premises();
+bool equal_polynomials(Judge& judge, const Expr& a, const Expr& b, const Context& context) {
+  const Premises& premises = judge.premises();
   if (!is_arithmetic(a, premises) && !is_arithmetic(b, premises)) return false;
   const auto has_zero_factor = [&](const Summand& s, const Context& inner) {
     return std::ranges::any_of(s.factors, [&](const Expr& factor) {
-      return equality.equal(factor, Expr::constant({factor->type, 0}), inner);
+      return judge.equal(factor, Expr::constant({factor->type, 0}), inner);
     });
   };
   const auto is_finite = [&](const Summand& s, const Context& inner) {
-    return equality.equal(fold_all(Expr::apply(ScalarOp::IsFinite, s.factors)), boolean(true),
-                          inner);
+    return judge.equal(fold_all(Expr::apply(ScalarOp::IsFinite, s.factors)), boolean(true), inner);
   };
 
-  Matcher matcher(equality, context, a->type);
+  Matcher matcher(judge, context, a->type);
   auto left = expand_polynomial(a, context.depth(), premises);
   auto right = expand_polynomial(b, context.depth(), premises);
   if (!left || !right ||
@@ -457,19 +455,19 @@ bool equal_polynomials(Equality& equality, const Expr& a, const Expr& b, const C
       return false;
     }
   }
-  equality.trust(kRingLaws);
+  judge.trust(kRingLaws);
   return true;
 }
 
-bool equal_reductions(Equality& equality, const Expr& a, const Expr& b, const Context& context) {
-  if (equal_by_position(equality, a, b, context) || equal_termwise(equality, a, b, context) ||
-      equal_polynomials(equality, a, b, context)) {
+bool equal_reductions(Judge& judge, const Expr& a, const Expr& b, const Context& context) {
+  if (equal_by_position(judge, a, b, context) || equal_termwise(judge, a, b, context) ||
+      equal_polynomials(judge, a, b, context)) {
     return true;
   }
   const auto by_root_of = [&](const Expr& side) {
     const bool combines = side->kind == Expr::Kind::Reduce || side->kind == Expr::Kind::Apply;
     return combines && ir::is_combiner(side->op) &&
-           equal_combinations(equality, side->op, a, b, context);
+           equal_combinations(judge, side->op, a, b, context);
   };
   const bool has_same_root = a->op == b->op && a->args.size() == b->args.size();
   return by_root_of(a) || (!has_same_root && by_root_of(b));
