@@ -11,6 +11,7 @@
 #include "driver/calibration/calibration.h"
 #include "driver/calibration/samples.h"
 #include "driver/calibration/timing.h"
+#include "driver/layout/layouts.h"
 #include "extract/tensor/pricing.h"
 
 namespace isoform::driver {
@@ -124,7 +125,7 @@ void add_benchmark(const std::string& name, ir::Program program, const extract::
   constexpr double kRepetitionSeconds = 1e-3;
   const double predicted = extract::predict(program, pricing);
   const auto run = [=, program = std::move(program)](benchmark::State& state) {
-    if (std::exchange(current, name) != name) timed.emplace(program, pricing.target);
+    if (std::exchange(current, name) != name) timed.emplace(program, pricing);
     timed->call();
     for (auto _ : state) timed->call();
     state.counters["predicted"] = predicted;
@@ -139,8 +140,9 @@ void add_benchmark(const std::string& name, ir::Program program, const extract::
 void add_benchmarks() {
   constexpr int kKernels = 330;
   constexpr int kPairs = 150;
-  extract::Pricing pricing{.target = codegen::host_target()};
-  pricing.target.rates = rates_for(pricing.target);
+  ir::Target target = codegen::host_target();
+  target.rates = rates_for(target);
+  const extract::Pricing pricing = with_layouts({.target = target});
   int number = 0;
   for (Sample& sample : sample_programs(/*seed=*/1, kKernels)) {
     add_benchmark(fmt::format("kernel/{}/{}", sample.kind, number++), std::move(sample.program),

@@ -30,13 +30,6 @@ bool has(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-rules::RuleSelection selection_of(const OptimizeOptions& options) {
-  return {.numerics = options.pricing.numerics,
-          .with_layout = options.pricing.audience == extract::Audience::OwnKernels,
-          .disabled = options.disabled_rules,
-          .watched = options.watched_rules};
-}
-
 std::vector<const rules::Rule*> rules_among(const OptimizeOptions& options,
                                             std::span<const std::string> names) {
   std::vector<const rules::Rule*> found;
@@ -48,6 +41,11 @@ std::vector<const rules::Rule*> rules_among(const OptimizeOptions& options,
     }
   }
   return found;
+}
+
+void announce(const OptimizeOptions& options, std::string_view stage, int64_t done, int64_t total) {
+  if (options.limits.interrupted && options.limits.interrupted()) throw Interrupted();
+  if (options.progress) options.progress(stage, done, total);
 }
 
 /// Adds the time until the end of its scope to a total.
@@ -63,6 +61,40 @@ bool is_over_scalars(const ir::Program& program) {
   });
 }
 
+/// As a network does whose channels come first. Its layers can hand on their own order instead.
+bool convolves_transposes(const ir::Program& program) {
+  return std::ranges::any_of(program.nodes(), [&](const ir::Node& node) {
+    return (node.is(ir::kConvolution) && program[node.operands[0]].is(ir::kTranspose)) ||
+           std::ranges::any_of(node.bodies(),
+                               [](const ir::Body& body) { return convolves_transposes(*body); });
+  });
+}
+
+/// Those that the searches themselves cannot tell.
+void record_last_fates(const OptimizeOptions& options, Optimized& result) {
+  using enum RuleFate::Cause;
+  for (const rules::Rule* rule : watched_rules(options)) {
+    const std::string_view exclusion = rules::why_excluded(selection_of(options), *rule);
+    if (exclusion.empty() && rule->is_storage) {
+      record_fate(
+          result.fates,
+          {rule->name, NoMatch, "no match: no contraction has operands to lay out", {}, -1});
+    }
+    record_fate(
+        result.fates,
+        {rule->name, Excluded,
+         std::string(exclusion.empty() ? "the greedy search keeps no record of why" : exclusion)});
+    const auto left_out = std::ranges::find(result.left_out, rule->name, &ir::Step::rule);
+    if (left_out != result.left_out.end()) {
+      record_fate(
+          result.fates,
+          {rule->name, LeftOut, fmt::format("its step was left out: {}", why_left_out(*left_out))});
+    }
+    if (std::ranges::count(result.steps, rule->name, &ir::Step::rule) > 0)
+      record_fate(result.fates, {rule->name, Used});
+  }
+}
+
 struct OptimizedBody {
   ir::Attributes written;  ///< Unlike programs, these differ if their precisions do.
   ir::Surroundings around;
@@ -75,7 +107,7 @@ class Optimizer {
       : options_(options),
         pricing_(options.pricing),
         rewrites_(choose_rewrites(options)),
-        watched_(rules_among(options, options.watched_rules)),
+        watched_(watched_rules(options)),
         bans_{options.banned_steps, options.disabled_rules} {
     pricing_.target.threads = 1;  // Or the form, and with it the last bits, would follow them.
   }
@@ -90,7 +122,6 @@ class Optimizer {
       result_.program = input;
       result_.cost_after = result_.cost_before;
     }
-    record_fates();
     if (options_.pricing.target.threads > 1) price_with_threads(input);
     if (pricing_.audience == extract::Audience::OwnKernels)
       result_.program = ir::expanded(result_.program);
@@ -98,26 +129,6 @@ class Optimizer {
   }
 
  private:
-  /// Those that the searches themselves cannot tell.
-  void record_fates() {
-    using enum RuleFate::Cause;
-    for (const rules::Rule* rule : watched_) {
-      const std::string_view exclusion = rules::why_excluded(selection_of(options_), *rule);
-      record_fate(result_.fates,
-                  {rule->name, Excluded,
-                   std::string(exclusion.empty() ? "the greedy search keeps no record of why"
-                                                 : exclusion)});
-      const auto left_out = std::ranges::find(result_.left_out, rule->name, &ir::Step::rule);
-      if (left_out != result_.left_out.end()) {
-        record_fate(result_.fates,
-                    {rule->name, LeftOut,
-                     fmt::format("its step was left out: {}", why_left_out(*left_out))});
-      }
-      if (std::ranges::count(result_.steps, rule->name, &ir::Step::rule) > 0)
-        record_fate(result_.fates, {rule->name, Used});
-    }
-  }
-
   void price_with_threads(const ir::Program& input) {
     const Lap lap{result_.seconds.extract};
     result_.cost_before = result_.cost_after = extract::predict(input, options_.pricing);
@@ -164,7 +175,8 @@ class Optimizer {
     for (const rules::Rule* rule : watched_) {
       const bool is_used =
           derivation && std::ranges::count(derivation->steps, rule->name, &ir::Step::rule) > 0;
-      if (!is_used && rules::why_excluded(selection_of(options_), *rule).empty())
+      if (!is_used && !rule->is_storage &&
+          rules::why_excluded(selection_of(options_), *rule).empty())
         record_fate(result_.fates, diagnose(*rule, search));
     }
     return derivation;
@@ -234,7 +246,7 @@ class Optimizer {
   }
 
   rules::Saturation saturate(const ir::Program& input, const ir::Surroundings& around) {
-    announce("saturate", 0, 1);
+    announce(options_, "saturate", 0, 1);
     const Lap lap{result_.seconds.saturate};
     return rules::saturate(input, rewrites_, options_.limits, bans_,
                            !options_.pricing.checks_premises, around);
@@ -251,7 +263,7 @@ class Optimizer {
   /// Nothing, unless a choice is predicted to be faster than the input.
   std::optional<ir::Choice> choose(const ir::Program& input, const ir::Surroundings& around,
                                    const rules::Saturation& saturation) {
-    announce("extract", 0, 1);
+    announce(options_, "extract", 0, 1);
     double least = predict(input, around);
     const Lap lap{result_.seconds.extract};
     const extract::Options search{.method = options_.method,
@@ -287,42 +299,17 @@ class Optimizer {
   bool validate(const ir::Program& input, const ir::Surroundings& around,
                 rules::Derivation& derivation, int tries) {
     const Lap lap{result_.seconds.validate};
-    std::vector<verify::Proof> proofs;
-    const size_t left_out = result_.left_out.size();
-    for (ir::Step& step : derivation.steps) {
-      announce("validate", std::ssize(proofs), std::ssize(derivation.steps));
-      const verify::Proof& proof = proofs.emplace_back(verify::validate(step));
-      step.verdict = proof.verdict;
-      if (step.verdict == ir::Verdict::Refuted) refuse(step, proof);
-      const bool is_unproved =
-          step.verdict == ir::Verdict::Unknown && !has(options_.unproved_rules, step.rule);
-      if (is_unproved || !rules::misuse_of(step).empty()) {
-        result_.left_out.push_back(step);
-        bans_.steps.push_back(step);
-        if (tries >= kTriesWithoutSteps) bans_.rules.push_back(step.rule);
-      }
+    const std::vector<ir::Step> failed = admit_steps(input, around, derivation, options_, result_);
+    for (const ir::Step& step : failed) {
+      bans_.steps.push_back(step);
+      if (tries >= kTriesWithoutSteps) bans_.rules.push_back(step.rule);
     }
-    if (result_.left_out.size() > left_out) return false;
-
-    rules::replay(input, derivation, around);
-    std::ranges::copy(derivation.steps, std::back_inserter(result_.steps));
-    std::ranges::move(proofs, std::back_inserter(result_.proofs));
-    return true;
-  }
-
-  [[noreturn]] static void refuse(const ir::Step& step, const verify::Proof& proof) {
-    const std::string place = step.location ? " at " + step.location->place : "";
-    throw CheckFailed(fmt::format("the rule '{}' is wrong{}: {}", step.rule, place, proof.detail));
+    return failed.empty();
   }
 
   double predict(const ir::Program& program, const ir::Surroundings& around = {}) {
     const Lap lap{result_.seconds.extract};
     return price_in(around, program, pricing_);
-  }
-
-  void announce(std::string_view stage, int64_t done, int64_t total) const {
-    if (options_.limits.interrupted && options_.limits.interrupted()) throw Interrupted();
-    if (options_.progress) options_.progress(stage, done, total);
   }
 
   const OptimizeOptions& options_;
@@ -336,6 +323,45 @@ class Optimizer {
 };
 
 }  // namespace
+
+rules::RuleSelection selection_of(const OptimizeOptions& options) {
+  return {.numerics = options.pricing.numerics,
+          .with_layout = options.pricing.audience == extract::Audience::OwnKernels,
+          .disabled = options.disabled_rules,
+          .watched = options.watched_rules,
+          .moved = options.only_transposes ? &ir::kTranspose : nullptr};
+}
+
+std::vector<const rules::Rule*> watched_rules(const OptimizeOptions& options) {
+  return rules_among(options, options.watched_rules);
+}
+
+std::vector<ir::Step> admit_steps(const ir::Program& input, const ir::Surroundings& around,
+                                  rules::Derivation& derivation, const OptimizeOptions& options,
+                                  Optimized& result) {
+  std::vector<verify::Proof> proofs;
+  std::vector<ir::Step> failed;
+  for (ir::Step& step : derivation.steps) {
+    announce(options, "validate", std::ssize(proofs), std::ssize(derivation.steps));
+    const verify::Proof& proof = proofs.emplace_back(verify::validate(step));
+    step.verdict = proof.verdict;
+    if (step.verdict == ir::Verdict::Refuted) {
+      const std::string place = step.location ? " at " + step.location->place : "";
+      throw CheckFailed(
+          fmt::format("the rule '{}' is wrong{}: {}", step.rule, place, proof.detail));
+    }
+    const bool is_unproved =
+        step.verdict == ir::Verdict::Unknown && !has(options.unproved_rules, step.rule);
+    if (is_unproved || !rules::misuse_of(step).empty()) failed.push_back(step);
+  }
+  std::ranges::copy(failed, std::back_inserter(result.left_out));
+  if (!failed.empty()) return failed;
+
+  rules::replay(input, derivation, around);
+  std::ranges::copy(derivation.steps, std::back_inserter(result.steps));
+  std::ranges::move(proofs, std::back_inserter(result.proofs));
+  return failed;
+}
 
 std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
   const auto is_rule = [&](const std::string& name) {
@@ -353,15 +379,36 @@ std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options) {
   }
   const ir::Target& target = options.pricing.target;
   std::erase_if(seeds, [&](const rules::Rewrite& seed) {
-    return seed.numerics > options.pricing.numerics || has(options.disabled_rules, seed.name);
+    return options.only_transposes || seed.numerics > options.pricing.numerics ||
+           has(options.disabled_rules, seed.name);
   });
   return ir::join(ir::join(std::move(seeds),
                            rules::make_rewrites(rules::library(), selection_of(options), target)),
                   rules::make_rewrites(options.rules, selection_of(options), target));
 }
 
+Optimized as_written(const ir::Program& input, const OptimizeOptions& options) {
+  Optimized laid{.program = input};
+  if (options.lay_out && convolves_transposes(input)) {
+    OptimizeOptions moving = options;
+    moving.only_transposes = true;
+    moving.disabled_rules = {std::string(rules::kFoldRule)};
+    laid = Optimizer(moving).run(input);
+  } else {
+    laid.cost_after = extract::predict(input, options.pricing);
+  }
+  if (options.lay_out) options.lay_out(laid);
+  return {.program = std::move(laid.program),
+          .default_layout = std::move(laid.steps),
+          .cost_before = laid.cost_after,
+          .cost_after = laid.cost_after};
+}
+
 Optimized optimize(const ir::Program& input, const OptimizeOptions& options) {
-  return Optimizer(options).run(input);
+  Optimized result = Optimizer(options).run(input);
+  if (options.lay_out) options.lay_out(result);
+  record_last_fates(options, result);
+  return result;
 }
 
 }  // namespace isoform::driver

@@ -11,11 +11,14 @@
 #include "extract/extract.h"
 #include "extract/tensor/pricing.h"
 #include "ir/control/passes.h"
+#include "rules/dsl/rewrites.h"
 #include "rules/dsl/rule.h"
 #include "rules/graph/saturate.h"
 #include "verify/validate.h"
 
 namespace isoform::driver {
+
+struct Optimized;
 
 struct OptimizeOptions {
   /// The audience, target and numerics. Layout rules serve only our own kernels. The
@@ -37,10 +40,14 @@ struct OptimizeOptions {
   double exact_seconds = 10;
   /// Uses the baseline of rules/graph/greedy.h in place of saturation and extraction.
   bool greedy = false;
+  /// Only moves transposes, which decides the order of axes in memory.
+  bool only_transposes = false;
   /// Keeps the saturated e-graph of the outermost program.
   bool dump_egraph = false;
   /// Told "saturate", "extract" or "validate", and how much of that stage is done.
   std::function<void(std::string_view stage, int64_t done, int64_t total)> progress;
+  /// If set, the last round: see driver/layout/layouts.h.
+  std::function<void(Optimized&)> lay_out;
 };
 
 /// One program or body that was searched.
@@ -55,9 +62,10 @@ struct Optimized {
   ir::Program program;
   /// Each with its verdict: those in the bodies of loops and branches, then the program's own.
   std::vector<ir::Step> steps;
-  std::vector<verify::Proof> proofs;  ///< One for each step.
-  std::vector<ir::Step> left_out;     ///< Steps that could not be proved or would be misused.
-  ir::Moves moves;                    ///< Of work, across the walls of loops and branches.
+  std::vector<verify::Proof> proofs;     ///< One for each step.
+  std::vector<ir::Step> default_layout;  ///< The steps of a program that was not to be rewritten.
+  std::vector<ir::Step> left_out;        ///< Steps that could not be proved or would be misused.
+  ir::Moves moves;                       ///< Of work, across the walls of loops and branches.
   std::vector<Searched> searches;
   std::vector<RuleFate> fates;  ///< Of the watched rules.
   double cost_before = 0;       ///< Predicted seconds a call.
@@ -69,8 +77,20 @@ struct Optimized {
   std::string egraph_json, egraph_graphviz;
 };
 
+rules::RuleSelection selection_of(const OptimizeOptions& options);
+std::vector<const rules::Rule*> watched_rules(const OptimizeOptions& options);
+
+/// Proves and replays a derivation, and adds its steps to the result. If some could not be proved
+/// or are misused, it adds those as left out instead, and returns them.
+std::vector<ir::Step> admit_steps(const ir::Program& input, const ir::Surroundings& around,
+                                  rules::Derivation& derivation, const OptimizeOptions& options,
+                                  Optimized& result);
+
 /// The built-in rules and the user's, as far as the options admit them.
 std::vector<rules::Rewrite> choose_rewrites(const OptimizeOptions& options);
+
+/// The input, with only its layout chosen.
+Optimized as_written(const ir::Program& input, const OptimizeOptions& options);
 
 /// The cheapest program found that is proved equal to the input, with the checks of its
 /// premises. A refuted step is a CheckFailed

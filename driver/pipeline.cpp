@@ -7,6 +7,7 @@
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
 #include "driver/for_compiler.h"
+#include "driver/layout/layouts.h"
 #include "driver/own_price.h"
 #include "driver/proved_plan.h"
 #include "driver/report.h"
@@ -151,8 +152,8 @@ ir::Target target_of(const Machine& machine, const Options& options) {
 extract::Pricing kernel_pricing(const Options& options, const ir::Target& target) {
   ir::Target calibrated = target;
   calibrated.rates = rates_for(target);
-  return {extract::Audience::OwnKernels, calibrated, options.numerics, !options.assume_in_range,
-          own_price(options)};
+  return with_layouts({extract::Audience::OwnKernels, calibrated, options.numerics,
+                       !options.assume_in_range, own_price(options)});
 }
 
 extract::Pricing portable_pricing(const Options& options) {
@@ -169,18 +170,20 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
     Outcome outcome{.pricing = pricing,
                     .was_optimized = options.optimize,
                     .ops_before = input.size() - input.argument_count()};
-    if (!options.optimize) {
-      outcome.optimized.program = input;
-      outcome.optimized.cost_before = outcome.optimized.cost_after =
-          extract::predict(input, pricing);
-      return outcome;
-    }
     const Stopwatch proving;
-    OptimizeOptions how = search_options(options, pricing, outcome.user_rules);
-    if (!options.rules.empty()) outcome.prove_seconds = proving.seconds();
+    OptimizeOptions how = options.optimize ? search_options(options, pricing, outcome.user_rules)
+                                           : OptimizeOptions{pricing};
+    if (options.optimize && !options.rules.empty()) outcome.prove_seconds = proving.seconds();
     how.banned_steps = extras.banned_steps;
     how.dump_egraph = extras.dump_egraph;
-    outcome.optimized = optimize(input, how);
+    if (pricing.audience == extract::Audience::OwnKernels) {
+      OptimizeOptions lasting = how;
+      lasting.progress = {};
+      const auto layouts = std::make_shared<Layouts>(std::move(lasting));
+      outcome.pricing = how.pricing = with_layouts(pricing, layouts);
+      how.lay_out = std::bind_front(&Layouts::apply, layouts);
+    }
+    outcome.optimized = options.optimize ? optimize(input, how) : as_written(input, how);
     return outcome;
   });
 }

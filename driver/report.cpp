@@ -195,6 +195,8 @@ std::string assumed_text(const ir::Step& step, const Outcome& outcome) {
   for (ir::Value v = 0; v < std::ssize(step.assumed); ++v) {
     if (step.assumed[v].narrows()) facts.push_back(range_text(v, step.assumed[v]));
   }
+  for (const auto& [v, type] : step.narrow)
+    facts.push_back(fmt::format("{} fits {}", ir::variable_name(v), ir::name(type)));
   for (std::string& premise : range_premises(step)) facts.push_back(premise.append(standing));
   if (step.needs_stability) {
     facts.push_back(fmt::format("new intermediates stay in range and do not cancel{}", standing));
@@ -245,6 +247,9 @@ std::string report_json(const Outcome& outcome) {
     left_out.push_back(step_json(step, outcome));
     left_out.back()["reason"] = why_left_out(step);
   }
+  Json default_layout = Json::array();
+  for (const ir::Step& step : optimized.default_layout)
+    default_layout.push_back(step_json(step, outcome));
   Json user_rules = Json::array(), kernels = Json::array();
   for (const RuleProof& rule : outcome.user_rules) {
     user_rules.push_back({{"rule", rule.name},
@@ -280,6 +285,7 @@ std::string report_json(const Outcome& outcome) {
         {"after", optimized.program.size() - optimized.program.argument_count()}}},
       {"saturation", saturation_json(outcome)},
       {"steps", steps},
+      {"default_layout", default_layout},
       {"left_out", left_out},
       {"moves", moves},
       {"user_rules", user_rules},

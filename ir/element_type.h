@@ -66,6 +66,14 @@ constexpr int byte_size(ElementType t) { return (bit_width(t) + 7) / 8; }
 constexpr ElementType accumulator_type(ElementType t) { return info(t).accumulator; }
 /// A float that is computed in a wider type.
 constexpr bool is_narrow_float(ElementType t) { return accumulator_type(t) != t; }
+/// Whether every value of `narrow` is one of `wide` too.
+constexpr bool includes(ElementType wide, ElementType narrow) {
+  const bool keeps_kind =
+      is_float(wide) ||
+      (is_signed(wide) ? !is_float(narrow) : !is_float(narrow) && !is_signed(narrow));
+  return keeps_kind && info(wide).digits() >= info(narrow).digits() &&
+         info(wide).exponent_bits >= info(narrow).exponent_bits;
+}
 constexpr std::string_view name(ElementType t) { return info(t).name; }
 
 }  // namespace isoform::ir

@@ -42,6 +42,8 @@ struct Step {
   Program claim;
   std::vector<ValueRange> assumed;   ///< For each argument, what range analysis has shown.
   std::vector<ValueRange> premises;  ///< For each argument, what only a call can show.
+  /// The arguments whose elements all fit a narrower type, which the claim assumes too.
+  std::vector<std::pair<Value, ElementType>> narrow;
   /// It is accurate only if its new intermediates stay in range, and nothing cancels after them.
   bool needs_stability = false;
   /// What else its guard relied on, such as is_rounded(a). The proof needs none of them.

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
+#include <vector>
+
+#include "ir/element_type.h"
 
 namespace isoform::ir {
 
@@ -18,6 +22,14 @@ struct Rates {
   double fork_seconds = 8e-6;    ///< To hand a kernel to other threads and wait for them.
 };
 
+/// An instruction that adds to each i32 lane the products of as many narrow elements as fill it.
+struct DotInstruction {
+  ElementType a, b;
+  double cost = 1;  ///< In multiply-adds.
+
+  int terms() const { return byte_size(ElementType::I32) / byte_size(a); }
+};
+
 /// The machine that code is planned for. The defaults describe a typical one with AVX2.
 struct Target {
   std::string triple;
@@ -31,6 +43,12 @@ struct Target {
   int64_t l3_bytes = 16 << 20;
   int threads = 1;
   Rates rates;
+  std::vector<DotInstruction> dots;
+
+  /// One that takes so many terms of these types, in either order. Null if there is none.
+  const DotInstruction* dot_for(ElementType x, ElementType y, int64_t terms) const;
+  /// The widths of the two register tiles that suit so many columns, the better one first.
+  std::array<int64_t, 2> panel_widths(ElementType sum, int64_t columns) const;
 };
 
 }  // namespace isoform::ir

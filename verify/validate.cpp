@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
 #include "rules/graph/ranges.h"
@@ -88,6 +89,16 @@ bool is_opaque(const ir::Program& claim) {
   });
 }
 
+/// An element that fits a narrow type is its own image under the conversions there and back.
+ir::Program with_narrow_arguments(const ir::Step& step) {
+  if (step.narrow.empty()) return step.claim;
+  ir::Builder b;
+  ir::Values arguments = b.arguments_like(step.claim);
+  for (const auto& [k, type] : step.narrow)
+    arguments[k] = b.convert(b.convert(arguments[k], type), b.element(arguments[k]));
+  return b.finish(b.call(step.claim, arguments));
+}
+
 Outcome try_to_prove(const StepClaim& step) {
   const ir::Program& claim = step.claim;
   const std::vector<ir::Type> types = claim.result_types();
@@ -140,7 +151,7 @@ Proof validate(const ir::Step& step) {
   expect(step.claim.results().size() == 2 && step.assumed.size() == step.claim.argument_count(),
          "a claim has two sides, and a range for each argument");
   if (step.claim.results()[0] == step.claim.results()[1]) return {Verdict::Proved};
-  StepClaim claim{step.claim, step.assumed, step.numerics};
+  StepClaim claim{with_narrow_arguments(step), step.assumed, step.numerics};
   for (size_t k = 0; k < step.premises.size(); ++k) {
     const auto both = rules::intersection(claim.assumed[k], step.premises[k]);
     if (!both) return {Verdict::Unknown, {}, "its premise cannot hold"};

@@ -14,6 +14,7 @@ struct Array {
   LLVMValueRef address = nullptr;
   ElementType element = ElementType::F32;
   int64_t count = 0;
+  bool has_zero_runs = false;
 };
 
 /// Lane k of the first `active` is the element at position + k * stride.

@@ -4,7 +4,9 @@
 #include <bit>
 
 #include "codegen/llvm/control.h"
+#include "codegen/llvm/dots.h"
 #include "codegen/llvm/totals.h"
+#include "codegen/llvm/zero_blocks.h"
 #include "codegen/plan/contraction.h"
 
 namespace isoform::codegen {
@@ -12,6 +14,8 @@ namespace {
 
 using ir::Affine;
 using ir::ScalarOp;
+
+constexpr int kCheckedPanels = 8;
 
 /// Emits the loops of one Contraction as its plan has them, and chooses the instructions of a tile.
 /// While it does, the nest's row dimension is bound to the first row of the tile.
@@ -34,6 +38,10 @@ class TileEmitter {
     };
     waiting_ = room_for(int64_t{tile_.rows} * tile_.vectors() * tile_.width);
     if (c_.blocks) total_memory_ = room_for(int64_t{tile_.rows} * row_sums() * lanes());
+    if (c_.skips_zeros) {
+      checked_ = stack_slot(m_, LLVMArrayType2(m_.int_type(), kCheckedPanels));
+      store(m_, constant(m_, {ElementType::I64, 0}, kCheckedPanels), checked_);
+    }
     const auto [begin, end] = e_.rounds_of(nest_.division, first_loop_ == 0 ? share : m_.i64(0));
     emit_walk(TileWalk::kItem, begin, end);
   }
@@ -58,6 +66,9 @@ class TileEmitter {
   /// The accumulators in a row of the tile.
   int row_sums() const { return is_dots() ? tile_.columns : tile_.vectors(); }
   int lanes() const { return tile_.lanes; }
+  int column_of(int sum) const {
+    return is_dots() ? sum % row_sums() : tile_.vector_start(sum % row_sums());
+  }
 
   void emit_walk(int loop, LLVMValueRef begin, LLVMValueRef end) {
     emit_loop(m_, begin, end, 1, [&](LLVMValueRef index) {
@@ -120,6 +131,21 @@ class TileEmitter {
     return reduce_lanes(m_, ScalarOp::Or, any).value;
   }
 
+  LLVMValueRef adds_something(const Part& part, const Addresses& addresses) {
+    std::array<FactorBlock, 2> blocks;
+    for (const int k : {0, 1}) {
+      blocks[k] = {e_.array(c_.factors[k].source).element, {}, c_.summed[0].strides[k], lanes()};
+    }
+    for (int row = 0; row < tile_.rows; ++row)
+      blocks[0].starts.push_back(addresses[0][row * row_sums()]);
+    blocks[1].starts.assign(addresses[1].begin(), addresses[1].begin() + row_sums());
+    LLVMValueRef place = LLVMBuildURem(
+        m_.builder(), e_.index(Affine::dim(dim(Contraction::kPanel))), m_.i64(kCheckedPanels), "");
+    LLVMValueRef checked = element_address(m_, ElementType::I64, checked_, place);
+    return LLVMBuildNot(m_.builder(),
+                        adds_nothing(m_, blocks[0], blocks[1], part.begin, part.end, checked), "");
+  }
+
   LLVMValueRef address(int source, const Affine& position) {
     const Array& array = e_.array(source);
     return element_address(m_, array.element, array.address, e_.index(position));
@@ -142,8 +168,7 @@ class TileEmitter {
     std::vector<Affine> positions;
     std::vector<LLVMValueRef> addresses;
     for (int k = 0; k < tile_.rows * row_sums(); ++k) {
-      const int column = is_dots() ? k % row_sums() : tile_.vector_start(k % row_sums());
-      const Affine here = position(factor, k / row_sums(), column);
+      const Affine here = position(factor, k / row_sums(), column_of(k));
       const auto same = std::ranges::find(positions, here);
       const auto near = std::ranges::find_if(
           positions, [&](const Affine& other) { return (here - other).is_constant(); });
@@ -213,7 +238,7 @@ class TileEmitter {
     prefetch_for_stores();
     sums = ir::join(sums, prefetches_);
     sums = emit_if(
-        m_, is_needed(),
+        m_, c_.skips_zeros ? adds_something(part, addresses) : is_needed(),
         [&] {
           return sum_loop(c_.blocking.parted_loop, part.begin, part.end, addresses, part.offsets,
                           sums);
@@ -296,6 +321,17 @@ class TileEmitter {
     return sums;
   }
 
+  /// A factor for the kth accumulator, from the elements that were loaded for it.
+  Lanes decoded(int factor, int k, Lanes loaded) {
+    if (only_widens(c_.factor(factor))) return convert(m_, loaded, type_);
+    const Emitter::Scope scope(e_);
+    e_.bind(dim(Contraction::kRow), m_.add(first_row_, m_.i64(k / row_sums())));
+    e_.bind(dim(Contraction::kColumn), m_.i64(column_of(k)));
+    if (factor == 1 && !is_dots()) e_.vectorize(dim(Contraction::kColumn), lanes(), lanes());
+    e_.define(decoded_read(c_.factor(factor), c_.sum->first_dim), loaded);
+    return e_.value(c_.factor(factor));
+  }
+
   /// One multiply-add for each accumulator. The first `repeated` lanes were summed already.
   Registers sum_step(const Addresses& addresses, const Offsets& offsets, Registers sums,
                      int64_t repeated = 0) {
@@ -305,8 +341,9 @@ class TileEmitter {
       if (x.value != nullptr) return x;
       const ElementType element = e_.array(c_.factors[factor].source).element;
       LLVMValueRef at = element_address(m_, element, addresses[factor][k], offsets[factor]);
-      x = convert(m_, load(m_, element, at, factor == 1 || is_dots() ? lanes() : 1), type_);
-      x = splat(m_, x, lanes());
+      x = load(m_, element, at, tile_.terms * (factor == 1 || is_dots() ? lanes() : 1));
+      if (tile_.terms > 1) return x;
+      x = splat(m_, decoded(factor, k, x), lanes());
       if (repeated > 0) {
         std::vector<int> picks = counting(lanes());
         std::fill_n(picks.begin(), repeated, lanes());
@@ -318,8 +355,10 @@ class TileEmitter {
     const int count = tile_.rows * row_sums();
     for (int n = 0; n < count; ++n) {
       const int k = tile_.rows >= row_sums() ? n : n % tile_.rows * row_sums() + n / tile_.rows;
-      const Lanes b = operand(1, k);
-      sums[k] = multiply_add(m_, operand(0, k), b, {sums[k], type_}).value;
+      const Lanes b = operand(1, k), a = operand(0, k), sum{sums[k], type_};
+      sums[k] =
+          (tile_.terms > 1 ? add_products(m_, a, b, tile_.terms, sum) : multiply_add(m_, a, b, sum))
+              .value;
     }
     auto ahead = sums.begin() + count;
     for (const TileWalk::Stream& stream : walk_.streams) {
@@ -366,6 +405,7 @@ class TileEmitter {
   LLVMValueRef waiting_ = nullptr;       ///< Sums in memory, a tile after a tile.
   LLVMValueRef total_memory_ = nullptr;  ///< Likewise, for the totals of long sums.
   std::optional<Totals> totals_;         ///< Those of the tile that is being emitted.
+  LLVMValueRef checked_ = nullptr;  ///< For each of a few panels, a block that was found finite.
   LLVMValueRef first_row_ = nullptr;
   Registers prefetches_;  ///< Addresses that are carried through the summed loops, after the sums.
 };

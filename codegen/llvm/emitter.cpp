@@ -199,6 +199,17 @@ Lanes Emitter::compute(const Expr& e) {
   bug("unknown kind of expression");
 }
 
+Lanes Emitter::exponential_or_zeros(Lanes x) {
+  constexpr double kUnderflows = -128;
+  const Lanes vanishes =
+      apply(m_, ScalarOp::Lt, {x, constant(m_, ir::Scalar::of_float(x.type, kUnderflows))});
+  const Registers result = emit_if(
+      m_, any_lane(m_, apply(m_, ScalarOp::Not, {vanishes})),
+      [&] { return Registers{apply(m_, ScalarOp::Exponential, {x}).value}; },
+      [&] { return Registers{constant(m_, {x.type, 0}, x.count()).value}; });
+  return {result[0], x.type};
+}
+
 Lanes Emitter::apply_op(const Expr& e) {
   const Expr& first = e->args[0];
   if (e->op == ScalarOp::Convert && first->kind == Expr::Kind::Index && ir::is_integer(e->type)) {
@@ -209,6 +220,9 @@ Lanes Emitter::apply_op(const Expr& e) {
   }
   if (e->op == ScalarOp::Convert) return convert(m_, value(first), e->type);
   if (e->op == ScalarOp::Bitcast) return bitcast(m_, value(first), e->type);
+  if (expects_zeros_ && e->op == ScalarOp::Exponential && e->type == ElementType::F32) {
+    return exponential_or_zeros(value(first));
+  }
   if (spares_divider_) {
     if (const auto quotient = multiplied_quotient(m_, e, value(first))) return *quotient;
   }
@@ -310,8 +324,10 @@ std::vector<Lanes> Emitter::values(std::span<const Expr> exprs) {
 void Emitter::store(std::span<const Store> stores) {
   const std::vector<Expr> exprs = exprs_of(stores);
   spares_divider_ = state_.width > 1 && waits_for_divider(exprs);
+  expects_zeros_ = std::ranges::any_of(
+      stores, [&](const Store& store) { return arrays_[store.target].has_zero_runs; });
   values(exprs);
-  spares_divider_ = false;
+  spares_divider_ = expects_zeros_ = false;
   std::vector<const Store*> regular;
   for (const Store& store : stores) {
     const bool is_scattered = (store.shift && varies(store.shift)) || !lane_stride(store.position);

@@ -78,6 +78,7 @@ class Emitter {
 
   Lanes compute(const ir::Expr& e);
   Lanes apply_op(const ir::Expr& e);
+  Lanes exponential_or_zeros(Lanes x);
   Lanes read(const ir::Expr& e);
   void read_together(const std::vector<ir::Expr>& reads);
   Lanes branch(const ir::Expr& e);
@@ -97,6 +98,7 @@ class Emitter {
   std::vector<Array> arrays_;
   State state_;
   bool spares_divider_ = false;
+  bool expects_zeros_ = false;
   FreeDims free_dims_;
   std::unordered_map<ir::Expr, Lanes> known_;
   std::vector<ir::Expr> learned_;  ///< The keys of `known_`, oldest first.

@@ -33,7 +33,7 @@ constexpr FeatureBit kX86Features[] = {
     {"avx512ifma", kLeaf7Ebx, 21, false}, {"avx512vbmi2", kLeaf7Ecx, 6, false},
     {"avx512bitalg", kLeaf7Ecx, 12, false}, {"avx512vpopcntdq", kLeaf7Ecx, 14, false},
     {"avx512fp16", kLeaf7Edx, 23, false}, {"avx512bf16", kLeaf71Eax, 5, false},
-    {"gfni", kLeaf7Ecx, 8, false}, {"avxvnni", kLeaf71Eax, 4, false},
+    {"gfni", kLeaf7Ecx, 8, false}, {"avxvnni", kLeaf71Eax, 4},
     {"avxifma", kLeaf71Eax, 23, false}, {"avxvnniint8", kLeaf71Edx, 4, false},
     {"avxneconvert", kLeaf71Edx, 5, false}, {"sse4a", kExtendedEcx, 6, false},
     {"xop", kExtendedEcx, 11, false}, {"fma4", kExtendedEcx, 16, false},
@@ -51,16 +51,16 @@ constexpr FeatureBit kArmFeatures[] = {
 /// These need no check: a CPU without `prefetchw` skips it, and "evex512" is part of AVX-512.
 constexpr std::string_view kUncheckedFeatures[] = {"prfchw", "evex512"};
 
-bool lists(const ir::Target& target, std::string_view feature) {
+}  // namespace
+
+bool has_feature(const ir::Target& target, std::string_view feature) {
   return (target.features + ",").find("+" + std::string(feature) + ",") != std::string::npos;
 }
-
-}  // namespace
 
 std::vector<FeatureBit> feature_bits(const ir::Target& target) {
   const auto table = is_aarch64(target) ? std::span<const FeatureBit>(kArmFeatures) : kX86Features;
   std::vector<FeatureBit> bits(table.begin(), table.end());
-  std::erase_if(bits, [&](const FeatureBit& bit) { return !lists(target, bit.feature); });
+  std::erase_if(bits, [&](const FeatureBit& bit) { return !has_feature(target, bit.feature); });
   return bits;
 }
 
@@ -69,8 +69,10 @@ std::string used_features(const ir::Target& target) {
   for (const FeatureBit& bit : feature_bits(target)) {
     if (bit.is_used) used.insert(bit.feature);
   }
+  // It would add nothing, and shut out the CPUs that have only the other.
+  if (used.contains("avx512vnni")) used.erase("avxvnni");
   for (const std::string_view feature : kUncheckedFeatures) {
-    if (lists(target, feature)) used.insert(feature);
+    if (has_feature(target, feature)) used.insert(feature);
   }
   return joined(used, ",", [](std::string_view feature) { return "+" + std::string(feature); });
 }

@@ -32,4 +32,7 @@ std::string baseline_cpu(const ir::Target& target);
 /// Whether x86 code holds the bytes of one of AMD's own SSE4a instructions.
 bool may_use_sse4a(std::string_view code);
 
+/// By LLVM's name for it.
+bool has_feature(const ir::Target& target, std::string_view feature);
+
 }  // namespace isoform::codegen

@@ -27,7 +27,7 @@ std::vector<Array> load_parameters(Module& m, const Kernel& kernel, LLVMValueRef
       LLVMValueRef offset = LLVMBuildMul(m.builder(), share, m.i64(parameter.share_bytes()), "");
       address = element_address(m, ElementType::U8, address, offset);
     }
-    arrays.push_back({address, parameter.element, parameter.count});
+    arrays.push_back({address, parameter.element, parameter.count, parameter.has_zero_runs});
   }
   return arrays;
 }

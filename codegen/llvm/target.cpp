@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <set>
 
+#include "codegen/llvm/dots.h"
 #include "codegen/llvm/features.h"
 #include "codegen/llvm/machine.h"
 #include "support/error.h"
@@ -101,6 +102,7 @@ ir::Target describe(const llvm::Triple& triple, std::string cpu, const Features&
   target.vector_bytes = avx512 ? 64 : features.contains("+avx") ? 32 : 16;
   target.vector_registers = avx512 || triple.isAArch64() ? 32 : 16;
   target.has_fma = features.contains("+fma") || triple.isAArch64();
+  target.dots = dot_instructions(target);
   target.rates = rates_of(triple, target);
   return target;
 }

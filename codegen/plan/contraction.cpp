@@ -45,6 +45,7 @@ std::pair<ir::Ints, ir::Affines> regroup(const Product& product, const Tiling& t
 /// Loops that both factors walk without a gap between them become one.
 std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const Tiling& tiling) {
   ir::Ints order = summing_order(product, 1 - tiling.b);
+  std::erase(order, tiling.term_dim);
   std::ranges::stable_partition(order, [&](int64_t dim) { return dim != tiling.vector_dim; });
   std::vector<Contraction::SummedLoop> loops;
   for (const int64_t dim : order) {
@@ -116,7 +117,7 @@ int64_t Contraction::depth() const {
 bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& target) {
   const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
   if (!product) return false;
-  const std::vector<Tiling> options = tilings(nest, *product, {}, target);
+  const std::vector<Tiling> options = tilings(nest, *product, target);
   if (options.empty() || options[0].form == Form::Plain) return false;
 
   Contraction c{.tiling = options[0], .summed = summed_loops(*product, options[0])};

@@ -66,7 +66,7 @@ struct Contraction {
   Tiling tiling;
   ir::Expr sum;                    ///< What the tile stands for in the nest's stores.
   std::array<Access, 2> factors;   ///< With the summed loops at zero.
-  std::vector<SummedLoop> summed;  ///< Outermost first.
+  std::vector<SummedLoop> summed;  ///< Outermost first, and without the terms of one instruction.
   Blocking blocking;
   TileWalk walk;
   /// If the sum is long. With parts, its one loop is that over them.
@@ -75,10 +75,16 @@ struct Contraction {
   std::vector<Access> prefetched;
   /// If set, an i1 that is false where the stores do not use the sum, as under a causal mask.
   ir::Expr is_needed;
+  /// A part is left out where the tile finds its block of a all zeros, and that of b finite.
+  bool skips_zeros = false;
   /// Whether the stores are repeated for each row of the tile, or looped over.
   bool unrolls_stores = false;
 
-  /// The number of terms in a sum.
+  /// The factor a or b, as the sum has it.
+  const ir::Expr& factor(int k) const {
+    return sum->args[1]->args[k == 1 ? tiling.b : 1 - tiling.b];
+  }
+  /// The number of steps in a sum.
   int64_t depth() const;
 };
 

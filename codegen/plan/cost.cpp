@@ -117,6 +117,11 @@ Work vector_work(const Expr& e, int dim, int width) {
     case Expr::Kind::Read:
       return {.accesses = access_instructions(e->index[0].stride(dim), width)};
     case Expr::Kind::Apply:
+      if (e->op == ScalarOp::Convert && ir::includes(e->type, e->args[0]->type)) {
+        // Nothing is rounded: an extension, and for most floats a conversion or a shift.
+        return {.operations =
+                    ir::is_float(e->type) && e->args[0]->type != ElementType::F16 ? 2.0 : 1.0};
+      }
       return {.operations = instructions(e->op, e->args.back()->type)};
     case Expr::Kind::If:
       return {.operations = (dims_of(e->guard) & dim_bit(dim)) != 0 ? 4.0 : 1.0};

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/plan/contraction.h"
+#include "codegen/plan/pieces.h"
 #include "codegen/plan/survey.h"
 
 namespace isoform::codegen {
@@ -68,6 +69,23 @@ void add_runs(const Steps& steps, double times, std::vector<double>& runs) {
 
 }  // namespace
 
+double least_seconds(const Nest& nest, const ir::Target& target) {
+  constexpr Work kNestStart{.operations = 12};
+  const bool contracts = has_contraction(nest);
+  double total = 0;
+  for (const Nest& piece : contracts ? cut_off_remainders(nest, {}) : std::vector{nest}) {
+    const std::optional<Product> product = contracts ? find_product(piece, 0) : std::nullopt;
+    const std::vector<Tiling> options =
+        product ? tilings(piece, *product, target) : std::vector<Tiling>();
+    total += !options.empty() ? options.front().seconds(target.rates)
+                              : seconds(ir::product(piece.shape) *
+                                                least_work(exprs_of(piece.stores), kNoDim, target) +
+                                            kNestStart,
+                                        target.rates);
+  }
+  return total;
+}
+
 double touched_bytes(const Kernel& kernel) {
   const Traffic traffic = count_traffic(kernel);
   return traffic.constant + traffic.variable;
@@ -84,11 +102,11 @@ double estimate(const Kernel& kernel, const ir::Target& target, double working_s
          (kernel.shares > 1 ? target.rates.fork_seconds : 0);
 }
 
-Estimate estimate(const Plan& plan, const ir::Rates& rates) {
+Estimate estimate(const Plan& plan, const ir::Rates& rates, double other_bytes) {
   ir::Target target = plan.target;
   target.rates = rates;
-  double working_set = plan.constant_bytes - plan.spare_constant_bytes + plan.call.workspace_bytes -
-                       plan.spare_workspace_bytes;
+  double working_set = other_bytes + plan.constant_bytes - plan.spare_constant_bytes +
+                       plan.call.workspace_bytes - plan.spare_workspace_bytes;
   for (const Buffer& buffer : plan.buffers) {
     const bool is_given =
         buffer.place == Buffer::Place::Argument || buffer.place == Buffer::Place::Result;

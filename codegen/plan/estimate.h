@@ -21,7 +21,11 @@ struct Estimate {
   double seconds = 0;
 };
 
-/// Of one call. The setup costs nothing, and no fallback runs.
-Estimate estimate(const Plan& plan, const ir::Rates& rates);
+/// Of one call. The setup costs nothing, and no fallback runs. Between two calls,
+/// `other_bytes` pass through the caches.
+Estimate estimate(const Plan& plan, const ir::Rates& rates, double other_bytes = 0);
+
+/// Of a nest whose loops are not chosen yet, with its data at hand.
+double least_seconds(const Nest& nest, const ir::Target& target);
 
 }  // namespace isoform::codegen

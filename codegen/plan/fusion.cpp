@@ -95,7 +95,13 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
   const ir::Node& node = program_[v];
   Facts& facts = facts_[v];
   facts.shape = node.type.shape;
-  facts.is_constant = std::ranges::all_of(node.operands, [&](Value x) { return is_constant(x); });
+  const bool follows_layout =
+      std::ranges::any_of(node.operands, [&](Value x) { return facts_[x].is_laid_out; });
+  facts.is_constant = !follows_layout &&
+                      std::ranges::all_of(node.operands, [&](Value x) { return is_constant(x); });
+  facts.is_laid_out =
+      node.is(ir::kStored) ||
+      (follows_layout && (node.op->has(ir::kMovesData) || node.op->has(ir::kElementwise)));
   if (node.is(ir::kArgument)) {
     facts.role = Role::Given;
     facts.is_constant = arguments[v].is_constant;
@@ -288,9 +294,10 @@ std::string_view Fusion::reason_to_store(Value v) const {
   if (facts.is_result) return "is a result";
   if (facts.needs_home) return "is an operand of an op that is not fused";
   if (facts.sites.empty()) return {};
+  if (node.is(ir::kStored)) return "is laid out by a rule";
 
   double evaluated = 0;
-  bool at_run_time = false, in_product = false;
+  bool at_run_time = false, in_product = false, in_pack = false;
   for (const Site& site : facts.sites) {
     if (facts.sites.size() > kMostSites || site.nesting > kDeepestNesting ||
         facts_[site.root].size > kLargestStage || size_of(site.index) > kLargestIndex) {
@@ -299,9 +306,13 @@ std::string_view Fusion::reason_to_store(Value v) const {
     evaluated += evaluations(site, true);
     at_run_time |= !is_constant(site.root);
     in_product |= site.context.in_product;
+    in_pack |= site.in_pack || (program_[site.root].is(ir::kStored) && size_of(site.index) > 1);
   }
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
   if (purpose_ == Purpose::Plain) return "is stored, as everything is in a plain plan";
+  if (facts.is_laid_out) return {};
+  if (in_pack && facts.weight >= kReductionWeight && !node.op->has(ir::kMovesData))
+    return "would be summed in the order of a pack or a shuffle";
   const auto stored_if = [](bool holds, std::string_view text) { return holds ? text : ""; };
   if (facts.is_constant && at_run_time) {
     return stored_if(!facts.is_formula || in_product || facts.weight > store_instructions(v),
@@ -337,8 +348,8 @@ bool Fusion::fits_as_reduction(Value v) const {
 
 std::optional<Fusion::Site> Fusion::ride(Value v) const {
   const Facts& facts = facts_[v];
-  if (purpose_ == Purpose::Plain || facts.needs_home || facts.reduces || facts.sites.empty() ||
-      facts.sites.size() > kMostSites) {
+  if (purpose_ == Purpose::Plain || facts.needs_home || facts.reduces || facts.is_laid_out ||
+      facts.sites.empty() || facts.sites.size() > kMostSites) {
     return std::nullopt;
   }
   const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);
@@ -362,7 +373,8 @@ void Fusion::pass_on(Value v, const Site& site) {
               [&](const Expr& read, const ir::Affines& index, const Context& context) {
                 const Value operand = node.operands[read->source];
                 if (const auto known = known_element(operand, index)) return Expr::constant(*known);
-                add_site(operand, {site.root, index, context, site.nesting + 1});
+                add_site(operand, {site.root, index, context, site.nesting + 1,
+                                   site.in_pack || node.is(ir::kPack)});
                 return read;
               });
 }

@@ -53,8 +53,6 @@ class Fusion {
   bool is_constant(ir::Value v) const { return facts_[v].is_constant; }
   /// Its shape, with a 1 for each axis along which it does not vary.
   const ir::Ints& stored_shape(ir::Value v) const { return facts_[v].shape; }
-  /// Whether it must lie in row-major order, for the caller or for an op that is not fused.
-  bool must_be_dense(ir::Value v) const { return facts_[v].is_result || facts_[v].needs_home; }
   /// The last node whose stage reads `v`; past all nodes if `v` is a result.
   ir::Value last_reader(ir::Value v) const { return facts_[v].last_reader; }
   const ir::Values& riders(ir::Value root) const { return facts_[root].riders; }
@@ -73,6 +71,7 @@ class Fusion {
     ir::Affines index;
     Context context;
     int nesting = 0;
+    bool in_pack = false;
 
     bool same_place(const Site& other) const {
       return root == other.root && index == other.index && context == other.context;
@@ -84,7 +83,8 @@ class Fusion {
     ir::Ints shape;
     std::optional<ir::Scalar> splat;
     bool is_constant = false;
-    bool is_formula = false;  ///< Made of iotas and scalars alone.
+    bool is_formula = false;   ///< Made of iotas and scalars alone.
+    bool is_laid_out = false;  ///< It is a `stored`, or rearranges or decodes one.
     bool reduces = false;
     bool contracts = false;
     bool branches = false;             ///< Its definition has a guard or an index from data.

@@ -6,8 +6,11 @@
 #include <set>
 #include <unordered_map>
 
+#include "codegen/plan/cost.h"
+#include "codegen/plan/estimate.h"
+#include "codegen/plan/exprs.h"
 #include "codegen/plan/pieces.h"
-#include "codegen/plan/tiling.h"
+#include "codegen/plan/pipelines.h"
 
 namespace isoform::codegen {
 namespace {
@@ -20,8 +23,9 @@ constexpr size_t kMostMembers = 12;
 constexpr size_t kMostSiblingStores = 8;
 /// Threads divide a grid, where a contraction could divide its own tiles far more evenly.
 constexpr int64_t kFewestContractedTiles = 12;
-/// To begin a nest's loops, for each tile.
-constexpr Work kNestStart{.operations = 12};
+/// Not to need a byte beyond the caches is worth so many reads of it, even where those would hide
+/// behind arithmetic.
+constexpr double kPassesWorthMemory = 8;
 
 /// A Read or Store, with the ranges of the dimensions in its scope.
 struct Access {
@@ -57,26 +61,12 @@ struct Member {
   Stage stage;
   std::vector<Access> accesses;
   bool contracts;
-  std::optional<Product> product;
   ir::Ints loops;  ///< Its loop along each of the group's axes.
 
   explicit Member(Stage given)
       : stage(std::move(given)),
         accesses(accesses_of(stage.nest)),
-        contracts(has_contraction(stage.nest)),
-        product(contracts ? find_product(stage.nest, 0) : std::nullopt) {}
-
-  /// With its data at hand, for a part of this shape.
-  double compute_seconds(const ir::Ints& shape, const ir::Target& target) const {
-    if (product) {
-      Product part = *product;
-      std::ranges::copy(shape, part.sizes.begin());
-      const std::vector<Tiling> options = tilings(stage.nest, part, {}, target);
-      if (!options.empty()) return options.front().seconds(target.rates);
-    }
-    const Work point = least_work(exprs_of(stage.nest.stores), kNoDim, target);
-    return seconds(ir::product(shape) * point + kNestStart, target.rates);
-  }
+        contracts(has_contraction(stage.nest)) {}
 
   /// The positions that an access reaches while the first `axes` axes stay at zero.
   ir::Interval reach_in_row(const Access& access, size_t axes) const {
@@ -136,6 +126,11 @@ class Grouper {
     }
     for (const Store& store : stores) writer_[store.target] = *home;
     if (!is_whole) close(*home);
+  }
+
+  void add(std::vector<Group> groups) {
+    close_all();
+    groups_ = ir::join(std::move(groups_), groups);
   }
 
   std::vector<Group> finish() && {
@@ -241,6 +236,8 @@ class Grouper {
         target_.rates.kernel_seconds +
         tiles * common *
             std::max(seconds_a_byte(tile + 2 * common, target_) - 1 / target_.rates.l2_bytes, 0.0);
+    if (!axes.empty())
+      total -= kPassesWorthMemory * spared_bytes(members) / target_.rates.memory_bytes;
     std::set<BufferId> in_tile(unseen.begin(), unseen.end());
     for (const Member& member : members) {
       ir::Ints shape = member.stage.nest.shape;
@@ -254,7 +251,7 @@ class Grouper {
       for (const auto& [buffer, bytes] : touched)
         (in_tile.insert(buffer).second ? far_bytes : near_bytes) += bytes;
       const double far = seconds_a_byte(kNeighbours * (near_bytes + far_bytes), target_);
-      total += overlapped(tiles * member.compute_seconds(shape, target_),
+      total += overlapped(tiles * least_seconds({shape, member.stage.nest.stores}, target_),
                           near_bytes * std::min(near, far) + far_bytes * far);
     }
     return total;
@@ -362,7 +359,14 @@ class Grouper {
     const bool contracts = std::ranges::any_of(members, &Member::contracts);
     const int64_t room = contracts ? target_.l2_bytes / 2 : target_.l1_bytes * 3 / 4;
     int64_t most = std::max<int64_t>(room / row_bytes(members, axes.size()), 1);
-    if (contracts) most = std::min(most, kMostContractedRows);
+    if (contracts) {
+      // What all rows read is then fetched from afar for each tile, so a tile needs rows enough.
+      const double common = common_bytes(members, axes.size());
+      const int64_t least = common > target_.l3_bytes / 4 ? kMostContractedRows
+                            : common > room               ? kMostContractedRows / 2
+                                                          : 1;
+      most = std::clamp(most, least, kMostContractedRows);
+    }
     if (most >= extent || (!contracts && 2 * most >= extent)) return extent;
     int64_t unit = contracts ? kTileHeight : extent >= 8 * most ? 8 : 1;
     if (unit > most) unit = 1;
@@ -370,7 +374,7 @@ class Grouper {
     int64_t best = most / unit * unit;
     const auto rows_done = [&](int64_t rows) { return blocks_of(extent, rows) * rows; };
     for (int64_t rows = best; 2 * rows >= most; rows -= unit) {
-      if (rows_done(rows) < rows_done(best)) best = rows;
+      if (rows_done(rows) + extent / 200 < rows_done(best)) best = rows;
     }
     return best;
   }
@@ -393,11 +397,7 @@ class Grouper {
   void close(int id) {
     const OpenGroup open = std::move(open_.extract(id).mapped());
     Group& group = groups_.emplace_back();
-    for (const Member& member : open.members) {
-      group.ops = ir::join(group.ops, member.stage.ops);
-      group.values = ir::join(group.values, member.stage.values);
-      group.claims = ir::join(group.claims, member.stage.claims);
-    }
+    for (const Member& member : open.members) group.add(member.stage);
     if (open.members.size() == 1) {
       group.nests = {open.members.front().stage.nest};
       return;
@@ -409,23 +409,36 @@ class Grouper {
     shrink_to_one_tile(group, unseen_outside(open.members), open.axes);
   }
 
-  /// The workspace buffers that the members write, and that no one else reads.
-  std::vector<BufferId> unseen_outside(std::span<const Member> members) const {
+  /// For each workspace buffer that the members write, the share of its readers that is among them.
+  std::map<BufferId, double> shares_read(std::span<const Member> members) const {
     std::map<BufferId, int> readers;
     for (const Member& member : members) {
       for (const BufferId source : sources_of(member.stage.nest)) ++readers[source];
     }
-    std::vector<BufferId> unseen;
+    std::map<BufferId, double> shares;
     for (const Member& member : members) {
       for (const Store& store : member.stage.nest.stores) {
-        const int inside = readers[store.target];
-        if (buffers_[store.target].place == Buffer::Place::Workspace && inside > 0 &&
-            inside == usage_[store.target].readers) {
-          unseen.push_back(store.target);
-        }
+        if (buffers_[store.target].place == Buffer::Place::Workspace && readers[store.target] > 0)
+          shares[store.target] = 1.0 * readers[store.target] / usage_[store.target].readers;
       }
     }
+    return shares;
+  }
+
+  std::vector<BufferId> unseen_outside(std::span<const Member> members) const {
+    std::vector<BufferId> unseen;
+    for (const auto& [buffer, share] : shares_read(members)) {
+      if (share == 1) unseen.push_back(buffer);
+    }
     return unseen;
+  }
+
+  /// Beyond the caches. Each reader that joins is a step toward sparing a buffer.
+  double spared_bytes(std::span<const Member> members) const {
+    double bytes = 0;
+    for (const auto& [buffer, share] : shares_read(members))
+      bytes += share * std::max<double>(buffers_[buffer].bytes() - target_.l3_bytes, 0);
+    return bytes;
   }
 
   /// Makes every tile use the place of the first, in buffers whose leading axes were `axes`.
@@ -435,7 +448,8 @@ class Grouper {
         ir::linearize(ir::dims(static_cast<int>(axes.size())), ir::to_affines(axes));
     for (const BufferId buffer : shrunk) {
       const int64_t row = buffers_[buffer].count / ir::product(axes);
-      group.tiles.push_back({buffer, row * group.grid.back().step, first_row * row});
+      group.tiles.push_back(
+          {buffer, row * group.grid.back().step, first_row * row + Affine::symbol(0)});
     }
     const auto is_shrunk = [&](BufferId buffer) { return std::ranges::count(shrunk, buffer) > 0; };
     const ir::Affines first_tile(group.grid.size(), 0);
@@ -468,7 +482,18 @@ class Grouper {
 std::vector<Group> group_stages(std::vector<Stage> stages, const std::vector<Buffer>& buffers,
                                 const std::vector<Usage>& usage, const ir::Target& target) {
   Grouper grouper(buffers, usage, target);
-  for (Stage& stage : stages) grouper.add(std::move(stage));
+  std::map<size_t, std::vector<Group>> piped;
+  for (Pipeline& pipeline : find_pipelines(stages, buffers, usage, target)) {
+    for (const size_t k : pipeline.stages) piped[k] = {};
+    piped[pipeline.stages.back()] = std::move(pipeline.groups);
+  }
+  for (size_t k = 0; k < stages.size(); ++k) {
+    if (!piped.contains(k)) {
+      grouper.add(std::move(stages[k]));
+    } else if (!piped[k].empty()) {
+      grouper.add(std::move(piped[k]));
+    }
+  }
   return std::move(grouper).finish();
 }
 

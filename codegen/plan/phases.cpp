@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/plan/operands.h"
+#include "codegen/plan/product.h"
 
 namespace isoform::codegen {
 namespace {
@@ -72,7 +72,7 @@ std::optional<Gaps> gaps_of(const ir::Constraint& constraint, const Product& pro
 
 std::vector<Gaps> gaps_in(const Product& product, int factor) {
   Expr e = product.factors[factor];
-  if (e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::Convert) e = e->args[0];
+  while (e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::Convert) e = Expr(e->args[0]);
   if (e->kind != Expr::Kind::If || e->args[1] != Expr::constant({e->type, 0})) return {};
   std::vector<Gaps> found;
   DimSet taken = 0;
@@ -95,20 +95,35 @@ std::vector<Gaps> gaps_in(const Product& product, int factor) {
 Expr skipped_terms(const Product& product, int other, const std::vector<Gaps>& axes,
                    std::vector<Buffer>& buffers, std::vector<Stage>& before) {
   const Expr zero = product.sum->args[0];
-  std::vector<CopyAxis> copied;
+  // It has an axis for the phase along each gapped one, and for each loop of the other factor.
+  ir::Ints shape;
+  ir::Affines index, renamed(product.first_summed, 0);
+  const auto add_axis = [&](int64_t loop, int64_t size) {
+    renamed[loop] = Affine::dim(static_cast<int>(shape.size()));
+    index.push_back(ir::mod(Affine::dim(static_cast<int>(loop)), size));
+    shape.push_back(size);
+  };
   ir::Guard on_element;
   for (const Gaps& gaps : axes) {
     on_element.push_back(gaps.on_element);
-    copied.push_back({gaps.loop, gaps.period, ir::mod(Affine::dim(gaps.loop), gaps.period)});
+    add_axis(gaps.loop, gaps.period);
   }
+  for (const int64_t loop : product.loops(product.dims(other))) add_axis(loop, product.sizes[loop]);
   ir::ExprNode sum = *product.sum;
   sum.args[1] = Expr::if_else(on_element, zero,
                               Expr::apply(ir::ScalarOp::Multiply, {zero, product.factors[other]}));
-  copied = ir::join(copied, whole_axes(product, product.loops(product.dims(other))));
-  const Expr read =
-      add_copy(Expr::of(std::move(sum)), copied, product.first_summed, buffers, before);
-  buffers.back().reason = {"holds what the skipped zeros make of weights that are not finite"};
-  return read;
+
+  const auto rank = static_cast<int>(shape.size()), buffer = static_cast<int>(buffers.size());
+  buffers.push_back(
+      {.element = product.type(),
+       .count = ir::product(shape),
+       .reason = {"holds what the skipped zeros make of weights that are not finite"}});
+  const Expr element = ir::substitute(Expr::of(std::move(sum)), renamed, rank);
+  const Store store{buffer, ir::linearize(ir::dims(rank), ir::to_affines(shape)),
+                    ir::simplify(element, ir::bounds_of(shape))};
+  before.push_back({.nest = {.shape = shape, .stores = {store}}, .ops = {"skipped"}});
+  const Affine position = ir::linearize(index, ir::to_affines(shape));
+  return Expr::read(buffer, product.type(), {ir::simplify(position, ir::bounds_of(product.sizes))});
 }
 
 /// The part of the nest in these phases, one along each axis. Each gets a new last loop.

@@ -7,6 +7,7 @@
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/instantiate.h"
+#include "codegen/plan/product.h"
 #include "ir/affine/integers.h"
 
 namespace isoform::codegen {
@@ -170,7 +171,7 @@ class CutFinder {
 
   void visit_divisions(const Affine& e, const ir::Bounds& bounds) {
     std::vector<const AffineAtom*> divisions;
-    add_divisions(e, divisions);
+    if (!skip_inner_) add_divisions(e, divisions);
     for (const AffineAtom* division : divisions) {
       irregular_ |= division->dims;
       const int64_t divisor = division->rhs.constant();
@@ -248,7 +249,8 @@ class Cutter {
       std::ranges::sort(points);
       if (try_cut(nest, size, loop, points[points.size() / 2])) return;
     }
-    if (const auto found = find_split(affines_of(nest), first, nest.shape, false)) {
+    if (const auto found = find_split(affines_of(nest), first, nest.shape, false);
+        found && !keep_contraction_) {
       const int64_t whole = nest.shape[found->loop] / found->factor * found->factor;
       if (whole < nest.shape[found->loop] && try_cut(nest, size, found->loop, whole)) return;
     }
@@ -297,7 +299,10 @@ bool has_contraction(const Nest& nest) {
     Expr term = e->args[1];
     while (term->kind == Expr::Kind::If) term = term->args[0];
     const DimSet a = free_dims(term->args[0]), b = free_dims(term->args[1]);
-    return a != b && (a & b) != 0 && std::ranges::none_of(subexprs(term->args), computes);
+    return a != b && (a & b) != 0 && std::ranges::all_of(term->args, [&](const Expr& factor) {
+             return std::ranges::none_of(subexprs({&factor, 1}), computes) ||
+                    decoded_read(factor, e->first_dim);
+           });
   });
 }
 
@@ -313,6 +318,17 @@ Nest straighten(Nest nest, const ir::Bounds& grid) {
 
 std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool keep_contraction) {
   return Cutter(nest, grid, keep_contraction).pieces();
+}
+
+std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid) {
+  const auto found = find_split(affines_of(nest), static_cast<int>(grid.size()), nest.shape, false);
+  const int64_t extent = found ? nest.shape[found->loop] : 0;
+  if (!found || extent % found->factor == 0) return {nest};
+  const auto part = [&](int64_t begin, int64_t end) {
+    return cut_off_remainders(straighten(cut(nest, grid, found->loop, begin, end), grid), grid);
+  };
+  const int64_t whole = extent - extent % found->factor;
+  return ir::join(part(0, whole), part(whole, extent));
 }
 
 Nest merge_loops(Nest nest, const ir::Bounds& grid) {

@@ -17,9 +17,13 @@ bool has_contraction(const Nest& nest);
 Nest straighten(Nest nest, const ir::Bounds& grid);
 
 /// Nests that make the same stores between them. Guards and divisions stay where removing them
-/// would take more code than it is worth. With `keep_contraction`, nothing is unrolled, and guards
-/// that depend on a reduction's index, or are in a piece with no contraction, are left alone.
+/// would take more code than it is worth. With `keep_contraction`, nothing is unrolled. Divisions
+/// are then left alone, as are guards that depend on a reduction's index or are in a piece with no
+/// contraction.
 std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool keep_contraction);
+
+/// Cuts the loops that straighten() could not split, as where a last panel is not full.
+std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid);
 
 /// Joins neighbouring loops that every index walks as one, in reductions too.
 Nest merge_loops(Nest nest, const ir::Bounds& grid);

@@ -10,13 +10,13 @@
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/groups.h"
 #include "codegen/plan/memory.h"
-#include "codegen/plan/operands.h"
 #include "codegen/plan/partial_sums.h"
 #include "codegen/plan/phases.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
 #include "codegen/plan/stage.h"
+#include "ir/ops/ops.h"
 #include "ir/zero_signs.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -63,7 +63,7 @@ std::string kernel_name(std::vector<std::string_view> ops) {
   constexpr size_t kMostNames = 5;
   const auto rank = [](std::string_view op) {
     if (names_contraction(op) || op.starts_with("reduce")) return 0;
-    return op == "broadcast_in_dim" || op == "reshape" ? 2 : 1;
+    return op == "broadcast_in_dim" || op == "reshape" || op == "unpack" || op == "stored" ? 2 : 1;
   };
   std::ranges::stable_sort(ops, {}, rank);
   std::vector<std::string_view> named;
@@ -77,8 +77,13 @@ std::string kernel_name(std::vector<std::string_view> ops) {
 Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
   kernel.shares = target.threads = shares;
   const ir::Bounds grid = bounds_of(kernel.grid);
+  std::vector<Nest> nests;
   for (Nest& nest : std::exchange(kernel.nests, {})) {
     nest = straighten(std::move(nest), grid);
+    nests = ir::join(std::move(nests),
+                     has_contraction(nest) ? cut_off_remainders(nest, grid) : std::vector{nest});
+  }
+  for (Nest& nest : nests) {
     if (has_contraction(nest) && schedule_contraction(nest, kernel, target)) {
       const int64_t items = nest.contraction->walk.extents[TileWalk::kItem].constant();
       nest.division = Division::evenly(items, grid.empty() ? shares : 1);
@@ -106,9 +111,7 @@ class Planner {
     plan_.buffers = std::move(staged.buffers);
     plan_.claims = std::move(staged.claims);
     Steps setup = prepare(std::move(staged.setup), nullptr);
-    Steps packing;
-    const Steps call = prepare(std::move(staged.call), &packing);
-    setup = each_after_its_sources(setup, packing);
+    const Steps call = prepare(std::move(staged.call), &setup);
     usage_.resize(plan_.buffers.size());
     count_usage(setup);
     count_usage(call);
@@ -144,8 +147,7 @@ class Planner {
     return plan_.buffers[buffer].place == Place::Constants;
   }
 
-  /// Gives each contraction a stage of its own, with linear indices and its operands laid out.
-  /// Stages that lay out constants go to `setup`.
+  /// Gives each contraction a stage of its own. New stages that read only constants go to `setup`.
   Steps prepare(Steps steps, Steps* setup) {
     Steps prepared;
     for (Step& step : steps) {
@@ -170,13 +172,14 @@ class Planner {
           pieces = ir::join(std::move(pieces), split_into_phases(piece, plan_.buffers, before));
         }
       }
-      add_layouts(std::move(before), steps, setup);
+      add_before(std::move(before), steps, setup);
     }
     for (Nest& piece : pieces) {
       std::vector<std::string_view> ops = stage.ops;
       if (has_contraction(piece)) {
-        add_layouts(prepare_operands(piece, plan_.buffers, plan_.target), steps, setup);
+        piece = merge_loops(std::move(piece), {});
       } else {
+        if (std::ranges::count(ops, ir::kPack.name) > 0) piece = in_bands(std::move(piece));
         if (pieces.size() > 1) std::erase_if(ops, names_contraction);
         if (auto blocks = split_off_partial_sums(piece, plan_.buffers, plan_.target, purpose_)) {
           steps.push_back(add_stage(as_copy(std::move(*blocks))));
@@ -187,8 +190,8 @@ class Planner {
     }
   }
 
-  void add_layouts(std::vector<Stage> layouts, Steps& steps, Steps* setup) {
-    for (Stage& stage : layouts) {
+  void add_before(std::vector<Stage> added, Steps& steps, Steps* setup) {
+    for (Stage& stage : added) {
       const auto is_known = [&](BufferId source) { return is_constant(source); };
       const bool is_early =
           setup != nullptr && std::ranges::all_of(sources_of(stage.nest), is_known);
@@ -197,22 +200,6 @@ class Planner {
       stage.nest = straighten(std::move(stage.nest), {});
       (is_early ? *setup : steps).push_back(add_stage(std::move(stage)));
     }
-  }
-
-  /// Packs each weight as soon as it is folded, so that the folded ones need not all be kept.
-  Steps each_after_its_sources(const Steps& folding, const Steps& packing) const {
-    std::unordered_map<BufferId, size_t> last_writer;
-    std::multimap<size_t, Step> ordered;
-    for (const Step& step : ir::join(folding, packing)) {
-      const Nest& nest = stages_[step.kernel].nest;
-      size_t turn = ordered.size() < folding.size() ? ordered.size() : 0;
-      for (const BufferId source : sources_of(nest)) turn = std::max(turn, last_writer[source]);
-      for (const Store& store : nest.stores) last_writer[store.target] = turn;
-      ordered.emplace(turn, step);
-    }
-    Steps steps;
-    for (auto& [turn, step] : ordered) steps.push_back(std::move(step));
-    return steps;
   }
 
   void count_usage(const Steps& steps, bool in_fallback = false) {
@@ -271,7 +258,8 @@ class Planner {
       if (is_new) {
         const Buffer& buffer = plan_.buffers[id];
         buffers.push_back(id);
-        kernel.parameters.push_back({buffer.element, buffer.count, is_constant(id)});
+        kernel.parameters.push_back(
+            {buffer.element, buffer.count, is_constant(id), buffer.has_zero_runs});
       }
       return entry->second;
     };
@@ -286,11 +274,11 @@ class Planner {
       kernel.sort = {sort->length, rewritten(sort->before, renumber), number(sort->order),
                      number(sort->scratch)};
     }
-    for (const auto& [id, count, origin] : group.tiles) {
+    for (const auto& [id, count, whole] : group.tiles) {
       Parameter& parameter = kernel.parameters[number(id)];
       parameter.count = count;
       parameter.is_private = true;
-      parameter.origin = origin;
+      parameter.whole = whole;
     }
     for (const int claim : group.claims) {
       step.claims.push_back({claim, number(plan_.claims[claim].store.target)});

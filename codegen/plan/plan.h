@@ -40,6 +40,8 @@ struct Buffer {
   /// A large constant is found through this entry of the table of i64 offsets that they start with.
   std::optional<int> slot;
   Reason reason;
+  /// A hint that a mask leaves long runs of zeros in it, for which kernels look as they run.
+  bool has_zero_runs = false;
 
   int64_t bytes() const { return count * ir::byte_size(element); }
 };
@@ -112,9 +114,11 @@ struct Parameter {
   ElementType element = ElementType::F32;
   int64_t count = 0;
   bool is_constant = false;
+  bool has_zero_runs = false;
   /// Each share has its own `count` elements, which last for one point of the grid.
   bool is_private = false;
-  ir::Affine origin;  ///< Where those would start in the whole array.
+  /// Where its element s0 would lie in the whole array.
+  ir::Affine whole = ir::Affine::symbol(0);
 
   int64_t bytes() const { return count * ir::byte_size(element); }
   /// The distance between the copies of a private parameter.

@@ -22,6 +22,30 @@ int64_t first_coefficient(const Affine& e, int dim) {
 
 }  // namespace
 
+Expr decoded_read(const Expr& factor, int first_summed) {
+  Expr e = factor;
+  while (e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::Convert) e = Expr(e->args[0]);
+  if (e->kind != Expr::Kind::Apply) return e->kind == Expr::Kind::Read ? e : Expr();
+
+  FreeDims free_dims;
+  Expr read;
+  for (const Expr& part : subexprs({&factor, 1})) {
+    if (part->kind == Expr::Kind::Apply || part->kind == Expr::Kind::Constant) continue;
+    const bool moves = (free_dims(part) & dims_from(first_summed)) != 0;
+    if (part->kind != Expr::Kind::Read || (moves && read)) return {};
+    if (moves) read = part;
+  }
+  const bool decodes = read && ir::byte_size(read->type) < ir::byte_size(factor->type) &&
+                       free_dims(read) == free_dims(factor);
+  return decodes ? read : Expr();
+}
+
+bool only_widens(const Expr& factor) {
+  if (factor->kind != Expr::Kind::Apply) return factor->kind == Expr::Kind::Read;
+  return factor->op == ir::ScalarOp::Convert && ir::includes(factor->type, factor->args[0]->type) &&
+         only_widens(factor->args[0]);
+}
+
 int64_t pace(const Expr& factor, int64_t dim) {
   for (const Expr& e : subexprs({&factor, 1})) {
     if (e->kind == Expr::Kind::Read && e->index[0].uses_dim(static_cast<int>(dim))) {
@@ -40,10 +64,8 @@ ir::Ints Product::among(DimSet set, int first, int end) const {
 }
 
 Expr Product::even_read(int factor) const {
-  Expr read = factors[factor];
-  if (read->kind == Expr::Kind::Apply && read->op == ir::ScalarOp::Convert) read = read->args[0];
-  if (read->kind != Expr::Kind::Read) return {};
-  for (int dim = first_summed; dim < rank(); ++dim) {
+  const Expr read = decoded_read(factors[factor], first_summed);
+  for (int dim = first_summed; read && dim < rank(); ++dim) {
     if (!read->index[0].stride(dim)) return {};
   }
   return read;
@@ -86,13 +108,6 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
     return std::nullopt;
   }
   return product;
-}
-
-Expr rebuilt_sum(const Product& product) {
-  ir::ExprNode sum = *product.sum;
-  sum.args[1] = Expr::apply(ir::ScalarOp::Multiply, {product.factors[0], product.factors[1]});
-  sum.index = ir::to_affines({product.sizes.begin() + product.first_summed, product.sizes.end()});
-  return Expr::of(std::move(sum));
 }
 
 ir::Ints summing_order(const Product& product, int factor) {

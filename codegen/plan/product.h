@@ -26,23 +26,25 @@ struct Product {
   ir::Ints summed(DimSet set = ~DimSet{0}) const { return among(set, first_summed, rank()); }
   int64_t points(const ir::Ints& dims) const { return ir::product(ir::pick(sizes, dims)); }
 
-  /// The factor's Read, perhaps converted, if it moves evenly along every summed dimension.
+  /// The factor's decoded_read, if it moves evenly along every summed dimension.
   ir::Expr even_read(int factor) const;
   /// How far an even_read moves along a dimension.
   std::optional<int64_t> stride(int factor, int64_t dim) const;
   DimSet dims(int factor) const { return FreeDims()(factors[factor]); }
-  /// As many as a copy would hold that has an axis for each of the factor's dimensions.
   int64_t elements(int factor) const { return points(among(dims(factor), 0, rank())); }
 };
+
+/// The Read of which a factor is made: by conversions or, if it is of a narrower type, by
+/// arithmetic with values that the sum does not change. Null if there is none.
+ir::Expr decoded_read(const ir::Expr& factor, int first_summed);
+/// Whether the factor has the very value of its decoded_read.
+bool only_widens(const ir::Expr& factor);
 
 /// Roughly how far a factor moves in memory along a dimension, whatever guards it.
 int64_t pace(const ir::Expr& factor, int64_t dim);
 
 /// The one sum of products that the nest computes at every point.
 std::optional<Product> find_product(const Nest& nest, int grid_rank);
-
-/// The Reduce, after changes to the factors or to the sizes of the summed loops.
-ir::Expr rebuilt_sum(const Product& product);
 
 /// The summed dimensions, outermost first, so that a factor takes its shortest steps innermost.
 ir::Ints summing_order(const Product& product, int factor);

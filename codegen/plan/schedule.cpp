@@ -4,6 +4,7 @@
 
 #include "codegen/plan/instantiate.h"
 #include "codegen/plan/pieces.h"
+#include "codegen/plan/product.h"
 #include "codegen/plan/survey.h"
 
 namespace isoform::codegen {
@@ -181,6 +182,20 @@ std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
     for (Nest& piece : cut_into_pieces(unrolled, grid, false)) scheduler.add(std::move(piece));
   }
   return std::move(scheduler).nests();
+}
+
+Nest in_bands(Nest nest) {
+  constexpr int64_t kBand = 16;
+  constexpr int64_t kWideRow = 256;
+  const int depth = static_cast<int>(nest.shape.size()) - 2;
+  const Expr& element = nest.stores[0].value;
+  if (depth < 1 || pace(element, depth + 1) != 1 || pace(element, depth) < kWideRow ||
+      nest.shape[depth] % kBand != 0) {
+    return nest;
+  }
+  ir::Ints order = ir::range(0, depth + 3);
+  std::swap(order[depth - 1], order[depth]);
+  return reorder(split(nest, {}, depth, kBand), {}, order);
 }
 
 int choose_parallel_loop(const Nest& nest, int shares) {

@@ -15,4 +15,8 @@ std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
 /// The loop that `shares` threads would divide most evenly, the outermost among equals.
 int choose_parallel_loop(const Nest& nest, int shares);
 
+/// Makes a nest [..., panel, depth, column] that packs a wide matrix take a few whole rows at a
+/// time, since memory is slow to serve one cache line from each of many pages.
+Nest in_bands(Nest nest);
+
 }  // namespace isoform::codegen

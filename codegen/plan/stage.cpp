@@ -6,8 +6,9 @@
 #include <unordered_set>
 #include <utility>
 
+#include "codegen/plan/exprs.h"
 #include "codegen/plan/fusion.h"
-#include "codegen/plan/product.h"
+#include "codegen/plan/masks.h"
 #include "codegen/plan/running_total.h"
 #include "ir/control/loop.h"
 #include "ir/ops/ops.h"
@@ -222,46 +223,17 @@ class Stager {
     return stage_barrier(v);
   }
 
-  /// The axes of a root, slowest first. What comes of a convolution keeps its features last,
-  /// whatever transposes the program put after it, since the next one will want them there.
-  ir::Ints storage_order(const ir::Values& stored, const Expr& element) const {
-    const Value root = stored.front();
-    ir::Ints order = ir::range(0, type(root).rank());
-    const auto must_be_dense = [&](Value v) { return fusion_.must_be_dense(v); };
-    if (fusion_.is_constant(root) || std::ranges::any_of(stored, must_be_dense)) return order;
-    const bool convolves = std::ranges::count(fusion_.ops(root), ir::kConvolution.name) > 0;
-    DimSet last = 0;
-    for (const Expr& e : subexprs({&element, 1})) {
-      if (convolves && is_sum_of_products(e) && e->args[1]->kind == Expr::Kind::Apply) {
-        last = FreeDims()(e->args[1]->args[1]);
-        break;
-      }
-      if (e->kind != Expr::Kind::Read || !transposed_.contains(e->source)) continue;
-      for (const int64_t axis : order) {
-        if (pace(e, axis) == 1) last = dim_bit(static_cast<int>(axis));
-      }
-    }
-    std::ranges::stable_partition(
-        order, [&](int64_t axis) { return (last & dim_bit(static_cast<int>(axis))) == 0; });
-    return order;
-  }
-
   void stage_root(Value root) {
     const ir::Ints& shape = fusion_.stored_shape(root);
     const ir::Values stored = ir::join({root}, fusion_.riders(root));
     for (const Value v : stored) {
       settle(v, staging_.allocate(type(v).element, shape, fusion_.is_constant(root)));
       staging_.staged.buffers.back().reason = {fusion_.reason(v)};
+      staging_.staged.buffers.back().has_zero_runs = has_zero_runs(program_, v);
     }
     if (ir::product(shape) == 0) return;
     Nest nest{shape};
     const std::vector<Expr> elements = fusion_.expand(root, homes_);
-    const ir::Ints order = storage_order(stored, elements[0]);
-    for (const Value v : stored) {
-      const Home dense = Home::dense(homes_[v].buffer, ir::pick(shape, order));
-      homes_[v].strides = ir::pick(dense.strides, ir::inverse(order));
-      if (!std::ranges::is_sorted(order)) transposed_.insert(dense.buffer);
-    }
     std::vector<Claim> claims;
     for (size_t k = 0; k < stored.size(); ++k) {
       const Home& home = homes_[stored[k]];
@@ -270,7 +242,7 @@ class Stager {
                         .shape = shape,
                         .store = {home.buffer, nest.stores[k].position}});
     }
-    run(root, {.nest = reorder(nest, {}, order), .ops = fusion_.ops(root)}, std::move(claims));
+    run(root, {.nest = std::move(nest), .ops = fusion_.ops(root)}, std::move(claims));
   }
 
   void stage_update(Value v) {
@@ -569,7 +541,6 @@ class Stager {
   std::unordered_map<BufferId, Value> busy_until_;
   std::unordered_set<BufferId> owned_;
   std::unordered_set<BufferId> released_;
-  std::unordered_set<BufferId> transposed_;  ///< Not in the row-major order of their values.
   BufferId first_buffer_;
   int first_node_;
 };

@@ -217,8 +217,23 @@ double Survey::longest_chain(int lanes) const {
   return longest;
 }
 
+/// Many products in plain loops spill their registers, the more so among guards and shuffles.
+double Survey::spill_factor(int lanes) const {
+  constexpr double kRegular = 1.4, kIrregular = 3;  // As measured beside register tiles.
+  double products = 0;
+  bool has_guards = false;
+  for (const auto& [e, reduction, times] : parts_) {
+    if (is_sum_of_products(e)) products += term_count(e);
+    if (e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::Fma) ++products;
+    has_guards |= reduction && e->kind == Expr::Kind::If;
+  }
+  if (products <= 2 * target_.vector_registers) return 1;
+  return has_guards || (lanes > 1 && !is_contiguous(loops() - 1)) ? kIrregular : kRegular;
+}
+
 Work Survey::work(int lanes) {
   Work point = lanes == 1 ? scalar_work() : point_work(loops() - 1, std::nullopt);
+  point = spill_factor(lanes) * point;
   point.waits = longest_chain(lanes) / (lanes + kLookAhead / point.instructions());
   return ir::product(nest_.shape) * point;
 }

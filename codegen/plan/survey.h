@@ -67,6 +67,7 @@ class Survey {
   bool is_hoisted(const Occurrence& part, int loop);
   double shared_instructions(int loop, int other);
   double longest_chain(int lanes) const;
+  double spill_factor(int lanes) const;
   int64_t run_length(const Access& access, std::optional<int> partner) const;
   double access_cost(const Access& access, int dim, int lanes, std::optional<int> partner) const;
 

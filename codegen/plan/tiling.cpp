@@ -20,28 +20,46 @@ constexpr double kFoldedSumInstructions = 6;
 constexpr double kStraddlingAccess = 1.5, kStraddlingBytes = 2;
 /// What a line costs that no prefetcher brings, in bytes that one does.
 constexpr double kFarLineBytes = 3 * kCacheLine;
+/// Lines that are a multiple of this apart crowd each other out of the first level.
+constexpr int64_t kAliasedBytes = 1024;
+
+/// An integer multiplication and its addition, in multiply-adds.
+constexpr double kIntegerProduct = 2;
+
+/// All that it takes to make a vector of a factor, but for the load of its elements.
+Work decoding_work(const ir::Expr& factor) {
+  Work work;
+  for (const ir::Expr& e : subexprs({&factor, 1})) work += vector_work(e, kNoDim, 1);
+  --work.accesses;
+  return work;
+}
 
 class TilingSearch {
  public:
-  TilingSearch(const Nest& nest, const Product& product, const std::array<Copying, 2>& copying,
-               const ir::Target& target)
+  TilingSearch(const Nest& nest, const Product& product, const ir::Target& target)
       : nest_(nest),
         product_(product),
-        copying_(copying),
         target_(target),
         dims_{product.dims(0), product.dims(1)},
-        bytes_(ir::byte_size(product.type())),
-        lanes_(target.vector_bytes / bytes_),
+        lanes_(target.vector_bytes / ir::byte_size(product.type())),
         depth_(product.points(product.summed())) {
     const int64_t batch = product.points(product.loops(dims_[0] & dims_[1]));
     for (const int k : {0, 1}) {
-      lie_[k] = {product.elements(k) / batch * bytes_ <= target.l1_bytes / 2,
-                 least_step(k, product.summed()), least_step(k, product.loops(~dims_[1 - k]))};
+      const ir::Expr read = product.even_read(k);
+      if (!read) continue;
+      const int bytes = ir::byte_size(read->type);
+      lie_[k] = {read,
+                 bytes,
+                 product.elements(k) / batch * bytes <= target.l1_bytes / 2,
+                 bytes * least_step(k, product.summed()),
+                 bytes * least_step(k, product.loops(~dims_[1 - k])),
+                 decoding_work(product.factors[k])};
     }
   }
 
   std::vector<Tiling> run() && {
     for (const int b : {1, 0}) {
+      if (!lie_[0].read || !lie_[1].read) break;
       const ir::Ints own = product_.loops(dims_[b] & ~dims_[1 - b]);
       for (auto dim = own.rbegin(); dim != own.rend(); ++dim) add_tiled(b, static_cast<int>(*dim));
     }
@@ -53,41 +71,38 @@ class TilingSearch {
  private:
   /// How a factor lies in memory.
   struct Lie {
+    ir::Expr read;
+    int bytes;          ///< Of an element.
     bool is_at_hand;    ///< What one point of the batch reads of it stays in the first level.
     int64_t term_step;  ///< In bytes, along the summed loops.
     int64_t own_step;   ///< Along the loops that the other factor does not use.
+    Work decoding;      ///< Of one vector.
   };
 
-  /// Has the factor copied along `dim`, if it may be.
-  bool copy(Tiling& t, int factor, int64_t dim) const {
-    t.copies[factor] = true;
-    if (copying_[factor] == Copying::Paid) {
-      const bool transposes = std::abs(pace(product_.factors[factor], dim)) != 1;
-      t.copy_seconds +=
-          target_.rates.kernel_seconds +
-          copy_seconds(product_.type(), product_.elements(factor), transposes, target_);
-    }
-    return copying_[factor] != Copying::Never;
-  }
-
-  /// In bytes, the shortest step that the factor takes along some dimensions.
+  /// The shortest step that the factor takes along some dimensions.
   int64_t least_step(int factor, const ir::Ints& dims) const {
     int64_t least = std::numeric_limits<int32_t>::max();
     for (const int64_t dim : dims) {
       least = std::min(least, std::abs(product_.stride(factor, dim).value_or(least)));
     }
-    return least * bytes_;
+    return least;
   }
 
   bool has_far_vectors(int b) const {
     return !lie_[b].is_at_hand && lie_[b].term_step > kCloseBytes;
   }
 
-  /// The lines of a that a step of the sum must wait for.
-  int far_scalar_lines(const Tiling& t, int rows) const {
-    const auto& [is_at_hand, term_step, own_step] = lie_[1 - t.b];
-    if (t.copies[1 - t.b] || term_step < kCacheLine || is_at_hand) return 0;
-    return own_step >= kCacheLine ? rows : term_step > kCloseBytes ? 1 : 0;
+  /// What a step of the sum must wait for of a.
+  double far_row_bytes(const Tiling& t) const {
+    const Lie& a = lie_[1 - t.b];
+    const int rows = t.tile.rows;
+    if (a.is_at_hand) return 0;
+    if (t.form == Form::Dots) {
+      const bool stays = rows * depth_ * a.bytes <= target_.l1_bytes / 2;
+      return stays ? 0 : kStraddlingBytes * rows * t.tile.lanes * a.bytes;
+    }
+    if (a.term_step < kCacheLine) return 0;
+    return kFarLineBytes * (a.own_step >= kCacheLine ? rows : a.term_step > kCloseBytes ? 1 : 0);
   }
 
   void add_tiled(int b, int column_dim) {
@@ -98,44 +113,68 @@ class TilingSearch {
         .vector_dim = column_dim,
         .members = {product_.loops(dims_[0] & dims_[1]),
                     ir::join(product_.loops(others), {column_dim}), product_.loops(~dims_[b])}};
-    const int a = 1 - b;
-    const bool is_widened = product_.even_read(a) != product_.factors[a];
-    if (product_.even_read(a) && (!is_widened || copying_[a] == Copying::Never))
-      add_layouts_of_b(base);
-    if (Tiling t = base;
-        (is_widened || far_scalar_lines(t, 1) > 0) && copy(t, a, product_.summed().back())) {
-      add_layouts_of_b(t);
+    if (product_.stride(b, column_dim) == 1) {
+      add_outer(base);
+      Tiling parted = base;
+      parted.part_terms = base.members[2].empty() ? 8 : 16;
+      if (has_far_vectors(b) && depth_ > 2 * parted.part_terms) add_outer(parted);
     }
-    for (const int64_t dim : product_.summed()) add_dots(base, static_cast<int>(dim));
+    for (const int64_t dim : product_.summed()) {
+      if (product_.stride(0, dim) != 1 || product_.stride(1, dim) != 1) continue;
+      add_dots(base, static_cast<int>(dim));
+      add_several_terms(base, static_cast<int>(dim));
+    }
   }
 
-  void add_layouts_of_b(Tiling t) {
-    if (Tiling packed = t; copy(packed, t.b, t.column_dim)) {
-      add_outer(packed);
-      packed.is_usual = true;
-      if (copying_[t.b] == Copying::Free) add_outer(packed);
-    }
-    if (product_.stride(t.b, t.column_dim) != 1) return;
+  const ir::DotInstruction* instruction_for(int64_t terms) const {
+    const bool are_plain = ir::is_integer(product_.type()) &&
+                           ir::bit_width(product_.type()) == 32 &&
+                           std::ranges::all_of(product_.factors, only_widens);
+    return are_plain ? target_.dot_for(lie_[0].read->type, lie_[1].read->type, terms) : nullptr;
+  }
+
+  void add_several_terms(Tiling t, int dim) {
+    const int64_t terms = product_.sizes[dim];
+    if (product_.stride(t.b, t.column_dim) != terms || terms == depth_ || !instruction_for(terms))
+      return;
+    t.term_dim = dim;
+    t.tile.terms = static_cast<int>(terms);
     add_outer(t);
-    t.part_terms = t.members[2].empty() ? 8 : 16;
-    if (has_far_vectors(t.b) && depth_ > 2 * t.part_terms) add_outer(t);
   }
 
   /// What a tile's loads of b cost in one step. The kernel's traffic has the first pass over it.
   Work vector_loads(const Tiling& t, double count, double share_read_again) const {
-    const int64_t step = lie_[t.b].term_step;
-    const double bytes = count * t.tile.lanes * bytes_;
-    const double again = lie_[t.b].is_at_hand ? 0 : share_read_again;
-    if (t.form == Form::Outer && (t.copies[t.b] || step == t.tile.columns * bytes_)) {
+    const Lie& b = lie_[t.b];
+    const double bytes = count * t.tile.lanes * t.tile.terms * b.bytes;
+    const double again = b.is_at_hand ? 0 : share_read_again;
+    if (t.form == Form::Outer && (t.tile.terms > 1 || b.term_step == t.tile.columns * b.bytes)) {
       return {.accesses = count, .l2_bytes = again * bytes};
     }
     const bool is_far = t.form == Form::Outer && t.part_terms == 0 && has_far_vectors(t.b);
     // Windows overlap, so most of what a step reads is in the first level already.
     const double fresh =
-        t.form == Form::Outer ? std::min(1.0, 1.0 * step / bytes_ / t.tile.columns) : 1;
+        t.form == Form::Outer ? std::min(1.0, 1.0 * b.term_step / b.bytes / t.tile.columns) : 1;
     return {.accesses = kStraddlingAccess * count,
             .l2_bytes = is_far ? std::ceil(bytes / kCacheLine) * kFarLineBytes
                                : again * fresh * kStraddlingBytes * bytes};
+  }
+
+  /// In one step, for so many loads of a and of b.
+  Work arithmetic(const Tiling& t, int sums, std::array<double, 2> loads) const {
+    if (t.b == 0) std::swap(loads[0], loads[1]);
+    const ir::DotInstruction* dot = t.tile.terms > 1 ? instruction_for(t.tile.terms) : nullptr;
+    Work work{.fmas = sums * (dot                             ? dot->cost
+                              : ir::is_float(product_.type()) ? 1
+                                                              : kIntegerProduct)};
+    for (const int k : {0, 1}) {
+      // A scalar that is narrower than a lane takes a shuffle to fill a vector.
+      const bool is_spread = k != t.b && t.form == Form::Outer &&
+                             lie_[k].bytes * t.tile.terms < ir::byte_size(product_.type());
+      const Work each = dot ? Work{.operations = lie_[k].bytes < ir::byte_size(dot->a) ? 1.0 : 0}
+                            : lie_[k].decoding;
+      work += loads[k] * (each + Work{.operations = is_spread ? 1.0 : 0});
+    }
+    return work;
   }
 
   /// Prices the tiling as its tile now is, and keeps it if it is the best so far.
@@ -153,19 +192,19 @@ class TilingSearch {
                rows_share_b = !ir::contains(t.members[2], t.column_dim);
     const int across = is_dots ? tile.columns : tile.vectors(), sums = tile.rows * across;
     const int held = rows_share_b ? std::min(tile.rows, across) : 1;
-    if (tile.rows > rows || sums + held + (target_.has_fma ? 1 : 2) > target_.vector_registers)
-      return;
+    const bool fuses = target_.has_fma && ir::is_float(product_.type());
+    if (tile.rows > rows || sums + held + (fuses ? 1 : 2) > target_.vector_registers) return;
 
-    Work step =
-        vector_loads(t, rows_share_b ? across : sums, rows_share_b ? 1 - 1.0 / row_tiles : 0);
-    step += {.fmas = 1.0 * sums,
-             .accesses = is_dots        ? kStraddlingAccess * tile.rows
-                         : rows_share_b ? tile.rows
-                                        : 1,
+    const double b_loads = rows_share_b ? across : sums,
+                 a_loads = is_dots || rows_share_b ? tile.rows : 1;
+    Work step = vector_loads(t, b_loads, rows_share_b ? 1 - 1.0 / row_tiles : 0) +
+                arithmetic(t, sums, {a_loads, b_loads});
+    step += {.accesses = (is_dots ? kStraddlingAccess : 1) * a_loads,
              .waits = 1,
-             .l2_bytes = is_dots ? 0 : kFarLineBytes * far_scalar_lines(t, tile.rows)};
+             .l2_bytes = far_row_bytes(t)};
     const int64_t length = is_dots ? product_.sizes[t.vector_dim] : 1;
-    const double steps = 1.0 * depth_ / length * blocks_of(length, is_dots ? tile.lanes : 1);
+    const double steps =
+        1.0 * depth_ / tile.terms / length * blocks_of(length, is_dots ? tile.lanes : 1);
     const double parts = t.part_terms == 0 ? 1 : blocks_of(depth_, t.part_terms);
     const double tiles = 1.0 * count(t.members[0]) * count(t.members[1]) * row_tiles;
     t.steps = tiles * steps * step;
@@ -177,16 +216,6 @@ class TilingSearch {
     if (!best || t.seconds(target_.rates) < best->seconds(target_.rates)) best = t;
   }
 
-  /// Of the two widths whose tiles use the registers best, the wider repeats fewer rows, but
-  /// perhaps more columns.
-  int64_t usual_columns(int64_t extent) const {
-    const int64_t narrow = (target_.vector_registers / 16 + 1) * int64_t{lanes_},
-                  wide = narrow + lanes_;
-    const bool is_wide =
-        blocks_of(extent, wide) * wide <= 1.01 * blocks_of(extent, narrow) * narrow;
-    return std::min(is_wide ? wide : narrow, extent);
-  }
-
   void add_outer(Tiling t) {
     const int64_t extent = product_.sizes[t.column_dim];
     auto& [batch, panel, row] = t.members;
@@ -194,9 +223,8 @@ class TilingSearch {
     // With nothing to reuse, a tile takes several narrow panels, which memory serves faster than
     // one wide one; or else several points of the batch.
     const bool is_wide = extent > kMostVectors / 2 * lanes_;
-    const int64_t most_columns = t.is_usual              ? usual_columns(extent)
-                                 : is_one_row && is_wide ? kCacheLine / bytes_
-                                                         : extent;
+    const int64_t line = std::min<int64_t>(kCacheLine / lie_[t.b].bytes, kMostVectors / 2 * lanes_);
+    const int64_t most_columns = is_one_row && is_wide ? line : extent;
     if (is_one_row) {
       const bool is_one_panel = product_.points(panel) == most_columns;
       row = is_one_panel ? ir::join(std::exchange(batch, {}), panel) : panel;
@@ -208,8 +236,7 @@ class TilingSearch {
     const Work epilogue = epilogue_work(nest_, t.column_dim, tile.width);
     const int most_vectors = std::min<int64_t>(blocks_of(most_columns, tile.width), kMostVectors);
     std::optional<Tiling> best;
-    for (int vectors = is_one_row || t.is_usual ? most_vectors : 1; vectors <= most_vectors;
-         ++vectors) {
+    for (int vectors = is_one_row ? most_vectors : 1; vectors <= most_vectors; ++vectors) {
       tile.columns = static_cast<int>(std::min<int64_t>(vectors * tile.width, most_columns));
       for (tile.rows = 1; tile.rows <= kMostRows; ++tile.rows) consider(t, epilogue, best);
     }
@@ -223,9 +250,6 @@ class TilingSearch {
     const auto widest =
         static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(lanes_, product_.sizes[dim])));
     if (widest < std::min(kFewestLanes, lanes_)) return;
-    for (const int factor : {0, 1}) {
-      if (product_.stride(factor, dim) != 1 && !copy(t, factor, dim)) return;
-    }
     Tile& tile = t.tile;
     tile.lanes = widest;
     const int64_t most_columns =
@@ -241,9 +265,7 @@ class TilingSearch {
 
   void add_plain(int dim) {
     Tiling t{.form = Form::Plain, .vector_dim = dim};
-    for (const int factor : {0, 1}) {
-      if (pace(product_.factors[factor], dim) != 1 && !copy(t, factor, dim)) return;
-    }
+    if (pace(product_.factors[0], dim) != 1 || pace(product_.factors[1], dim) != 1) return;
     const int64_t extent = product_.sizes[dim];
     const double vectors =
         1.0 * product_.points(product_.loops()) / extent * blocks_of(extent, lanes_);
@@ -254,10 +276,9 @@ class TilingSearch {
 
   const Nest& nest_;
   const Product& product_;
-  std::array<Copying, 2> copying_;
   const ir::Target& target_;
   std::array<DimSet, 2> dims_;
-  int bytes_, lanes_;
+  int lanes_;
   int64_t depth_;
   std::array<Lie, 2> lie_{};
   std::vector<Tiling> found_;
@@ -265,9 +286,8 @@ class TilingSearch {
 
 }  // namespace
 
-std::vector<Tiling> tilings(const Nest& nest, const Product& product,
-                            const std::array<Copying, 2>& copying, const ir::Target& target) {
-  return TilingSearch(nest, product, copying, target).run();
+std::vector<Tiling> tilings(const Nest& nest, const Product& product, const ir::Target& target) {
+  return TilingSearch(nest, product, target).run();
 }
 
 Work epilogue_work(const Nest& nest, int dim, int width) {
@@ -278,7 +298,10 @@ Work epilogue_work(const Nest& nest, int dim, int width) {
     }
   }
   for (const Store& store : nest.stores) {
-    work.accesses += store.position.stride(dim) == 1 ? 1 : access_instructions({}, width);
+    const std::optional<int64_t> stride = store.position.stride(dim);
+    work.accesses += stride == 1 ? 1 : access_instructions({}, width);
+    if (stride && *stride * ir::byte_size(store.value->type) % kAliasedBytes == 0)
+      work.l2_bytes += width * kFarLineBytes;
   }
   return work;
 }

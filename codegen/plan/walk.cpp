@@ -7,6 +7,9 @@ namespace {
 
 using ir::Affine;
 
+/// Shorter parts follow the edge of a mask more closely, but each stores its sums.
+constexpr int64_t kPartsForSkipping = 16, kShortestPart = 128;
+
 /// The size, at most `most`, that cuts `count` into nearly equal blocks, a multiple of `shares`.
 int64_t evenly(int64_t count, int64_t most, int shares) {
   const int64_t blocks = blocks_of(count, std::max<int64_t>(most, 1));
@@ -35,15 +38,24 @@ class WalkPlanner {
  private:
   const Parameter& array(int factor) const { return kernel_.parameters[c_.factors[factor].source]; }
   int64_t bytes(int factor) const { return ir::byte_size(array(factor).element); }
+  /// Of a row or a column of the tile, in one step.
+  int64_t lane_bytes(int factor) const { return tile_.terms * bytes(factor); }
   int64_t step_bytes(int factor) const {
     return std::abs(c_.summed.back().strides[factor]) * bytes(factor);
+  }
+
+  bool may_skip_zeros() const {
+    return array(0).has_zero_runs && c_.tiling.form == Tiling::Form::Outer && rows_share_b_ &&
+           c_.summed.size() == 1 && c_.summed[0].strides[0] == 1 &&
+           c_.depth() >= 4 * kShortestPart && only_widens(c_.factor(0)) &&
+           only_widens(c_.factor(1)) && ir::is_float(c_.sum->type);
   }
 
   void choose_parts() {
     // What a tile's walk takes of the cache. A stride leaves out some of its sets, up to a point.
     const auto footprint = [&](int factor, int64_t least) {
       return c_.depth() *
-             std::max(least * bytes(factor), std::min(step_bytes(factor), kCloseBytes));
+             std::max(least * lane_bytes(factor), std::min(step_bytes(factor), kCloseBytes));
     };
     const bool is_too_deep =
         c_.tiling.form == Tiling::Form::Outer && rows_share_b_ &&
@@ -51,6 +63,9 @@ class WalkPlanner {
         footprint(0, tile_.rows) + footprint(1, tile_.columns) > target_.l2_bytes;
     int64_t terms = c_.tiling.part_terms;
     if (terms == 0 && is_too_deep) terms = std::min(target_.l2_bytes / 4 / kCloseBytes, kTileChain);
+    c_.skips_zeros = may_skip_zeros();
+    if (c_.skips_zeros)
+      terms = std::clamp(c_.depth() / kPartsForSkipping, kShortestPart, kTileChain);
     if (terms == 0) return;
     int& loop = c_.blocking.parted_loop = static_cast<int>(c_.summed.size()) - 1;
     for (; loop > 0 && c_.summed[loop].size <= terms; --loop) terms /= c_.summed[loop].size;
@@ -62,7 +77,7 @@ class WalkPlanner {
     const int64_t panels = shape_[Contraction::kPanel];
     const int shares = kernel_.grid.empty() ? target_.threads : 1;
     if (blocking.part_size == 0) {
-      const int64_t row_bytes = tile_.columns * bytes(1);
+      const int64_t row_bytes = tile_.columns * lane_bytes(1);
       const bool is_far = step_bytes(1) > std::max(kCloseBytes, row_bytes);
       // The second level holds this block and the next, and what passes through meanwhile.
       const int64_t most = is_far ? 1 : target_.l2_bytes / 4 / (c_.depth() * row_bytes);
@@ -146,21 +161,23 @@ class WalkPlanner {
       if (!fetches_b || c_.summed.size() > 1) return;
       const int64_t step = c_.summed[0].strides[1] * bytes(1);
       const Affine across =
-          index(TileWalk::kRowTile) * (blocks_of(tile_.columns, group_tiles) * bytes(1));
+          index(TileWalk::kRowTile) * (blocks_of(tile_.columns, group_tiles) * lane_bytes(1));
       walk.streams.push_back(
           {b.source, start(1, walk.origin[1], 0) + walk.end * step + across, step});
       return;
     }
-    if (is_distant(array(0), target_) && c_.summed.size() == 1 && c_.summed[0].strides[0] == 1 &&
-        a.position.stride(first_ + Contraction::kRow) == depth) {
-      const int64_t step = blocks_of(tile_.rows * bytes(0), block_panels);
+    if (is_distant(array(0), target_) && c_.summed.size() == 1 &&
+        c_.summed[0].strides[0] == tile_.terms &&
+        a.position.stride(first_ + Contraction::kRow) == depth * tile_.terms) {
+      const int64_t step = blocks_of(tile_.rows * lane_bytes(0), block_panels);
       walk.streams.push_back(
           {a.source, start(0, first_panel_, tile_.rows) + index(TileWalk::kPanel) * (depth * step),
            step});
     }
-    if (fetches_b && c_.summed.back().strides[1] == tile_.columns &&
+    if (fetches_b && c_.summed.back().strides[1] == tile_.columns * tile_.terms &&
         row_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
-      const int64_t row_bytes = tile_.columns * bytes(1), step = blocks_of(row_bytes, row_tiles_);
+      const int64_t row_bytes = tile_.columns * lane_bytes(1),
+                    step = blocks_of(row_bytes, row_tiles_);
       const Affine tiles_before = row_tile_ * block_panels + index(TileWalk::kPanel);
       walk.streams.push_back({b.source,
                               start(1, first_panel_, 0) + block_panels * depth * row_bytes +

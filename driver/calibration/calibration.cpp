@@ -6,6 +6,7 @@
 
 #include "driver/calibration/samples.h"
 #include "driver/calibration/timing.h"
+#include "driver/layout/layouts.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
@@ -81,8 +82,10 @@ std::vector<Measurement> measure_samples(const ir::Target& host, int count,
     progress(static_cast<int>(measurements.size()), count);
     ir::Target target = host;
     if (measurements.size() % 6 != 0) target.threads = 1;  // A few show the cost of a fork.
-    measurements.push_back({codegen::make_plan(sample.program, target, Numerics::Relaxed),
-                            TimedProgram(sample.program, target).seconds(kSecondsEach)});
+    const extract::Pricing pricing = with_layouts({extract::Audience::OwnKernels, target});
+    measurements.push_back(
+        {codegen::make_plan(laid_out(sample.program, pricing), target, pricing.numerics),
+         TimedProgram(sample.program, pricing).seconds(kSecondsEach)});
   }
   return measurements;
 }

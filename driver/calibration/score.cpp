@@ -118,7 +118,7 @@ class Scorer {
     const extract::Pricing here = pricing(models_[0]);
     std::vector<TimedProgram> timed;
     for (const ir::Program& form : forms.programs) {
-      timed.emplace_back(form, here.target, codegen::CompileOptions{.numerics = here.numerics});
+      timed.emplace_back(form, here);
     }
     // In turns, so that a change in the machine's speed hits all alike.
     Numbers times(timed.size(), std::numeric_limits<double>::infinity());

@@ -30,9 +30,10 @@ codegen::Executable::Clock clock_for(const ir::Target& target) {
 
 }  // namespace
 
-TimedProgram::TimedProgram(const ir::Program& program, const ir::Target& target,
-                           const codegen::CompileOptions& options)
-    : TimedProgram(program, codegen::compile(program, target, options)) {}
+TimedProgram::TimedProgram(const ir::Program& program, const extract::Pricing& pricing,
+                           bool profile)
+    : TimedProgram(program, codegen::compile(laid_out(program, pricing), pricing.target,
+                                             {.numerics = pricing.numerics, .profile = profile})) {}
 
 TimedProgram::TimedProgram(const ir::Program& program, const codegen::Compiled& compiled)
     : executable_(compiled), now_(clock_for(compiled.target)), kernels_(compiled.kernels) {

@@ -3,14 +3,14 @@
 #include <vector>
 
 #include "codegen/llvm/compile.h"
+#include "extract/tensor/pricing.h"
 
 namespace isoform::driver {
 
 /// A program compiled for this machine, with made-up arguments, ready to be timed.
 class TimedProgram {
  public:
-  TimedProgram(const ir::Program& program, const ir::Target& target,
-               const codegen::CompileOptions& options = {});
+  TimedProgram(const ir::Program& program, const extract::Pricing& pricing, bool profile = false);
 
   const std::vector<codegen::KernelInfo>& kernels() const { return kernels_; }
 

@@ -23,8 +23,8 @@ struct BenchFlags : ProgramFlags {
 class Contender {
  public:
   Contender(const ir::Program& program, const extract::Pricing& pricing)
-      : whole_(program, pricing.target, {.numerics = pricing.numerics}),
-        profiled_(program, pricing.target, {.numerics = pricing.numerics, .profile = true}),
+      : whole_(program, pricing),
+        profiled_(program, pricing, /*profile=*/true),
         predicted_(extract::predict(program, pricing)) {}
 
   void time(double budget) {

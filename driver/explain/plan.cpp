@@ -73,9 +73,12 @@ std::string tiles_text(const Nest& nest) {
   }
   if (c.walk.parts() > 1) {
     text += fmt::format("      sums go in {} parts, {}\n", c.walk.parts(),
-                        c.tiling.part_terms > 0 ? "so that a wide operand is read along its rows"
-                                                : "since a whole one would not fit the cache");
+                        c.skips_zeros             ? "so that those of zeros can be skipped"
+                        : c.tiling.part_terms > 0 ? "so that a wide operand is read along its rows"
+                                                  : "since a whole one would not fit the cache");
   }
+  if (c.skips_zeros)
+    text += "      a part is skipped where one factor is all zeros and the other finite\n";
   if (c.is_needed) text += "      a tile whose results are all masked is skipped\n";
   return text;
 }

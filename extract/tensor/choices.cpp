@@ -223,6 +223,29 @@ std::optional<ir::Choice> choice_with(const Alternatives& alternatives, const Pr
   return choice[forced.back().first] == forced.back().second ? std::optional(choice) : std::nullopt;
 }
 
+std::vector<ir::Choice> every_choice(const Alternatives& alternatives, size_t most) {
+  const Graph plain = unpriced(alternatives);
+  std::vector<ir::Choice> found;
+  ir::Choice choice(alternatives.classes.size(), kNone);
+  size_t tried = 0;
+  const auto choose = [&](const auto& self, ir::Values needed) -> void {
+    std::erase_if(needed, [&](ir::Value c) { return choice[c] != kNone; });
+    if (needed.empty()) {
+      ++tried;
+      if (needed_classes(plain, as_selection(plain, choice))) found.push_back(choice);
+      return;
+    }
+    const ir::Value c = needed.front();
+    const std::vector<Node>& nodes = alternatives.classes[c].nodes;
+    for (choice[c] = 0; choice[c] < std::ssize(nodes) && tried < most; ++choice[c]) {
+      self(self, ir::join(needed, nodes[choice[c]].operands));
+    }
+    choice[c] = kNone;
+  };
+  choose(choose, alternatives.results);
+  return found;
+}
+
 ir::Choice random_choice(const Alternatives& alternatives, uint64_t seed) {
   const Graph plain = unpriced(alternatives);
   return as_choice(plain, random_selection(plain, seed));

@@ -34,4 +34,7 @@ ir::Choice random_choice(const ir::Alternatives& alternatives, uint64_t seed);
 /// The alternatives as they are, each node costing the nanoseconds that it takes if stored.
 NamedGraph describe(const ir::Alternatives& alternatives, const Pricing& pricing);
 
+/// Up to `most` choices without a cycle, the older nodes first. For a graph of a few ops.
+std::vector<ir::Choice> every_choice(const ir::Alternatives& alternatives, size_t most);
+
 }  // namespace isoform::extract

@@ -63,6 +63,35 @@ double share_of_calls(const Node& control) {
   return is_fallback ? kRarely : 1;
 }
 
+/// The type in which each class would lie in memory. Our own kernels keep a weight as narrow as its
+/// values allow, and scale one of integers as they read it.
+std::vector<ElementType> types_in_memory(const ir::Alternatives& alternatives,
+                                         const Pricing& pricing) {
+  constexpr int kDeepest = 16;
+  std::vector<std::optional<ElementType>> known(alternatives.classes.size());
+  const auto of = [&](const auto& self, ir::Value c, int depth) -> ElementType {
+    const ir::Alternatives::Class& forms = alternatives.classes[c];
+    if (known[c]) return *known[c];
+    known[c] = forms.type.element;
+    if (!forms.depends_only_on_weights || pricing.audience != Audience::OwnKernels ||
+        depth > kDeepest)
+      return *known[c];
+    const Node& node = forms.nodes.front();
+    std::vector<ElementType> operands;
+    for (const ir::Value x : node.operands) operands.push_back(self(self, x, depth + 1));
+    const auto is_spread = [&](ir::Value x) {
+      return alternatives.classes[x].nodes.front().is(ir::kBroadcastInDim);
+    };
+    const bool scales = node.op->has(ir::kElementwise) && operands.size() == 2 &&
+                        is_spread(node.operands[1]) && ir::is_integer(operands[0]) &&
+                        ir::is_narrower(operands[0], forms.type.element);
+    return *(known[c] = scales ? operands[0] : pricing.narrowing->of(node, operands));
+  };
+  std::vector<ElementType> types;
+  for (ir::Value c = 0; c < std::ssize(known); ++c) types.push_back(of(of, c, 0));
+  return types;
+}
+
 /// A program as the only alternative to itself.
 ir::Alternatives only_alternative(const ir::Program& program) {
   const std::vector<bool> constant = ir::constant_nodes(program);
@@ -75,10 +104,20 @@ ir::Alternatives only_alternative(const ir::Program& program) {
 
 }  // namespace
 
+ir::Value some_weight(ir::Builder& b, const ir::Type& type, ElementType narrowest) {
+  if (type.rank() == 0) return b.scalar({type.element, 0});
+  const ir::Value positions = b.iota({ElementType::I64, {type.count()}}, 0);
+  return b.reshape(b.convert(b.convert(positions, narrowest), type.element), type.shape);
+}
+
+ir::Program laid_out(const ir::Program& program, const Pricing& pricing) {
+  return pricing.lay_out ? pricing.lay_out(ir::expanded(program)) : ir::expanded(program);
+}
+
 double predict(const ir::Program& searched, const Pricing& pricing) {
   const ir::Program program = ir::without_segment_sums(searched);
   if (pricing.audience == Audience::OwnKernels && !pricing.own_price) {
-    const codegen::Plan plan = codegen::make_plan(ir::expanded(program), pricing.target,
+    const codegen::Plan plan = codegen::make_plan(laid_out(program, pricing), pricing.target,
                                                   pricing.numerics, codegen::Purpose::Predict);
     return codegen::estimate(plan, pricing.target.rates).seconds +
            kSpareWeightShare * plan.spare_constant_bytes / pricing.target.rates.memory_bytes;
@@ -180,8 +219,10 @@ double Prices::as_one_op(const Node& node) const {
 
 void Prices::measure_weights() {
   const auto& classes = alternatives_.classes;
+  held_as_ = types_in_memory(alternatives_, pricing_);
   for (const ir::Alternatives::Class& c : classes) {
-    auto bytes = static_cast<double>(c.type.bytes());
+    auto bytes =
+        static_cast<double>(c.type.count() * ir::byte_size(held_as_[distinct_bytes_.size()]));
     for (const Node& node : c.nodes) {
       if (c.depends_only_on_weights && node.is(ir::kBroadcastInDim)) {
         bytes = std::min(bytes, static_cast<double>(type(node.operands[0]).bytes()));
@@ -221,7 +262,8 @@ double Prices::store(ir::Value c) const {
 uint64_t Prices::key_of(const Node& node) const {
   uint64_t key = hash_mix(std::hash<std::string_view>()(node.op->name), node.attrs.hash());
   for (const ir::Value c : node.operands) {
-    key = hash_mix(hash_mix(key, type(c).hash()), is_weight(c));
+    key = hash_mix(hash_mix(key, type(c).hash()),
+                   is_weight(c) ? 1 + static_cast<int>(held_as_[c]) : 0);
   }
   return key;
 }
@@ -266,15 +308,7 @@ double Prices::planned(const Node& node) {
   ir::Builder b;
   ir::Values operands;
   for (const ir::Value c : node.operands) {
-    if (!is_weight(c)) {
-      operands.push_back(b.argument(type(c)));
-    } else if (type(c).rank() == 0) {
-      operands.push_back(b.scalar({type(c).element, 0}));
-    } else {
-      // Stands for any weight of this shape, and takes no memory.
-      const ir::Value positions = b.iota({ElementType::I64, {type(c).count()}}, 0);
-      operands.push_back(b.reshape(b.convert(positions, type(c).element), type(c).shape));
-    }
+    operands.push_back(is_weight(c) ? some_weight(b, type(c), held_as_[c]) : b.argument(type(c)));
   }
   double seconds = predict(b.finish({b.copy(node, operands)}), pricing_);
   for (const ir::Value c : node.operands) seconds += read(c) - transfer(distinct_bytes_[c]);

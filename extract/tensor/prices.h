@@ -53,6 +53,7 @@ class Prices {
   const ir::Alternatives& alternatives_;
   Pricing pricing_;  ///< Without its own price, which is here.
   std::function<double(const Quote&)> own_price_;
+  std::vector<ElementType> held_as_;    ///< Of each class, in memory.
   std::vector<double> distinct_bytes_;  ///< Of each class; fewer for a broadcast weight.
   double weight_bytes_ = 0;             ///< That the input reads in a call.
   std::unordered_map<uint64_t, double> planned_;

@@ -81,8 +81,11 @@ std::optional<Digits> split_digits(const Affine& e, int64_t divisor, const Bound
     if (factor == 1) break;
     std::vector<AffineTerm> coarse, fine;
     for (const auto& [atom, coefficient] : e.terms()) {
-      const bool divides = coefficient % factor == 0;
-      (divides ? coarse : fine).push_back({atom, divides ? coefficient / factor : coefficient});
+      int64_t whole = coefficient / factor;
+      if (const int64_t left = coefficient % factor; whole != 0 && std::abs(left) > factor / 2)
+        whole += left > 0 ? 1 : -1;
+      coarse.push_back({atom, whole});
+      fine.push_back({atom, coefficient - whole * factor});
     }
     const Affine rest = Affine::of_terms(std::move(fine), e.offset());
     const Interval r = range_of(rest, bounds);

@@ -343,9 +343,16 @@ const OpDef kPinned{
     .define = [](const OpView& op, const Affines& out) { return op.read(0, out); },
 };
 
+const OpDef kStored{
+    .name = "stored",
+    .operands = {"x"},
+    .infer = [](const OpView& op) { return op.type(0); },
+    .define = [](const OpView& op, const Affines& out) { return op.read(0, out); },
+};
+
 OpList opaque_ops() {
-  return {&kResult, &kFold,     &kSort,    &kScatter,  &kWhile,
-          &kCase,   &kFallback, &kBarrier, &kVerbatim, &kPinned};
+  return {&kResult,   &kFold,    &kSort,     &kScatter, &kWhile, &kCase,
+          &kFallback, &kBarrier, &kVerbatim, &kPinned,  &kStored};
 }
 
 }  // namespace isoform::ir

@@ -88,5 +88,8 @@ extern const OpDef kVerbatim;
 /// pinned(x): x itself, which rules can neither look into nor compute a second time. It stands in a
 /// program only while that is searched.
 extern const OpDef kPinned;
+/// stored(x): x itself, in memory and in row-major order. If x is a weight it is computed at
+/// compile time, and what is made of it is not.
+extern const OpDef kStored;
 
 }  // namespace isoform::ir

@@ -104,6 +104,7 @@ class DeclaredOp : Oracle {
 
   Expr fact(const Question&, const Instance&) override { bug("an op asks for no facts"); }
   ir::Affine lanes(ElementType) override { bug("an op asks for no lanes"); }
+  ir::Affine panel(ElementType, const ir::Affine&) override { bug("an op asks for no panel"); }
   bool decide(const Expr&) override {
     throw NeedsNumber(fmt::format("the form of '{}' depends on a size", meaning_.name));
   }

@@ -209,7 +209,9 @@ ir::Values build_terms(const Instance& instance, ir::Builder& b,
       values.push_back(
           b.splat(ir::interpret(term.value, {}, {}).at(0), ir::to_ints(term.type.shape)));
     } else {
-      values.push_back(variable(static_cast<TermId>(values.size())));
+      const ir::Value any = variable(static_cast<TermId>(values.size()));
+      values.push_back(term.narrow ? b.convert(b.convert(any, *term.narrow), term.type.element)
+                                   : any);
     }
   }
   return values;

@@ -29,9 +29,10 @@ struct Instance {
     ir::SymbolicType type;
     const ir::OpDef* op = nullptr;
     std::vector<TermId> operands;
-    std::vector<ir::Attribute> attrs;  ///< Canonical. Amounts are Ints when all are constant.
-    ir::Expr value;                    ///< Every element of a Splat.
-    std::string_view name;             ///< Of a Variable. Those of a `...` share one.
+    std::vector<ir::Attribute> attrs;   ///< Canonical. Amounts are Ints when all are constant.
+    ir::Expr value;                     ///< Every element of a Splat.
+    std::string_view name;              ///< Of a Variable. Those of a `...` share one.
+    std::optional<ElementType> narrow;  ///< Holds each element of a Variable, if the rule asked.
   };
 
   std::vector<Term> terms;  ///< Operands come before their users.
@@ -51,12 +52,14 @@ enum class Fact : uint8_t {
   Lower,     ///< A scalar, not NaN. No element is below it, where -0 is below +0.
   Upper,     ///< Likewise.
   MayBeNan,  ///< An i1. If false, no element is NaN.
+  Fits,      ///< An i1. If true, every element is a value of the question's type too.
   // These i1 values steer the search and say nothing of the elements.
   IsWeight,
   IsBroadcast,
   IsConcatenation,
   IsStructured,
   IsInvariant,
+  IsLaidOut,
   // These i1 values bear on rounding alone, which no proof sees. facts.h says what they mean.
   IsRounded,
   IsNearOne,
@@ -72,6 +75,7 @@ struct Question {
   Fact fact;
   TermId term;
   TermId other = kNoTerm;  ///< For a fact of two terms.
+  ElementType type = ElementType::I1;
   friend auto operator<=>(const Question&, const Question&) = default;
 };
 
@@ -84,6 +88,8 @@ class Oracle {
   virtual ir::Expr fact(const Question& question, const Instance& so_far) = 0;
   /// How many elements fill one of the target's vectors: at least 1.
   virtual ir::Affine lanes(ElementType element) = 0;
+  /// The width of a register tile for so many columns of such sums: at least 1.
+  virtual ir::Affine panel(ElementType element, const ir::Affine& columns) = 0;
   /// Picks a branch where the length or content of a list hangs on a symbolic truth. The choice is
   /// added to the conditions, so a proof must try both.
   virtual bool decide(const ir::Expr& truth) = 0;

@@ -214,7 +214,7 @@ class RuleMatcher : Oracle {
     for (const Goal& goal : goals_) {
       if (goal.is_refined) match_.refine(goals_[goal.parent].term, goal.position, goal.term);
     }
-    for (const auto& [fact, term, other] : relied_on_) {
+    for (const auto& [fact, term, other, type] : relied_on_) {
       match_.rely_on(name(fact),
                      other == kNoTerm ? Terms{terms_[term]} : Terms{terms_[term], terms_[other]});
     }
@@ -363,6 +363,10 @@ class RuleMatcher : Oracle {
         return truth(is_structured(match_, term));
       case Fact::IsInvariant:
         return truth(match_.is_invariant(term));
+      case Fact::IsLaidOut:
+        return truth(is_laid_out(match_, term));
+      case Fact::Fits:
+        return truth(match_.fits(term, question.type));
       default: {
         const Term other = question.other == kNoTerm ? term : terms_[question.other];
         const bool holds = holds_in_graph(question.fact, match_, term, other);
@@ -373,7 +377,11 @@ class RuleMatcher : Oracle {
   }
 
   ir::Affine lanes(ElementType element) override {
-    return std::max(outline_.vector_bytes / ir::byte_size(element), 1);
+    return std::max(outline_.target->vector_bytes / ir::byte_size(element), 1);
+  }
+
+  ir::Affine panel(ElementType element, const ir::Affine& columns) override {
+    return outline_.target->panel_widths(element, columns.constant())[outline_.width];
   }
 
   bool decide(const ir::Expr&) override { bug("a match has no symbols"); }

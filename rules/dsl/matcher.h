@@ -12,9 +12,10 @@ namespace isoform::rules {
 /// one, the anchor; the matcher looks for the others.
 struct Outline {
   const Rule* rule;
-  int vector_bytes;
+  std::shared_ptr<const ir::Target> target;
   std::vector<int> pattern_nodes;  ///< For each node of the rule, its node in the pattern or -1.
   std::vector<int> anchors;        ///< For each node of the rule, a position in operands() or -1.
+  size_t width = 0;                ///< Which of the target's widths `panel` gives.
 };
 
 /// Completes the match, checks the rule's conditions, and equates the two sides.

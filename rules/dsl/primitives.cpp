@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/narrowing.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "rules/dsl/evaluator.h"
@@ -131,6 +132,17 @@ Datum ask(const Call& c) {
 
 Affine enumerator(ElementType type) { return static_cast<int64_t>(type); }
 
+Datum narrowest(const Call& c) {
+  const ElementType own = c.evaluator.instance().terms[c.term(0)].type.element;
+  for (const ElementType type : ir::kNarrowTypes) {
+    if (!ir::is_narrower(type, own)) continue;
+    if (!c.evaluator.decide(c.evaluator.ask({Fact::Fits, c.term(0), kNoTerm, type}))) continue;
+    c.evaluator.instance().terms[c.term(0)].narrow = type;
+    return enumerator(type);
+  }
+  return enumerator(own);
+}
+
 Datum scalar_as_integer(const Call& c) {
   const Expr& value = c.scalar(0);
   if (!ir::is_integer(value->type)) fail("'integer' does not take {}", ir::name(value->type));
@@ -240,6 +252,8 @@ std::vector<Primitive> make_primitives() {
     {"is_signed", {Element}, Truth, AsksType, [](C c) -> Datum { return truth(ir::is_signed(c.element(0))); }},
     {"bits", {Element}, Integer, AsksType, [](C c) -> Datum { return Affine(ir::bit_width(c.element(0))); }},
     {"lanes", {Element}, Integer, AsksType, [](C c) -> Datum { return c.evaluator.oracle().lanes(c.element(0)); }},
+    {"panel", {Element, Integer}, Integer, AsksType,
+     [](C c) -> Datum { return c.evaluator.oracle().panel(c.element(0), c.integer(1)); }},
     {"==", {Element, Element}, Truth, Plain, integers_equal},
     {"!=", {Element, Element}, Truth, Plain, integers_differ},
     {"==", {Combiner, Combiner}, Truth, Plain, integers_equal},
@@ -289,6 +303,8 @@ std::vector<Primitive> make_primitives() {
     {"is_concatenation", {Tensor}, Truth, OfVariable, ask<Fact::IsConcatenation>},
     {"is_structured", {Tensor}, Truth, OfVariable, ask<Fact::IsStructured>},
     {"is_invariant", {Tensor}, Truth, OfVariable, ask<Fact::IsInvariant>},
+    {"is_laid_out", {Tensor}, Truth, OfVariable, ask<Fact::IsLaidOut>},
+    {"narrowest", {Tensor}, Element, OfVariable, narrowest},
     {name(Fact::IsRounded), {Tensor}, Truth, AsksTerms, ask<Fact::IsRounded>},
     {name(Fact::IsNearOne), {Tensor}, Truth, AsksTerms, ask<Fact::IsNearOne>},
     {name(Fact::IsPowerOfTwo), {Tensor}, Truth, AsksTerms, ask<Fact::IsPowerOfTwo>},

@@ -41,6 +41,7 @@ class RandomChooser : public Chooser {
                           std::span<const ir::Attribute> earlier) override;
   Operation function(std::span<const ir::SymbolicType> operands) override;
   ir::Affine lanes(ElementType) override { return 1; }
+  ir::Affine panel(ElementType, const ir::Affine&) override { return 2; }
   bool decide(const ir::Expr& truth) override;
 
  protected:

@@ -6,6 +6,7 @@
 #include "ir/limits.h"
 #include "ir/ops/ops.h"
 #include "rules/dsl/matcher.h"
+#include "rules/dsl/primitives.h"
 #include "rules/graph/saturate.h"
 
 namespace isoform::rules {
@@ -15,8 +16,8 @@ namespace {
 /// anchor it, each gives a pattern of its own, so that a change in any of them is noticed.
 class Outliner {
  public:
-  Outliner(const Rule& rule, const ir::Target& target, size_t variant)
-      : outline{&rule, target.vector_bytes, std::vector(rule.nodes.size(), -1),
+  Outliner(const Rule& rule, std::shared_ptr<const ir::Target> target, size_t variant)
+      : outline{&rule, std::move(target), std::vector(rule.nodes.size(), -1),
                 std::vector(rule.nodes.size(), -1)},
         rule_(rule),
         variant_(variant) {
@@ -73,17 +74,25 @@ class Outliner {
   size_t variant_;
 };
 
-void append_rewrites(const Rule& rule, const ir::Target& target, std::vector<Rewrite>& rewrites) {
+using SharedTarget = std::shared_ptr<const ir::Target>;
+
+/// A rule that asks for a `panel` is tried with each width that the target names.
+void append_rewrites(const Rule& rule, const SharedTarget& target, std::vector<Rewrite>& rewrites) {
+  const bool has_panel = std::ranges::any_of(rule.nodes, [](const RuleNode& node) {
+    return node.primitive != nullptr && node.primitive->name == "panel";
+  });
+  const size_t widths = has_panel ? target->panel_widths(ElementType::F32, 1).size() : 1;
   for (size_t variant = 0, variants = 1; variant < variants; ++variant) {
     Outliner outliner(rule, target, variant);
     variants = std::max(variants, outliner.variants);
-    rewrites.push_back({.name = rule.name,
-                        .numerics = rule.numerics,
-                        .grows = rule.is_growing,
-                        .pattern = std::move(outliner.pattern),
-                        .apply = [outline = std::move(outliner.outline)](
-                                     Match& match) { apply_rule(outline, match); },
-                        .is_one_way = rule.is_one_way});
+    for (Outline& outline = outliner.outline; outline.width < widths; ++outline.width) {
+      rewrites.push_back({.name = rule.name,
+                          .numerics = rule.numerics,
+                          .grows = rule.is_growing,
+                          .pattern = outliner.pattern,
+                          .apply = [outline](Match& match) { apply_rule(outline, match); },
+                          .is_one_way = rule.is_one_way});
+    }
   }
 }
 
@@ -94,22 +103,30 @@ std::string_view why_excluded(const RuleSelection& selection, const Rule& rule) 
   if (rule.is_lowering) return "it is marked 'lowering', and takes no part in the search";
   if (rule.is_layout && !selection.with_layout)
     return "it is marked 'layout', which is only for isoform's own kernels";
+  const auto is_moved = [&](const RuleNode& node) {
+    return node.is_matched && node.op == selection.moved;
+  };
+  if (selection.moved && !rule.is_storage &&
+      (rule.numerics != Numerics::Strict || std::ranges::none_of(rule.nodes, is_moved))) {
+    return "the program is only laid out";
+  }
   return rule.numerics > selection.numerics ? "it is relaxed, and the numerics are strict" : "";
 }
 
 std::vector<Rewrite> make_rewrites(const Rule& rule, const ir::Target& target) {
   std::vector<Rewrite> rewrites;
-  append_rewrites(rule, target, rewrites);
+  append_rewrites(rule, std::make_shared<ir::Target>(target), rewrites);
   return rewrites;
 }
 
 std::vector<Rewrite> make_rewrites(std::span<const Rule> rules, const RuleSelection& selection,
                                    const ir::Target& target) {
   std::vector<Rewrite> rewrites;
+  const SharedTarget shared = std::make_shared<ir::Target>(target);
   for (const Rule& rule : rules) {
-    if (!why_excluded(selection, rule).empty()) continue;
+    if (rule.is_storage != selection.is_storage || !why_excluded(selection, rule).empty()) continue;
     const size_t first = rewrites.size();
-    append_rewrites(rule, target, rewrites);
+    append_rewrites(rule, shared, rewrites);
     for (Rewrite& rewrite : std::span(rewrites).subspan(first))
       rewrite.is_watched = rule.is_among(selection.watched);
   }
@@ -119,7 +136,7 @@ std::vector<Rewrite> make_rewrites(std::span<const Rule> rules, const RuleSelect
 Derivation decompose_packs(const ir::Program& program) {
   std::vector<Rewrite> rewrites;
   for (const Rule& rule : library()) {
-    if (rule.is_lowering) append_rewrites(rule, {}, rewrites);
+    if (rule.is_lowering) append_rewrites(rule, std::make_shared<ir::Target>(), rewrites);
   }
   const Bans analyses{.rules = {std::string(kFoldRule), std::string(kIndexMapRule)}};
   const Saturation saturation = saturate(program, rewrites, {.nodes = 4 * ir::kMaxOps}, analyses);

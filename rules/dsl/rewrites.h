@@ -18,6 +18,8 @@ struct RuleSelection {
   bool with_layout = true;            ///< False when the result is for another compiler.
   std::vector<std::string> disabled;  ///< A two-way rule's name stands for both directions.
   std::vector<std::string> watched;   ///< Likewise.
+  bool is_storage = false;  ///< Takes the rules that are marked so, in place of all others.
+  const ir::OpDef* moved = nullptr;  ///< If set, only the strict rules that match this op.
 };
 
 /// Why the selection leaves the rule out. Empty if it does not.

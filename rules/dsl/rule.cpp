@@ -593,6 +593,17 @@ class Resolver {
   int expansions_ = 0;
 };
 
+void check_storage(const Rule& rule, const RuleSyntax& syntax) {
+  const auto stored = std::ranges::find(rule.nodes, &ir::kStored, &RuleNode::op);
+  if (stored != rule.nodes.end() && !rule.is_storage) {
+    rule.source->fail(stored->offset, "only a rule that is marked 'storage' can use 'stored'");
+  }
+  if (rule.is_storage && !syntax.premises.empty()) {
+    rule.source->fail(syntax.premises[0].claim.offset, "a 'storage' rule cannot have a premise",
+                      "it runs after the checks of premises are made");
+  }
+}
+
 }  // namespace
 
 std::span<const NodeId> RuleNode::operands() const {
@@ -638,9 +649,11 @@ std::vector<Rule> parse_rules(Source text) {
                        .is_reversed = is_reversed,
                        .is_growing = syntax.is_growing,
                        .is_layout = syntax.is_layout,
+                       .is_storage = syntax.is_storage,
                        .is_lowering = syntax.is_lowering,
                        .is_one_way = syntax.is_one_way});
       Resolver(file, declared, syntax, rules.back()).resolve();
+      check_storage(rules.back(), syntax);
     }
   }
   return rules;

@@ -96,6 +96,7 @@ struct Rule {
   bool is_reversed = false;
   bool is_growing = false;   ///< May feed itself, so it runs in budgeted rounds.
   bool is_layout = false;    ///< Pays only with our own code generator.
+  bool is_storage = false;   ///< Runs in the last round, which lays out operands.
   bool is_lowering = false;  ///< Takes no part in the search, and runs only when asked for.
   bool is_one_way = false;   ///< A derivation must not lead from its right side to its left.
   /// A relaxed rule that holds a contraction passes over empty tensors: inf * (an empty sum) is

@@ -105,6 +105,19 @@ bool is_structured(Match& match, Term t) {
   return false;
 }
 
+bool is_laid_out(Match& match, Term t) {
+  Terms seen{t};
+  for (size_t next = 0; next < seen.size() && next < kMostClassesSeen; ++next) {
+    for (const Term form : match.forms(seen[next], nullptr)) {
+      if (match.op(form) == &ir::kStored) return true;
+      for (const Term part : match.operands(form)) {
+        if (std::ranges::count(seen, part) == 0) seen.push_back(part);
+      }
+    }
+  }
+  return false;
+}
+
 bool is_sum_of_one_hots(Match& match, Term t, int64_t axis) {
   std::vector<HotLine> lines;
   int budget = 2 * kMostTermsOfBand;

@@ -9,6 +9,9 @@ namespace isoform::rules {
 /// mask, or is made of such by sums, scales and rearranging.
 bool is_structured(Match& match, Term t);
 
+/// Whether `t` is made from a `stored` value.
+bool is_laid_out(Match& match, Term t);
+
 /// Whether `t` is a sum of terms that are zero but where `axis` has the index that a weight gives.
 bool is_sum_of_one_hots(Match& match, Term t, int64_t axis);
 

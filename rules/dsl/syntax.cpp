@@ -105,12 +105,16 @@ class SyntaxReader {
         rule.is_growing = true;
       } else if (accept("layout")) {
         rule.is_layout = true;
+      } else if (accept("storage")) {
+        rule.is_storage = rule.is_layout = true;
       } else if (accept("lowering")) {
         rule.is_lowering = true;
       } else if (accept("one_way")) {
         rule.is_one_way = true;
       } else {
-        unexpected("':'", "only 'growing', 'layout', 'lowering' and 'one_way' may follow the mode");
+        unexpected(
+            "':'",
+            "only 'growing', 'layout', 'storage', 'lowering' and 'one_way' may follow the mode");
       }
     }
     rule.left = roots();

@@ -47,6 +47,7 @@ struct RuleSyntax {
   bool is_relaxed = false;
   bool is_growing = false;
   bool is_layout = false;
+  bool is_storage = false;
   bool is_lowering = false;
   bool is_one_way = false;
   bool is_two_way = false;

@@ -107,7 +107,8 @@ ir::AttrKind attribute_kind(std::string_view name) {
 
 bool asks_of_place(const Primitive& primitive) {
   return primitive.form == Primitive::Form::OfVariable ||
-         primitive.form == Primitive::Form::AsksTerms || primitive.name == "lanes";
+         primitive.form == Primitive::Form::AsksTerms || primitive.name == "lanes" ||
+         primitive.name == "panel";
 }
 
 Sort sort_of(ir::AttrKind kind) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "ir/narrowing.h"
 #include "ir/ops/ops.h"
 #include "ir/zero_signs.h"
 #include "rules/graph/closure.h"
@@ -60,6 +61,7 @@ void replay(const ir::Program& input, const Derivation& derivation,
   const ir::Values terms = results_of(places);
   ProgramRanges ranges(places, surroundings);
 
+  std::vector<ElementType> narrowest;
   size_t next = 0;
   for (const ir::Step& step : derivation.steps) {
     const size_t count = step.claim.argument_count();
@@ -73,6 +75,11 @@ void replay(const ir::Program& input, const Derivation& derivation,
       require_in_replay(range_contains(step.assumed[k], ir::ValueRange::any(type.element)) ||
                             range_contains(step.assumed[k], ranges.of(place)),
                         "a range may not hold in a step of ", step.rule);
+    }
+    for (const auto& [argument, type] : step.narrow) {
+      if (narrowest.empty()) narrowest = ir::Narrowing().of(places, surroundings.narrowest);
+      require_in_replay(ir::includes(type, narrowest[places.results()[next + argument]]),
+                        "a value may not fit its narrow type in a step of ", step.rule);
     }
     closure.equate(step.claim, std::span(terms).subspan(next, count));
     next += count;

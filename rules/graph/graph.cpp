@@ -106,7 +106,8 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
   facts_.push_back({.type = type,
                     .origin = origin,
                     .region = latest < 0 ? origin : latest,
-                    .depends_only_on_weights = latest < 0 && !added.is(ir::kArgument),
+                    .depends_only_on_weights = latest < 0 && (!added.is(ir::kArgument) ||
+                                                              surroundings.holds_weight(origin)),
                     .is_regrouped = is_regrouped,
                     .is_unwritten = is_regrouped && !added.is(ir::kConstant),
                     .is_bare_literal = added.is(ir::kConstant) && !added.splat,
@@ -135,6 +136,17 @@ bool TensorGraph::have_same_elements(Id a, Id b) const {
   };
   const Few<Id> of_a = arrangements_of(a);
   return std::ranges::find_first_of(of_a, arrangements_of(b)) != of_a.end();
+}
+
+ElementType TensorGraph::narrowest(Id wanted) {
+  for (auto id = static_cast<Id>(narrowest_.size()); id <= wanted; ++id) {
+    std::vector<ElementType> operands;
+    for (const Id operand : nodes.original_operands(id)) operands.push_back(narrowest_[operand]);
+    const bool is_given = label(id).is(ir::kArgument) && !surroundings.narrowest.empty();
+    narrowest_.push_back(is_given ? surroundings.narrowest[origin(id)]
+                                  : narrowing_.of(node(id), operands));
+  }
+  return narrowest_[wanted];
 }
 
 ir::ValueRange TensorGraph::range(Id node, PoolIndex witness) const {
@@ -219,12 +231,16 @@ PoolIndex TensorGraph::record_conditions(Match::State& draft, std::vector<PoolIn
     if (const std::optional<RequiredRange>& premise = draft.terms[k].premise) {
       conditions.premises.emplace_back(record(draft, static_cast<Term>(k), recorded), *premise);
     }
+    if (const std::optional<ElementType> narrow = draft.terms[k].narrow) {
+      conditions.narrow.emplace_back(record(draft, static_cast<Term>(k), recorded), *narrow);
+    }
   }
   for (const auto& [fact, terms] : draft.relied_on) {
     std::vector<PoolIndex>& parts = conditions.facts.emplace_back(fact, 0).second;
     for (const Term t : terms) parts.push_back(record(draft, t, recorded));
   }
-  if (!conditions.needs_stability && conditions.premises.empty() && conditions.facts.empty()) {
+  if (!conditions.needs_stability && conditions.premises.empty() && conditions.facts.empty() &&
+      conditions.narrow.empty()) {
     return kAbsent;
   }
   journal.conditions.push_back(std::move(conditions));
@@ -264,6 +280,11 @@ ir::Step TensorGraph::step(egraph::Reason reason) const {
   for (const auto& [part, premise] : conditions.premises) {
     const int64_t argument = claim[values[part - entry.begin]].number("index");
     (premise.is_settled ? step.assumed : step.premises)[argument] = premise.range;
+  }
+  for (const auto& [part, narrow] : conditions.narrow) {
+    // A constant that the claim spells out needs no such promise.
+    if (const ir::Node& term = claim[values[part - entry.begin]]; term.is(ir::kArgument))
+      step.narrow.emplace_back(term.number("index"), narrow);
   }
   for (const auto& [fact, parts] : conditions.facts) {
     const auto text = [&](PoolIndex part) {

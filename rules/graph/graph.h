@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include "egraph/egraph.h"
 #include "egraph/runner.h"
+#include "ir/narrowing.h"
 #include "rules/graph/index_maps.h"
 #include "rules/graph/match.h"
 #include "rules/graph/saturate.h"
@@ -115,6 +116,7 @@ struct DraftTerm {
   std::optional<Term> spelling;  ///< The constant that it turned out to be.
   PoolIndex range = kAbsent;     ///< The witness of the range that it was told to have.
   std::optional<RequiredRange> premise;
+  std::optional<ElementType> narrow;
   bool has_user = false;
 
   bool is_variable() const { return label == kVariable; }
@@ -143,6 +145,7 @@ struct Journal {
     bool needs_stability = false;
     std::vector<std::pair<PoolIndex, RequiredRange>> premises;               ///< Of parts.
     std::vector<std::pair<std::string_view, std::vector<PoolIndex>>> facts;  ///< Likewise.
+    std::vector<std::pair<PoolIndex, ElementType>> narrow;                   ///< Likewise.
   };
 
   std::vector<Entry> entries;  ///< By egraph::Reason.
@@ -216,6 +219,8 @@ class TensorGraph final : private egraph::Analysis {
   std::optional<ir::Tensor> whole_value(Id cls) const;
   /// The node from which those two work a weight out. Its original operands lead on.
   Id defining_node(Id id) const;
+  /// Of the node as it was made, so that replay can work it out again.
+  ElementType narrowest(Id node);
   /// The range that a witness shows, or for kAbsent any value of the node's type.
   ir::ValueRange range(Id node, PoolIndex witness) const;
   /// With the operands as the last rebuild left them.
@@ -264,6 +269,8 @@ class TensorGraph final : private egraph::Analysis {
   Bans bans_;
   std::vector<Facts> facts_;
   std::unordered_map<Id, std::optional<WeightSample>> samples_;
+  std::vector<ElementType> narrowest_;  ///< By id, as far as they were asked for.
+  ir::Narrowing narrowing_;
   IndexMaps maps_;
   std::vector<Witness> chains_;
   Memo<PoolIndex> chain_of_view_;  ///< By map and sources.

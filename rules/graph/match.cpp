@@ -217,6 +217,13 @@ ir::ValueRange Match::range(Term t) {
   return result_range(*op(t), attrs(t), type(t), ranged);
 }
 
+bool Match::fits(Term variable, ElementType narrow) {
+  DraftTerm& term = state_[variable];
+  if (!term.is_variable() || state_.graph.narrowest(term.node) != narrow) return false;
+  term.narrow = narrow;
+  return true;
+}
+
 const WeightSample* Match::sample(Term t) {
   return depends_only_on_weights(t) ? state_.graph.sample(state_[t].cls) : nullptr;
 }

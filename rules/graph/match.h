@@ -77,6 +77,8 @@ class Match {
   /// The value of a small constant. Ask for the range of a large one.
   std::optional<ir::Tensor> constant_value(Term t);
   ir::ValueRange range(Term t);
+  /// Whether a variable's elements are known to have this narrowest type.
+  bool fits(Term variable, ElementType narrow);
 
   // Facts of terms that were matched. The claim does not rest on these.
 

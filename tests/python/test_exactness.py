@@ -194,7 +194,8 @@ def test_a_step_is_left_out_only_where_the_sign_shows():
 def test_nothing_moves_across_a_barrier():
     barrier = jax.lax.optimization_barrier
     a, b, v = normal(256, 256), normal(256, 256), normal(256, 1)
-    assert not rules_of(build(lambda a, b, v: barrier(a @ b) @ v, a, b, v, assume_in_range=True))
+    apart = build(lambda a, b, v: barrier(a @ b) @ v, a, b, v, assume_in_range=True)
+    assert rules_of(apart) <= {"pack_left_factor", "pack_right_factor"}
     rounded = a * b
     assert not run(lambda a, b, p: barrier(a * b) - p, a, b, rounded).any()
     spread = run(lambda v: barrier((jnp.broadcast_to(v, (256, 3)), v))[0].reshape(-1), v)

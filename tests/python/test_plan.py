@@ -20,7 +20,7 @@ def test_the_plan_has_kernels_tiles_buffers_and_reasons(cli):
     assert "For haswell: 16 registers of 32 bytes" in text
     assert re.search(r"^k\d+ dot_tanh, [\d.]+ [mu]s\n  proved, with .*\n  on 2 threads", text, re.M)
     assert re.search(r"a tile of \d+ x \d+, as outer products of 8 lanes", text)
-    assert re.search(r"f32\[\d+\] in the workspace at 0, packs an operand .* which saves", text)
+    assert re.search(r"f32\[\d+\] in the workspace at 0, is laid out by a rule", text)
     assert "is the argument 'in0'" in text
     assert "tanh(" not in text
 

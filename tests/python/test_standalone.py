@@ -1,5 +1,6 @@
 """Kernels compiled ahead of time, used from C."""
 
+import shutil
 import subprocess
 import sys
 
@@ -98,6 +99,19 @@ def test_aarch64_runs_under_qemu(cli, layer, cpu):
         run_filter("k.o", arguments, compiler, ["qemu-aarch64", "-cpu", "cortex-a53"], status=1)
 
 
+@pytest.mark.parametrize(("kind", "instruction"), [(np.int8, "sdot"), (np.uint8, "udot")])
+def test_byte_products_on_aarch64_are_exact(cli, folder, kind, instruction):
+    random, ends = np.random.default_rng(0), np.iinfo(kind)
+    x, w = (random.integers(ends.min, ends.max + 1, s).astype(kind) for s in [(45, 131), (131, 70)])
+    text = lowered(lambda x, w: jnp.matmul(x, w, preferred_element_type="i"), x, w).as_text()
+    for output in ("k.s", "k.o"):
+        machine = ("--target", "aarch64-linux-gnu", "--cpu", "neoverse-n1")
+        cli("compile", "-", "-o", output, *machine, input=text)
+    assert instruction in (folder / "k.s").read_text()
+    got = run_filter("k.o", [x, w], ("aarch64-linux-gnu-gcc", "-static"), ["qemu-aarch64"])
+    assert np.array_equal(got.view(np.int32), np.ravel(x.astype(np.int32) @ w))
+
+
 def test_an_old_cpu_runs_baseline_code_and_refuses_newer(cli, layer):
     text, arguments, expected = layer
     old = ["qemu-x86_64", "-cpu", "qemu64"]
@@ -108,12 +122,10 @@ def test_an_old_cpu_runs_baseline_code_and_refuses_newer(cli, layer):
 
 
 def test_loading_a_kernel_for_another_machine_is_an_error(cli):
-    # No CPU has both AMD's XOP and AVX-512.
-    refusals = []
-    for cpu in ("bdver2", "skylake-avx512"):
-        cli("compile", "-", "-o", f"{cpu}.so", "--cpu", cpu, input=AFFINE)
-        refusals.append(cli("run", f"{cpu}.so", "--random", status=None))
-    assert any(done.returncode == 1 and "this CPU lacks" in done.stderr for done in refusals)
+    cli("compile", "-", "-o", "new.so", "--cpu", "skylake-avx512", input=AFFINE)
+    older = ["qemu-x86_64", "-cpu", "Nehalem", shutil.which("isoform")]
+    done = subprocess.run([*older, "run", "new.so", "--random"], capture_output=True, text=True)
+    assert done.returncode == 1 and "this CPU lacks" in done.stderr
     cli("compile", "-", "-o", "arm.so", "--target", "aarch64-linux-gnu", input=AFFINE)
     assert (
         "not a shared library for this machine" in cli("run", "arm.so", "--random", status=1).stderr

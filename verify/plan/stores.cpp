@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codegen/plan/contraction.h"
 #include "verify/plan/lowering.h"
 
 namespace isoform::verify {
@@ -24,8 +25,9 @@ class StoreProver {
         done_(call.duties.size()) {
     for (size_t k = 0; k < call.bindings.size(); ++k) {
       seen_.push_back(call.bindings[k].seen());
-      origins_.push_back(kernel_.parameters[k].is_private ? kernel_.parameters[k].origin : 0);
-      demand(!uses_dims(origins_[k], first_loop()), "a tile's place depends on a loop in it");
+      const codegen::Parameter& array = kernel_.parameters[k];
+      wholes_.push_back(array.is_private ? array.whole : Affine::symbol(0));
+      demand(!uses_dims(wholes_[k], first_loop()), "a tile's place depends on a loop in it");
     }
   }
 
@@ -45,7 +47,7 @@ class StoreProver {
     return progress_.meanings.array(call_.bindings[duty.parameter].after);
   }
   Element of_kernel(const Expr& e, const Affines& dims) const {
-    return {e ? e : Expr::index(0), {Sources::Kind::Arrays, &seen_, &origins_}, dims};
+    return {e ? e : Expr::index(0), {Sources::Kind::Arrays, &seen_, &wholes_}, dims};
   }
 
   ElementProver prover_for(std::span<const Store> stores) const {
@@ -67,12 +69,14 @@ class StoreProver {
 
   void check_nest(const Nest& nest) {
     if (nest.contraction) proof_.liberties.insert(Liberty::RegisterTiles);
+    if (nest.contraction && nest.contraction->skips_zeros)
+      proof_.liberties.insert(Liberty::SkippedZeros);
     ElementProver prover = prover_for(nest.stores);
     const Loops loops = plain_loops(nest);
     const Region region = region_of(kernel_, loops.shape);
     for (const Store& store : nest.stores) {
       const Affine position =
-          region.simplify(store.position.substitute(loops.dims) + origins_[store.target]);
+          region.simplify(in_whole(wholes_[store.target], store.position).substitute(loops.dims));
       const auto [number, point] = duty_at(store.target, position, region);
       const Duty& duty = call_.duties[number];
       if (duty.is_dense()) {
@@ -153,7 +157,7 @@ class StoreProver {
   Progress& progress_;
   KernelProof& proof_;
   std::vector<ArrayId> seen_;
-  Affines origins_;
+  Affines wholes_;
   std::vector<Footprint> done_;  ///< Of each duty, in the row-major numbers of its points.
 };
 

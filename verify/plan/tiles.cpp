@@ -43,6 +43,7 @@ class TileProver {
     check_parts();
     check_walk();
     check_skipping();
+    if (c_.skips_zeros) check_zero_blocks();
     demand_partition(nest_.division, first_ == 0 ? kernel_.shares : 1, items());
   }
 
@@ -59,18 +60,32 @@ class TileProver {
     return !uses_dims(e, 0, first_) && !uses_dims(e, depth());
   }
 
+  /// A tile loads one Read of a factor, and takes all else in it to be the same for every term.
+  Expr moving_read(const Expr& factor) const {
+    Expr moving, any;
+    ir::for_each(factor, [&](const Expr& e) {
+      if (e->kind == Expr::Kind::Apply) {
+        const bool widens = e->op == ScalarOp::Convert && ir::includes(e->type, e->args[0]->type);
+        demand(widens || tile_.terms == 1,
+               "an instruction multiplies a factor that is not decoded");
+      } else if (e->kind != Expr::Kind::Constant) {
+        demand(e->kind == Expr::Kind::Read, "a tile's factor is not in memory");
+        const bool moves = uses_dims(e->index[0], depth());
+        demand(!moves || !moving || moving == e, "a tile's factor has two reads that move");
+        (moves ? moving : any) = e;
+      }
+    });
+    demand(moving || any, "a tile's factor is not in memory");
+    return moving ? moving : any;
+  }
+
   void check_factors() const {
     const Expr& sum = c_.sum;
     demand(sum->kind == Expr::Kind::Reduce && sum->op == ScalarOp::Add &&
                sum->first_dim == depth() && sum->args[0] == Expr::constant({sum->type, 0}) &&
                applies(sum->args[1], ScalarOp::Multiply),
            "what the tiles stand for is no sum of products");
-    std::array<Expr, 2> reads{sum->args[1]->args[0], sum->args[1]->args[1]};
-    for (Expr& read : reads) {
-      if (applies(read, ScalarOp::Convert)) read = Expr(read->args[0]);
-      demand(read->kind == Expr::Kind::Read, "a tile's factor is not in memory");
-    }
-    if (c_.tiling.b == 0) std::swap(reads[0], reads[1]);
+    const std::array reads{moving_read(c_.factor(0)), moving_read(c_.factor(1))};
 
     const Region region = region_of(kernel_, nest_.shape);
     const ir::Affines first_term = ir::join(ir::dims(depth()), ir::Affines(sum->index.size(), 0));
@@ -93,7 +108,7 @@ class TileProver {
   /// Each of the tile's summed loops is some of the sum's, one around the other.
   void demand_same_loops(std::vector<Contraction::SummedLoop> loops) const {
     std::erase_if(loops, [](const auto& loop) { return loop.size == 1; });
-    for (auto [size, strides] : c_.summed) {
+    for (auto [size, strides] : ir::join(c_.summed, {{tile_.terms, {1, 1}}})) {
       while (size != 1) {
         const auto inner = std::ranges::find_if(loops, [&](const auto& loop) {
           return loop.strides == strides && size > 0 && size % loop.size == 0;
@@ -119,10 +134,10 @@ class TileProver {
     const auto& [size, strides] = c_.summed.back();
     const bool are_contiguous =
         is_dots()
-            ? strides == std::array<int64_t, 2>{1, 1} && size >= tile_.lanes &&
+            ? tile_.terms == 1 && strides == std::array<int64_t, 2>{1, 1} && size >= tile_.lanes &&
                   tile_.width == tile_.columns && tile_.width <= tile_.lanes && walk_.parts() == 1
             : tile_.width == tile_.lanes && c_.factors[0].position.stride(column) == 0 &&
-                  (tile_.lanes == 1 || c_.factors[1].position.stride(column) == 1);
+                  (tile_.lanes == 1 || c_.factors[1].position.stride(column) == tile_.terms);
     demand(are_contiguous, "a tile loads a vector of elements that do not lie together");
     demand(!c_.unrolls_stores || walk_.parts() == 1, "a tile stores a sum that is not finished");
     constexpr int64_t kMostWaitingSums = 1 << 16;
@@ -245,6 +260,24 @@ class TileProver {
       is_computed |= contains(store.value, is_negated ? c_.is_needed->args[0] : c_.is_needed);
     }
     demand(!is_used && is_computed, "a tile is skipped whose sums are stored");
+  }
+
+  /// The test reads vectors along the rows of a, and one block of b for all of them. It looks at
+  /// the elements as they lie.
+  void check_zero_blocks() const {
+    const auto is_plain = [&](int k) {
+      Expr e = c_.factor(k);
+      while (applies(e, ScalarOp::Convert) && ir::includes(e->type, e->args[0]->type))
+        e = Expr(e->args[0]);
+      return e->kind == Expr::Kind::Read;
+    };
+    ir::Ints point(depth(), 0);
+    demand(!is_dots() && !c_.is_needed && tile_.terms == 1 && c_.summed.size() == 1 &&
+               c_.summed[0].strides[0] == 1 && walk_.end.evaluate(point) >= tile_.lanes &&
+
+               !c_.factors[1].position.uses_dim(first_ + Contraction::kRow) && is_plain(0) &&
+               is_plain(1),
+           "a tile looks for zeros in other elements than it multiplies");
   }
 
   const codegen::Nest& nest_;

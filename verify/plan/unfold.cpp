@@ -36,6 +36,9 @@ Expr folded(ir::ExprNode node) {
   }
   for (int k = 0; k < 2 && ir::is_combiner(node.op); ++k) {
     if (is_identity(args[k], node.op)) return args[1 - k];
+    if (node.op == ScalarOp::Multiply && !ir::is_float(node.type) &&
+        is_identity(args[k], ScalarOp::Add))
+      return args[k];
   }
   return Expr::of(std::move(node));
 }
@@ -118,8 +121,9 @@ class Unfolder::Scope {
   Expr read(const Expr& e) {
     const int number = sources_.numbers ? sources_.numbers->at(e->source) : e->source;
     if (sources_.kind == Sources::Kind::Arrays) {
-      const Affine origin = sources_.origins ? sources_.origins->at(e->source) : 0;
-      return unfolder_.read_array(number, e->type, here(e->index[0] + origin), place_);
+      const Affine position =
+          sources_.wholes ? in_whole(sources_.wholes->at(e->source), e->index[0]) : e->index[0];
+      return unfolder_.read_array(number, e->type, here(position), place_);
     }
     Affines index;
     for (const Affine& position : e->index) index.push_back(here(position));

@@ -19,8 +19,12 @@ struct Sources {
   enum class Kind : uint8_t { Arrays, Tensors };
   Kind kind = Kind::Arrays;
   const std::vector<int>* numbers = nullptr;  ///< Of each source. Without them, it is its own.
-  const ir::Affines* origins = nullptr;       ///< Where each starts in its array, if not at zero.
+  const ir::Affines* wholes = nullptr;        ///< Of a kernel: each parameter's `whole`.
 };
+
+inline ir::Affine in_whole(const ir::Affine& whole, const ir::Affine& position) {
+  return whole.substitute({}, {&position, 1});
+}
 
 /// In the form that it gives, a Reduce without loops is one step of a sum that was written out.
 class Unfolder {

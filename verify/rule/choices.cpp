@@ -106,6 +106,10 @@ class SymbolicChooser : public rules::Chooser {
     return choices_.lanes[element];
   }
 
+  Affine panel(ElementType, const Affine&) override {
+    return choices_.panels.emplace_back(symbols(1, 1)[0]);
+  }
+
   bool decide(const Expr&) override { return odometer_.pick(2) == 1; }
 
  private:

@@ -66,6 +66,7 @@ struct Choices {
   ir::Affines whole_numbers;
   std::map<rules::Question, ir::Expr> facts;
   std::map<ElementType, ir::Affine> lanes;
+  ir::Affines panels;
   int symbol_count = 0;
   ir::Guard natural;  ///< What is true of sizes and lane counts.
 };

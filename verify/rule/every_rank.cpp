@@ -8,6 +8,7 @@
 #include <algorithm>
 
 #include "ir/limits.h"
+#include "ir/ops/ops.h"
 #include "support/error.h"
 #include "verify/rule/hypotheses.h"
 #include "verify/rule/instance_proof.h"
@@ -86,7 +87,7 @@ class EveryRankProver {
     }
     witnesses_ += witnesses_of(rule_, rule_.right[0], std::nullopt);
     has_lists_ = std::ranges::any_of(rule_.nodes, [](const RuleNode& node) {
-      return node.sort == rules::Sort::List || (node.op && !node.op->has(ir::kElementwise));
+      return node.sort == rules::Sort::List || !keeps_places(node.op);
     });
   }
 
@@ -149,6 +150,31 @@ class EveryRankProver {
 };
 
 }  // namespace
+
+// Reshapes keep the row-major order, so all tensors might as well be vectors. Equal unpacks all
+// take an element from one place. Either way two axes suffice to tell shapes and places apart.
+bool is_blind_to_ranks(const Rule& rule) {
+  const auto is_variable = [&](NodeId id) { return rule[id].kind == RuleNode::Kind::Variable; };
+  const auto moves = [](const RuleNode& node) { return !keeps_places(node.op); };
+  const auto first = std::ranges::find_if(rule.nodes, moves);
+  const auto holds_move = [&](const auto& self, NodeId id) -> bool {
+    return moves(rule[id]) ||
+           std::ranges::any_of(rule[id].args, [&](NodeId x) { return self(self, x); });
+  };
+  const auto fits = [&](const RuleNode& node) {
+    if (node.kind == RuleNode::Kind::Primitive) return calls(node, "shape");
+    if (!moves(node)) return true;
+    if (node.op != first->op) return false;
+    if (node.op == &ir::kReshape) return true;
+    return node.op == &ir::kUnpack && std::ranges::equal(node.attributes(), first->attributes()) &&
+           std::ranges::all_of(node.attributes(), is_variable) &&
+           std::set(node.attributes().begin(), node.attributes().end()).size() ==
+               node.attributes().size() &&
+           !holds_move(holds_move, node.operands()[0]);
+  };
+  return first != rule.nodes.end() && rule.left.size() == 1 && rule.conditions.empty() &&
+         rule.range_premises.empty() && std::ranges::all_of(rule.nodes, fits);
+}
 
 std::optional<Trusted> prove_at_every_rank(const Rule& rule, Family::Types types, ElementType type,
                                            int64_t budget) {

@@ -28,8 +28,10 @@ std::vector<Expr> define_terms(const SymbolicInstance& instance, const SolvedSiz
     const int rank = term.type.rank();
     types.push_back({term.type.element, solved(term.type.shape)});
     if (term.kind == Term::Kind::Variable) {
+      const Expr any =
+          Expr::read(static_cast<int>(definitions.size()), term.type.element, ir::dims(rank));
       definitions.push_back(
-          Expr::read(static_cast<int>(definitions.size()), term.type.element, ir::dims(rank)));
+          Expr::convert(any->type, Expr::convert(term.narrow.value_or(any->type), any)));
     } else if (term.kind == Term::Kind::Splat) {
       definitions.push_back(solved(term.value));
     } else {

@@ -121,6 +121,11 @@ class StrandJoiner {
     const Space x = tensor(operands[0]);
     if (def == &ir::kTranspose) return transposed(x, attrs[0]);
     if (def == &ir::kBroadcastInDim) return broadcast(x, {attrs[0], at.second}, attrs[1], rank);
+    if (has_no_tiles(rule_, node)) {
+      if (def == &ir::kUnpack) return broadcast(x, {attrs[3], at.second}, attrs[2], rank);
+      tensor(operands[1]);
+      return transposed(x, attrs[2]);
+    }
     if (def == &ir::kDot) return contracted(x, tensor(operands[1]), attrs[0], attrs[1], rank);
     if (def == &ir::kGather) return gathered(x, tensor(operands[1]), attrs[0]);
     if (def == &ir::kDiagonal) {
@@ -132,7 +137,7 @@ class StrandJoiner {
       subset(attrs[0], x);
       return without(x, numbers(attrs[0]));
     }
-    require_apart(!def || def->has(ir::kElementwise) || def == &ir::kSlice || def == &ir::kPad ||
+    require_apart(keeps_places(def) || def == &ir::kSlice || def == &ir::kPad ||
                   def == &ir::kReverse || def == &ir::kConcatenate || def == &ir::kUpdateSlice ||
                   def == &ir::kDynamicSlice || def == &ir::kDynamicUpdateSlice);
     for (size_t k = 1; k < operands.size(); ++k) {
@@ -323,6 +328,17 @@ ir::Affines values_at(rules::Evaluator& evaluator, NodeAt node) {
   const rules::Datum& datum = evaluator.value(node.first);
   const auto* number = std::get_if<ir::Affine>(&datum);
   return number ? ir::Affines{*number} : std::get<ir::Affines>(datum);
+}
+
+bool keeps_places(const ir::OpDef* op) {
+  return op == nullptr || op->has(ir::kElementwise) || op == &ir::kStored;
+}
+
+bool has_no_tiles(const rules::Rule& rule, const RuleNode& node) {
+  if (node.op != &ir::kPack && node.op != &ir::kUnpack) return false;
+  return std::ranges::all_of(node.attributes().first(2), [&](NodeId id) {
+    return rule[id].kind == RuleNode::Kind::Primitive && rule[id].args.empty();
+  });
 }
 
 }  // namespace isoform::verify

@@ -40,4 +40,11 @@ inline bool calls(const rules::RuleNode& node, std::string_view primitive) {
   return node.kind == rules::RuleNode::Kind::Primitive && node.primitive->name == primitive;
 }
 
+/// Whether each element of the op's result comes of those at its own index. Null stands for a
+/// function variable.
+bool keeps_places(const ir::OpDef* op);
+
+/// A pack or an unpack whose list of tiled axes is written as `[]`, and so a transpose.
+bool has_no_tiles(const rules::Rule& rule, const rules::RuleNode& node);
+
 }  // namespace isoform::verify

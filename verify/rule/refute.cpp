@@ -84,6 +84,9 @@ class ConcreteChooser : public rules::Chooser {
     const auto known = choices_.lanes.find(element);
     return known == choices_.lanes.end() ? 1 : numbers({known->second})[0];
   }
+  ir::Affine panel(ElementType, const ir::Affine&) override {
+    return panels_ < choices_.panels.size() ? numbers({choices_.panels[panels_++]})[0] : 1;
+  }
   bool decide(const Expr&) override { fail("a truth about numbers is undecided"); }
 
   /// What the facts promise of a variable. Nothing if no tensor could keep the promise.
@@ -128,7 +131,7 @@ class ConcreteChooser : public rules::Chooser {
   std::mt19937 random_;
   std::map<int, Scalar> values_;
   size_t counts_ = 0, tensors_ = 0, attributes_ = 0, functions_ = 0, scalars_ = 0,
-         whole_numbers_ = 0;
+         whole_numbers_ = 0, panels_ = 0;
 };
 
 /// Prefers a point at which no tensor is empty: it makes a better example.

@@ -148,7 +148,7 @@ class Tracer {
     const ir::OpDef* def = node.op;
     const std::vector<NodeAt> operands = operands_at(rule_, evaluator_, at);
     const auto attr = [&](size_t k) { return list({node.attributes()[k], at.second}); };
-    if (!def || def->has(ir::kElementwise)) return alike(operands);
+    if (keeps_places(def)) return alike(operands);
     if (def == &ir::kIota) {
       const Word space = new_axes(attr(1));
       positions(attr(0), space);
@@ -156,14 +156,18 @@ class Tracer {
     }
     if (operands.empty()) throw Error("an op has no operands");
     const Word x = data(operands[0]);
-    if (def == &ir::kTranspose) {
-      positions(attr(0), x);
-      return attr(0).strands();
+    const bool is_untiled = has_no_tiles(rule_, node);
+    if (def == &ir::kTranspose || (is_untiled && def == &ir::kPack)) {
+      if (is_untiled) tensor(operands[1]);
+      const TracedList order = attr(is_untiled ? 2 : 0);
+      positions(order, x);
+      return order.strands();
     }
-    if (def == &ir::kBroadcastInDim) {
-      const Word space = new_axes(attr(0));
-      require_apart(attr(1).strands() == x);
-      positions(attr(1), space);
+    if (def == &ir::kBroadcastInDim || is_untiled) {
+      const Word space = new_axes(attr(is_untiled ? 3 : 0));
+      const TracedList places = attr(is_untiled ? 2 : 1);
+      require_apart(places.strands() == x);
+      positions(places, space);
       return space;
     }
     if (def == &ir::kDot) return contracted(x, data(operands[1]), attr(0), attr(1));

@@ -27,7 +27,10 @@ using Tensors = std::vector<ir::Tensor>;
 /// Another machine whose code this one can run. Small caches make small programs tile.
 ir::Target other_target(uint32_t seed) {
   ir::Target target = seed % 2 == 0 ? codegen::target_for("", "") : codegen::host_target();
-  if (seed % 2 == 1) target.vector_bytes = 16 << (seed % 3);
+  if (seed % 2 == 1) {
+    target.vector_bytes = 16 << (seed % 3);
+    target.dots.clear();
+  }
   target.threads = 2 + seed % 5 / 3;
   if (seed % 7 < 4) std::tie(target.l1_bytes, target.l2_bytes) = std::pair(2 << 10, 16 << 10);
   return target;
@@ -112,7 +115,7 @@ TEST(RandomPrograms, HoldEveryOpAndType) {
     const bool comes_of_search = op->name.starts_with("winograd") || op == &ir::kFallback ||
                                  op == &ir::kPinned || op == &ir::kVerbatim ||
                                  op == &ir::kUpdateSlice || op == &ir::kDiagonal ||
-                                 op == &ir::kSegmentSum;
+                                 op == &ir::kSegmentSum || op == &ir::kStored;
     EXPECT_TRUE(ops.contains(op) || comes_of_search) << op->name;
   }
 }

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "driver/arrays.h"
+#include "driver/layout/layouts.h"
 #include "driver/properties/random_program.h"
 #include "driver/proved_plan.h"
 #include "ir/interpreter.h"
@@ -39,6 +40,10 @@ ir::Target cramped(ir::Target target, uint32_t seed) {
   return target;
 }
 
+ir::Program laid_out(const ir::Program& program, const ir::Target& target) {
+  return extract::laid_out(program, driver::with_layouts({extract::Audience::OwnKernels, target}));
+}
+
 std::optional<std::string> wrong_result(const Plan& plan, const Specimen& given,
                                         Numerics numerics) {
   return mismatch(
@@ -46,7 +51,14 @@ std::optional<std::string> wrong_result(const Plan& plan, const Specimen& given,
       driver::to_public(ir::interpret(given.program, given.arguments)), numerics);
 }
 
-/// What random programs seldom hold: groups of rows, deep and masked products, and convolutions.
+Tensor blurred(const Tensor& x) {
+  const int64_t rows = x.shape()[0], columns = x.shape()[1];
+  return slice(x, {0, 0}, {rows - 1, columns - 1}) + slice(x, {1, 0}, {rows, columns - 1}) +
+         slice(x, {0, 1}, {rows - 1, columns});
+}
+
+/// What random programs seldom hold: groups of rows, stencils, deep and masked products, and
+/// convolutions.
 std::vector<ir::Program> layers() {
   std::vector<ir::Program> programs;
   const auto add = [&](const std::vector<Shape>& shapes, const auto& body) {
@@ -65,6 +77,8 @@ std::vector<ir::Program> layers() {
   add({{2, 9, 9, 5}, {3, 3, 5, 20}},
       [](auto& x, Builder&) { return convolution(x[0], x[1], {.low = {1, 1}, .high = {1, 1}}); });
   add({{9}, {9}}, [](auto& x, Builder&) { return 1 / maximum(x[0], x[1]); });
+  add({{200, 300}}, [](auto& x, Builder&) { return blurred(tanh(blurred(tanh(blurred(x[0]))))); });
+  add({{20, 600}, {600, 16}}, [](auto& x, Builder&) { return matmul(softmax(x[0] + x[0]), x[1]); });
   add({{300, 300}}, [](auto& x, Builder&) { return sum(x[0], {0, 1}); });
   return programs;
 }
@@ -74,7 +88,7 @@ TEST(PlanProofs, HoldForRandomProgramsOnEveryKindOfCpu) {
                                 codegen::target_for("x86_64-linux-gnu", "skylake-avx512"),
                                 codegen::target_for("aarch64-linux-gnu", "neoverse-n1")};
   for (uint32_t seed = 0; seed < plan_count(); ++seed) {
-    const ir::Program program = specimen_of(seed).program;
+    const ir::Program program = laid_out(specimen_of(seed).program, targets[seed / 3 % 3]);
     for (const Purpose purpose : {Purpose::Compile, Purpose::TestSharing, Purpose::Plain}) {
       const ir::Target target = cramped(targets[seed / 3 % 3], seed + static_cast<int>(purpose));
       const verify::PlanProof proof = verify::check_plan(
@@ -91,7 +105,8 @@ TEST(PlanProofs, RefuteEveryKindOfFault) {
   ASSERT_GE(left.size(), 30);
   for (uint32_t seed = 0; seed < 1000 && !left.empty(); ++seed) {
     const ir::Program program =
-        seed < 4 * programs.size() ? programs[seed / 4] : specimen_of(seed).program;
+        laid_out(seed < 4 * programs.size() ? programs[seed / 4] : specimen_of(seed).program,
+                 cramped({}, seed));
     const Plan right =
         make_plan(program, cramped({}, seed), Numerics::Relaxed, Purpose::TestSharing);
     ASSERT_EQ(verify::check_plan(right, program, Numerics::Relaxed).reason, "") << seed;

@@ -163,6 +163,11 @@ std::vector<Fault> loop_faults() {
          return k.parameters[n.stores[0].target].is_private && n.shape[0] > 1 &&
                 add(n.shape[0], -1);
        })},
+      {"a tile that is one element off its place", in_kernel([](Kernel& k) {
+         return std::ranges::any_of(k.parameters, [](codegen::Parameter& p) {
+           return p.whole != Affine::symbol(0) && add(p.whole, 1);
+         });
+       })},
       {"a sort of too few", in_kernel([](Kernel& k) {
          return k.sort && k.sort->length > 1 && add(k.sort->length, -1);
        })},
@@ -245,6 +250,11 @@ std::vector<Fault> tile_faults() {
        in_tiles([](Contraction& c) { return add(c.factors[1].position, 1); })},
       {"a tile's sum one term short",
        in_tiles([](Contraction& c) { return add(c.summed.back().size, -1); })},
+      {"zeros looked for across the rows", in_tiles([](Contraction& c) {
+         return when(c.summed.size() > 1, [&] { c.skips_zeros = true; });
+       })},
+      {"runs of terms that do not lie together",
+       in_tiles([](Contraction& c) { return add(c.tiling.tile.terms, 1); })},
       {"a tile skipped where it is needed", in_tiles([](Contraction& c) {
          return when(bool(c.is_needed),
                      [&] { c.is_needed = Expr::apply(ScalarOp::Not, {c.is_needed}); });

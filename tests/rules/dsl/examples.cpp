@@ -34,7 +34,9 @@ struct Origin {
 /// Also chooses constants, and what each variable is.
 class ExampleChooser : public RandomChooser {
  public:
-  using RandomChooser::RandomChooser;
+  ExampleChooser(const Rule& rule, Dice& dice) : RandomChooser(rule, dice) {
+    if (rule.is_storage && chance(0.3)) prefer(I32, 4);  // For runs of terms.
+  }
 
   Expr scalar(ElementType element) override {
     return Expr::constant(Scalar::of_float(
@@ -42,7 +44,12 @@ class ExampleChooser : public RandomChooser {
   }
 
   Expr fact(const Question& question, const Instance& so_far) override {
-    const auto [fact, variable, other] = question;
+    const auto [fact, variable, other, narrow] = question;
+    if (fact == Fact::IsLaidOut) return truth(false);
+    if (fact == Fact::Fits) {
+      // The answer to a question stays, whenever it is asked again.
+      return truth(fits_.try_emplace({variable, narrow}, chance(0.5)).first->second);
+    }
     const ElementType element = so_far.terms[variable].type.element;
     // Whether these hold is left to the matcher, and an example on which they do not is dropped.
     if (!name(fact).empty()) {
@@ -87,6 +94,7 @@ class ExampleChooser : public RandomChooser {
 
  private:
   std::map<TermId, Origin> origins_;
+  std::map<std::pair<TermId, ElementType>, bool> fits_;
 };
 
 class ListedChooser : public ExampleChooser {
@@ -156,6 +164,8 @@ Example build_example(const Instance& instance, OriginOf origin_of, std::mt19937
       values.push_back(builder.add(*term.op, operands, term.attrs));
     } else if (term.kind == Instance::Term::Kind::Splat) {
       values.push_back(builder.splat(term.value->value, type.shape));
+    } else if (term.narrow) {
+      values.push_back(builder.convert(argument(type.with(*term.narrow)), type.element));
     } else if (origin.is_rounded) {
       values.push_back(builder.constant(rounded_numbers(type, random)));
     } else if (origin.kind == Origin::Kind::Weight) {

@@ -191,9 +191,9 @@ TEST(Library, SelectionGoesByModeMarkAndName) {
   const auto has = [](const RuleSelection& selection, const std::string& name) {
     return std::ranges::count(make_rewrites(library(), selection, {}), name, &Rewrite::name) > 0;
   };
-  EXPECT_TRUE(has({}, "plus_zero") && has({}, "tiled_dot") && has({}, "times_one"));
+  EXPECT_TRUE(has({}, "plus_zero") && has({}, "winograd") && has({}, "times_one"));
   EXPECT_FALSE(has({.numerics = Numerics::Strict}, "plus_zero"));
-  EXPECT_FALSE(has({.with_layout = false}, "tiled_dot"));
+  EXPECT_FALSE(has({.with_layout = false}, "winograd"));
   EXPECT_FALSE(has({.disabled = {"times_one"}}, "times_one"));
   EXPECT_FALSE(has({}, "decompose_pack"));
 }

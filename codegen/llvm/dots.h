@@ -1,0 +1,14 @@
+#pragma once
+
+// Instructions that add several products of narrow integers to each lane. None of them saturates.
+
+#include "codegen/llvm/scalar.h"
+
+namespace isoform::codegen {
+
+std::vector<ir::DotInstruction> dot_instructions(const ir::Target& target);
+
+/// Lane k of `sums` plus the kth run of `terms` products. `run` is one run, which all lanes take.
+Lanes add_products(Module& m, Lanes run, Lanes runs, int terms, Lanes sums);
+
+}  // namespace isoform::codegen

@@ -1,0 +1,25 @@
+#include "ir/target.h"
+
+#include <algorithm>
+
+namespace isoform::ir {
+
+const DotInstruction* Target::dot_for(ElementType x, ElementType y, int64_t terms) const {
+  const auto found = std::ranges::find_if(dots, [&](const DotInstruction& dot) {
+    return dot.terms() == terms && ((includes(dot.a, x) && includes(dot.b, y)) ||
+                                    (includes(dot.a, y) && includes(dot.b, x)));
+  });
+  return found == dots.end() ? nullptr : &*found;
+}
+
+// The wider tile reads the other operand less often, unless it leaves columns over.
+std::array<int64_t, 2> Target::panel_widths(ElementType sum, int64_t columns) const {
+  const int64_t lanes = std::max(vector_bytes / byte_size(sum), 1);
+  const int64_t narrow = (vector_registers / 16 + 1) * lanes, wide = narrow + lanes;
+  if (columns <= wide) return {std::max<int64_t>(columns, 1), std::max<int64_t>(columns, 1)};
+  if (columns <= wide + lanes) return {columns, narrow};
+  if (columns % wide != 0 && columns % narrow == 0) return {narrow, wide};
+  return {wide, narrow};
+}
+
+}  // namespace isoform::ir
