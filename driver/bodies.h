@@ -4,6 +4,7 @@
 
 #include "extract/tensor/pricing.h"
 #include "ir/control/passes.h"
+#include "ir/surroundings.h"
 
 namespace isoform::driver {
 

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "driver/kernel.h"
-#include "driver/optimize.h"
+#include "extract/tensor/pricing.h"
 
 namespace isoform::driver {
 

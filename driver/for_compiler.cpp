@@ -4,6 +4,7 @@
 #include <map>
 
 #include "driver/own_price.h"
+#include "driver/report.h"
 #include "formats/mlir/module.h"
 #include "formats/mlir/print.h"
 #include "ir/rebuild.h"
@@ -44,8 +45,21 @@ class Rounds {
       note(entry_, std::move(first), true);
     }
     for (int round = 0; round < kMostRounds && improve();) ++round;
-    if (extras_.decompose_pack) decompose();
+    return finish();
+  }
 
+  /// For a program that was printed as it is.
+  ForCompiler only_decompose(Outcome so_far) {
+    entry_ = program_.provenance()->function;
+    module_.emplace(program_.provenance()->source, options_.dialect);
+    costs_[entry_] = so_far.optimized.cost_after;
+    outcome_ = std::move(so_far);
+    return finish();
+  }
+
+ private:
+  ForCompiler finish() {
+    if (extras_.decompose_pack) decompose();
     Provenance result{.source = source_of(module_->with({})),
                       .function = entry_,
                       .optimized_for = options_.dialect};
@@ -54,7 +68,6 @@ class Rounds {
             std::move(*outcome_)};
   }
 
- private:
   struct Draft {
     Function function;
     Outcome outcome;
@@ -191,15 +204,16 @@ class Rounds {
 
 ForCompiler without_rules(const Program& program, const Options& options, const Extras& extras) {
   Outcome outcome = rewrite(program.ir(), options, portable_pricing(options));
-  if (extras.decompose_pack) decompose_packs(outcome);
   const ir::Program& result = outcome.optimized.program;
   const Provenance* from = program.provenance();
   Provenance provenance{
       .source = std::make_shared<Source>("<printed>", printed(result, from, options.dialect)),
       .function = from ? from->function : "main",
       .optimized_for = options.dialect};
-  return {Program(ir::make_body(result), std::make_shared<Provenance>(std::move(provenance))),
-          std::move(outcome)};
+  Program spelled(ir::make_body(result), std::make_shared<Provenance>(std::move(provenance)));
+  if (extras.decompose_pack)
+    return Rounds(spelled, options, extras).only_decompose(std::move(outcome));
+  return {std::move(spelled), std::move(outcome)};
 }
 
 }  // namespace
@@ -226,3 +240,12 @@ ForCompiler optimize_for_compiler(const Program& program, const Options& options
 }
 
 }  // namespace isoform::driver
+
+namespace isoform {
+
+Optimized optimize(const Program& program, const Options& options) {
+  const driver::ForCompiler result = driver::optimize_for_compiler(program, options);
+  return {result.program, Task::run([&] { return driver::report_json(result.outcome); })};
+}
+
+}  // namespace isoform

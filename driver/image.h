@@ -5,10 +5,20 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "driver/kernel.h"
+#include "codegen/llvm/compile.h"
+#include "isoform/isoform.h"
 #include "support/output_files.h"
 
 namespace isoform::driver {
+
+/// All that a kernel is made of, as a value that can be stored.
+struct KernelImage {
+  std::vector<Parameter> arguments, results;
+  std::string report;
+  codegen::Compiled compiled;
+  /// If there are any, the code has one more result: the status of ir::with_status.
+  std::vector<ir::Assertion> assertions;
+};
 
 /// Hands over the stored form piece by piece, without a copy of the constants.
 void write_image(const KernelImage& image, const Sink& sink);

@@ -5,21 +5,12 @@
 #include <string>
 #include <vector>
 
-#include "codegen/llvm/compile.h"
+#include "driver/image.h"
 #include "isoform/isoform.h"
 #include "runtime/workspace.h"
 
 namespace isoform {
 namespace driver {
-
-/// All that a kernel is made of, as a value that can be stored.
-struct KernelImage {
-  std::vector<Parameter> arguments, results;
-  std::string report;
-  codegen::Compiled compiled;
-  /// If there are any, the code has one more result: the status of ir::with_status.
-  std::vector<ir::Assertion> assertions;
-};
 
 using RunFunction = std::function<void(const void* const* arguments, void* const* results)>;
 

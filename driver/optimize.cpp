@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "driver/bodies.h"
-#include "driver/report.h"
+#include "driver/wording.h"
 #include "extract/tensor/blend.h"
 #include "extract/tensor/choices.h"
 #include "ir/builder.h"
@@ -267,7 +267,7 @@ class Optimizer {
     double least = predict(input, around);
     const Lap lap{result_.seconds.extract};
     const extract::Options search{.method = options_.method,
-                                  .time_limit = options_.exact_seconds,
+
                                   .interrupted = options_.limits.interrupted};
     bool has_improved = false;
     const auto is_better = [&](const ir::Choice& choice) {

@@ -11,6 +11,7 @@
 #include "extract/extract.h"
 #include "extract/tensor/pricing.h"
 #include "ir/control/passes.h"
+#include "ir/surroundings.h"
 #include "rules/dsl/rewrites.h"
 #include "rules/dsl/rule.h"
 #include "rules/graph/saturate.h"
@@ -37,7 +38,6 @@ struct OptimizeOptions {
   /// Its `interrupted` is polled by every stage.
   rules::SaturationLimits limits;
   extract::Method method = extract::Method::Fast;
-  double exact_seconds = 10;
   /// Uses the baseline of rules/graph/greedy.h in place of saturation and extraction.
   bool greedy = false;
   /// Only moves transposes, which decides the order of axes in memory.

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "driver/arrays.h"
-#include "driver/offload/describe.h"
+#include "driver/describe.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
 #include "support/task.h"

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "codegen/plan/estimate.h"
+#include "codegen/plan/planner.h"
 #include "driver/arrays.h"
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
-#include "driver/for_compiler.h"
 #include "driver/layout/layouts.h"
 #include "driver/own_price.h"
 #include "driver/proved_plan.h"
@@ -236,11 +236,6 @@ std::string_view version() { return ISOFORM_VERSION; }
 
 RuleFile RuleFile::read(const std::filesystem::path& path) {
   return {path.string(), read_file(path)};
-}
-
-Optimized optimize(const Program& program, const Options& options) {
-  const driver::ForCompiler result = driver::optimize_for_compiler(program, options);
-  return {result.program, Task::run([&] { return driver::report_json(result.outcome); })};
 }
 
 Kernel compile(const Program& program, const Options& options) {

@@ -1,5 +1,6 @@
 #include "driver/proved_plan.h"
 
+#include "codegen/plan/planner.h"
 #include "support/error.h"
 
 namespace isoform::driver {

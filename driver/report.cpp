@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "ir/ops/ops.h"
 #include "support/error.h"
@@ -210,11 +211,6 @@ std::string_view accuracy_of(const ir::Step& step, const Outcome& outcome) {
   return own == outcome.user_rules.end() ? "passed" : accuracy_of(*own);
 }
 
-std::string_view why_left_out(const ir::Step& step) {
-  const std::string_view misuse = rules::misuse_of(step);
-  return misuse.empty() ? "it could not be proved" : misuse;
-}
-
 std::string plan_fault_sentence(std::string_view fault) {
   return fmt::format(
       "The first plan was wrong, so a plain and slow one runs. Please report this: {}.", fault);
@@ -222,17 +218,6 @@ std::string plan_fault_sentence(std::string_view fault) {
 
 std::string claim_side(const ir::Program& claim, int side) {
   return ir::term_text(claim, claim.results()[side]);
-}
-
-std::string duration_text(double seconds) {
-  if (seconds >= 0.9995) return fmt::format("{:.2f} s", seconds);
-  if (seconds >= 0.9995e-3) return fmt::format("{:.3g} ms", seconds * 1e3);
-  if (seconds >= 0.9995e-6) return fmt::format("{:.3g} us", seconds * 1e6);
-  return fmt::format("{:.3g} ns", seconds * 1e9);
-}
-
-std::string price_text(double price, bool is_own) {
-  return is_own ? fmt::format("{:.4g}", price) : duration_text(price);
 }
 
 std::string report_json(const Outcome& outcome) {
@@ -310,8 +295,15 @@ std::string marked_cached(const std::string& report) {
   return std::string(report).replace(report.find(kFresh), kFresh.size(), "\"cached\": true");
 }
 
-std::string summarize_unused_rules(const std::string& report) {
-  return why_not_lines(Json::parse(report)["why_not"]);
+std::string summarize_own_rules(const std::string& report) {
+  const Json parsed = Json::parse(report);
+  std::set<std::string> lossy;
+  for (const Json& step : parsed["steps"]) {
+    if (step["accuracy"] == "failed") lossy.insert(step["rule"]);
+  }
+  return why_not_lines(parsed["why_not"]) + joined(lossy, "", [](const std::string& rule) {
+           return fmt::format("lossy       {} was used, and fails the test of accuracy\n", rule);
+         });
 }
 
 std::string summarize(const std::string& text) {

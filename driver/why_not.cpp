@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "driver/explain/explain.h"
-#include "driver/report.h"
+#include "driver/wording.h"
 #include "extract/tensor/choices.h"
 #include "rules/dsl/misses.h"
 #include "support/error.h"

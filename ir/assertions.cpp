@@ -1,6 +1,7 @@
 #include "ir/assertions.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "support/error.h"
 
@@ -72,11 +73,18 @@ Values add_asserting(Builder& b, const OpDef& op, const Values& operands, const 
   return add_asserting_loop(b, operands, *bodies.at(0), *bodies.at(1));
 }
 
-Program without_assertions(const Program& program) {
+Program with_nan_for_failures(const Program& program) {
   if (program.assertions().empty()) return program;
   Builder b;
-  const Values arguments = b.arguments_like(program);
-  return b.finish(call_with_truths(b, program, arguments, {}), program.result_names());
+  Values results = b.call(program, b.arguments_like(program));
+  for (const Builder::Requirement& required : b.take_requirements()) {
+    for (Value& result : results) {
+      if (!is_float(b.element(result))) continue;
+      result = b.apply(ScalarOp::Select, {b.broadcast(required.holds, b.shape(result), {}), result,
+                                          b.splat_like(result, std::nan(""))});
+    }
+  }
+  return b.finish(results, program.result_names());
 }
 
 Program with_status(const Program& program) {

@@ -9,7 +9,8 @@ namespace isoform::ir {
 /// the first failure. No other op can have such a body.
 Values add_asserting(Builder& b, const OpDef& op, const Values& operands, const Bodies& bodies);
 
-Program without_assertions(const Program& program);
+/// For a consumer that cannot fail: where an assertion would, every float result is NaN.
+Program with_nan_for_failures(const Program& program);
 
 /// With one i32 result for all its assertions, if it has any: 0, or 1 + the first that failed.
 Program with_status(const Program& program);

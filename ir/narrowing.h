@@ -21,7 +21,8 @@ constexpr bool is_narrower(ElementType narrow, ElementType wide) {
 class Narrowing {
  public:
   ElementType of(const Tensor& constant);
-  /// Given that of each operand. An op that computes has its own type.
+  /// Given that of each operand. An op that computes has its own type, but for a sum or difference
+  /// of bytes.
   ElementType of(const Node& node, std::span<const ElementType> operands);
   /// For each node, given that of each argument; or without them, their own types.
   std::vector<ElementType> of(const Program& program, std::span<const ElementType> arguments = {});

@@ -14,7 +14,7 @@ const DotInstruction* Target::dot_for(ElementType x, ElementType y, int64_t term
 
 // The wider tile reads the other operand less often, unless it leaves columns over.
 std::array<int64_t, 2> Target::panel_widths(ElementType sum, int64_t columns) const {
-  const int64_t lanes = std::max(vector_bytes / byte_size(sum), 1);
+  const int64_t lanes = this->lanes(sum);
   const int64_t narrow = (vector_registers / 16 + 1) * lanes, wide = narrow + lanes;
   if (columns <= wide) return {std::max<int64_t>(columns, 1), std::max<int64_t>(columns, 1)};
   if (columns <= wide + lanes) return {columns, narrow};

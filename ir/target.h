@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <string>
@@ -45,6 +46,7 @@ struct Target {
   Rates rates;
   std::vector<DotInstruction> dots;
 
+  int lanes(ElementType type) const { return std::max(vector_bytes / byte_size(type), 1); }
   /// One that takes so many terms of these types, in either order. Null if there is none.
   const DotInstruction* dot_for(ElementType x, ElementType y, int64_t terms) const;
   /// The widths of the two register tiles that suit so many columns, the better one first.

@@ -43,7 +43,7 @@ PyArrayObject* as_array_of(nb::handle object, const TensorType& type) {
 
 /// With null `data`, NumPy allocates.
 nb::object new_array(const TensorType& type, void* data) {
-  Py_INCREF(descriptor(type.element));
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor(type.element)));
   PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor(type.element),
                                          static_cast<int>(type.shape.size()), type.shape.data(),
                                          nullptr, data, data ? NPY_ARRAY_CARRAY : 0, nullptr);
@@ -113,7 +113,7 @@ nb::object bfloat16_from_dlpack(nb::handle capsule) {
     return nb::none();
   Shape strides(view.stride_ptr(), view.stride_ptr() + view.ndim());
   for (int64_t& stride : strides) stride *= view.itemsize();
-  Py_INCREF(descriptor(ElementType::BF16));
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor(ElementType::BF16)));
   nb::object array = nb::steal(PyArray_NewFromDescr(
       &PyArray_Type, descriptor(ElementType::BF16), static_cast<int>(view.ndim()), view.shape_ptr(),
       strides.data(), const_cast<void*>(view.data()), /*flags=*/0, nullptr));
@@ -175,7 +175,7 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out
       value = to_numpy(kernel.allocate_result(k));
     }
     pointers.push_back(data_of(value));
-    PyTuple_SET_ITEM(values.ptr(), k, value.release().ptr());
+    PyTuple_SetItem(values.ptr(), k, value.release().ptr());
   }
   if (!out.is_none() && !results_lie_apart(kernel, {pointers.data(), pointers.size()})) {
     return nb::borrow(Py_NotImplemented);
@@ -184,7 +184,7 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out
     const GilReleased others_may_run;
     kernel.run(pointers.data(), pointers.data() + expected.size());
   }
-  return results.size() == 1 ? nb::borrow(PyTuple_GET_ITEM(values.ptr(), 0)) : values;
+  return results.size() == 1 ? nb::borrow(PyTuple_GetItem(values.ptr(), 0)) : values;
 }
 
 }  // namespace isoform::python

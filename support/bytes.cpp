@@ -7,7 +7,7 @@
 
 #include <optional>
 
-#include "support/environment.h"
+#include "support/temporary.h"
 
 namespace isoform {
 namespace {
@@ -21,12 +21,10 @@ struct Unmap {
 };
 
 /// Maps a nameless file that `fill` writes, unless the bytes are few or there is no room for it.
-/// /tmp is often held in memory.
 std::optional<Bytes> spilled(size_t size, const std::function<bool(const Descriptor&)>& fill) {
   rlimit most{};
   if (size <= kPieceBytes || getrlimit(RLIMIT_FSIZE, &most) != 0 || size > most.rlim_cur) return {};
-  const std::string folder = environment_variable("TMPDIR").value_or("/var/tmp");
-  const Descriptor file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, S_IRUSR));
+  const Descriptor file(open_nameless_file());
   return fill(file) ? std::optional(Bytes::map(file, size)) : std::nullopt;
 }
 

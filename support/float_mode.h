@@ -1,6 +1,9 @@
 #pragma once
 
-#include <cfenv>
+#include <fpu_control.h>
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
 
 namespace isoform {
 
@@ -9,15 +12,30 @@ namespace isoform {
 class DefaultFloatMode {
  public:
   DefaultFloatMode() {
-    fegetmode(&callers_);
-    fesetmode(FE_DFL_MODE);  // NOLINT(performance-no-int-to-ptr)
+    _FPU_GETCW(callers_);
+    set(_FPU_DEFAULT);
+    swap_vector_mode();
   }
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
-  ~DefaultFloatMode() { fesetmode(&callers_); }
+  ~DefaultFloatMode() {
+    set(callers_);
+    swap_vector_mode();
+  }
 
  private:
-  femode_t callers_{};
+  // fesetmode() would do all this, but older glibcs lack it.
+  static void set(fpu_control_t mode) { _FPU_SETCW(mode); }
+  void swap_vector_mode() {
+#ifdef __SSE__
+    const unsigned now = _mm_getcsr();
+    _mm_setcsr(vector_mode_);
+    vector_mode_ = now;
+#endif
+  }
+
+  fpu_control_t callers_ = 0;
+  unsigned vector_mode_ = 0x1F80;  ///< MXCSR as a process starts with it.
 };
 
 }  // namespace isoform

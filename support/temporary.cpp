@@ -1,5 +1,7 @@
 #include "support/temporary.h"
+#include "support/environment.h"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <unistd.h>
 
@@ -40,6 +42,18 @@ Temporary::Temporary(std::filesystem::path path) : path_(std::move(path)) {
 Temporary::~Temporary() {
   std::remove(path_.c_str());
   if (listed_at_ != nullptr) *listed_at_ = nullptr;
+}
+
+std::filesystem::path temporary_folder() {
+  const bool has_disk = access("/var/tmp", W_OK) == 0;
+  return environment_variable("TMPDIR").value_or(has_disk ? "/var/tmp" : P_tmpdir);
+}
+
+int open_nameless_file() {
+  std::string name = temporary_folder() / (std::string(Temporary::kPrefix) + "XXXXXX");
+  const int descriptor = mkostemp(name.data(), O_CLOEXEC);
+  if (descriptor >= 0) unlink(name.c_str());
+  return descriptor;
 }
 
 }  // namespace isoform

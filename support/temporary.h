@@ -6,6 +6,11 @@
 
 namespace isoform {
 
+/// TMPDIR, or else a folder on disk: /tmp is often held in memory.
+std::filesystem::path temporary_folder();
+/// The descriptor of a new file there that has no name, or -1.
+int open_nameless_file();
+
 /// The name of a file or an empty folder, which is removed at the end of the scope if it is there.
 class Temporary {
  public:

@@ -70,7 +70,7 @@ class RuleProver {
       if (rung < settled.value_or(ladder.size())) {
         walk({rank, ladder[rung], one_type()});
         for (size_t k = rung; k < settled.value_or(ladder.size()); ++k) reached_[ladder[k]] = rank;
-        if (rank == 2 && has_case_in_scope_ && is_blind_to_ranks(rule_)) {
+        if (rank == kTellingRank && has_case_in_scope_ && is_blind_to_ranks(rule_)) {
           for (size_t k = rung; k < ladder.size(); ++k) reached_[ladder[k]] = kEveryRank;
           if (rung == 0) return;
           settled = rung;

@@ -38,7 +38,7 @@ Premises premises_of(const StepClaim& step) {
     const ir::Node& node = step.claim[v];
     types.push_back(node.type.element);
     SourceFacts& facts = premises.sources.emplace_back();
-    if (node.is(ir::kArgument) && step.assumed[v] != ir::ValueRange::any(node.type.element)) {
+    if (node.is(ir::kArgument) && step.assumed[v].narrows()) {
       const ir::ValueRange& range = step.assumed[v];
       facts = {Expr::constant(range.low), Expr::constant(range.high), boolean(range.may_be_nan)};
     }

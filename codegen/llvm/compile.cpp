@@ -7,6 +7,7 @@
 #include "codegen/llvm/setup.h"
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/plan.h"
+#include "codegen/plan/planner.h"
 #include "ir/assertions.h"
 #include "support/task.h"
 

@@ -47,7 +47,7 @@ class TileEmitter {
   }
 
  private:
-  /// For each factor, where each row and vector (or column, for Dots) of the tile starts.
+  /// For each factor, where each row and vector (or column, for Inner) of the tile starts.
   using Addresses = std::array<std::vector<LLVMValueRef>, 2>;
   /// How far each factor has moved along the summed loops, in elements.
   using Offsets = std::array<LLVMValueRef, 2>;
@@ -61,13 +61,13 @@ class TileEmitter {
   };
 
   int dim(Contraction::Loop loop) const { return first_loop_ + loop; }
-  bool is_dots() const { return c_.tiling.form == Tiling::Form::Dots; }
+  bool is_inner() const { return c_.tiling.form == Tiling::Form::Inner; }
   bool is_whole() const { return walk_.parts() == 1; }
   /// The accumulators in a row of the tile.
-  int row_sums() const { return is_dots() ? tile_.columns : tile_.vectors(); }
+  int row_sums() const { return is_inner() ? tile_.columns : tile_.vectors(); }
   int lanes() const { return tile_.lanes; }
   int column_of(int sum) const {
-    return is_dots() ? sum % row_sums() : tile_.vector_start(sum % row_sums());
+    return is_inner() ? sum % row_sums() : tile_.vector_start(sum % row_sums());
   }
 
   void emit_walk(int loop, LLVMValueRef begin, LLVMValueRef end) {
@@ -245,7 +245,7 @@ class TileEmitter {
         },
         [&] { return sums; });
     if (totals_) sums = after_part(part, sums);
-    if (is_dots()) sums = add_up_lanes(sums);
+    if (is_inner()) sums = add_up_lanes(sums);
 
     if (c_.unrolls_stores) {
       for (int row = 0; row < tile_.rows; ++row) {
@@ -307,7 +307,7 @@ class TileEmitter {
     const auto step = [&](LLVMValueRef k, const Registers& carried) {
       return sum_step(addresses, at(k), carried);
     };
-    if (is_dots()) {
+    if (is_inner()) {
       const int64_t rest = loop.size % lanes();
       sums = is_blocked ? totals_->loop(loop.size - rest, lanes(), sums, step)
                         : emit_loop(m_, begin, m_.i64(loop.size - rest), lanes(), sums, step);
@@ -327,7 +327,7 @@ class TileEmitter {
     const Emitter::Scope scope(e_);
     e_.bind(dim(Contraction::kRow), m_.add(first_row_, m_.i64(k / row_sums())));
     e_.bind(dim(Contraction::kColumn), m_.i64(column_of(k)));
-    if (factor == 1 && !is_dots()) e_.vectorize(dim(Contraction::kColumn), lanes(), lanes());
+    if (factor == 1 && !is_inner()) e_.vectorize(dim(Contraction::kColumn), lanes(), lanes());
     e_.define(decoded_read(c_.factor(factor), c_.sum->first_dim), loaded);
     return e_.value(c_.factor(factor));
   }
@@ -341,7 +341,7 @@ class TileEmitter {
       if (x.value != nullptr) return x;
       const ElementType element = e_.array(c_.factors[factor].source).element;
       LLVMValueRef at = element_address(m_, element, addresses[factor][k], offsets[factor]);
-      x = load(m_, element, at, tile_.terms * (factor == 1 || is_dots() ? lanes() : 1));
+      x = load(m_, element, at, tile_.terms * (factor == 1 || is_inner() ? lanes() : 1));
       if (tile_.terms > 1) return x;
       x = splat(m_, decoded(factor, k, x), lanes());
       if (repeated > 0) {

@@ -72,6 +72,17 @@ std::optional<Speed> speed_of(const llvm::Triple& triple, const std::string& cpu
 }
 
 ir::Rates rates_of(const llvm::Triple& triple, const ir::Target& target) {
+  // LLVM describes it as a Zen 4, whose vector units are half as wide. These were calibrated.
+  if (target.cpu == "znver5") {
+    return {.operations = 11e9,
+            .fmas = 8e9,
+            .accesses = 10e9,
+            .latency_seconds = 1.2e-9,
+            .l2_bytes = 200e9,
+            .l3_bytes = 130e9,
+            .memory_bytes = 50e9,
+            .fork_seconds = 4e-6};
+  }
   constexpr double kHertz =
       3e9;  // Neither the nominal clock nor the present one is that under load.
   constexpr double kOperationsForFma = 4.0 / 3;  // Other ports take part of them.

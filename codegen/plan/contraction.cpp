@@ -42,6 +42,15 @@ std::pair<ir::Ints, ir::Affines> regroup(const Product& product, const Tiling& t
   return {shape, dims};
 }
 
+/// The summed dimensions, outermost first, so that a factor takes its shortest steps innermost.
+ir::Ints summing_order(const Product& product, int factor) {
+  ir::Ints order = product.summed();
+  std::ranges::stable_sort(order, std::greater(), [&](int64_t dim) {
+    return std::abs(product.stride(factor, dim).value_or(0));
+  });
+  return order;
+}
+
 /// Loops that both factors walk without a gap between them become one.
 std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const Tiling& tiling) {
   ir::Ints order = summing_order(product, 1 - tiling.b);
@@ -81,7 +90,7 @@ Expr condition_for_use(const Nest& nest, const Expr& sum) {
 std::optional<SumBlocks> blocks_of_sum(const Contraction& c) {
   ir::Ints rounds;
   for (const Contraction::SummedLoop& loop : c.summed) rounds.push_back(loop.size);
-  if (c.tiling.form == Form::Dots) rounds.back() /= c.tiling.tile.lanes;
+  if (c.tiling.form == Form::Inner) rounds.back() /= c.tiling.tile.lanes;
   const std::optional<SumBlocks> blocks = sum_blocks(c.sum->type, rounds, kTileChain);
   const int64_t parts = c.walk.parts();
   if (!blocks || parts == 1) return blocks;

@@ -142,7 +142,7 @@ Work least_work(std::span<const Expr> elements, int dim, const ir::Target& targe
   const auto visit = [&](const auto& self, const Expr& e, bool is_term) -> Work {
     if (!seen.insert(e).second) return {};
     const ElementType held = e->kind == Expr::Kind::Apply ? e->args.back()->type : e->type;
-    const int lanes = target.vector_bytes / std::max(ir::byte_size(held), ir::byte_size(e->type));
+    const int lanes = std::min(target.lanes(held), target.lanes(e->type));
     const double share = 1.0 / lanes;
     if (e->kind == Expr::Kind::Read) {
       const std::optional<int64_t> stride = e->index[0].stride(dim);

@@ -73,7 +73,7 @@ double least_seconds(const Nest& nest, const ir::Target& target) {
   constexpr Work kNestStart{.operations = 12};
   const bool contracts = has_contraction(nest);
   double total = 0;
-  for (const Nest& piece : contracts ? cut_off_remainders(nest, {}) : std::vector{nest}) {
+  for (const Nest& piece : cut_off_remainders(nest, {})) {
     const std::optional<Product> product = contracts ? find_product(piece, 0) : std::nullopt;
     const std::vector<Tiling> options =
         product ? tilings(piece, *product, target) : std::vector<Tiling>();

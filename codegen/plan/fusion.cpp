@@ -7,6 +7,7 @@
 
 #include "codegen/plan/cost.h"
 #include "codegen/plan/exprs.h"
+#include "ir/control/loop.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 
@@ -99,9 +100,7 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
       std::ranges::any_of(node.operands, [&](Value x) { return facts_[x].is_laid_out; });
   facts.is_constant = !follows_layout &&
                       std::ranges::all_of(node.operands, [&](Value x) { return is_constant(x); });
-  facts.is_laid_out =
-      node.is(ir::kStored) ||
-      (follows_layout && (node.op->has(ir::kMovesData) || node.op->has(ir::kElementwise)));
+  facts.is_laid_out = node.is(ir::kStored) || (follows_layout && node.op->keeps_layout());
   if (node.is(ir::kArgument)) {
     facts.role = Role::Given;
     facts.is_constant = arguments[v].is_constant;
@@ -113,10 +112,7 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
     if (node.type.count() == 1) facts.splat = node.value().at(0);
   } else if (node.op->has(ir::kOpaque) || node.is(ir::kResult)) {
     facts.role = Role::Given;
-    // A loop might never end, or never be reached, so the compiler does not run it.
-    if (node.is(ir::kWhile) || node.is(ir::kCase) || node.is(ir::kFallback)) {
-      facts.is_constant = false;
-    }
+    if (ir::waits_for_call(node)) facts.is_constant = false;
   } else if (node.type.count() == 0) {
     facts.role = Role::Root;
   } else if (updates_in_place(node)) {

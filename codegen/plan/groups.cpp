@@ -362,7 +362,7 @@ class Grouper {
     if (contracts) {
       // What all rows read is then fetched from afar for each tile, so a tile needs rows enough.
       const double common = common_bytes(members, axes.size());
-      const int64_t least = common > target_.l3_bytes / 4 ? kMostContractedRows
+      const int64_t least = 4 * common > target_.l3_bytes ? kMostContractedRows
                             : common > room               ? kMostContractedRows / 2
                                                           : 1;
       most = std::clamp(most, least, kMostContractedRows);

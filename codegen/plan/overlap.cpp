@@ -137,7 +137,7 @@ class Overlapper {
   Load load_of(const Nest& nest) const {
     const double points = ir::product(nest.shape);
     Load load{.seconds = least_seconds(nest, target_) / points,
-              .lanes = target_.vector_bytes / ir::byte_size(nest.stores[0].value->type)};
+              .lanes = target_.lanes(nest.stores[0].value->type)};
     for (const Store& store : nest.stores) {
       const double bytes = ir::byte_size(store.value->type);
       if (is_inner(store.target)) load.inner_bytes += bytes;

@@ -2,7 +2,7 @@
 
 // The tiles of one pipeline: their size, their price, and the kernels that walk them.
 
-#include "codegen/plan/groups.h"
+#include "codegen/plan/group.h"
 #include "codegen/plan/windows.h"
 
 namespace isoform::codegen {

@@ -139,8 +139,10 @@ Expr merge_reduction(Expr e) {
 /// Finds the points at which cutting a loop would decide a guard or make a quotient constant.
 class CutFinder {
  public:
-  CutFinder(const Nest& nest, const ir::Bounds& grid, bool skip_inner)
-      : shape_(nest.shape), first_(static_cast<int>(grid.size())), skip_inner_(skip_inner) {
+  CutFinder(const Nest& nest, const ir::Bounds& grid, bool keep_contraction)
+      : shape_(nest.shape),
+        first_(static_cast<int>(grid.size())),
+        keep_contraction_(keep_contraction) {
     const ir::Bounds bounds = bounds_of(grid, nest);
     for (const Expr& root : exprs_of(nest.stores)) visit(root, bounds);
     for (const Store& store : nest.stores) visit_divisions(store.position, bounds);
@@ -170,8 +172,9 @@ class CutFinder {
   }
 
   void visit_divisions(const Affine& e, const ir::Bounds& bounds) {
+    if (keep_contraction_) return;
     std::vector<const AffineAtom*> divisions;
-    if (!skip_inner_) add_divisions(e, divisions);
+    add_divisions(e, divisions);
     for (const AffineAtom* division : divisions) {
       irregular_ |= division->dims;
       const int64_t divisor = division->rhs.constant();
@@ -186,7 +189,7 @@ class CutFinder {
   /// For `value >= 0`, along the loop that moves it fastest.
   void add_threshold(const Affine& value, const ir::Bounds& bounds) {
     const int loops = static_cast<int>(shape_.size());
-    if (skip_inner_ && (dims_of(value) & dims_from(first_ + loops)) != 0) return;
+    if (keep_contraction_ && (dims_of(value) & dims_from(first_ + loops)) != 0) return;
     int loop = -1;
     int64_t stride = 0;
     for (int k = 0; k < loops; ++k) {
@@ -211,7 +214,7 @@ class CutFinder {
 
   const ir::Ints& shape_;
   int first_;
-  bool skip_inner_;
+  bool keep_contraction_;
   std::unordered_set<const ir::ExprNode*> seen_;
   std::map<int, ir::Ints> points_;
   DimSet irregular_ = 0;
@@ -321,7 +324,10 @@ std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool
 }
 
 std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid) {
-  const auto found = find_split(affines_of(nest), static_cast<int>(grid.size()), nest.shape, false);
+  if (!has_contraction(nest)) return {nest};
+  std::vector<Expr> sums = subexprs(nest);
+  std::erase_if(sums, std::not_fn(is_sum_of_products));
+  const auto found = find_split(affines_of(sums), static_cast<int>(grid.size()), nest.shape, false);
   const int64_t extent = found ? nest.shape[found->loop] : 0;
   if (!found || extent % found->factor == 0) return {nest};
   const auto part = [&](int64_t begin, int64_t end) {

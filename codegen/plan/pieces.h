@@ -22,7 +22,7 @@ Nest straighten(Nest nest, const ir::Bounds& grid);
 /// contraction.
 std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool keep_contraction);
 
-/// Cuts the loops that straighten() could not split, as where a last panel is not full.
+/// Cuts the loops that a contraction's factors divide unevenly, as where a last panel is not full.
 std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid);
 
 /// Joins neighbouring loops that every index walks as one, in reductions too.

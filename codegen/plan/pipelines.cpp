@@ -32,7 +32,7 @@ class PipelineFinder {
     for (size_t k = 0; k < stages.size(); ++k) {
       const Nest& nest = stages[k].nest;
       sources_.push_back(sources_of(nest));
-      is_free_[k] = !stages[k].is_barrier() && stages[k].ordered.empty() && stores_evenly(nest);
+      is_free_[k] = !stages[k].is_barrier() && stores_evenly(nest);
       for (const Store& store : nest.stores) {
         if (is_free_[k]) writers_[store.target] = &nest;
       }

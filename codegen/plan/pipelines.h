@@ -5,7 +5,7 @@
 
 #include <span>
 
-#include "codegen/plan/groups.h"
+#include "codegen/plan/group.h"
 
 namespace isoform::codegen {
 

@@ -149,7 +149,11 @@ struct Kernel {
   Division division;  ///< Of the grid's points, in row-major order.
   Reason reason;      ///< For its grid.
 
-  double grid_points() const;
+  double grid_points() const {
+    double points = 1;
+    for (const GridLoop& loop : grid) points *= static_cast<double>(loop.trips());
+    return points;
+  }
 };
 
 /// What the stores to a buffer are for. Nothing is compiled from it: verify/plan/ holds the kernels
@@ -223,9 +227,5 @@ enum class Purpose : uint8_t {
   TestSharing,  ///< Every kernel is shared, so that small programs reach what only large ones
                 ///< would.
 };
-
-/// Takes time linear in the program, and reads no large constant.
-Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
-               Purpose purpose = Purpose::Compile);
 
 }  // namespace isoform::codegen

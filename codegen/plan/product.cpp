@@ -101,21 +101,13 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
   product.factors = {term->args[0], term->args[1]};
   product.sizes =
       ir::join(ir::join(ir::Ints(grid_rank, 1), nest.shape), ir::to_ints(product.sum->index));
-  constexpr int kAddedDims = 7;  // Packing and phases split loops.
+  constexpr int kAddedDims = 7;  // Phases add loops, and a tile has four of its own.
   const bool fits_dim_sets = product.rank() + kAddedDims < kLastDimBit;
   if (!fits_dim_sets || ir::contains(product.sizes, 0) || product.summed().empty() ||
       product.type() == ElementType::I1) {
     return std::nullopt;
   }
   return product;
-}
-
-ir::Ints summing_order(const Product& product, int factor) {
-  ir::Ints order = product.summed();
-  std::ranges::stable_sort(order, std::greater(), [&](int64_t dim) {
-    return std::abs(product.stride(factor, dim).value_or(0));
-  });
-  return order;
 }
 
 ir::Affine block_start(const ir::Affine& index, int64_t size, int64_t extent) {

@@ -46,9 +46,6 @@ int64_t pace(const ir::Expr& factor, int64_t dim);
 /// The one sum of products that the nest computes at every point.
 std::optional<Product> find_product(const Nest& nest, int grid_rank);
 
-/// The summed dimensions, outermost first, so that a factor takes its shortest steps innermost.
-ir::Ints summing_order(const Product& product, int factor);
-
 /// Where block `index` of the given size starts, if the last is pulled back to end at `extent`.
 ir::Affine block_start(const ir::Affine& index, int64_t size, int64_t extent);
 

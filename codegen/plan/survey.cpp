@@ -125,7 +125,7 @@ int Survey::reductions() const {
 int Survey::width(int loop) {
   int lanes = register_lanes(parts_, first_ + loop, free_dims_, target_);
   for (const Store& store : nest_.stores) {
-    lanes = std::min(lanes, target_.vector_bytes / ir::byte_size(store.value->type));
+    lanes = std::min(lanes, target_.lanes(store.value->type));
   }
   const auto is_by_lane = [&](const Access& access) {
     return std::abs(access.position.stride(first_ + loop).value_or(kCacheLine)) > kFewTerms;

@@ -41,7 +41,7 @@ class TilingSearch {
         product_(product),
         target_(target),
         dims_{product.dims(0), product.dims(1)},
-        lanes_(target.vector_bytes / ir::byte_size(product.type())),
+        lanes_(target.lanes(product.type())),
         depth_(product.points(product.summed())) {
     const int64_t batch = product.points(product.loops(dims_[0] & dims_[1]));
     for (const int k : {0, 1}) {
@@ -97,7 +97,7 @@ class TilingSearch {
     const Lie& a = lie_[1 - t.b];
     const int rows = t.tile.rows;
     if (a.is_at_hand) return 0;
-    if (t.form == Form::Dots) {
+    if (t.form == Form::Inner) {
       const bool stays = rows * depth_ * a.bytes <= target_.l1_bytes / 2;
       return stays ? 0 : kStraddlingBytes * rows * t.tile.lanes * a.bytes;
     }
@@ -121,7 +121,7 @@ class TilingSearch {
     }
     for (const int64_t dim : product_.summed()) {
       if (product_.stride(0, dim) != 1 || product_.stride(1, dim) != 1) continue;
-      add_dots(base, static_cast<int>(dim));
+      add_inner(base, static_cast<int>(dim));
       add_several_terms(base, static_cast<int>(dim));
     }
   }
@@ -188,30 +188,30 @@ class TilingSearch {
       return all;
     };
     const int64_t rows = count(t.members[2]), row_tiles = blocks_of(rows, tile.rows);
-    const bool is_dots = t.form == Form::Dots,
+    const bool is_inner = t.form == Form::Inner,
                rows_share_b = !ir::contains(t.members[2], t.column_dim);
-    const int across = is_dots ? tile.columns : tile.vectors(), sums = tile.rows * across;
+    const int across = is_inner ? tile.columns : tile.vectors(), sums = tile.rows * across;
     const int held = rows_share_b ? std::min(tile.rows, across) : 1;
     const bool fuses = target_.has_fma && ir::is_float(product_.type());
     if (tile.rows > rows || sums + held + (fuses ? 1 : 2) > target_.vector_registers) return;
 
     const double b_loads = rows_share_b ? across : sums,
-                 a_loads = is_dots || rows_share_b ? tile.rows : 1;
+                 a_loads = is_inner || rows_share_b ? tile.rows : 1;
     Work step = vector_loads(t, b_loads, rows_share_b ? 1 - 1.0 / row_tiles : 0) +
                 arithmetic(t, sums, {a_loads, b_loads});
-    step += {.accesses = (is_dots ? kStraddlingAccess : 1) * a_loads,
+    step += {.accesses = (is_inner ? kStraddlingAccess : 1) * a_loads,
              .waits = 1,
              .l2_bytes = far_row_bytes(t)};
-    const int64_t length = is_dots ? product_.sizes[t.vector_dim] : 1;
+    const int64_t length = is_inner ? product_.sizes[t.vector_dim] : 1;
     const double steps =
-        1.0 * depth_ / tile.terms / length * blocks_of(length, is_dots ? tile.lanes : 1);
+        1.0 * depth_ / tile.terms / length * blocks_of(length, is_inner ? tile.lanes : 1);
     const double parts = t.part_terms == 0 ? 1 : blocks_of(depth_, t.part_terms);
     const double tiles = 1.0 * count(t.members[0]) * count(t.members[1]) * row_tiles;
     t.steps = tiles * steps * step;
     t.edges =
         tiles * (tile.rows * tile.vectors() * epilogue +
                  Work{.operations = parts * kTileInstructions +
-                                    sums * (is_dots ? kFoldedSumInstructions : kSumInstructions),
+                                    sums * (is_inner ? kFoldedSumInstructions : kSumInstructions),
                       .accesses = 2 * (parts - 1) * sums});
     if (!best || t.seconds(target_.rates) < best->seconds(target_.rates)) best = t;
   }
@@ -243,9 +243,9 @@ class TilingSearch {
     if (best) found_.push_back(std::move(*best));
   }
 
-  void add_dots(Tiling t, int dim) {
+  void add_inner(Tiling t, int dim) {
     constexpr int kFewestLanes = 4;
-    t.form = Form::Dots;
+    t.form = Form::Inner;
     t.vector_dim = dim;
     const auto widest =
         static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(lanes_, product_.sizes[dim])));

@@ -26,7 +26,7 @@ struct Tile {
 struct Tiling {
   enum class Form : uint8_t {
     Outer,  ///< Vectors of b lie along the columns, and a is broadcast.
-    Dots,   ///< Vectors of both lie along a summed loop, and their lanes are added up after.
+    Inner,  ///< Vectors of both lie along a summed loop, and their lanes are added up after.
     Plain,  ///< There is no tile. Vectors of both lie along a loop that they share.
   };
 

@@ -88,7 +88,11 @@ Program ModelKernel::program_for(const std::vector<Array>& arguments) const {
   Bindings all = bindings();
   const bool is_settled = state_->model.is_settled_by(all);
   for (size_t k = 0; k < arguments.size(); ++k) {
-    if (!is_settled) all.shapes.emplace(inputs()[k].name, arguments[k].type().shape);
+    const auto is_this = [&](const auto& given) {
+      return state_->model.find_input(given.first) == state_->model.find_input(inputs()[k].name);
+    };
+    if (!is_settled && std::ranges::none_of(bindings().shapes, is_this))
+      all.shapes.emplace(inputs()[k].name, arguments[k].type().shape);
     if (inputs()[k].must_be_constant) all.constants.emplace(inputs()[k].name, arguments[k]);
   }
   return state_->model.bind(all);

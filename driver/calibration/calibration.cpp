@@ -4,6 +4,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "codegen/plan/planner.h"
 #include "driver/calibration/samples.h"
 #include "driver/calibration/timing.h"
 #include "driver/layout/layouts.h"

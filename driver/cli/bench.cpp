@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include "driver/calibration/timing.h"
 #include "driver/cli/program_flags.h"
+#include "driver/pipeline.h"
 #include "driver/report.h"
 
 namespace isoform::cli {

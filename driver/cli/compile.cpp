@@ -10,10 +10,8 @@ struct CompileFlags : ProgramFlags {
 };
 
 void compile_ahead(const CompileFlags& flags) {
-  const std::string extension = std::filesystem::path(flags.output).extension();
-  if (extension != ".so" && extension != ".o" && extension != ".s" && extension != ".ll") {
-    throw UsageError("the output must end in .so, .o, .s or .ll");
-  }
+  if (!driver::format_of(flags.output))
+    throw UsageError(fmt::format("the output must end in {}", driver::kExtensions));
   auto [files, report] =
       driver::compile_standalone(flags.program(), flags.output, flags.options(), flags.machine);
   std::vector<Output> outputs;

@@ -36,6 +36,7 @@ void stop(int signal) {
 }
 
 void handle_signals() {
+  std::signal(SIGCHLD, SIG_DFL);  // Or how the linker did could not be learned.
   std::signal(SIGXFSZ, SIG_IGN);  // A file past the size limit is then an error like a full disk.
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGPIPE}) {
     if (std::signal(signal, stop) == SIG_IGN) std::signal(signal, SIG_IGN);

@@ -32,7 +32,7 @@ void optimize_program(const OptFlags& flags) {
   const std::string report = driver::report_json(outcome);
   show_progress("");
   flags.write(std::move(outputs), report);
-  if (!flags.quiet) std::fputs(driver::summarize_unused_rules(report).c_str(), stderr);
+  if (!flags.quiet) std::fputs(driver::summarize_own_rules(report).c_str(), stderr);
 }
 
 }  // namespace

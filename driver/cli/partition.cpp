@@ -57,7 +57,7 @@ struct DeclaredBackends {
 void partition_program(const PartitionFlags& flags) {
   DeclaredBackends backends;
   for (const std::string& text : flags.backends) backends.declare(text);
-  const ir::Program program = ir::without_assertions(flags.program().ir());
+  const ir::Program program = ir::with_nan_for_failures(flags.program().ir());
   const codegen::Annotation annotation =
       codegen::annotate(program, [&](ir::Value v) { return backends.by_op[program[v].op->name]; });
   codegen::Partition partition =
@@ -72,7 +72,7 @@ void partition_program(const PartitionFlags& flags) {
   }
   const std::string text =
       formats::print_stablehlo(program.argument_types(), functions, partition.results);
-  flags.write({flags.program_output(flags.output, text)}, /*report_json=*/"");
+  flags.write({text_output(flags.output, text)}, /*report_json=*/"");
 }
 
 }  // namespace

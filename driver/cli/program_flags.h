@@ -41,11 +41,12 @@ struct ProgramFlags {
   /// Writes the outputs, with the report if --report asked for it. `inputs` are the command's own.
   void write(std::vector<Output> outputs, const std::string& report_json,
              std::vector<std::string> inputs = {}) const;
-  std::vector<std::string> constant_files() const;
   /// Program text, which may replace PROGRAM if that is text too.
   Output program_output(const std::string& name, std::string text) const;
 
  private:
+  std::vector<std::string> constant_files() const;
+
   /// Set by model(): the files of an ONNX model, its own included.
   mutable std::vector<std::string> onnx_files_;
 };

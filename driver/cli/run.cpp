@@ -193,9 +193,9 @@ Output results_output(const RunFlags& flags, const std::vector<Array>& results) 
   const auto produce = [named, is_npy](const Sink& sink) {
     is_npy ? formats::write_npy(named[0].value, sink) : formats::write_npz(named, sink);
   };
-  std::vector<std::string> alike = ir::join(flags.arrays, flags.constant_files());
-  std::erase_if(alike,
-                [&](const std::string& file) { return !file.ends_with(is_npy ? ".npy" : ".npz"); });
+  // A result may be the next state of an argument. It is no new version of a weight or an archive.
+  std::vector<std::string> alike = flags.arrays;
+  std::erase_if(alike, [&](const std::string& file) { return !is_npy || !file.ends_with(".npy"); });
   return {{output_path(flags.output), produce}, alike};
 }
 
@@ -216,9 +216,19 @@ std::vector<Array> call_and_time(const Kernel& kernel, const std::vector<Array>&
 }
 
 void run_library(const RunFlags& flags) {
-  if (flags.check || !flags.backend.empty()) {
-    throw UsageError(fmt::format("{} needs the program, not a compiled kernel",
-                                 flags.check ? "--check" : "--backend"));
+  const std::pair<bool, std::string_view> of_programs[] = {
+      {flags.check, "--check"},
+      {!flags.backend.empty(), "--backend"},
+      {!flags.constants.empty(), "--constant"},
+      {!flags.shapes.empty(), "--shape"},
+      {flags.numerics == "strict", "--numerics"},
+      {flags.no_optimize, "--no-optimize"},
+      {!flags.rules.empty(), "--rules"},
+      {!flags.disabled_rules.empty(), "--disable-rule"},
+      {flags.require_proved_kernels, "--require-proved-kernels"}};
+  for (const auto& [is_given, flag] : of_programs) {
+    if (is_given)
+      throw UsageError(fmt::format("{} needs the program, not a compiled kernel", flag));
   }
   const Kernel kernel = Kernel::load(flags.path, flags.options().threads);
   write_results(flags, kernel,

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "codegen/plan/estimate.h"
+#include "codegen/plan/planner.h"
 #include "driver/explain/explain.h"
 #include "driver/report.h"
 #include "ir/ops/ops.h"

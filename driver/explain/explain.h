@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "driver/pipeline.h"
+#include "driver/wording.h"
 
 namespace isoform::driver {
 
@@ -21,7 +22,4 @@ std::string stop_sentence(const Outcome& outcome);
 std::vector<std::string> why_not_sentences(const Outcome& outcome);
 /// What a step relies on, and what else a reader should know of it.
 std::vector<std::string> remarks_on(const ir::Step& step, const Outcome& outcome);
-/// The user's own line if the input gave it, or else the place in the input.
-std::string source_line(const Location* location);
-
 }  // namespace isoform::driver

@@ -66,8 +66,8 @@ std::string tiles_text(const Nest& nest) {
       "      a tile of {} x {}, as {} {} lanes, {}\n",
       batch > 1 ? fmt::format("{} batches of ", batch) : "", nest.shape[Contraction::kRow], panels,
       c.depth(), tile.rows, tile.columns,
-      c.tiling.form == codegen::Tiling::Form::Dots ? "dots of" : "outer products of", tile.lanes,
-      reason_text(nest.reason));
+      c.tiling.form == codegen::Tiling::Form::Inner ? "inner products of" : "outer products of",
+      tile.lanes, reason_text(nest.reason));
   if (block_panels < panels) {
     text += fmt::format("      panels go {} at a time, to stay in the cache\n", block_panels);
   }

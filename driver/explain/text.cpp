@@ -76,11 +76,6 @@ std::vector<std::string> remarks_on(const ir::Step& step, const Outcome& outcome
   return remarks;
 }
 
-std::string source_line(const Location* location) {
-  if (!location) return "";
-  return location->origin.empty() ? location->place : location->origin;
-}
-
 std::string saving_sentence(const Outcome& outcome) {
   const double before = outcome.optimized.cost_before, after = outcome.optimized.cost_after;
   if (outcome.pricing.own_price) {

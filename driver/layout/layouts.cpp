@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/plan/estimate.h"
+#include "codegen/plan/planner.h"
 #include "extract/tensor/choices.h"
 #include "ir/rebuild.h"
 #include "rules/dsl/rewrites.h"
@@ -90,7 +91,7 @@ const Layouts::Solution& Layouts::solve(const Site& site) {
 ir::Program Layouts::of(const ir::Program& program) {
   return with_sites_replaced(
       program, *options_.pricing.narrowing, options_.pricing.target.l3_bytes,
-      [&](const Site& site, const ir::Node&) { return &solve(site).program; });
+      [&](const Site& site, const ir::Node&) -> const ir::Program& { return solve(site).program; });
 }
 
 bool Layouts::prove(const Solution& solution, const ir::Node& at, Optimized& result) {
@@ -116,14 +117,14 @@ void Layouts::record_fates(const Solution& solution, Optimized& result) const {
 }
 
 void Layouts::apply(Optimized& result) {
-  const auto proved = [&](const Site& site, const ir::Node& at) {
+  const auto proved = [&](const Site& site, const ir::Node& at) -> const ir::Program& {
     const Solution* solution = &solve(site);
     while (!prove(*solution, at, result)) {
       std::erase_if(solutions_, [&](const auto& known) { return &known.second == solution; });
       solution = &solve(site);
     }
     record_fates(*solution, result);
-    return &solution->program;
+    return solution->program;
   };
   result.program = ir::expanded(with_sites_replaced(result.program, *options_.pricing.narrowing,
                                                     options_.pricing.target.l3_bytes, proved));

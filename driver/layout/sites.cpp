@@ -28,8 +28,11 @@ class SiteFinder {
       for (const Value x : node.operands) {
         if (users[x] == 1) sole_user_[x] = static_cast<Value>(is_weight_.size());
       }
-      const bool waits_for_call = node.is(ir::kWhile) || node.is(ir::kCase) ||
-                                  node.is(ir::kFallback) || node.is(ir::kStored);
+      const auto is_laid_out = [&](Value x) -> bool { return is_laid_out_[x]; };
+      is_laid_out_.push_back(
+          node.is(ir::kStored) ||
+          (node.op->keeps_layout() && std::ranges::any_of(node.operands, is_laid_out)));
+      const bool waits_for_call = ir::waits_for_call(node) || node.is(ir::kStored);
       const auto is_weight = [&](Value x) -> bool { return is_weight_[x]; };
       is_weight_.push_back(node.is(ir::kArgument)
                                ? given.holds_weight(node.number("index"))
@@ -60,8 +63,7 @@ class SiteFinder {
         own.push_back(take(node.operands[k], operands[k], b, kLongestChain, term));
       const Site site{term.builder.finish({term.builder.copy(node, own)}), term.around,
                       order_after(v), room < 0};
-      const ir::Program* better = replace(site, node);
-      return better == nullptr ? b.copy(node, operands) : spliced(b, *better, term.arguments, node);
+      return spliced(b, replace(site, node), term.arguments, node);
     });
   }
 
@@ -74,17 +76,10 @@ class SiteFinder {
     std::unordered_map<Value, Value> taken;
   };
 
-  bool is_laid_out(Value v, int depth) const {
-    const Node& node = program_[v];
-    if (node.is(ir::kStored)) return true;
-    return depth > 0 && (node.op->has(ir::kMovesData) || node.op->has(ir::kElementwise)) &&
-           std::ranges::any_of(node.operands, [&](Value x) { return is_laid_out(x, depth - 1); });
-  }
-
   bool has_choices(Value v) const {
     const Node& node = program_[v];
     const auto is_settled = [&](Value x) {
-      return program_[x].type.count() == 0 || is_laid_out(x, kLongestChain);
+      return program_[x].type.count() == 0 || is_laid_out_[x];
     };
     if (is_weight_[v] || node.type.count() == 0 || std::ranges::any_of(node.operands, is_settled))
       return false;
@@ -155,7 +150,7 @@ class SiteFinder {
   /// A body takes the last operands of its op. A loop's carry is what it was only if it is handed
   /// on.
   Node with_replaced_bodies(const Node& node, int64_t room, const Replacement& replace) const {
-    if (!node.is(ir::kWhile) && !node.is(ir::kCase) && !node.is(ir::kFallback)) return node;
+    if (!ir::waits_for_call(node)) return node;
     const ir::Program& last = *node.bodies().back();
     const std::vector<bool> stays = node.is(ir::kWhile) ? ir::invariant_carries(last)
                                                         : std::vector(last.argument_count(), true);
@@ -175,7 +170,7 @@ class SiteFinder {
   ir::Narrowing& narrowing_;
   std::vector<ElementType> narrowest_;
   ir::Values sole_user_;  ///< Or -1.
-  std::vector<bool> is_weight_;
+  std::vector<bool> is_weight_, is_laid_out_;
 };
 
 }  // namespace

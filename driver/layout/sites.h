@@ -6,6 +6,7 @@
 
 #include "ir/control/loop.h"
 #include "ir/narrowing.h"
+#include "ir/surroundings.h"
 
 namespace isoform::driver {
 
@@ -19,8 +20,8 @@ struct Site {
   friend bool operator==(const Site&, const Site&) = default;
 };
 
-/// Gives a program with the arguments and the value of the site's term, or null to keep that.
-using Replacement = std::function<const ir::Program*(const Site&, const ir::Node& contraction)>;
+/// Gives a program with the arguments and the value of the site's term.
+using Replacement = std::function<const ir::Program&(const Site&, const ir::Node& contraction)>;
 
 /// Offers each site, in bodies too, but for those that are laid out already or run at compile time.
 ir::Program with_sites_replaced(const ir::Program& program, ir::Narrowing& narrowing,

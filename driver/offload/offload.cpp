@@ -4,7 +4,7 @@
 
 #include "codegen/plan/regions.h"
 #include "driver/arrays.h"
-#include "driver/offload/describe.h"
+#include "driver/describe.h"
 #include "driver/offload/sequence.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"

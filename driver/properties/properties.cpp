@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "driver/arrays.h"
+#include "driver/properties/random_program.h"
 #include "driver/properties/shrink.h"
 #include "ir/builder.h"
 #include "support/error.h"

@@ -3,15 +3,10 @@
 #include <cstdint>
 #include <vector>
 
-#include "ir/program.h"
+#include "driver/properties/specimen.h"
 #include "isoform/properties.h"
 
 namespace isoform::driver {
-
-struct Specimen {
-  ir::Program program;
-  std::vector<ir::Tensor> arguments;
-};
 
 /// A well-typed program that grows from one argument by random steps.
 ///

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "driver/properties/random_program.h"
+#include "driver/properties/specimen.h"
 
 namespace isoform::driver {
 

@@ -2,11 +2,11 @@
 
 #include <dlfcn.h>
 #include <elf.h>
-#include <sys/mman.h>
+#include <linux/memfd.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cstring>
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "driver/image.h"
@@ -15,6 +15,7 @@
 #include "runtime/thread_pool.h"
 #include "support/bytes.h"
 #include "support/error.h"
+#include "support/file.h"
 
 namespace isoform {
 namespace {
@@ -34,12 +35,10 @@ class LibraryCopy {
   explicit LibraryCopy(const std::filesystem::path& path) {
     const Bytes bytes = Bytes::read(path);
     if (is_cut_short(bytes.view())) fail("'{}' is damaged: its end is missing", path.string());
-    const std::string copy = fmt::format("/proc/self/fd/{}", file_.descriptor);
-    std::ofstream written(copy, std::ios::binary);
-    bytes.stream([&](std::string_view piece) { written << piece; });
-    if (!written.flush()) {
-      fail("cannot load '{}': {}", path.string(), std::generic_category().message(errno));
-    }
+    bytes.stream([&](std::string_view piece) {
+      if (!file_.write(piece)) fail_with_errno("load", path);
+    });
+    const std::string copy = fmt::format("/proc/self/fd/{}", file_.get());
     handle_ = dlopen(copy.c_str(), RTLD_NOW | RTLD_LOCAL);
     if (!handle_) fail("'{}' is not a shared library for this machine", path.string());
   }
@@ -53,10 +52,8 @@ class LibraryCopy {
 
  private:
   /// Open for as long as the library is, so that no other copy gets its name.
-  struct MemoryFile {
-    ~MemoryFile() { close(descriptor); }
-    int descriptor = memfd_create("isoform-kernel", MFD_CLOEXEC);
-  } file_;
+  /// glibc has had a function for this call only since 2.27.
+  Descriptor file_{static_cast<int>(syscall(SYS_memfd_create, "isoform-kernel", MFD_CLOEXEC))};
   void* handle_;
 };
 

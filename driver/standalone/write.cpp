@@ -1,5 +1,7 @@
 #include "driver/standalone/write.h"
 
+#include <set>
+
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/stat.h>
@@ -25,14 +27,6 @@ namespace isoform {
 namespace {
 
 namespace fs = std::filesystem;
-
-codegen::CodeFormat format_of(const fs::path& path) {
-  const fs::path extension = path.extension();
-  if (extension == ".so" || extension == ".o") return codegen::CodeFormat::Object;
-  if (extension == ".s") return codegen::CodeFormat::Assembly;
-  if (extension == ".ll") return codegen::CodeFormat::LlvmIr;
-  fail("'{}' must end in .so, .o, .s or .ll", path.string());
-}
 
 std::string symbol_prefix(const fs::path& path) {
   const std::string name = driver::c_identifier(path.stem().string());
@@ -61,7 +55,9 @@ void link_library(const fs::path& object, const fs::path& library, const ir::Tar
         compiler);
   }
   int status = -1;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  while (waitpid(child, &status, 0) < 0) {
+    if (errno != EINTR) fail_with_errno("wait for", compiler);
+  }
   if (status != 0) fail("'{}' could not link the kernel", compiler);
 }
 
@@ -70,7 +66,7 @@ OutputFile object_file(const fs::path& path, const codegen::Compiled& compiled) 
 }
 
 OutputFile shared_library(const fs::path& path, codegen::Compiled compiled) {
-  const Temporary folder(Temporary::name_in(environment_variable("TMPDIR").value_or(P_tmpdir)));
+  const Temporary folder(Temporary::name_in(temporary_folder()));
   if (mkdir(folder.path().c_str(), S_IRWXU) != 0) {
     fail_with_errno("link in", folder.path().parent_path());
   }
@@ -111,9 +107,15 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
   // Times would make two compiles of one program differ, and places would ship the user's paths.
   for (nlohmann::json& seconds : report["seconds"]) seconds = 0;
   report["saturation"]["rules"].clear();
-  for (const char* list : {"steps", "left_out"}) {
-    for (nlohmann::json& step : report[list]) {
-      step = {{"rule", step["rule"]}, {"verdict", step["verdict"]}};
+  const std::set<std::string_view> kept{"rule", "verdict", "what", "cause"};
+  for (const char* list :
+       {"steps", "left_out", "default_layout", "moves", "why_not", "user_rules"}) {
+    if (!report.contains(list)) continue;
+    for (nlohmann::json& entry : report[list]) {
+      for (const auto& [key, value] : entry.items()) {
+        if (value.is_string() && !kept.contains(key)) value = "";
+      }
+      entry.erase("variables");
     }
   }
   nlohmann::json assertions = nlohmann::json::array();
@@ -134,9 +136,19 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
 
 }  // namespace
 
+std::optional<codegen::CodeFormat> driver::format_of(const fs::path& path) {
+  const fs::path extension = path.extension();
+  if (extension == ".so" || extension == ".o") return codegen::CodeFormat::Object;
+  if (extension == ".s") return codegen::CodeFormat::Assembly;
+  if (extension == ".ll") return codegen::CodeFormat::LlvmIr;
+  return std::nullopt;
+}
+
 driver::Standalone driver::compile_standalone(const Program& program, const fs::path& path,
                                               const Options& options, const Machine& machine) {
-  const codegen::CodeFormat format = format_of(path);
+  const std::optional<codegen::CodeFormat> known = format_of(path);
+  if (!known) fail("'{}' must end in {}", path.string(), kExtensions);
+  const codegen::CodeFormat format = *known;
   const fs::path header = format == codegen::CodeFormat::Object ? header_beside(path) : fs::path();
   const std::string name = symbol_prefix(path);
   KernelImage image = Task::run([&] {

@@ -6,6 +6,7 @@
 #include "codegen/plan/cost.h"
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"
+#include "codegen/plan/planner.h"
 #include "ir/builder.h"
 #include "ir/control/loop.h"
 #include "ir/generics.h"
@@ -82,10 +83,11 @@ std::vector<ElementType> types_in_memory(const ir::Alternatives& alternatives,
     const auto is_spread = [&](ir::Value x) {
       return alternatives.classes[x].nodes.front().is(ir::kBroadcastInDim);
     };
+    const size_t k = !operands.empty() && is_spread(node.operands[0]) ? 1 : 0;
     const bool scales = node.op->has(ir::kElementwise) && operands.size() == 2 &&
-                        is_spread(node.operands[1]) && ir::is_integer(operands[0]) &&
-                        ir::is_narrower(operands[0], forms.type.element);
-    return *(known[c] = scales ? operands[0] : pricing.narrowing->of(node, operands));
+                        is_spread(node.operands[1 - k]) && ir::is_integer(operands[k]) &&
+                        ir::is_narrower(operands[k], forms.type.element);
+    return *(known[c] = scales ? operands[k] : pricing.narrowing->of(node, operands));
   };
   std::vector<ElementType> types;
   for (ir::Value c = 0; c < std::ssize(known); ++c) types.push_back(of(of, c, 0));

@@ -7,6 +7,7 @@
 
 #include "formats/arrays/npy.h"
 #include "support/error.h"
+#include "support/temporary.h"
 
 namespace isoform::formats {
 namespace {
@@ -98,7 +99,8 @@ void write_npz(std::span<const NamedTensor> arrays, const Sink& sink) {
     if (!succeeded)
       fail("cannot write the npz archive to a temporary file: {}", std::strerror(errno));
   };
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::tmpfile(), std::fclose);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(fdopen(open_nameless_file(), "w+b"),
+                                                             std::fclose);
   require(file != nullptr);
   const std::unique_ptr<zip_source_t, decltype(&zip_source_free)> target(
       zip_source_function_create(write_to_file, file.get(), nullptr), zip_source_free);

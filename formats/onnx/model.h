@@ -9,7 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "formats/onnx/read.h"
+#include "formats/onnx/dimension.h"
+#include "formats/onnx/external_data.h"
 #include "ir/tensor.h"
 
 namespace isoform::formats::onnx {

@@ -7,15 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "formats/onnx/dimension.h"
 #include "formats/onnx/external_data.h"
 #include "ir/program.h"
 
 namespace isoform::formats {
-
-struct OnnxDimension {
-  std::optional<int64_t> size;  ///< Nothing if it is left to the caller.
-  std::string symbol;           ///< "batch". May be empty even without a size.
-};
 
 /// A value that the caller supplies. A graph input that has an initializer is a weight instead.
 struct OnnxInput {

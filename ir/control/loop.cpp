@@ -82,12 +82,8 @@ std::vector<bool> invariant_nodes(const Program& body, std::vector<bool> is_inva
   return is_invariant;
 }
 
-ValueRange Surroundings::range(const Node& argument) const {
-  return ranges.empty() ? ValueRange::any(argument.type.element) : ranges[argument.number("index")];
-}
-
-bool Surroundings::holds_invariant(int64_t argument) const {
-  return !is_invariant.empty() && is_invariant[argument];
+bool waits_for_call(const Node& node) {
+  return node.is(kWhile) || node.is(kCase) || node.is(kFallback);
 }
 
 }  // namespace isoform::ir

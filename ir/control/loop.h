@@ -38,21 +38,7 @@ bool may_leave_loop(const OpDef& op, std::span<const Body> bodies);
 /// For each node, whether it is alike in every turn, given that of each argument.
 std::vector<bool> invariant_nodes(const Program& body, std::vector<bool> is_invariant);
 
-/// What is known of a body's arguments from outside. By default nothing, as for a whole program.
-struct Surroundings {
-  bool is_body = false;
-  bool zero_signs_show = false;  ///< In its results.
-  bool is_over_scalars = false;  ///< And it must stay so.
-  std::vector<ValueRange> ranges;
-  std::vector<bool> is_invariant;
-  std::vector<bool> is_weight;
-  std::vector<ElementType> narrowest;  ///< As in ir/narrowing.h.
-  int64_t turns = 1;  ///< What depends only on invariants is computed once in so many.
-
-  ValueRange range(const Node& argument) const;
-  bool holds_invariant(int64_t argument) const;
-  bool holds_weight(int64_t argument) const { return !is_weight.empty() && is_weight[argument]; }
-  friend bool operator==(const Surroundings&, const Surroundings&) = default;
-};
+/// A loop might never end, and a branch never be taken, so the compiler runs neither.
+bool waits_for_call(const Node& node);
 
 }  // namespace isoform::ir

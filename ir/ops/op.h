@@ -115,6 +115,8 @@ struct OpDef {
   Evaluator evaluate = nullptr;
   const Declaration* declared = nullptr;
 
+  /// Whether what it makes of a `stored` still lies as that does.
+  bool keeps_layout() const { return has(kMovesData) || has(kElementwise); }
   bool has(Trait trait) const { return (traits & trait) != 0; }
   size_t attr_index(std::string_view attr) const;
   Role role(size_t operand) const;

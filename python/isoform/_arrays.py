@@ -30,6 +30,8 @@ def type_text(dtype: np.dtype[Any], shape: Sequence[int]) -> str:
 
 def view(value: Any) -> Array:
     """A NumPy array of the same memory, where there can be one."""
+    if isinstance(value, np.ma.MaskedArray):
+        raise Error("a masked array would lose its mask: pass array.filled(value)")
     if not isinstance(value, np.ndarray) and hasattr(value, "__dlpack__"):
         try:
             return np.from_dlpack(value)

@@ -86,7 +86,8 @@ class JitFunction:
 
         static: dict[int | str, Any] = {}
         if self._numbers or self._names:
-            static |= {k: value for k, value in enumerate(arguments) if k in self._numbers}
+            numbers = {k + len(arguments) if k < 0 else k for k in self._numbers}
+            static |= {k: value for k, value in enumerate(arguments) if k in numbers}
             static |= {name: value for name, value in named.items() if name in self._names}
             arguments = tuple(None if k in static else v for k, v in enumerate(arguments))
             named = {name: value for name, value in named.items() if name not in static}

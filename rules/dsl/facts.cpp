@@ -179,6 +179,17 @@ bool lies_near_one(Match& match, Term t) {
   return low * high > 0 && is_magnitude_near_one(low) && is_magnitude_near_one(high);
 }
 
+/// More zeros than come about by chance. A sample would miss a mask of one tap.
+bool has_mask(const ir::Tensor& weights) {
+  const int64_t count = weights.type().count(), by_chance = 2 + count / 200'000;
+  const int bytes = ir::byte_size(weights.type().element);
+  int64_t zeros = 0;
+  for (int64_t k = 0; k < count && zeros <= by_chance; ++k) {
+    zeros += weights.data()[k * bytes] == std::byte{0} && weights.at(k).to_float() == 0;
+  }
+  return zeros > by_chance;
+}
+
 }  // namespace
 
 std::string_view name(Fact fact) {
@@ -202,7 +213,10 @@ bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
     }
     case Fact::HasAllTaps: {
       const WeightSample* sample = match.sample(term);
-      return sample != nullptr && has_all_taps(sample->elements);
+      return sample != nullptr && has_all_taps(sample->elements) &&
+             std::ranges::none_of(sample->sources, [&](const ir::Tensor& source) {
+               return source.type().count() > sample->elements.type().count() && has_mask(source);
+             });
     }
     case Fact::IsNearOne:
       return lies_near_one(match, term);

@@ -64,7 +64,7 @@ class LeftBuilder {
   TermId build_splat(NodeId fill, const SymbolicType& type) {
     if (is_free(fill)) {
       const bool is_counted = std::ranges::any_of(rule_.nodes, [&](const RuleNode& node) {
-        return node.primitive && node.primitive->name == kScalarAsInteger && node.args[0] == fill;
+        return node.calls(kScalarAsInteger) && node.args[0] == fill;
       });
       evaluator_.bind(fill, Datum(is_counted && ir::is_integer(type.element)
                                       ? chooser_.whole_number(type.element)

@@ -376,9 +376,7 @@ class RuleMatcher : Oracle {
     }
   }
 
-  ir::Affine lanes(ElementType element) override {
-    return std::max(outline_.target->vector_bytes / ir::byte_size(element), 1);
-  }
+  ir::Affine lanes(ElementType element) override { return outline_.target->lanes(element); }
 
   ir::Affine panel(ElementType element, const ir::Affine& columns) override {
     return outline_.target->panel_widths(element, columns.constant())[outline_.width];

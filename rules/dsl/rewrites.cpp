@@ -78,9 +78,8 @@ using SharedTarget = std::shared_ptr<const ir::Target>;
 
 /// A rule that asks for a `panel` is tried with each width that the target names.
 void append_rewrites(const Rule& rule, const SharedTarget& target, std::vector<Rewrite>& rewrites) {
-  const bool has_panel = std::ranges::any_of(rule.nodes, [](const RuleNode& node) {
-    return node.primitive != nullptr && node.primitive->name == "panel";
-  });
+  const bool has_panel =
+      std::ranges::any_of(rule.nodes, [](const RuleNode& node) { return node.calls("panel"); });
   const size_t widths = has_panel ? target->panel_widths(ElementType::F32, 1).size() : 1;
   for (size_t variant = 0, variants = 1; variant < variants; ++variant) {
     Outliner outliner(rule, target, variant);

@@ -60,6 +60,7 @@ class Resolver {
     add_conditions();
     rule_.right.push_back(expression(op.right[0], Sort::Tensor));
     for (const RuleNode& node : rule_.nodes) {
+      if (node.op == &ir::kStored) source_.fail(node.offset, "an op cannot hold 'stored'");
       if (node.primitive == nullptr || !asks_of_place(*node.primitive)) continue;
       source_.fail(node.offset, fmt::format("an op cannot depend on '{}'", node.primitive->name),
                    "ask it in the rules that introduce the op");
@@ -598,6 +599,12 @@ void check_storage(const Rule& rule, const RuleSyntax& syntax) {
   if (stored != rule.nodes.end() && !rule.is_storage) {
     rule.source->fail(stored->offset, "only a rule that is marked 'storage' can use 'stored'");
   }
+  const auto asks_narrowest = [](const RuleNode& node) { return node.calls("narrowest"); };
+  for (const RuleNode& node : rule.nodes) {
+    if ((node.calls("lower") || node.calls("upper")) &&
+        std::ranges::any_of(rule.nodes, asks_narrowest))
+      rule.source->fail(node.offset, "a rule cannot ask for both a bound and 'narrowest'");
+  }
   if (rule.is_storage && !syntax.premises.empty()) {
     rule.source->fail(syntax.premises[0].claim.offset, "a 'storage' rule cannot have a premise",
                       "it runs after the checks of premises are made");
@@ -605,6 +612,10 @@ void check_storage(const Rule& rule, const RuleSyntax& syntax) {
 }
 
 }  // namespace
+
+bool RuleNode::calls(std::string_view primitive_name) const {
+  return kind == Kind::Primitive && primitive->name == primitive_name;
+}
 
 std::span<const NodeId> RuleNode::operands() const {
   const std::span all(args);

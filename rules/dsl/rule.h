@@ -65,6 +65,7 @@ struct RuleNode {
   std::string_view name;  ///< Of a Variable; part of the rule's source.
   size_t offset = 0;      ///< In the rule's source.
 
+  bool calls(std::string_view primitive_name) const;
   /// The arguments of an Op or Apply that are tensors or Repeats.
   std::span<const NodeId> operands() const;
   std::span<const NodeId> attributes() const;

@@ -110,6 +110,7 @@ bool is_laid_out(Match& match, Term t) {
   for (size_t next = 0; next < seen.size() && next < kMostClassesSeen; ++next) {
     for (const Term form : match.forms(seen[next], nullptr)) {
       if (match.op(form) == &ir::kStored) return true;
+      if (!match.op(form)->keeps_layout()) continue;
       for (const Term part : match.operands(form)) {
         if (std::ranges::count(seen, part) == 0) seen.push_back(part);
       }

@@ -1,7 +1,6 @@
 #include "rules/graph/derivation.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "ir/narrowing.h"
@@ -10,7 +9,6 @@
 #include "rules/graph/closure.h"
 #include "rules/graph/ranges.h"
 #include "support/error.h"
-#include "support/hash.h"
 
 namespace isoform::rules {
 namespace {

@@ -4,6 +4,7 @@
 
 #include "ir/control/loop.h"
 #include "ir/step.h"
+#include "ir/surroundings.h"
 
 namespace isoform::rules {
 

@@ -10,6 +10,7 @@
 #include "egraph/egraph.h"
 #include "egraph/runner.h"
 #include "ir/narrowing.h"
+#include "ir/surroundings.h"
 #include "rules/graph/index_maps.h"
 #include "rules/graph/match.h"
 #include "rules/graph/saturate.h"

@@ -7,6 +7,7 @@
 #include <optional>
 #include "ir/control/loop.h"
 #include "ir/step.h"
+#include "ir/surroundings.h"
 
 namespace isoform::rules {
 

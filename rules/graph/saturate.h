@@ -10,6 +10,7 @@
 
 #include "egraph/statistics.h"
 #include "ir/alternatives.h"
+#include "ir/surroundings.h"
 #include "rules/graph/derivation.h"
 #include "rules/graph/match.h"
 

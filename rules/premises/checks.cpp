@@ -132,7 +132,10 @@ class Checker {
     const auto always_holds = [&](Value written) { return always_.holds(v, written); };
     if (!forms.empty() && !is_weight_[v] && std::ranges::none_of(forms, always_holds)) {
       check_ranges_for(v, forms[0]);
-      if (in_range_.holds(v, forms[0]) && can_wait(v)) return;
+      if (in_range_.holds(v, forms[0]) && can_wait(v)) {
+        waiting_.push_back(v);
+        return;
+      }
       values_[v] = checked(v, forms[0]);
       for (Agreement* agreement : {&always_, &in_range_, &if_stable_})
         agreement->settle(v, forms[0]);
@@ -156,12 +159,24 @@ class Checker {
     std::optional<Value> holds = ranges_hold_;
     if (!in_range_.holds(v, written)) {
       const std::unordered_set<Value> given = shared_with(v, written);
-      holds =
-          both(holds, check_stability(b_, values_[v], [&](Value x) { return given.contains(x); }));
+      const auto is_given = [&](Value x) { return given.contains(x); };
+      holds = both(holds, check_stability(b_, values_[v], magnified_up_to(v), is_given));
     }
     Values operands{holds.value(), values_[v]};
     ir::Body body = written_body(written, operands);
     return b_.add_opaque(ir::kFallback, std::move(operands), {ir::Bodies{std::move(body)}})[0];
+  }
+
+  /// Of `v`, and of the values whose check waited for it.
+  Magnified magnified_up_to(Value v) const {
+    Magnified most = magnified_of(output_, v);
+    for (const Value waited : waiting_) {
+      Value user = waited;
+      while (user < v && users_[user].size() == 1 && users_[user][0] != user)
+        user = users_[user][0];
+      if (user == v) most = std::max(most, magnified_of(output_, waited));
+    }
+    return most;
   }
 
   Value both(std::optional<Value> first, Value second) {
@@ -270,6 +285,7 @@ class Checker {
   /// that need stability; and by all.
   Agreement always_, in_range_, if_stable_, by_all_;
   std::list<PlacedStep> unchecked_;
+  Values waiting_;
   std::optional<Value> ranges_hold_;
   std::unordered_map<Value, Values> written_forms_;  ///< For each class of `by_all_`.
   std::unordered_map<Value, Value> computed_;        ///< An output value for classes of `always_`.

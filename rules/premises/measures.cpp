@@ -84,7 +84,7 @@ double least_size(ElementType type) {
 /// Its errors are a few units in the last place of a number of that size.
 class Stability {
  public:
-  explicit Stability(ir::Builder& b) : b_(b) {}
+  Stability(ir::Builder& b, Magnified magnified) : b_(b), magnified_(magnified) {}
 
   Value check(Value root, const std::function<bool(Value)>& is_given) {
     follow(root, is_given);
@@ -223,10 +223,27 @@ class Stability {
     const Value measured = mean_square(x);
     require(b_.apply(ScalarOp::IsFinite, {b_.apply(ScalarOp::Add, {scale, measured})}));
     require(b_.apply(ScalarOp::Le, {scale, times(measured, allowed)}));
+    if (magnified_ != Magnified::Nothing) require_each_part(unspread(b_, x), scale);
     if (count <= kFarBelowByChance) return;
     const Value few = b_.splat_like(measured, count * kMostFarBelow + kFarBelowByChance);
     const Value limit = times(b_.apply(ScalarOp::Sqrt, {scale}), kFarBelow);
     require(b_.apply(ScalarOp::Le, {count_below(unspread(b_, x), limit), few}));
+  }
+
+  /// Here none may lie far below its terms, zeros included. A row may run along any axis.
+  void require_each_part(Value x, Value scale) {
+    const Value wide = b_.convert(x, b_.element(scale));
+    const Value squares = b_.apply(ScalarOp::Multiply, {wide, wide});
+    const auto require_least = [&](Value sums, double terms) {
+      require(b_.apply(ScalarOp::Ge, {over_all(b_, sums, ScalarOp::Minimum),
+                                      times(scale, terms * kFarBelow * kFarBelow)}));
+    };
+    if (magnified_ == Magnified::Elements) return require_least(squares, 1);
+    for (int64_t axis = 0; axis < b_.rank(x); ++axis) {
+      const int64_t length = b_.shape(x)[axis];
+      if (length > 1 && length < b_.type(x).count())
+        require_least(b_.reduce(squares, {axis}, ScalarOp::Add), static_cast<double>(length));
+    }
   }
 
   /// Zeros do not count: padding makes more of them than cancellation does.
@@ -266,6 +283,7 @@ class Stability {
   }
 
   ir::Builder& b_;
+  Magnified magnified_;
   std::map<Value, Value> scales_, measured_as_;
   std::optional<Value> holds_;
 };
@@ -287,8 +305,9 @@ Value check_range(ir::Builder& b, Value x, const ir::ValueRange& range) {
                                  b.apply(ScalarOp::Le, {highest, b.scalar(range.high)})});
 }
 
-Value check_stability(ir::Builder& b, Value root, const std::function<bool(Value)>& is_given) {
-  return Stability(b).check(root, is_given);
+Value check_stability(ir::Builder& b, Value root, Magnified magnified,
+                      const std::function<bool(Value)>& is_given) {
+  return Stability(b, magnified).check(root, is_given);
 }
 
 }  // namespace isoform::rules

@@ -9,6 +9,7 @@
 
 #include "codegen/llvm/compile.h"
 #include "codegen/plan/plan.h"
+#include "codegen/plan/planner.h"
 #include "runtime/thread_pool.h"
 #include "support/error.h"
 #include "verify/plan/check.h"

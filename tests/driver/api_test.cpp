@@ -23,6 +23,14 @@ bool gives_row_sums(const Kernel& kernel, int64_t size, float expected) {
   return std::ranges::count(result.values<float>(), expected) == size * size;
 }
 
+TEST(Api, ALibraryThatIsWrittenLoadsAgain) {
+  const std::filesystem::path folder = std::filesystem::path(testing::TempDir()) / "isoform-api";
+  std::filesystem::create_directory(folder);
+  compile_to_file(scaled_row_sums(8, 2), folder / "sums.so");
+  EXPECT_TRUE(gives_row_sums(Kernel::load(folder / "sums.so"), 8, -16));
+  std::filesystem::remove_all(folder);
+}
+
 TEST(Api, AModelKernelCopiesItsConstantsAndCompilesOnce) {
   Builder b;
   const TensorType row{ElementType::F32, {2}};

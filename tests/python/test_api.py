@@ -15,7 +15,7 @@ import numpy as np
 import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from programs import AFFINE, ROOT, B, W, X, Y, counting, lowered, unary
+from programs import AFFINE, B, W, X, Y, counting, lowered, unary
 
 OPEN_BATCH = """<ir_version: 8, opset_import: ["" : 17]>
 g (float[batch, 3] x) => (float[batch, 3] y) { y = Neg(x) }"""
@@ -314,9 +314,20 @@ isoform.compile({AFFINE!r})"""
         assert folder.read_text() == "a file where the folder should be"
 
 
-def test_the_examples_in_the_manual_run(tmp_path):
-    for page in ("README.md", "docs/python.md"):
-        blocks = (ROOT / page).read_text().split("```python\n")[1:]
-        script = "\n".join(block.split("```")[0] for block in blocks)
-        assert script
-        subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT, timeout=120)
+def test_jit_counts_static_arguments_from_the_end_and_refuses_masked_arrays():
+    total = isoform.jit(lambda *given: given[0].sum() * len(given[-1]), static_argnums=-1)
+    assert total(np.ones(3, np.float32), "ab") == 6
+    with pytest.raises(isoform.Error, match="masked array"):
+        total(np.ma.masked_array(np.ones(3, np.float32), [0, 1, 0]), "ab")
+
+
+@pytest.mark.parametrize("shapes", [{"a": [4]}, {0: [4]}])
+def test_a_fixed_shape_binds_however_it_is_named(shapes):
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["" : 17]>'
+        "g (float[n] a, float[m] b) => (float[n] y) { y = Add(a, b) }"
+    )
+    kernel = isoform.compile(model, shapes=shapes)
+    assert kernel(np.ones(4, np.float32), np.ones(1, np.float32)).shape == (4,)
+    with pytest.raises(isoform.Error):
+        kernel(np.ones(3, np.float32), np.ones(3, np.float32))

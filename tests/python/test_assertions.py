@@ -63,7 +63,9 @@ def test_the_error_survives_the_cache_a_pickle_and_printing():
         assert_array_equal(kernel(X, [3, -4]), [40, 10])
         with pytest.raises(isoform.Error, match=MESSAGE):
             kernel(X, [3, 4])
-    assert_array_equal(isoform.compile(isoform.optimize(LOOKUP).text)(X, [3, 9]), [40, 40])
+    plain = isoform.compile(isoform.optimize(LOOKUP).text)
+    assert_array_equal(plain(X, [3, -4]), [40, 10])
+    assert np.isnan(plain(X, [3, 9])).all()
 
 
 CALLER = """#include <stdio.h>
@@ -120,7 +122,8 @@ def test_cf_assert_is_obeyed_wherever_it_stands(place):
       %no = arith.constant false
       {ASSERTING[place].replace("VALUE", "%j")}
       return %n : index }}"""
-    for source in text, through_mlir_opt(text), isoform.optimize(text, emit="linalg").text:
+    printed = [isoform.optimize(text, emit=emit).text for emit in ("linalg", "stablehlo")]
+    for source in text, through_mlir_opt(text), *printed:
         kernel = isoform.compile(source)
         assert kernel(4) == 4
         with pytest.raises(isoform.Error, match=r"<input>:\d+:\d+: error: too large"):

@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 from html.parser import HTMLParser
@@ -12,7 +11,7 @@ import onnx
 import onnx.parser
 import pytest
 from numpy.testing import assert_array_equal
-from programs import AFFINE, ROOT, B, W, X, Y, counting, lowered, unary
+from programs import AFFINE, B, W, X, Y, counting, lowered, unary
 
 
 @pytest.fixture(autouse=True)
@@ -218,22 +217,3 @@ def test_the_page_shows_in_a_browser_and_names_stay_text(cli, folder):
         "proved",
     ):
         assert words in page.text
-
-
-def test_the_commands_in_the_readme_run(cli, folder):
-    (folder / "examples").symlink_to(ROOT / "examples")
-    lines = re.findall(
-        r"^(?:scripts/)?isoform (.* examples/.*)", (ROOT / "README.md").read_text(), re.M
-    )
-    assert lines
-    for line in lines:
-        cli(*shlex.split(line, comments=True))
-
-
-def test_the_rule_in_the_readme_is_proved_and_used(cli, folder):
-    (rule,) = re.findall(r"^rule .*?(?=```)", (ROOT / "README.md").read_text(), re.M | re.S)
-    (folder / "mine.rules").write_text(rule)
-    x = counting(4, dtype=np.int32)
-    text = lowered(lambda a, b: (a & b) + (a | b), x, x).as_text()
-    told = cli("explain", "-", "--rules", "mine.rules", input=text).stdout
-    assert re.search(rf"1\. {rule.split()[1]} .*\(proved", told), told

@@ -125,3 +125,18 @@ def test_a_camera_pipeline_stores_no_whole_image():
     kernel = build(camera, [raw], weights, require_proved_kernels=True)
     assert kernel.report["workspace_bytes"] < 8 << 20
     assert_allclose(kernel(raw), camera(raw, *weights), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "after",
+    [
+        lambda y: y + jnp.arange(256.0).repeat(2) ** 2,
+        lambda y: y.reshape(64, 256, 2) * y[:, :256, None],
+        lambda y: y.reshape(64, 256, 2).transpose(0, 2, 1),
+    ],
+)
+def test_what_follows_a_product_does_not_cramp_its_tiles(after):
+    x, w = normal(64, 512), normal(512, 512)
+    kernel, bare = build(lambda x, w: after(x @ w), [x], [w]), build(jnp.matmul, [x], [w])
+    assert kernel.report["cost"]["after"] < 1.5 * bare.report["cost"]["after"]
+    assert_allclose(kernel(x), after(x @ w), rtol=1e-4, atol=1e-2)

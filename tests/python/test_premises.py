@@ -349,3 +349,30 @@ def test_cancellation_in_a_single_number_is_noticed():
     arrays = normal(256), readings(256, 256), differences(256), normal(255)
     assert "dot_associates" in rules_of(build(total, *arrays))
     assert_array_equal(run(total, *arrays), run(total, *arrays, optimize=False))
+
+
+@pytest.mark.parametrize("gap", [1e-6, 0])
+@pytest.mark.parametrize(
+    "magnify",
+    [lambda y, xp: y / xp.sqrt((y * y).sum(1, keepdims=True)), lambda y, xp: xp.log(abs(y))],
+)
+def test_one_row_that_cancels_is_noticed_where_it_is_magnified(magnify, gap):
+    random = np.random.default_rng(0)
+    x, w = (random.standard_normal(shape, np.float32) for shape in [(512, 512), (512, 4)])
+    x[101] = x[100] + np.float32(gap) * random.standard_normal(512, np.float32)
+    x[100:102, 0] = 0, 1e-9
+    d = np.eye(512, dtype=np.float32) - np.roll(np.eye(512, dtype=np.float32), 1, 1)
+    got = isoform.jit(lambda d, x, w: magnify(d @ x @ w, jnp))(d, x, w)
+    assert np.abs(got - magnify(d.astype(float) @ x @ w, np))[100].max() < 1e-4
+
+
+def test_one_masked_tap_of_a_large_filter_lets_nothing_in():
+    random = np.random.default_rng(0)
+    x, w = (random.standard_normal(s, np.float32) for s in [(1, 32, 32, 64), (3, 3, 64, 64)])
+    w[1, 1, 5], x[0, 9, 9, 5] = 0, 1e8
+    numbers = ("NHWC", "HWIO", "NHWC")
+
+    def layer(x):
+        return jax.lax.conv_general_dilated(x, w, (1, 1), "SAME", dimension_numbers=numbers)[0]
+
+    assert np.abs(isoform.jit(layer)(x) - layer(x))[9, 9].max() < 1e-3

@@ -436,3 +436,12 @@ def test_transposes_around_a_convolution_are_printed_as_its_layout():
     again = printed(text.as_text())
     assert "[b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1]" in again
     assert "transpose" not in again
+
+
+def test_strides_past_the_end_do_not_grow_forever():
+    def part(x):
+        x = jax.lax.slice(x, (0, 0, 0), (25, 1, 1), (1, 3, 2))
+        return jax.lax.slice(x, (21, 0, 0), (25, 1, 1), (3, 2, 1)).transpose(1, 2, 0)
+
+    x = np.arange(25, dtype=np.int32).reshape(25, 1, 1)
+    assert isoform.compile(jax.jit(part).lower(x))(x).tolist() == [[[21, 24]]]

@@ -196,3 +196,15 @@ def test_llvm_ir_is_the_same_each_time(cli, folder):
         cli("compile", "-", "-o", "k.ll", input=AFFINE)
         texts.append((folder / "k.ll").read_text())
     assert texts[0] == texts[1] and "define i32 @k_call(" in texts[0]
+
+
+def test_a_library_holds_no_path_of_the_users(cli, folder):
+    def steps(x, w):
+        return jax.lax.fori_loop(0, 9, lambda _, y: jnp.tanh(y @ jnp.exp(w)), x)
+
+    ones = np.ones((64, 64), np.float32)
+    (folder / "secret.mlir").write_text(lowered(steps, ones, ones).as_text(debug_info=True))
+    for flags in (), ("--no-optimize",):
+        cli("compile", folder / "secret.mlir", "-o", "k.so", *flags)
+        library = (folder / "k.so").read_bytes()
+        assert b"secret" not in library and b"test_standalone" not in library

@@ -201,3 +201,21 @@ def test_stored_kernels_run_on_both_vendors_cpus(cli, folder):
         command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-c", OPEN_ALL, *files]
         first, *layers = subprocess.check_output(command, text=True).split()
         assert first == "-2.0" and len(layers) == 4 and len(set(layers)) == 1
+
+
+def test_results_and_partitions_replace_no_weights_archives_or_programs(cli, folder):
+    np.savez("in.npz", X)
+    for arguments in [
+        ("run", "p.mlir", "--constant", "0=x.npy", "-o", "x.npy"),
+        ("run", "p.mlir", "in.npz", "-o", "in.npz"),
+        ("partition", "p.mlir", "-o", "p.mlir"),
+    ]:
+        before = Path(arguments[-1]).read_bytes()
+        assert cli(*arguments, status=None).returncode != 0
+        assert Path(arguments[-1]).read_bytes() == before
+
+
+def test_a_library_refuses_flags_that_it_cannot_obey(cli, folder):
+    cli("compile", "p.mlir", "-o", "k.so")
+    for flag, *value in [("--constant", "0=x.npy"), ("--numerics", "strict"), ("--no-optimize",)]:
+        assert flag in cli("run", "k.so", "x.npy", flag, *value, status=2).stderr

@@ -158,8 +158,10 @@ std::optional<Trial> make_trial(const rules::Rule& rule, rules::Dice& dice, uint
       const auto found = std::ranges::find(values, v);
       return found != values.end() && is_written[found - values.begin()];
     };
-    results.push_back(instance->needs_stability ? rules::check_stability(b, results[side], is_given)
-                                                : b.scalar({ElementType::I1, 1}));
+    results.push_back(
+        instance->needs_stability
+            ? rules::check_stability(b, results[side], rules::Magnified::Nothing, is_given)
+            : b.scalar({ElementType::I1, 1}));
   }
   trial.program = b.finish(results);
   trial.results = ir::interpret(trial.program, trial.arguments, {.seed = noise});

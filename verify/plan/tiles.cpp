@@ -48,7 +48,7 @@ class TileProver {
   }
 
  private:
-  bool is_dots() const { return c_.tiling.form == codegen::Tiling::Form::Dots; }
+  bool is_inner() const { return c_.tiling.form == codegen::Tiling::Form::Inner; }
   int64_t items() const { return walk_.extents[TileWalk::kItem].constant(); }
   int depth() const { return first_ + 4; }
 
@@ -133,7 +133,7 @@ class TileProver {
     const int column = first_ + Contraction::kColumn;
     const auto& [size, strides] = c_.summed.back();
     const bool are_contiguous =
-        is_dots()
+        is_inner()
             ? tile_.terms == 1 && strides == std::array<int64_t, 2>{1, 1} && size >= tile_.lanes &&
                   tile_.width == tile_.columns && tile_.width <= tile_.lanes && walk_.parts() == 1
             : tile_.width == tile_.lanes && c_.factors[0].position.stride(column) == 0 &&
@@ -271,13 +271,13 @@ class TileProver {
         e = Expr(e->args[0]);
       return e->kind == Expr::Kind::Read;
     };
-    ir::Ints point(depth(), 0);
-    demand(!is_dots() && !c_.is_needed && tile_.terms == 1 && c_.summed.size() == 1 &&
-               c_.summed[0].strides[0] == 1 && walk_.end.evaluate(point) >= tile_.lanes &&
-
-               !c_.factors[1].position.uses_dim(first_ + Contraction::kRow) && is_plain(0) &&
-               is_plain(1),
+    demand(!is_inner() && !c_.is_needed && tile_.terms == 1 &&
+               !c_.factors[1].position.uses_dim(first_ + Contraction::kRow),
+           "a tile of this form cannot skip zeros");
+    demand(c_.summed.size() == 1 && c_.summed[0].strides[0] == 1 &&
+               walk_.end.evaluate(ir::Ints(depth(), 0)) >= tile_.lanes,
            "a tile looks for zeros in other elements than it multiplies");
+    demand(is_plain(0) && is_plain(1), "a tile looks for zeros in a factor that is not decoded");
   }
 
   const codegen::Nest& nest_;

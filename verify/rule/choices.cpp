@@ -106,8 +106,12 @@ class SymbolicChooser : public rules::Chooser {
     return choices_.lanes[element];
   }
 
-  Affine panel(ElementType, const Affine&) override {
-    return choices_.panels.emplace_back(symbols(1, 1)[0]);
+  Affine panel(ElementType element, const Affine& columns) override {
+    const std::pair asked(element, columns);
+    const size_t same = std::ranges::find(panels_asked_, asked) - panels_asked_.begin();
+    const Affine width = same < panels_asked_.size() ? choices_.panels[same] : symbols(1, 1)[0];
+    panels_asked_.push_back(asked);
+    return choices_.panels.emplace_back(width);
   }
 
   bool decide(const Expr&) override { return odometer_.pick(2) == 1; }
@@ -300,6 +304,7 @@ class SymbolicChooser : public rules::Chooser {
   }
 
   Family family_;
+  std::vector<std::pair<ElementType, Affine>> panels_asked_;
   Odometer& odometer_;
   Choices choices_;
   int highest_rank_ = 0;

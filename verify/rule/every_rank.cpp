@@ -8,12 +8,12 @@
 #include <algorithm>
 
 #include "ir/limits.h"
-#include "ir/ops/ops.h"
 #include "support/error.h"
 #include "verify/rule/hypotheses.h"
 #include "verify/rule/instance_proof.h"
 #include "verify/rule/left_strands.h"
 #include "verify/rule/strands.h"
+#include "verify/rule/symmetry.h"
 
 namespace isoform::verify {
 namespace {
@@ -25,11 +25,11 @@ using rules::RuleNode;
 /// How many strands it may take to keep a truth `wanted`; or as it is, without one.
 int witnesses_of(const Rule& rule, NodeId id, std::optional<bool> wanted) {
   const RuleNode& node = rule[id];
-  if (calls(node, "not") && wanted) wanted = !*wanted;
+  if (node.calls("not") && wanted) wanted = !*wanted;
   int count =
-      (calls(node, "any") && wanted != false) || (calls(node, "all") && wanted != true) ? 1 : 0;
-  const bool passes_on = calls(node, "not") || calls(node, "and") || calls(node, "or") ||
-                         calls(node, "any") || calls(node, "all") ||
+      (node.calls("any") && wanted != false) || (node.calls("all") && wanted != true) ? 1 : 0;
+  const bool passes_on = node.calls("not") || node.calls("and") || node.calls("or") ||
+                         node.calls("any") || node.calls("all") ||
                          node.kind == RuleNode::Kind::Repeat;
   if (count > 0 && node.repeats) count = kMostOperands;
   if (node.is_matched) return 0;
@@ -41,8 +41,8 @@ int witnesses_of(const Rule& rule, NodeId id, std::optional<bool> wanted) {
 bool is_length(const Rule& rule, NodeId id) {
   const RuleNode& node = rule[id];
   const auto holds_length = [&](NodeId argument) { return is_length(rule, argument); };
-  return calls(node, "len") || calls(node, "rank") ||
-         ((calls(node, "+") || calls(node, "-")) && node.sort == rules::Sort::Integer &&
+  return node.calls("len") || node.calls("rank") ||
+         ((node.calls("+") || node.calls("-")) && node.sort == rules::Sort::Integer &&
           std::ranges::any_of(node.args, holds_length));
 }
 
@@ -50,7 +50,7 @@ bool is_length(const Rule& rule, NodeId id) {
 bool counts_axes(const Rule& rule, NodeId id) {
   const RuleNode& node = rule[id];
   if (node.kind != RuleNode::Kind::Primitive && node.kind != RuleNode::Kind::Repeat) return false;
-  return calls(node, "product") || calls(node, "sum") ||
+  return node.calls("product") || node.calls("sum") ||
          std::ranges::any_of(node.args, [&](NodeId argument) {
            return counts_axes(rule, argument) ||
                   (node.sort == rules::Sort::Truth && is_length(rule, argument));
@@ -150,31 +150,6 @@ class EveryRankProver {
 };
 
 }  // namespace
-
-// Reshapes keep the row-major order, so all tensors might as well be vectors. Equal unpacks all
-// take an element from one place. Either way two axes suffice to tell shapes and places apart.
-bool is_blind_to_ranks(const Rule& rule) {
-  const auto is_variable = [&](NodeId id) { return rule[id].kind == RuleNode::Kind::Variable; };
-  const auto moves = [](const RuleNode& node) { return !keeps_places(node.op); };
-  const auto first = std::ranges::find_if(rule.nodes, moves);
-  const auto holds_move = [&](const auto& self, NodeId id) -> bool {
-    return moves(rule[id]) ||
-           std::ranges::any_of(rule[id].args, [&](NodeId x) { return self(self, x); });
-  };
-  const auto fits = [&](const RuleNode& node) {
-    if (node.kind == RuleNode::Kind::Primitive) return calls(node, "shape");
-    if (!moves(node)) return true;
-    if (node.op != first->op) return false;
-    if (node.op == &ir::kReshape) return true;
-    return node.op == &ir::kUnpack && std::ranges::equal(node.attributes(), first->attributes()) &&
-           std::ranges::all_of(node.attributes(), is_variable) &&
-           std::set(node.attributes().begin(), node.attributes().end()).size() ==
-               node.attributes().size() &&
-           !holds_move(holds_move, node.operands()[0]);
-  };
-  return first != rule.nodes.end() && rule.left.size() == 1 && rule.conditions.empty() &&
-         rule.range_premises.empty() && std::ranges::all_of(rule.nodes, fits);
-}
 
 std::optional<Trusted> prove_at_every_rank(const Rule& rule, Family::Types types, ElementType type,
                                            int64_t budget) {

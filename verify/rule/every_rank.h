@@ -14,8 +14,4 @@ namespace isoform::verify {
 std::optional<Trusted> prove_at_every_rank(const rules::Rule& rule, Family::Types types,
                                            ElementType type, int64_t budget);
 
-/// Whether the rule holds at every rank if it does up to rank 2, since it only moves elementwise
-/// ops across reshapes, or across one unpack.
-bool is_blind_to_ranks(const rules::Rule& rule);
-
 }  // namespace isoform::verify

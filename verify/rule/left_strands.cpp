@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "ir/ops/ops.h"
+#include "verify/rule/symmetry.h"
 
 namespace isoform::verify {
 namespace {
@@ -173,8 +174,8 @@ class StrandJoiner {
     const RuleNode& node = rule_[at.first];
     if (node.kind == RuleNode::Kind::Literal) return;
     if (is_variable(at.first)) return one_for_each_axis(at.first, space);
-    if (calls(node, "shape")) return unify(tensor({node.args[0], at.second}), space);
-    require_apart(calls(node, "+") || calls(node, "-") || calls(node, "*"));
+    if (node.calls("shape")) return unify(tensor({node.args[0], at.second}), space);
+    require_apart(node.calls("+") || node.calls("-") || node.calls("*"));
     for (const NodeId argument : node.args) amounts({argument, at.second}, space);
   }
 
@@ -195,7 +196,7 @@ class StrandJoiner {
   }
 
   void subset(NodeId node, Space space) {
-    if (calls(rule_[node], "[,]")) {
+    if (rule_[node].calls("[,]")) {
       for (const NodeId entry : rule_[node].args) axis(entry, space);
       return;
     }
@@ -224,7 +225,7 @@ class StrandJoiner {
 
   Space transposed(Space x, NodeId permutation) {
     const RuleNode& node = rule_[permutation];
-    if (calls(node, "range") && calls(rule_[node.args[0]], "rank")) {
+    if (node.calls("range") && rule_[node.args[0]].calls("rank")) {
       unify(tensor({rule_[node.args[0]].args[0], 0}), x);
       return x;
     }
@@ -237,7 +238,7 @@ class StrandJoiner {
   Space broadcast(Space x, NodeAt shape, NodeId dims, int rank) {
     const Space result = fresh_space(rank);
     amounts(shape, result);
-    if (calls(rule_[dims], "[,]") && rule_[dims].args.empty()) return result;
+    if (rule_[dims].calls("[,]") && rule_[dims].args.empty()) return result;
     const bool is_first = is_new(dims);
     const Variable& known = mapping(dims, ir::kBroadcastInDim, x, result);
     require_same(known.of, x);
@@ -330,14 +331,10 @@ ir::Affines values_at(rules::Evaluator& evaluator, NodeAt node) {
   return number ? ir::Affines{*number} : std::get<ir::Affines>(datum);
 }
 
-bool keeps_places(const ir::OpDef* op) {
-  return op == nullptr || op->has(ir::kElementwise) || op == &ir::kStored;
-}
-
 bool has_no_tiles(const rules::Rule& rule, const RuleNode& node) {
   if (node.op != &ir::kPack && node.op != &ir::kUnpack) return false;
   return std::ranges::all_of(node.attributes().first(2), [&](NodeId id) {
-    return rule[id].kind == RuleNode::Kind::Primitive && rule[id].args.empty();
+    return rule[id].calls("[,]") && rule[id].args.empty();
   });
 }
 

@@ -36,15 +36,8 @@ std::vector<NodeAt> operands_at(const rules::Rule& rule, rules::Evaluator& evalu
 /// The numbers that an integer or a list has at that turn.
 ir::Affines values_at(rules::Evaluator& evaluator, NodeAt node);
 
-inline bool calls(const rules::RuleNode& node, std::string_view primitive) {
-  return node.kind == rules::RuleNode::Kind::Primitive && node.primitive->name == primitive;
-}
-
-/// Whether each element of the op's result comes of those at its own index. Null stands for a
-/// function variable.
-bool keeps_places(const ir::OpDef* op);
-
-/// A pack or an unpack whose list of tiled axes is written as `[]`, and so a transpose.
+/// A pack or an unpack whose `pos` and `tiles` are written as `[]`. The one is then a transpose,
+/// and the other a broadcast that adds no axis.
 bool has_no_tiles(const rules::Rule& rule, const rules::RuleNode& node);
 
 }  // namespace isoform::verify

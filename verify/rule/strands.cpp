@@ -7,6 +7,7 @@
 #include "ir/ops/ops.h"
 #include "support/error.h"
 #include "verify/rule/left_strands.h"
+#include "verify/rule/symmetry.h"
 
 namespace isoform::verify {
 namespace {
@@ -395,7 +396,7 @@ class Tracer {
       const std::vector<bool> choices = answers({node.args[0], at.second});
       // In where(l >= 0, x, l), the positions of l are never taken.
       const RuleNode& test = rule_[node.args[0]];
-      if (calls(test, ">=") && test.args[0] == node.args[2] && is_zero(test.args[1]))
+      if (test.calls(">=") && test.args[0] == node.args[2] && is_zero(test.args[1]))
         args[2].up.clear();
       for (const int k : {1, 2}) result.agree_with(args[k]);
       for (size_t k = 0; k < strands.size(); ++k) {
@@ -491,8 +492,8 @@ class Tracer {
 
 bool spells_out_rank(const rules::Rule& rule, NodeId condition) {
   const RuleNode& node = rule[condition];
-  return calls(node, "==") && rule[node.args[1]].kind == RuleNode::Kind::Literal &&
-         (calls(rule[node.args[0]], "len") || calls(rule[node.args[0]], "rank"));
+  return node.calls("==") && rule[node.args[1]].kind == RuleNode::Kind::Literal &&
+         (rule[node.args[0]].calls("len") || rule[node.args[0]].calls("rank"));
 }
 
 std::optional<Strands> trace_strands(const rules::Rule& rule, rules::Evaluator& evaluator,

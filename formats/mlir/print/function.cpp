@@ -4,6 +4,7 @@
 
 #include "formats/mlir/print.h"
 #include "formats/mlir/print/lower.h"
+#include "ir/assertions.h"
 #include "ir/rebuild.h"
 
 namespace isoform::formats::mlir {
@@ -121,6 +122,13 @@ class DeclaredOps {
 
 }  // namespace
 
+void write_assertions(Writer& w, const ir::Program& program, std::span<const std::string> truths) {
+  for (size_t k = 0; k < truths.size(); ++k) {
+    w.line("cf.assert {}, {}", w.op("tensor.extract {}[] : tensor<i1>", truths[k]),
+           quote(program.assertions()[k].message));
+  }
+}
+
 void write_function(Writer& w, const Heading& heading, const ir::Program& program,
                     Statements statements, std::set<std::string>& symbols) {
   const ir::Program restored = as_written(program, statements);
@@ -131,7 +139,9 @@ void write_function(Writer& w, const Heading& heading, const ir::Program& progra
 
 }  // namespace isoform::formats::mlir
 
-std::string isoform::formats::print_mlir(const ir::Program& program, Dialect dialect) {
+std::string isoform::formats::print_mlir(const ir::Program& given, Dialect dialect) {
+  // Nothing says that the consumer of plain StableHLO knows `cf.assert`.
+  const ir::Program program = dialect == Dialect::Linalg ? given : ir::with_nan_for_failures(given);
   mlir::Writer w(dialect);
   std::set<std::string> symbols{"main"};
   w.line("module {{");

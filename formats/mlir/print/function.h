@@ -14,6 +14,9 @@ void write_function(Writer& w, const Heading& heading, const ir::Program& progra
                     Statements statements, std::set<std::string>& symbols);
 
 // These take a program without declared ops.
+/// `truths` has one for each of the program's assertions.
+void write_assertions(Writer& w, const ir::Program& program, std::span<const std::string> truths);
+
 void write_stablehlo(Writer& w, const Heading& heading, const ir::Program& program,
                      const Statements& statements = {});
 void write_linalg(Writer& w, const Heading& heading, const ir::Program& program,

@@ -480,10 +480,7 @@ void write_linalg(Writer& w, const Heading& heading, const ir::Program& program,
     arguments[k] = enter(w, arguments[k], heading.arguments[k].type);
   Names results = LinalgBlock(w, statements, lowered, arguments).write();
   const size_t visible = heading.results.size();
-  for (size_t k = visible; k < results.size(); ++k) {
-    w.line("cf.assert {}, {}", w.op("tensor.extract {}[] : tensor<i1>", results[k]),
-           quote(program.assertions()[k - visible].message));
-  }
+  write_assertions(w, program, std::span(results).subspan(visible));
   results.resize(visible);
   for (size_t k = 0; k < visible; ++k) {
     results[k] =

@@ -9,7 +9,6 @@
 #include "formats/mlir/print/lower.h"
 #include "formats/mlir/print/writer.h"
 #include "formats/mlir/syntax/lexer.h"
-#include "ir/assertions.h"
 #include "support/error.h"
 
 namespace isoform::formats::mlir {
@@ -432,7 +431,7 @@ std::string put_together(Writer& w, const TypeSyntax& type, Names::const_iterato
 
 void write_stablehlo(Writer& w, const Heading& heading, const ir::Program& program,
                      const Statements& statements) {
-  const ir::Program lowered = lower(ir::without_assertions(program), lower_to_stablehlo);
+  const ir::Program lowered = lower(program, lower_to_stablehlo);
   const Names given = w.begin_function(heading);
   Names arguments, results;
   for (size_t k = 0; k < given.size(); ++k)
@@ -441,6 +440,7 @@ void write_stablehlo(Writer& w, const Heading& heading, const ir::Program& progr
   auto leaf = leaves.begin();
   for (const Heading::Port& port : heading.results)
     results.push_back(put_together(w, port.type, leaf));
+  write_assertions(w, program, {leaf, leaves.end()});
   w.end_function(heading, results);
 }
 

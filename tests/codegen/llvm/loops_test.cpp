@@ -5,6 +5,7 @@
 
 #include "codegen/llvm/compile.h"
 #include "codegen/plan/plan.h"
+#include "codegen/plan/planner.h"
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "tests/codegen/fenced.h"

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "codegen/plan/contraction.h"
+#include "codegen/plan/planner.h"
 #include "ir/builder.h"
 
 namespace isoform::codegen {

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "codegen/plan/contraction.h"
+#include "codegen/plan/planner.h"
 #include "driver/layout/layouts.h"
 #include "extract/tensor/choices.h"
 #include "ir/builder.h"

@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "codegen/plan/planner.h"
 #include "driver/arrays.h"
 #include "driver/layout/layouts.h"
 #include "driver/properties/random_program.h"

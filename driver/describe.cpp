@@ -1,4 +1,4 @@
-#include "driver/offload/describe.h"
+#include "driver/describe.h"
 
 #include "driver/arrays.h"
 #include "ir/builder.h"

@@ -1,10 +1,11 @@
-#include "codegen/plan/plan.h"
+#include "codegen/plan/planner.h"
 
 #include <algorithm>
 #include <map>
 #include <unordered_map>
 #include <utility>
 
+#include "codegen/plan/bare_sum.h"
 #include "codegen/plan/contraction.h"
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"
@@ -80,8 +81,7 @@ Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
   std::vector<Nest> nests;
   for (Nest& nest : std::exchange(kernel.nests, {})) {
     nest = straighten(std::move(nest), grid);
-    nests = ir::join(std::move(nests),
-                     has_contraction(nest) ? cut_off_remainders(nest, grid) : std::vector{nest});
+    nests = ir::join(std::move(nests), cut_off_remainders(nest, grid));
   }
   for (Nest& nest : nests) {
     if (has_contraction(nest) && schedule_contraction(nest, kernel, target)) {
@@ -178,6 +178,13 @@ class Planner {
       std::vector<std::string_view> ops = stage.ops;
       if (has_contraction(piece)) {
         piece = merge_loops(std::move(piece), {});
+        if (std::optional<Stage> sums = split_off_bare_sum(piece, plan_.buffers, plan_.target)) {
+          Stage bare = as_copy(std::move(*sums));
+          bare.nest = merge_loops(std::move(bare.nest), {});
+          std::ranges::copy_if(ops, std::back_inserter(bare.ops), names_contraction);
+          std::erase_if(ops, names_contraction);
+          steps.push_back(add_stage(std::move(bare)));
+        }
       } else {
         if (std::ranges::count(ops, ir::kPack.name) > 0) piece = in_bands(std::move(piece));
         if (pieces.size() > 1) std::erase_if(ops, names_contraction);
@@ -336,12 +343,6 @@ class Planner {
 };
 
 }  // namespace
-
-double Kernel::grid_points() const {
-  double points = 1;
-  for (const GridLoop& loop : grid) points *= static_cast<double>(loop.trips());
-  return points;
-}
 
 Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
                Purpose purpose) {
