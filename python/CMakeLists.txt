@@ -1,13 +1,14 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+  ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind REQUIRED CONFIG)
 
-nanobind_add_module(_isoform NB_SUPPRESS_WARNINGS
+nanobind_add_module(_isoform STABLE_ABI NB_SUPPRESS_WARNINGS
   module.cpp arrays.cpp checks.cpp options.cpp threads.cpp)
 target_link_libraries(_isoform PRIVATE isoform_driver Python::NumPy)
 # Shares a process with JAX and ONNX Runtime, so it exports nothing but its entry point.
-target_link_options(_isoform PRIVATE -Wl,--exclude-libs,ALL)
+target_link_options(_isoform PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # The build folder holds the whole package, for PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/isoform)
@@ -22,4 +23,7 @@ endforeach()
 if(SKBUILD)
   install(TARGETS _isoform LIBRARY DESTINATION isoform)
   install(TARGETS isoform RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  if(ISOFORM_LICENSES) # Of what a self-contained wheel bundles.
+    install(DIRECTORY ${ISOFORM_LICENSES}/ DESTINATION ${SKBUILD_METADATA_DIR}/licenses)
+  endif()
 endif()
