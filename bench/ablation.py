@@ -13,6 +13,7 @@ import time
 import entrants
 import jax_workloads  # noqa: F401 - registers its workloads.
 import onnx_workloads  # noqa: F401
+import search_workloads  # noqa: F401
 from workload import select
 
 TURN_SECONDS = 0.002

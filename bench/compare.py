@@ -96,16 +96,19 @@ def print_row(row: Row) -> None:
         f"built in {row.compile_seconds['isoform']:.2f} s / {row.compile_seconds[row.peer]:.2f} s"
     )
     ours = f"{row.seconds['isoform'] * 1e3:8.3f} ms"
-    print(f"{row.group:8}{row.workload:20}{ours} | {built} | {' | '.join(cells)}", flush=True)
+    print(f"{row.group:10}{row.workload:24}{ours} | {built} | {' | '.join(cells)}", flush=True)
 
 
 def print_summary(rows: list[Row]) -> None:
+    print("\n| Group | Peer | Workloads | Geometric mean | Median | Worst |")
+    print("| --- | --- | ---: | ---: | ---: | ---: |")
     for group in dict.fromkeys(row.group for row in rows):
         members = [row for row in rows if row.group == group]
         for peer in COLOURS:
             if speedups := [row.speedup(peer) for row in members if peer in row.seconds]:
-                mean, least = statistics.geometric_mean(speedups), min(speedups)
-                print(f"{group}: {mean:.2f}x {peer} over {len(speedups)}, the least {least:.2f}x")
+                averages = statistics.geometric_mean, statistics.median, min
+                cells = " | ".join(f"{average(speedups):.2f}" for average in averages)
+                print(f"| {group} | {peer} | {len(speedups)} | {cells} |")
     times = [row.compile_seconds for row in rows if row.peer == "XLA"]
     if times:
         ratio = statistics.geometric_mean(t["isoform"] / t["XLA"] for t in times)
@@ -151,7 +154,7 @@ def main() -> int:
 
     # Before any library sizes its thread pool.
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.threads])
-    for module in ("jax_workloads", "onnx_workloads"):
+    for module in ("jax_workloads", "search_workloads", "onnx_workloads"):
         importlib.import_module(module)
 
     rows, failed = [], 0
