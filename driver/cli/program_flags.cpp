@@ -75,20 +75,21 @@ std::vector<Option> ProgramFlags::rule_options(std::vector<Option> own) {
 }
 
 std::vector<Option> ProgramFlags::all_options(std::vector<Option> own) {
-  return ir::join(rule_options(std::move(own)),
-                  {{"--assume-in-range", &assume_in_range,
-                    "Takes the premises of rewrites on trust, and checks none"},
-                   {"--no-optimize", &no_optimize, "Applies no rule"},
-                   {"--allow-unproved-rules", &allow_unproved,
-                    "Takes rules that are neither proved nor refuted"},
-                   {"--require-proved-kernels", &require_proved_kernels,
-                    "Fails if the loops of a kernel are not proved"},
-                   {"--why", &why, "Tells why a built-in rule was not used, as for your own"},
-                   {"--cost", &cost, "A command that gives your own price for each op"},
-                   {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
-                   {"--greedy", &greedy, "Rewrites one match at a time instead of saturating"},
-                   {"--threads", &threads, "The most threads that a call uses"},
-                   {"--report", &report, "Writes the report, as JSON"}});
+  return ir::join(
+      rule_options(std::move(own)),
+      {{"--assume-in-range", &assume_in_range,
+        "Takes the premises of rewrites on trust, and checks none"},
+       {"--no-optimize", &no_optimize, "Applies no rule but those of the default layout"},
+       {"--allow-unproved-rules", &allow_unproved,
+        "Takes rules that are neither proved nor refuted"},
+       {"--require-proved-kernels", &require_proved_kernels,
+        "Fails if the loops of a kernel are not proved"},
+       {"--why", &why, "Tells why a built-in rule was not used, as for your own"},
+       {"--cost", &cost, "A command that gives your own price for each op"},
+       {"--extract", &extraction, "How to pick the cheapest form", {"fast", "exact"}},
+       {"--greedy", &greedy, "Rewrites one match at a time instead of saturating"},
+       {"--threads", &threads, "The most threads that a call uses"},
+       {"--report", &report, "Writes the report, as JSON"}});
 }
 
 Model ProgramFlags::model(const std::string& file) const {
