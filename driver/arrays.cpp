@@ -4,12 +4,17 @@
 
 #include "support/bytes.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform {
 
 int64_t TensorType::count() const { return ir::product(shape); }
 int64_t TensorType::bytes() const { return driver::to_ir(*this).bytes(); }
-std::string TensorType::str() const { return driver::to_ir(*this).str(); }
+
+std::string TensorType::str() const {
+  const auto text = [](int64_t size) { return size == -1 ? "?" : std::to_string(size); };
+  return fmt::format("{}[{}]", ir::name(element), joined(shape, ", ", text));
+}
 
 Array::Array(TensorType type) : Array(driver::to_public(ir::Tensor(driver::to_ir(type)))) {}
 
@@ -36,6 +41,13 @@ std::vector<Parameter> named(const std::vector<std::string>& names,
 
 }  // namespace
 
+TensorType to_public(const ir::Type& type) {
+  TensorType given{type.element};
+  for (const ir::Affine& size : type.extents())
+    given.shape.push_back(size.is_open() ? -1 : size.constant());
+  return given;
+}
+
 ir::Tensor to_ir(const Array& array) { return {to_ir(array.type()), array.data(), array.owner()}; }
 
 Array to_public(const ir::Tensor& tensor) {
@@ -61,19 +73,6 @@ std::vector<Parameter> results_of(const ir::Program& program) {
   std::vector<Parameter> results = named(program.result_names(), program.result_types());
   results.resize(program.visible_result_count());
   return results;
-}
-
-void check_arguments(std::span<const Parameter> expected, std::span<const Array> given) {
-  if (given.size() != expected.size()) {
-    fail("the program takes {} argument{}, not {}", expected.size(),
-         expected.size() == 1 ? "" : "s", given.size());
-  }
-  for (size_t k = 0; k < given.size(); ++k) {
-    if (given[k].type() != expected[k].type) {
-      fail("argument {} ('{}') must be {}, not {}", k, expected[k].name, expected[k].type.str(),
-           given[k].type().str());
-    }
-  }
 }
 
 }  // namespace driver

@@ -11,7 +11,8 @@
 namespace isoform::driver {
 
 inline ir::Type to_ir(const TensorType& type) { return {type.element, type.shape}; }
-inline TensorType to_public(const ir::Type& type) { return {type.element, type.shape}; }
+/// An open size becomes -1.
+TensorType to_public(const ir::Type& type);
 
 ir::Tensor to_ir(const Array& array);
 Array to_public(const ir::Tensor& tensor);
@@ -21,8 +22,5 @@ ir::Tensor snapshot(const Array& array);
 
 std::vector<Parameter> arguments_of(const ir::Program& program);
 std::vector<Parameter> results_of(const ir::Program& program);
-
-/// An Error names the first array that does not fit its parameter.
-void check_arguments(std::span<const Parameter> expected, std::span<const Array> given);
 
 }  // namespace isoform::driver

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "driver/image.h"
+#include "ir/affine/open.h"
 #include "support/build_id.h"
 #include "support/environment.h"
 #include "support/error.h"
@@ -60,7 +61,15 @@ class Fingerprint {
   void add(std::string_view text) { add_bytes(text.data(), text.size()); }
   void add(const RuleFile& file) { add(file.text); }
   void add(const ir::Assertion& assertion) { add(assertion.error()); }
-  void add(const ir::Affine& e) { add(e.str()); }
+  void add(const ir::Affine& e) {
+    add(e.str());
+    for (const ir::Affine& size : ir::open_sizes_in(e)) add(ir::range_of(size, {}));
+  }
+  void add(const ir::Interval& range) { add_all(range.low, range.high); }
+  void add(const ir::Dimension::Place& place) { add_all(place.argument, place.axis); }
+  void add(const ir::Dimension& d) { add_all(d.name, d.places, d.range, d.open_size, d.fixed_by); }
+  void add(const ir::SizeCondition& c) { add_all(c.constraint.str(), c.asker); }
+  void add(const ir::Donation& d) { add_all(d.argument, d.result, d.growing_axis, d.is_asked); }
   void add(const ir::Body& body) { add(*body); }
   void add(const ir::Rates& rates) { add_bytes(&rates, sizeof rates); }
   void add(const ir::Tensor& tensor) {
@@ -78,6 +87,8 @@ class Fingerprint {
   void add(const ir::Program& program) {
     add_all(program.nodes(), program.results(), program.argument_names(), program.result_names(),
             program.assertions());
+    const ir::Boundary& boundary = program.boundary();
+    add_all(boundary.dimensions, boundary.conditions, boundary.donations);
   }
 
   std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),

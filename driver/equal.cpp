@@ -6,6 +6,7 @@
 #include "driver/arrays.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
+#include "driver/signature.h"
 #include "ir/rebuild.h"
 #include "support/error.h"
 #include "support/task.h"
@@ -180,6 +181,8 @@ std::string Equivalence::str() const {
 }
 
 Equivalence equal(const Program& first, const Program& second, const Options& options) {
+  for (const Program* program : {&first, &second})
+    driver::require_fixed_sizes(program->ir(), "comparing programs");
   return Task::run(options.interrupted, [&] {
     std::vector<RuleProof> proofs;  // A wrong option or rule is an error whatever the programs are.
     driver::choose_rewrites(

@@ -5,6 +5,7 @@
 
 #include "driver/own_price.h"
 #include "driver/report.h"
+#include "driver/signature.h"
 #include "formats/mlir/module.h"
 #include "formats/mlir/print.h"
 #include "ir/rebuild.h"
@@ -233,6 +234,7 @@ std::string printed(const ir::Program& program, const Provenance* provenance, Di
 
 ForCompiler optimize_for_compiler(const Program& program, const Options& options,
                                   const Extras& extras) {
+  require_fixed_sizes(program.ir(), "optimizing for another compiler");
   return Task::run(options.interrupted, [&] {
     return options.optimize ? Rounds(program, options, extras).run()
                             : without_rules(program, options, extras);

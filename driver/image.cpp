@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::string_view kImageMagic = "isoform\x1a";
 /// Version 2 adds assertions, whose status an earlier reader would not make room for.
-constexpr uint32_t kImageVersion = 2;
+/// Version 3 adds open sizes and donations.
+constexpr uint32_t kImageVersion = 3;
 
 /// Followed by the constants, the code, the report, and the rest as MessagePack.
 struct alignas(runtime::kAlignment) ImageHeader {
@@ -38,24 +39,6 @@ uint64_t checksum_of(const ImageHeader& header, const std::function<void(const S
 
 }  // namespace
 
-nlohmann::json parameters_to_json(const std::vector<Parameter>& parameters) {
-  nlohmann::json list = nlohmann::json::array();
-  for (const auto& [name, type] : parameters) {
-    list.push_back({{"name", name}, {"type", ir::name(type.element)}, {"shape", type.shape}});
-  }
-  return list;
-}
-
-std::vector<Parameter> parameters_from_json(const nlohmann::json& list) {
-  std::vector<Parameter> parameters;
-  for (const nlohmann::json& entry : list) {
-    const auto element = ir::parse_element_type(entry.at("type").get<std::string>());
-    if (!element) fail("the kernel uses an unknown element type");
-    parameters.push_back({entry.at("name"), {*element, entry.at("shape")}});
-  }
-  return parameters;
-}
-
 void write_image(const KernelImage& image, const Sink& sink) {
   const codegen::Compiled& compiled = image.compiled;
   ImageHeader header{.version = kImageVersion,
@@ -70,18 +53,17 @@ void write_image(const KernelImage& image, const Sink& sink) {
   }
   nlohmann::json large = nlohmann::json::array();
   for (const auto& [offset, bytes] : compiled.constants.large()) large.push_back({offset, bytes});
+  nlohmann::json fields{{"assertions", assertions},
+                        {"large_constants", large},
+                        {"entry", compiled.entry},
+                        {"workspace_bytes", compiled.workspace_bytes},
+                        {"triple", compiled.target.triple},
+                        {"cpu", compiled.target.cpu},
+                        {"features", compiled.target.features},
+                        {"threads", compiled.target.threads}};
+  image.signature.write(fields);
   std::string description;
-  nlohmann::json::to_msgpack({{"arguments", parameters_to_json(image.arguments)},
-                              {"results", parameters_to_json(image.results)},
-                              {"assertions", assertions},
-                              {"large_constants", large},
-                              {"entry", compiled.entry},
-                              {"workspace_bytes", compiled.workspace_bytes},
-                              {"triple", compiled.target.triple},
-                              {"cpu", compiled.target.cpu},
-                              {"features", compiled.target.features},
-                              {"threads", compiled.target.threads}},
-                             description);
+  nlohmann::json::to_msgpack(fields, description);
 
   const auto write_rest = [&](const Sink& to) {
     compiled.constants.write(to);
@@ -127,8 +109,8 @@ KernelImage decode_image(const Bytes& bytes) {
   compiled.code = take(header.code_bytes);
   image.report = take(header.report_bytes);
   const auto description = nlohmann::json::from_msgpack(rest);
-  image.arguments = parameters_from_json(description.at("arguments"));
-  image.results = parameters_from_json(description.at("results"));
+  image.signature = Signature::read(description);
+  compiled.is_open = !image.signature.dimensions.empty();
   for (const nlohmann::json& entry : description.value("assertions", nlohmann::json::array())) {
     image.assertions.push_back({entry.at("message"), entry.at("place")});
   }

@@ -2,10 +2,10 @@
 
 // The stored form of a kernel, for the cache and for pickling.
 
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 
 #include "codegen/llvm/compile.h"
+#include "driver/signature.h"
 #include "isoform/isoform.h"
 #include "support/output_files.h"
 
@@ -13,7 +13,7 @@ namespace isoform::driver {
 
 /// All that a kernel is made of, as a value that can be stored.
 struct KernelImage {
-  std::vector<Parameter> arguments, results;
+  Signature signature;
   std::string report;
   codegen::Compiled compiled;
   /// If there are any, the code has one more result: the status of ir::with_status.
@@ -26,8 +26,5 @@ std::string encode_image(const KernelImage& image);
 
 /// Bytes that are damaged, or from a later release, are an Error.
 KernelImage decode_image(const Bytes& bytes);
-
-nlohmann::json parameters_to_json(const std::vector<Parameter>& parameters);
-std::vector<Parameter> parameters_from_json(const nlohmann::json& list);
 
 }  // namespace isoform::driver

@@ -12,6 +12,7 @@
 namespace isoform {
 namespace driver {
 
+/// The dimensions, if there are any, are one more argument.
 using RunFunction = std::function<void(const void* const* arguments, void* const* results)>;
 
 /// Loads the image's code.
@@ -24,8 +25,11 @@ Kernel make_kernel(KernelImage image, RunFunction run);
 struct Kernel::State {
   driver::KernelImage image;
   driver::RunFunction run;
-  /// One for each result. Arrays that outlive the kernel keep theirs alive.
+  /// For each result of a fixed size, and each that grows in a room. Arrays that outlive the kernel
+  /// keep theirs alive.
   std::vector<std::shared_ptr<runtime::WorkspacePool>> result_memory;
+  std::vector<Dimension> dimensions;
+  std::vector<int> overwritten;
 };
 
 }  // namespace isoform

@@ -33,6 +33,7 @@ struct Outcome {
   std::vector<Offer> offers;
   std::vector<KernelOutcome> kernels;
   std::vector<std::string> plan_faults;  ///< Of plans that were refuted, and replaced.
+  std::vector<bool> results_in_place;    ///< As codegen::Port has it.
   int64_t workspace_bytes = 0;
   double prove_seconds = 0, plan_proof_seconds = 0, compile_seconds = 0;
 };

@@ -12,8 +12,8 @@
 #include "driver/proved_plan.h"
 #include "driver/report.h"
 #include "driver/rule_proofs.h"
-#include "ir/assertions.h"
 #include "ir/builder.h"
+#include "ir/donations.h"
 #include "rules/dsl/rewrites.h"
 #include "runtime/cpu_quota.h"
 #include "support/error.h"
@@ -191,7 +191,7 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
 codegen::Plan plan_kernels(Outcome& outcome, const Options& options) {
   return Task::run(options.interrupted, [&] {
     announce(options, "plan and prove the loops");
-    const ir::Program program = ir::with_status(outcome.optimized.program);
+    const ir::Program program = ir::as_called(outcome.optimized.program);
     const ir::Target& target = outcome.pricing.target;
     const Stopwatch planning;
     codegen::Plan first = codegen::make_plan(program, target, options.numerics);
@@ -208,6 +208,8 @@ codegen::Plan plan_kernels(Outcome& outcome, const Options& options) {
     }
     if (!fault.empty()) outcome.plan_faults = {fault};
     outcome.workspace_bytes = plan.call.workspace_bytes;
+    for (const codegen::Port& result : plan.results)
+      outcome.results_in_place.push_back(result.is_in_place);
     return std::move(plan);
   });
 }
@@ -223,10 +225,11 @@ KernelImage generate(const codegen::Plan& plan, Outcome& outcome, const Options&
     const ir::Program& program = outcome.optimized.program;
     const Stopwatch compiling;
     how.numerics = options.numerics;
+    how.assertions = program.assertions().size();
     codegen::Compiled compiled = codegen::compile(plan, program.visible_result_count(), how);
     outcome.compile_seconds += compiling.seconds();
-    return KernelImage{arguments_of(program), results_of(program), report_json(outcome),
-                       std::move(compiled), program.assertions()};
+    return KernelImage{Signature::of(program), report_json(outcome), std::move(compiled),
+                       program.assertions()};
   });
 }
 
@@ -242,13 +245,14 @@ Kernel compile(const Program& program, const Options& options) {
   using namespace driver;
   return Task::run([&] {
     const extract::Pricing pricing = kernel_pricing(options, host_for(options));
+    const ir::Program input = ir::with_appends_in_place(program.ir());
     const bool uses_cache = options.cache && !options.cost;  // No key can name a function.
-    const std::string key = uses_cache ? cache_key(program.ir(), options, pricing) : "";
+    const std::string key = uses_cache ? cache_key(input, options, pricing) : "";
     if (auto cached = uses_cache ? find_cached(key) : std::nullopt) {
       cached->report = marked_cached(cached->report);
       return make_kernel(std::move(*cached));
     }
-    Outcome outcome = rewrite(program.ir(), options, pricing);
+    Outcome outcome = rewrite(input, options, pricing);
     KernelImage image = generate(outcome, options);
     if (uses_cache) store_cached(key, image);
     return make_kernel(std::move(image));

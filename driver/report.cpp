@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
+#include "ir/open_sizes.h"
 #include "ir/ops/ops.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -140,6 +141,15 @@ std::string kernels_lines(const Json& kernels, const Json& faults) {
   return text + "\n";
 }
 
+std::string sizes_lines(const Json& sizes) {
+  std::string lines;
+  for (const Json& size : sizes) {
+    const auto name = size["name"].get<std::string>(), op = size["fixed_by"].get<std::string>();
+    if (!op.empty()) lines += fmt::format("sizes       {} needs '{}' as a number\n", op, name);
+  }
+  return lines;
+}
+
 std::string moves_lines(const Json& moves) {
   std::map<std::string, int> counts;
   for (const Json& move : moves) ++counts[move["what"]];
@@ -256,6 +266,24 @@ std::string report_json(const Outcome& outcome) {
                        {"own_price", offer.own_price},
                        {"offloaded", offer.taken}});
   }
+  const ir::Boundary& boundary = optimized.program.boundary();
+  Json sizes = Json::array(), conditions = Json::array(), donations = Json::array();
+  for (const ir::Dimension& dimension : boundary.dimensions) {
+    sizes.push_back({{"name", dimension.name},
+                     {"low", dimension.range.low},
+                     {"high", dimension.range.high},
+                     {"fixed_by", dimension.fixed_by}});
+  }
+  for (const auto& [constraint, asker] : boundary.conditions) {
+    conditions.push_back({{"what", ir::spelled(constraint, boundary.dimensions)}, {"op", asker}});
+  }
+  for (const ir::Donation& donation :
+       outcome.results_in_place.empty() ? std::vector<ir::Donation>() : boundary.donations) {
+    donations.push_back({{"argument", donation.argument},
+                         {"result", donation.result},
+                         {"appends", donation.growing_axis >= 0},
+                         {"in_place", bool{outcome.results_in_place[donation.result]}}});
+  }
   return dumped({
       {"version", kReportVersion},
       {"numerics", numerics_name(outcome.pricing.numerics)},
@@ -268,6 +296,9 @@ std::string report_json(const Outcome& outcome) {
       {"ops",
        {{"before", outcome.ops_before},
         {"after", optimized.program.size() - optimized.program.argument_count()}}},
+      {"sizes", sizes},
+      {"size_conditions", conditions},
+      {"donations", donations},
       {"saturation", saturation_json(outcome)},
       {"steps", steps},
       {"default_layout", default_layout},
@@ -312,6 +343,7 @@ std::string summarize(const std::string& text) {
   const bool is_own = cost.value("unit", "") == "own";
   return rules_line(report["steps"]) + steps_line(report["steps"], report["left_out"].size()) +
          kernels_lines(report["kernels"], report.value("plan_faults", Json::array())) +
+         sizes_lines(report.value("sizes", Json::array())) +
          moves_lines(report.value("moves", Json::array())) +
          why_not_lines(report.value("why_not", Json::array())) +
          fmt::format("saturation  {}: {} nodes in {} classes\n",

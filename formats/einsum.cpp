@@ -19,15 +19,16 @@ struct Labeled {
   /// Takes the diagonal wherever a label repeats.
   Labeled without_repeats() const {
     Labeled result{term, {}};
-    Ints shape;
+    Affines shape;
     ir::Affines map;
     for (int k = 0; k < term.rank(); ++k) {
       if (!ir::contains(result.labels, labels[k])) {
         result.labels.push_back(labels[k]);
-        shape.push_back(term.size(k));
+        shape.push_back(term.extent(k));
       }
       const int64_t axis = result.axis_of(labels[k]);
-      if (shape[axis] != term.size(k)) fail("a diagonal of {} is not square", term.type().str());
+      if (!ir::agree(shape[axis], term.extent(k)))
+        fail("a diagonal of {} is not square", term.type().str());
       map.push_back(ir::Affine::dim(axis));
     }
     if (shape.size() < labels.size()) {
@@ -40,10 +41,11 @@ struct Labeled {
   Labeled broadcast_against(const Labeled& other) const {
     Ints kept = ir::range(0, term.rank());
     std::erase_if(kept, [&](int64_t k) {
-      return term.size(k) == 1 && ir::contains(other.labels, labels[k]) &&
-             other.term.size(other.axis_of(labels[k])) != 1;
+      if (!ir::contains(other.labels, labels[k])) return false;
+      const Affine own = term.extent(k), others = other.term.extent(other.axis_of(labels[k]));
+      return others != 1 && (own == 1 || (!ir::agree(own, others) && ir::decide(equal(own, 1))));
     });
-    return {term.reshape(ir::pick(term.shape(), kept)), ir::pick(labels, kept)};
+    return {term.reshape(ir::pick(term.extents(), kept)), ir::pick(labels, kept)};
   }
 
   Labeled summed_except(const Ints& needed) const {
@@ -140,7 +142,7 @@ Equation parse_equation(std::string text, const Terms& inputs) {
 }  // namespace
 
 Term matmul(Term a, Term b) {
-  if (a.size(-1) != b.size(b.rank() == 1 ? 0 : -2)) {
+  if (!ir::agree(a.extent(-1), b.extent(b.rank() == 1 ? 0 : -2))) {
     fail("cannot multiply {} by {}", a.type().str(), b.type().str());
   }
   const Ints a_labels =

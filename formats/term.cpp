@@ -27,13 +27,15 @@ int64_t normalize_axis(int64_t axis, int64_t count) {
   return axis < 0 ? axis + count : axis;
 }
 
-Ints broadcast_shapes(const Ints& a, const Ints& b) {
+Affines broadcast_shapes(const Amounts& a, const Amounts& b) {
   if (a.size() < b.size()) return broadcast_shapes(b, a);
-  Ints shape = a;
+  Affines shape = a;
   for (size_t k = 0; k < b.size(); ++k) {
-    int64_t& size = shape[a.size() - b.size() + k];
-    if (size == 1) size = b[k];
-    if (b[k] != 1 && b[k] != size) {
+    Affine& size = shape[a.size() - b.size() + k];
+    if (b[k] == 1 || (size != 1 && ir::agree(size, b[k]))) continue;
+    if (ir::decide(equal(size, 1))) {
+      size = b[k];
+    } else if (!ir::decide(equal(b[k], 1))) {
       fail("shapes {} and {} do not broadcast", ir::str(a), ir::str(b));
     }
   }
@@ -51,15 +53,15 @@ Ints Term::axes(const Ints& axes) const {
   return normal;
 }
 
-Ints Term::sizes(int64_t begin, int64_t end) const {
+Affines Term::extents(int64_t begin, int64_t end) const {
   if (begin < 0 || begin > end || end > rank()) fail("{} has too few axes", type().str());
-  return {shape().begin() + begin, shape().begin() + end};
+  return ir::pick(extents(), ir::range(begin, end));
 }
 
 std::optional<ir::Tensor> Term::literal() const {
   const ir::Node& node = (*builder_)[value_];
   if (node.is(ir::kConstant)) return node.value();
-  const bool is_small_splat = node.is(ir::kBroadcastInDim) && count() <= kMaxLiteralSplat &&
+  const bool is_small_splat = node.is(ir::kBroadcastInDim) && type().count() <= kMaxLiteralSplat &&
                               (*builder_)[node.operands[0]].is(ir::kConstant);
   return is_small_splat ? builder_->evaluate(value_) : std::nullopt;
 }
@@ -68,15 +70,25 @@ Term Term::scalar(double value) const {
   return sibling(builder_->scalar(ir::Scalar::of_float(element(), value)));
 }
 
-Term Term::indices(const Ints& values) const {
-  return sibling(builder_->constant(ir::Tensor::of_ints(ElementType::I64, values)));
+Term Term::number(const Affine& value) const {
+  if (value.is_open()) return sibling(builder_->size(value, element()));
+  return scalar(static_cast<double>(value.constant()));
 }
 
-Term Term::iota(Ints shape, int64_t axis) const {
-  return sibling(builder_->iota({ElementType::I64, std::move(shape)}, axis));
+Term Term::indices(const Amounts& values) const {
+  if (!ir::is_open(values))
+    return sibling(builder_->constant(ir::Tensor::of_ints(ElementType::I64, ir::to_ints(values))));
+  Terms parts;
+  for (const Affine& value : values)
+    parts.push_back(sibling(builder_->size(value, ElementType::I64)).reshape({1}));
+  return concatenate(parts, 0);
 }
 
-Term Term::like(ir::Scalar number) const { return sibling(builder_->splat(number, shape())); }
+Term Term::iota(const Amounts& shape, int64_t axis) const {
+  return sibling(builder_->iota(ir::Type::of(ElementType::I64, shape), axis));
+}
+
+Term Term::like(ir::Scalar number) const { return sibling(builder_->splat(number, extents())); }
 
 Term Term::apply(ScalarOp op) const { return sibling(builder_->apply(op, {value_})); }
 
@@ -86,8 +98,8 @@ Term Term::as(ElementType type) const { return sibling(builder_->bitcast(value_,
 
 Term Term::to(ElementType type) const { return sibling(builder_->convert(value_, type)); }
 
-Term Term::reshape(Ints shape) const {
-  ir::check_limits({element(), shape});
+Term Term::reshape(Amounts shape) const {
+  ir::check_limits(ir::Type::of(element(), shape));
   return sibling(builder_->reshape(value_, std::move(shape)));
 }
 
@@ -104,45 +116,48 @@ Term Term::move_axis(int64_t from, int64_t to) const {
   return transpose(perm);
 }
 
-Term Term::broadcast_to(Ints shape) const {
+Term Term::broadcast_to(Amounts shape) const {
   const int64_t target_rank = std::ssize(shape);
   return broadcast(std::move(shape),
                    ir::range(std::max<int64_t>(target_rank - rank(), 0), target_rank));
 }
 
-Term Term::broadcast(Ints shape, Ints dims) const {
-  ir::check_limits({element(), shape});
+Term Term::broadcast(Amounts shape, Ints dims) const {
+  ir::check_limits(ir::Type::of(element(), shape));
   bool fits = dims.size() == rank();
   for (int k = 0; fits && k < rank(); ++k) {
-    fits = dims[k] < std::ssize(shape) && (size(k) == 1 || size(k) == shape[dims[k]]);
+    fits = dims[k] < std::ssize(shape) &&
+           (extent(k) == 1 || ir::agree(extent(k), shape[dims[k]]) || ir::agree(extent(k), 1));
   }
   if (!fits) fail("{} does not broadcast to {}", type().str(), ir::str(shape));
   return sibling(builder_->broadcast(value_, std::move(shape), std::move(dims)));
 }
 
-Term Term::slice(int64_t axis, int64_t start, int64_t limit, int64_t stride) const {
-  if (start == 0 && limit == size(axis) && stride == 1) return *this;
+Term Term::slice(int64_t axis, const Affine& start, const Affine& limit, int64_t stride) const {
+  if (start == 0 && limit == extent(axis) && stride == 1) return *this;
   return sibling(builder_->slice_axis(value_, this->axis(axis), start, limit, stride));
 }
 
-Term Term::at(int64_t axis, int64_t position) const {
+Term Term::at(int64_t axis, const Affine& position) const {
   return slice(axis, position, position + 1)
-      .reshape(ir::pick(shape(), ir::other_axes(rank(), {this->axis(axis)})));
+      .reshape(ir::pick(extents(), ir::other_axes(rank(), {this->axis(axis)})));
 }
 
 Term Term::reverse(Ints axes) const { return sibling(builder_->reverse(value_, std::move(axes))); }
 
-Term Term::pad(int64_t axis, int64_t low, int64_t high, Term fill) const {
+Term Term::pad(int64_t axis, const Affine& low, const Affine& high, Term fill) const {
   if (low == 0 && high == 0) return *this;
-  Ints lows(rank()), highs(rank());
+  Affines lows(rank()), highs(rank());
   lows[this->axis(axis)] = low;
   highs[this->axis(axis)] = high;
   return sibling(builder_->pad(value_, fill.value(), lows, highs));
 }
 
 Term Term::gather(Term indices, int64_t axis) const {
-  if (size(axis) == 0 && indices.count() == 0) {  // The op wants an element to clamp to.
-    return reshape(ir::join(ir::join(sizes(0, axis), indices.shape()), sizes(axis + 1, rank())));
+  if (extent(axis) == 0 &&
+      ir::agree(ir::product(indices.extents()), 0)) {  // The op wants an element to clamp to.
+    return reshape(
+        ir::join(ir::join(extents(0, axis), indices.extents()), extents(axis + 1, rank())));
   }
   return sibling(builder_->gather(value_, indices.value(), axis));
 }
@@ -158,7 +173,7 @@ Term Term::take(const Ints& positions, int64_t axis) const {
   const Term once = step > 0 ? slice(axis, first, last + 1, step)
                              : slice(axis, last, first + 1, -step).reverse({axis});
   if (repeats == 1) return once;
-  Ints repeated = once.shape(), merged = once.shape();
+  Affines repeated = once.extents(), merged = repeated;
   repeated.insert(repeated.begin() + axis + 1, repeats);
   merged[axis] = std::ssize(positions);
   return once.broadcast(repeated, ir::other_axes(rank() + 1, {axis + 1})).reshape(merged);
@@ -171,7 +186,7 @@ Term Term::reduce(Ints axes, ScalarOp combiner) const {
 }
 
 Term Term::spread(const Term& original, const Ints& axes) const {
-  return broadcast(original.shape(), ir::other_axes(original.rank(), axes));
+  return broadcast(original.extents(), ir::other_axes(original.rank(), axes));
 }
 
 ir::Values values_of(const Terms& terms) {
@@ -187,12 +202,12 @@ Terms terms_of(ir::Builder& builder, const ir::Values& values) {
 }
 
 Term elementwise(ScalarOp op, std::initializer_list<Operand> operands) {
-  Ints shape;
+  Affines shape;
   std::optional<Term> last;  // The last, because a select's first operand is its predicate.
   for (const Operand& operand : operands) {
     if (!operand.term) continue;
     last = operand.term;
-    shape = broadcast_shapes(shape, last->shape());
+    shape = broadcast_shapes(shape, last->extents());
   }
   expect(last.has_value(), "an operand is a Term");
   ir::Values values;
@@ -206,7 +221,7 @@ Term elementwise(ScalarOp op, std::initializer_list<Operand> operands) {
 Term concatenate(const Terms& parts, int64_t axis) {
   Terms filled;
   std::ranges::copy_if(parts, std::back_inserter(filled), [&](const Term& part) {
-    return part.count() > 0 || (axis < part.rank() && part.size(axis) > 0);
+    return !part.is_empty() || (axis < part.rank() && part.extent(axis) != 0);
   });
   if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
   return parts[0].sibling(parts[0].builder().concatenate(values_of(filled), axis));

@@ -6,10 +6,14 @@
 #include <optional>
 #include <vector>
 
+#include "ir/affine/open.h"
 #include "ir/builder.h"
 
 namespace isoform::formats {
 
+using ir::Affine;
+using ir::Affines;
+using ir::Amounts;
 using ir::Ints;
 using ir::ScalarOp;
 
@@ -23,24 +27,36 @@ class Term {
   ir::Builder& builder() const { return *builder_; }
   ir::Value value() const { return value_; }
   const ir::Type& type() const { return builder_->type(value_); }
-  const Ints& shape() const { return type().shape; }
   ElementType element() const { return type().element; }
   int rank() const { return type().rank(); }
-  int64_t count() const { return type().count(); }
-  /// These three count a negative axis from the end, and refuse one that is out of range.
+  /// These count a negative axis from the end, and refuse one that is out of range.
   int64_t axis(int64_t axis) const;
   Ints axes(const Ints& axes) const;
-  int64_t size(int64_t axis) const { return shape()[this->axis(axis)]; }
-  /// The sizes of axes `begin` to `end` - 1.
-  Ints sizes(int64_t begin, int64_t end) const;
+
+  /// Sizes that may be open.
+  Affine extent(int64_t axis) const { return type().extent(this->axis(axis)); }
+  Affines extents() const { return type().extents(); }
+  /// Of axes `begin` to `end` - 1.
+  Affines extents(int64_t begin, int64_t end) const;
+  /// At every size.
+  bool is_empty() const { return type().count() == 0; }
+
+  /// The same as numbers. An op that asks for an open one is compiled for each size.
+  int64_t size(int64_t axis) const { return extent(axis).constant(); }
+  const Ints& shape() const { return type().fixed_shape(); }
+  Ints sizes(int64_t begin, int64_t end) const { return ir::to_ints(extents(begin, end)); }
+  int64_t count() const { return ir::product(shape()); }
+
   /// Its elements, if it is a constant or a small splat.
   std::optional<ir::Tensor> literal() const;
 
   /// Other values of the same program.
   Term sibling(ir::Value value) const { return {*builder_, value}; }
   Term scalar(double value) const;
-  Term indices(const Ints& values) const;
-  Term iota(Ints shape, int64_t axis) const;
+  /// A size as a scalar of this term's element type.
+  Term number(const Affine& value) const;
+  Term indices(const Amounts& values) const;
+  Term iota(const Amounts& shape, int64_t axis) const;
   /// Splats with this term's shape. A plain number takes its element type too.
   Term like(ir::Scalar number) const;
   Term like(double number) const { return like(ir::Scalar::of_float(element(), number)); }
@@ -54,18 +70,18 @@ class Term {
   /// In f32 if it is a 16-bit float, so that a formula of several steps rounds once.
   Term widened() const { return to(ir::accumulator_type(element())); }
 
-  Term reshape(Ints shape) const;
-  Term flatten() const { return reshape({count()}); }
+  Term reshape(Amounts shape) const;
+  Term flatten() const { return reshape({ir::product(extents())}); }
   Term transpose(Ints perm) const;
   Term move_axis(int64_t from, int64_t to) const;
-  Term broadcast_to(Ints shape) const;
+  Term broadcast_to(Amounts shape) const;
   /// Axis k becomes axis dims[k] of `shape`.
-  Term broadcast(Ints shape, Ints dims) const;
-  Term slice(int64_t axis, int64_t start, int64_t limit, int64_t stride = 1) const;
+  Term broadcast(Amounts shape, Ints dims) const;
+  Term slice(int64_t axis, const Affine& start, const Affine& limit, int64_t stride = 1) const;
   /// One position of an axis, which goes away.
-  Term at(int64_t axis, int64_t position) const;
+  Term at(int64_t axis, const Affine& position) const;
   Term reverse(Ints axes) const;
-  Term pad(int64_t axis, int64_t low, int64_t high, Term fill) const;
+  Term pad(int64_t axis, const Affine& low, const Affine& high, Term fill) const;
   Term gather(Term indices, int64_t axis) const;
   /// The given positions of an axis: plain data movement where they are regular, else a gather.
   Term take(const Ints& positions, int64_t axis) const;
@@ -95,7 +111,7 @@ struct Operand {
 
 /// A position in [0, count), given one in [-count, count).
 int64_t normalize_axis(int64_t axis, int64_t count);
-Ints broadcast_shapes(const Ints& a, const Ints& b);
+Affines broadcast_shapes(const Amounts& a, const Amounts& b);
 
 /// At least one operand must be a Term.
 Term elementwise(ScalarOp op, std::initializer_list<Operand> operands);

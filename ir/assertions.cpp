@@ -80,8 +80,8 @@ Program with_nan_for_failures(const Program& program) {
   for (const Builder::Requirement& required : b.take_requirements()) {
     for (Value& result : results) {
       if (!is_float(b.element(result))) continue;
-      result = b.apply(ScalarOp::Select, {b.broadcast(required.holds, b.shape(result), {}), result,
-                                          b.splat_like(result, std::nan(""))});
+      result = b.apply(ScalarOp::Select, {b.broadcast(required.holds, b.extents(result), {}),
+                                          result, b.splat_like(result, std::nan(""))});
     }
   }
   return b.finish(results, program.result_names());
@@ -97,7 +97,9 @@ Program with_status(const Program& program) {
   for (size_t k = required.size(); k > 0; --k) {
     status = b.apply(ScalarOp::Select, {required[k - 1].holds, status, number(k)});
   }
-  return b.finish(join(results, {status}), program.result_names());
+  Boundary boundary = program.boundary();
+  boundary.has_status = true;
+  return b.finish(join(results, {status}), program.result_names()).with(std::move(boundary));
 }
 
 }  // namespace isoform::ir

@@ -14,7 +14,7 @@ using Body = std::shared_ptr<const Program>;
 using Bodies = std::vector<Body>;
 
 /// An ElementType or ScalarOp is held as its integer. Affines stand for an index map, or for
-/// amounts that are symbolic, which only the prover makes.
+/// amounts that are open or, in the prover, symbolic.
 using Attribute = std::variant<int64_t, Ints, Affines, Tensor, Bodies>;
 
 inline Attribute attribute(ElementType type) { return static_cast<int64_t>(type); }

@@ -4,6 +4,7 @@
 #include <map>
 #include <numeric>
 
+#include "ir/affine/open.h"
 #include "ir/assertions.h"
 #include "ir/interpreter.h"
 #include "ir/limits.h"
@@ -13,7 +14,8 @@
 namespace isoform::ir {
 namespace {
 
-Ints or_filled(Ints values, size_t count, int64_t fill) {
+template <class T>
+std::vector<T> or_filled(std::vector<T> values, size_t count, int64_t fill) {
   if (values.empty()) values.assign(count, fill);
   return values;
 }
@@ -68,7 +70,7 @@ Value Builder::insert(Node node) {
 
 Value Builder::argument(Type type, std::string name) {
   const auto index = static_cast<int64_t>(arguments_.size());
-  arguments_.push_back(add(kArgument, {}, {index, std::move(type.shape), attribute(type.element)}));
+  arguments_.push_back(add(kArgument, {}, {index, type.extents(), attribute(type.element)}));
   argument_names_.push_back(std::move(name));
   return arguments_.back();
 }
@@ -95,7 +97,7 @@ Values Builder::add_opaque(const OpDef& op, Values operands, std::vector<Attribu
   Values results;
   for (const Type& t : op.infer_results(OpView(op, types, (*this)[all].attrs.values()))) {
     const auto index = static_cast<int64_t>(results.size());
-    results.push_back(add(kResult, {all}, {index, t.shape, attribute(t.element)}));
+    results.push_back(add(kResult, {all}, {index, t.extents(), attribute(t.element)}));
   }
   return results;
 }
@@ -145,6 +147,7 @@ void Builder::require(Value holds, Assertion assertion) {
 Program Builder::finish_like(const Program& original, const Values& results) const {
   Program program = finish(results, original.result_names());
   program.assertions_ = original.assertions();
+  program.boundary_ = original.boundary();
   return program;
 }
 
@@ -187,7 +190,7 @@ std::optional<Tensor> Builder::evaluate(Value v) const {
   for (Values pending{v}; !pending.empty();) {
     const Node& node = (*this)[pending.back()];
     pending.pop_back();
-    if (node.is(kArgument)) return std::nullopt;
+    if (node.is(kArgument) || node.is_open()) return std::nullopt;
     for (const Value operand : node.operands) {
       if (needed.emplace(operand, 0).second) pending.push_back(operand);
     }
@@ -208,22 +211,27 @@ Value Builder::constant(Tensor value) {
 
 Value Builder::scalar(Scalar value) { return add(kConstant, {}, {Tensor(value)}); }
 
-Value Builder::splat(Scalar value, Ints shape) {
+Value Builder::size(const Affine& value, ElementType type) {
+  if (value.is_open()) return add(kSize, {}, {Affines{value}, attribute(type)});
+  return scalar(Scalar::of_int(type, value.constant()));
+}
+
+Value Builder::splat(Scalar value, Amounts shape) {
   return broadcast(scalar(value), std::move(shape), {});
 }
 
 Value Builder::splat_like(Value x, double value) {
-  return splat(Scalar::of_float(element(x), value), shape(x));
+  return splat(Scalar::of_float(element(x), value), extents(x));
 }
 
 Value Builder::iota(Type type, int64_t axis) {
-  return add(kIota, {}, {axis, std::move(type.shape), attribute(type.element)});
+  return add(kIota, {}, {axis, type.extents(), attribute(type.element)});
 }
 
 Value Builder::apply(ScalarOp op, Values operands) {
   if (is_comparison(op)) return add(kCompare, std::move(operands), {attribute(op)});
   if (op == ScalarOp::Select && operands.size() == 3 && rank(operands[0]) == 0) {
-    operands[0] = broadcast(operands[0], shape(operands[1]), {});
+    operands[0] = broadcast(operands[0], extents(operands[1]), {});
   }
   return add(elementwise(op), std::move(operands));
 }
@@ -242,14 +250,14 @@ Value Builder::bitcast(Value x, ElementType to) {
   const ElementType wide = bits_type(std::max(from_bits, to_bits));
   const Value bits = convert(bitcast(x, bits_type(from_bits)), wide);
   if (from_bits > to_bits) {
-    const Type pieces{wide, join(shape(x), {from_bits / to_bits})};
-    Value piece = apply(
-        ScalarOp::ShiftRightLogical,
-        {broadcast(bits, pieces.shape, range(0, rank(x))), piece_shifts(*this, pieces, to_bits)});
+    const Type pieces = Type::of(wide, join(extents(x), {from_bits / to_bits}));
+    Value piece =
+        apply(ScalarOp::ShiftRightLogical, {broadcast(bits, pieces.extents(), range(0, rank(x))),
+                                            piece_shifts(*this, pieces, to_bits)});
     if (to_bits == 1) piece = apply(ScalarOp::And, {piece, splat_like(piece, 1)});
     return bitcast(convert(piece, bits_type(to_bits)), to);
   }
-  if (rank(x) == 0 || shape(x).back() != to_bits / from_bits) {
+  if (rank(x) == 0 || !agree(extents(x).back(), to_bits / from_bits)) {
     fail("a bitcast of {} to {} needs a last axis of size {}", type(x).str(), name(to),
          to_bits / from_bits);
   }
@@ -259,7 +267,7 @@ Value Builder::bitcast(Value x, ElementType to) {
 }
 
 Value Builder::clamp(Value low, Value x, Value high) {
-  const auto stretched = [&](Value v) { return rank(v) == 0 ? broadcast(v, shape(x), {}) : v; };
+  const auto stretched = [&](Value v) { return rank(v) == 0 ? broadcast(v, extents(x), {}) : v; };
   return add(kClamp, {stretched(low), x, stretched(high)});
 }
 
@@ -267,46 +275,50 @@ Value Builder::transpose(Value x, Ints perm) {
   return perm == range(0, rank(x)) ? x : add(kTranspose, {x}, {std::move(perm)});
 }
 
-Value Builder::reshape(Value x, Ints to) {
-  return to == shape(x) ? x : add(kReshape, {x}, {std::move(to)});
+Value Builder::reshape(Value x, Amounts to) {
+  return to == extents(x) ? x : add(kReshape, {x}, {std::move(to)});
 }
 
-Value Builder::broadcast(Value x, Ints to, Ints dims) {
-  if (to == shape(x) && dims == range(0, rank(x))) return x;
+Value Builder::broadcast(Value x, Amounts to, Ints dims) {
+  const Affines from = extents(x);
+  if (to == from && dims == range(0, rank(x))) return x;
   if (dims.size() == rank(x)) {
     Ints kept;
     for (int k = 0; k < rank(x); ++k) {
-      const bool stretches = shape(x)[k] == 1 && dims[k] >= 0 && dims[k] < std::ssize(to) &&
-                             to[dims[k]] != 1 && std::ranges::count(dims, dims[k]) == 1;
+      const bool stretches = dims[k] >= 0 && dims[k] < std::ssize(to) &&
+                             std::ranges::count(dims, dims[k]) == 1 && from[k] != to[dims[k]] &&
+                             (from[k] == 1 || (!agree(from[k], to[dims[k]]) && agree(from[k], 1)));
       if (!stretches) kept.push_back(k);
     }
-    x = reshape(x, pick(shape(x), kept));
+    x = reshape(x, pick(from, kept));
     dims = pick(dims, kept);
   }
   return add(kBroadcastInDim, {x}, {std::move(to), std::move(dims)});
 }
 
-Value Builder::broadcast_to(Value x, Ints to) {
+Value Builder::broadcast_to(Value x, Amounts to) {
   const int64_t count = std::ssize(to);
   if (rank(x) > count) fail("cannot broadcast {} to {}", type(x).str(), str(to));
   return broadcast(x, std::move(to), range(count - rank(x), count));
 }
 
-Value Builder::slice(Value x, Ints start, Ints limit, Ints stride) {
+Value Builder::slice(Value x, Amounts start, Amounts limit, Ints stride) {
   return add(kSlice, {x},
              {std::move(start), std::move(limit), or_filled(std::move(stride), rank(x), 1)});
 }
 
-Value Builder::slice_axis(Value x, int64_t axis, int64_t start, int64_t limit, int64_t stride) {
+Value Builder::slice_axis(Value x, int64_t axis, const Affine& start, const Affine& limit,
+                          int64_t stride) {
   if (axis < 0 || axis >= rank(x)) fail("{} has no axis {}", type(x).str(), axis);
-  Ints starts(rank(x), 0), limits = shape(x), steps(rank(x), 1);
+  Affines starts(rank(x), 0), limits = extents(x);
+  Ints steps(rank(x), 1);
   starts[axis] = start;
   limits[axis] = limit;
   steps[axis] = stride;
   return slice(x, std::move(starts), std::move(limits), std::move(steps));
 }
 
-Value Builder::pad(Value x, Value fill, Ints low, Ints high, Ints interior) {
+Value Builder::pad(Value x, Value fill, Amounts low, Amounts high, Ints interior) {
   return add(kPad, {x, fill},
              {std::move(low), std::move(high), or_filled(std::move(interior), rank(x), 0)});
 }
@@ -317,8 +329,8 @@ Value Builder::concatenate(Values xs, int64_t axis) {
   return add(kConcatenate, std::move(xs), {axis});
 }
 
-Value Builder::reindex(Value x, Ints to, Affines map) {
-  map = simplify(map, bounds_of(to));
+Value Builder::reindex(Value x, Amounts to, Affines map) {
+  map = simplify(map, bounds_of(to_ints(to)));
   return add(kReindex, {x}, {std::move(to), std::move(map)});
 }
 
@@ -336,7 +348,8 @@ Value Builder::reduce(Value x, Ints axes, ScalarOp combiner) {
   return reduce(x, scalar(start), std::move(axes), combiner);
 }
 
-Value Builder::reduce_window(Value x, Value initial, Ints sizes, Window window, ScalarOp combiner) {
+Value Builder::reduce_window(Value x, Value initial, Amounts sizes, Window window,
+                             ScalarOp combiner) {
   std::vector<Attribute> attrs = window_attributes(std::move(window), rank(x));
   attrs.insert(attrs.begin(), std::move(sizes));
   attrs.push_back(attribute(combiner));

@@ -14,7 +14,9 @@ namespace isoform::ir {
 
 /// The amounts of a convolution or reduce_window, one entry an axis. An empty list is the default.
 struct Window {
-  Ints stride, low, high, x_dilation, window_dilation;
+  Ints stride;
+  Amounts low, high;
+  Ints x_dilation, window_dilation;
 };
 
 /// Makes a Program, checking each op's types as it goes. Equal nodes are shared. It never
@@ -33,7 +35,8 @@ class Builder {
   Values call(const Program& callee, const Values& arguments);
   /// Drops unused nodes. Unnamed arguments and results become in0, in1, ... and out0, out1, ...
   Program finish(const Values& visible, std::vector<std::string> result_names = {}) const;
-  /// With the names and assertions of `original`, for all of whose results `results` stand.
+  /// With the names, assertions and boundary of `original`, for all of whose results `results`
+  /// stand.
   Program finish_like(const Program& original, const Values& results) const;
   /// An argument for each of the program's, with its name.
   Values arguments_like(const Program& program);
@@ -53,19 +56,23 @@ class Builder {
   /// References stay valid while nodes are added.
   const Node& operator[](Value v) const { return *nodes_[v]; }
   const Type& type(Value v) const { return nodes_[v]->type; }
-  const Ints& shape(Value v) const { return type(v).shape; }
+  /// Throws Undecided if a size is open.
+  const Ints& shape(Value v) const { return type(v).fixed_shape(); }
+  Affines extents(Value v) const { return type(v).extents(); }
   ElementType element(Value v) const { return type(v).element; }
   int rank(Value v) const { return type(v).rank(); }
   Value size() const { return static_cast<Value>(nodes_.size()); }
 
-  /// Interprets `v` now, if it depends on no argument. For shape arithmetic, not for weights.
+  /// Interprets `v` now, if it depends on no argument and no open size. Not for weights.
   std::optional<Tensor> evaluate(Value v) const;
 
   /// A tensor of equal elements becomes a splat.
   Value constant(Tensor value);
   Value scalar(Scalar value);
+  /// A scalar with this value, which may be open.
+  Value size(const Affine& value, ElementType type);
   /// broadcast_in_dim of a scalar constant.
-  Value splat(Scalar value, Ints shape);
+  Value splat(Scalar value, Amounts shape);
   /// A splat with the type of `x`.
   Value splat_like(Value x, double value);
   Value iota(Type type, int64_t axis);
@@ -78,23 +85,24 @@ class Builder {
   Value clamp(Value low, Value x, Value high);
 
   Value transpose(Value x, Ints perm);
-  Value reshape(Value x, Ints shape);
+  Value reshape(Value x, Amounts shape);
   /// StableHLO's broadcast_in_dim: axes of size 1 stretch.
-  Value broadcast(Value x, Ints shape, Ints dims);
+  Value broadcast(Value x, Amounts shape, Ints dims);
   /// NumPy's broadcast_to.
-  Value broadcast_to(Value x, Ints shape);
-  Value slice(Value x, Ints start, Ints limit, Ints stride = {});
-  Value slice_axis(Value x, int64_t axis, int64_t start, int64_t limit, int64_t stride = 1);
-  Value pad(Value x, Value fill, Ints low, Ints high, Ints interior = {});
+  Value broadcast_to(Value x, Amounts shape);
+  Value slice(Value x, Amounts start, Amounts limit, Ints stride = {});
+  Value slice_axis(Value x, int64_t axis, const Affine& start, const Affine& limit,
+                   int64_t stride = 1);
+  Value pad(Value x, Value fill, Amounts low, Amounts high, Ints interior = {});
   Value reverse(Value x, Ints axes);
   Value concatenate(Values xs, int64_t axis);
-  Value reindex(Value x, Ints shape, Affines map);
+  Value reindex(Value x, Amounts shape, Affines map);
   Value gather(Value x, Value indices, int64_t axis);
 
   Value reduce(Value x, Value initial, Ints axes, ScalarOp combiner);
   /// Starts from the combiner's identity, and from +0 for a sum.
   Value reduce(Value x, Ints axes, ScalarOp combiner);
-  Value reduce_window(Value x, Value initial, Ints sizes, Window window, ScalarOp combiner);
+  Value reduce_window(Value x, Value initial, Amounts sizes, Window window, ScalarOp combiner);
   /// Operands of two types are first converted to the result's.
   Value dot(Value a, Value b, Ints a_labels, Ints b_labels, ElementType result);
   Value convolution(Value x, Value w, Window window, int64_t groups, ElementType result);

@@ -22,7 +22,7 @@ std::optional<std::vector<ScalarOp>> combiners_in(const Program& body) {
 
 }  // namespace
 
-Values map_body(Builder& b, const Program& body, const Values& operands, const Ints& shape) {
+Values map_body(Builder& b, const Program& body, const Values& operands, const Amounts& shape) {
   if (operands.size() != body.argument_count()) {
     fail("the body takes {} scalars, not {}", body.argument_count(), operands.size());
   }
@@ -34,7 +34,7 @@ Values map_body(Builder& b, const Program& body, const Values& operands, const I
   for (Value v = 0; v < body.size(); ++v) {
     const Node& node = body[v];
     if (v < body.argument_count()) {
-      if (node.type.rank() != 0 || b.type(operands[v]) != Type{node.type.element, shape}) {
+      if (node.type.rank() != 0 || b.type(operands[v]) != Type::of(node.type.element, shape)) {
         fail("the body takes {}, but is applied to {}", node.type.str(), b.type(operands[v]).str());
       }
       mapped.push_back(operands[v]);
@@ -67,7 +67,7 @@ Values reduce_with(Builder& b, const Values& xs, const Values& initials, const I
                    const Body& body) {
   const Values inputs = promoted(b, xs, *body), starts = promoted(b, initials, *body);
   const auto combiners = combiners_in(*body);
-  const auto is_alike = [&](Value x) { return b.shape(x) == b.shape(inputs[0]); };
+  const auto is_alike = [&](Value x) { return b.extents(x) == b.extents(inputs[0]); };
   if (!combiners || !std::ranges::all_of(inputs, is_alike)) {
     return b.add_opaque(kFold, join(inputs, starts), {axes, Bodies{body}});
   }
@@ -85,7 +85,7 @@ Value windows(Builder& b, Value x, Value fill, const Ints& sizes, const Window& 
   Ints interior = sliding.ints("x_dilation");
   for (int64_t& gap : interior) --gap;
   const Ints &low = sliding.ints("low"), &high = sliding.ints("high"), none(rank, 0);
-  const Ints shape = join(sliding.type.shape, sizes);
+  const Ints shape = join(sliding.type.fixed_shape(), sizes);
   if (product(shape) == 0) return b.broadcast(fill, shape, {});
   if (low != none || high != none || interior != none) x = b.pad(x, fill, low, high, interior);
   Affines map;
@@ -96,15 +96,15 @@ Value windows(Builder& b, Value x, Value fill, const Ints& sizes, const Window& 
   return b.reindex(x, shape, std::move(map));
 }
 
-Values reduce_window_with(Builder& b, const Values& xs, const Values& initials, const Ints& sizes,
-                          const Window& window, const Body& body) {
+Values reduce_window_with(Builder& b, const Values& xs, const Values& initials,
+                          const Amounts& sizes, const Window& window, const Body& body) {
   Values inputs = promoted(b, xs, *body);
   const Values starts = promoted(b, initials, *body);
   if (const auto combiners = combiners_in(*body); combiners && xs.size() == 1) {
     return {b.reduce_window(inputs[0], starts[0], sizes, window, combiners->front())};
   }
   for (size_t k = 0; k < xs.size(); ++k) {
-    inputs[k] = windows(b, inputs[k], starts[k], sizes, window);
+    inputs[k] = windows(b, inputs[k], starts[k], to_ints(sizes), window);
   }
   return reduce_with(b, inputs, starts, range(sizes.size(), 2 * sizes.size()), body);
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/affine/open.h"
 #include "ir/compose.h"
+#include "ir/limits.h"
 #include "support/error.h"
 
 namespace isoform::ir {
@@ -14,16 +16,23 @@ void require_distinct_axes(const Ints& axes, int rank, std::string_view what) {
   }
 }
 
+bool is_within(const Affine& size, const Affine& room) {
+  if (size.is_constant() && (size.constant() < 0 || size.constant() > kMaxElements)) return false;
+  return decide(at_least(size, 0), Undecided::Need::Truth) &&
+         decide(at_least(room, size), Undecided::Need::Truth);
+}
+
 /// The windows that a gather reads or a scatter writes: one for each point of a batch.
 class IndexedWindows {
  public:
-  IndexedWindows(Builder& b, Ints operand, Value indices, const IndexLayout& layout)
+  IndexedWindows(Builder& b, Affines operand, Value indices, const IndexLayout& layout)
       : b_(b), operand_(std::move(operand)), indices_(indices), layout_(layout) {
     const int64_t vector_dim = layout.index_vector_dim;
     if (!is_integer(b.element(indices))) fail("indices must be integers");
     if (vector_dim < 0 || vector_dim > b.rank(indices)) fail("index_vector_dim is out of range");
-    batch = pick(b.shape(indices), other_axes(b.rank(indices), {vector_dim}));
-    const int64_t components = vector_dim < b.rank(indices) ? b.shape(indices)[vector_dim] : 1;
+    batch = pick(b.extents(indices), other_axes(b.rank(indices), {vector_dim}));
+    const int64_t components =
+        vector_dim < b.rank(indices) ? b.type(indices).extent(vector_dim).constant() : 1;
     if (layout.index_map.size() != components) {
       fail("an index has {} components, but {} are mapped", components, layout.index_map.size());
     }
@@ -32,8 +41,8 @@ class IndexedWindows {
     require_distinct_axes(indexed_axes(), rank(), "indexed and batching dimensions");
     require_distinct_axes(join(layout.indices_batching_dims, {vector_dim}),
                           std::max<int>(b.rank(indices), vector_dim + 1), "batching dimensions");
-    if (pick(operand_, layout.operand_batching_dims) !=
-        pick(b.shape(indices), layout.indices_batching_dims)) {
+    if (!agree(pick(operand_, layout.operand_batching_dims),
+               pick(b.extents(indices), layout.indices_batching_dims))) {
       fail("the batching dimensions of the operand and the indices differ");
     }
     kept = other_axes(rank(), dropped);
@@ -60,7 +69,7 @@ class IndexedWindows {
     const Ints& batching = layout_.operand_batching_dims;
     if (const auto at = std::ranges::find(batching, axis); at != batching.end()) {
       const int64_t dim = layout_.indices_batching_dims[at - batching.begin()];
-      return b_.iota({ElementType::I64, batch}, dim - (dim > layout_.index_vector_dim));
+      return b_.iota(Type::of(ElementType::I64, batch), dim - (dim > layout_.index_vector_dim));
     }
     if (!contains(layout_.index_map, axis)) return number(0, batch);
     Value given = component(axis);
@@ -71,17 +80,17 @@ class IndexedWindows {
   }
 
   /// With `axes` flattened into one: the row of each window element, as [batch..., sizes of axes].
-  Value rows(const Ints& axes, const Values& starts, const Ints& sizes) const {
-    const Type type{ElementType::I64, join(batch, pick(sizes, axes))};
-    Value row = number(0, type.shape);
+  Value rows(const Ints& axes, const Values& starts, const Affines& sizes) const {
+    const Type type = Type::of(ElementType::I64, join(batch, pick(sizes, axes)));
+    Value row = number(0, type.extents());
     for (size_t k = 0; k < axes.size(); ++k) {
-      Value along = b_.broadcast(starts[k], type.shape, range(0, batch.size()));
+      Value along = b_.broadcast(starts[k], type.extents(), range(0, batch.size()));
       if (sizes[axes[k]] != 1) {
         along = b_.apply(ScalarOp::Add, {along, b_.iota(type, batch.size() + k)});
       }
       if (k > 0) {
         const Value outer =
-            b_.apply(ScalarOp::Multiply, {row, number(operand_[axes[k]], type.shape)});
+            b_.apply(ScalarOp::Multiply, {row, number(operand_[axes[k]], type.extents())});
         along = b_.apply(ScalarOp::Add, {outer, along});
       }
       row = along;
@@ -89,17 +98,17 @@ class IndexedWindows {
     return row;
   }
 
-  Value number(int64_t value, const Ints& shape) const {
-    return b_.splat(Scalar::of_int(ElementType::I64, value), shape);
+  Value number(const Affine& value, const Affines& shape) const {
+    return b_.broadcast(b_.size(value, ElementType::I64), shape, {});
   }
 
-  Ints batch;              ///< The shape of the batch.
+  Affines batch;           ///< The shape of the batch.
   Ints kept;               ///< The operand's axes that a window keeps.
   Ints batch_then_window;  ///< The axes of the result or updates, in that order.
 
  private:
   Builder& b_;
-  Ints operand_;
+  Affines operand_;
   Value indices_;
   const IndexLayout& layout_;
 };
@@ -108,12 +117,12 @@ class IndexedWindows {
 Value as_rows(Builder& b, Value x, const Ints& axes) {
   const Ints rest = other_axes(b.rank(x), axes);
   return b.reshape(b.transpose(x, join(axes, rest)),
-                   join({product(pick(b.shape(x), axes))}, pick(b.shape(x), rest)));
+                   join({product(pick(b.extents(x), axes))}, pick(b.extents(x), rest)));
 }
 
 /// A scatter of one window is an update of a slice, which can be done in place.
 Values scatter_one(Builder& b, Values xs, const IndexedWindows& windows, const Values& updates,
-                   Value valid, const Ints& sizes, const Program& body) {
+                   Value valid, const Affines& sizes, const Program& body) {
   Values starts;
   Ints known;
   for (int axis = 0; axis < windows.rank(); ++axis) {
@@ -123,10 +132,11 @@ Values scatter_one(Builder& b, Values xs, const IndexedWindows& windows, const V
       starts.back() = b.scalar(value->at(0));
     }
   }
-  const bool is_static = known.size() == starts.size();
-  if (is_static && !b.evaluate(valid)->at(0).bits) return xs;
-  Ints limit = sizes;
-  for (size_t k = 0; is_static && k < limit.size(); ++k) limit[k] += known[k];
+  const std::optional<Tensor> is_valid = b.evaluate(valid);
+  const bool is_static = is_valid && known.size() == starts.size();
+  if (is_static && !is_valid->at(0).bits) return xs;
+  Affines limit = sizes;
+  for (size_t k = 0; is_static && k < limit.size(); ++k) limit[k] = limit[k] + known[k];
 
   Values old, incoming;
   for (size_t k = 0; k < xs.size(); ++k) {
@@ -147,13 +157,14 @@ Values scatter_one(Builder& b, Values xs, const IndexedWindows& windows, const V
 }  // namespace
 
 Value general_gather(Builder& b, Value x, Value indices, const IndexLayout& layout,
-                     const Ints& sizes) {
-  const Ints operand = b.shape(x);
+                     const Amounts& sizes) {
+  const Affines operand = b.extents(x);
   const IndexedWindows windows(b, operand, indices, layout);
   const int rank = windows.rank();
   if (sizes.size() != rank) fail("slice_sizes must have {} entries", rank);
   for (int k = 0; k < rank; ++k) {
-    if (sizes[k] < 0 || sizes[k] > operand[k] || (sizes[k] > 1 && !contains(windows.kept, k))) {
+    if (!is_within(sizes[k], operand[k]) ||
+        (!contains(windows.kept, k) && !is_within(sizes[k], 1))) {
       fail("slice_sizes {} do not fit {}", str(sizes), b.type(x).str());
     }
   }
@@ -166,7 +177,7 @@ Value general_gather(Builder& b, Value x, Value indices, const IndexLayout& layo
   Ints axes = windows.indexed_axes();
   if (axes.size() > 1) std::erase_if(axes, [&](int64_t k) { return sizes[k] == operand[k]; });
   std::ranges::sort(axes);
-  Ints limit = sizes;
+  Affines limit = sizes;
   for (const int64_t k : axes) limit[k] = operand[k];
   if (limit != operand) x = b.slice(x, Ints(rank, 0), limit);
 
@@ -196,21 +207,21 @@ Value general_gather(Builder& b, Value x, Value indices, const IndexLayout& layo
 Values general_scatter(Builder& b, const Values& inputs, Value indices, const Values& given,
                        const IndexLayout& layout, const Body& body) {
   Values xs = promoted(b, inputs, *body), updates = promoted(b, given, *body);
-  const Ints operand = b.shape(xs[0]);
+  const Affines operand = b.extents(xs[0]);
   const IndexedWindows windows(b, operand, indices, layout);
   const int rank = windows.rank();
   const int64_t batch_rank = std::ssize(windows.batch);
   for (Value& update : updates) update = b.transpose(update, windows.batch_then_window);
-  Ints sizes(rank, 1);
+  Affines sizes(rank, 1);
   for (size_t k = 0; k < windows.kept.size(); ++k) {
-    sizes[windows.kept[k]] = b.shape(updates[0])[batch_rank + k];
-    if (sizes[windows.kept[k]] > operand[windows.kept[k]]) {
+    sizes[windows.kept[k]] = b.extents(updates[0])[batch_rank + k];
+    if (!is_within(sizes[windows.kept[k]], operand[windows.kept[k]])) {
       fail("an update is larger than its input");
     }
   }
   for (size_t k = 0; k < xs.size(); ++k) {
-    if (b.shape(xs[k]) != operand ||
-        b.shape(updates[k]) != join(windows.batch, pick(sizes, windows.kept))) {
+    if (!agree(b.extents(xs[k]), operand) ||
+        !agree(b.extents(updates[k]), join(windows.batch, pick(sizes, windows.kept)))) {
       fail("the shapes of the inputs, indices and updates do not agree");
     }
   }
@@ -239,8 +250,8 @@ Values general_scatter(Builder& b, const Values& inputs, Value indices, const Va
   }
   Value rows = windows.rows(axes, starts, sizes);
   if (!is_plain) {  // Otherwise scatter's own range check is the same one.
-    rows = b.apply(ScalarOp::Select, {b.broadcast(valid, b.shape(rows), range(0, batch_rank)), rows,
-                                      b.splat_like(rows, -1)});
+    rows = b.apply(ScalarOp::Select, {b.broadcast(valid, b.extents(rows), range(0, batch_rank)),
+                                      rows, b.splat_like(rows, -1)});
   }
   Ints leading = range(0, batch_rank);
   for (const int64_t k : axes) leading.push_back(batch_rank + k);
@@ -249,8 +260,9 @@ Values general_scatter(Builder& b, const Values& inputs, Value indices, const Va
     update = is_plain ? b.reshape(update, join(windows.batch, pick(sizes, range(1, rank))))
                       : as_rows(b, b.reshape(update, join(windows.batch, sizes)), leading);
   }
-  Values results = b.add_opaque(
-      kScatter, join(join(xs, {b.reshape(rows, {b.type(rows).count()})}), updates), {Bodies{body}});
+  Values results =
+      b.add_opaque(kScatter, join(join(xs, {b.reshape(rows, {product(b.extents(rows))})}), updates),
+                   {Bodies{body}});
   const Ints order = join(axes, other_axes(rank, axes));
   for (Value& x : results) x = b.transpose(b.reshape(x, pick(operand, order)), inverse(order));
   return results;

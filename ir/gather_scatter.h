@@ -17,7 +17,7 @@ struct IndexLayout {
 };
 
 Value general_gather(Builder& b, Value x, Value indices, const IndexLayout& layout,
-                     const Ints& slice_sizes);
+                     const Amounts& slice_sizes);
 
 /// An update whose window is not wholly in range is skipped.
 Values general_scatter(Builder& b, const Values& xs, Value indices, const Values& updates,

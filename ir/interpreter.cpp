@@ -348,7 +348,7 @@ std::vector<Tensor> interpret(const Program& program, std::span<const Tensor> ar
       for (const Tensor& operand : operands) types.push_back(symbolic(operand.type()));
       values[v] = node.op->evaluate(OpView(*node.op, types, node.attrs.values()), operands);
     } else {
-      values[v] = {interpret(program.define(v), node.type.shape, operands, summation)};
+      values[v] = {interpret(program.define(v), node.type.fixed_shape(), operands, summation)};
     }
     if (observe && !node.op->has(kOpaque)) observe(v, values[v][0]);
     for (const Value operand : node.operands) {

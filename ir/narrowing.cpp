@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "ir/ops/ops.h"
+#include "support/bytes.h"
 
 namespace isoform::ir {
 namespace {
@@ -38,9 +39,25 @@ class Grid {
   uint64_t lost_bits_;
 };
 
+/// The usual case of a large weight, in a loop that is vectorized.
+bool all_fit_bf16(const Tensor& singles) {
+  constexpr int64_t kRun = 4096;
+  constexpr uint32_t kLostBits = 0xffff, kMagnitude = 0x7fffffff, kInfinity = 0x7f800000;
+  uint32_t misfits = 0;
+  for (int64_t k = 0, count = singles.type().count(); k < count && misfits == 0;) {
+    for (const int64_t end = std::min(k + kRun, count); k < end; ++k) {
+      uint32_t bits = 0;
+      std::memcpy(&bits, singles.data() + k * sizeof bits, sizeof bits);
+      misfits |= (bits & kLostBits) | ((bits & kMagnitude) > kInfinity);
+    }
+  }
+  return misfits == 0;
+}
+
 bool all_fit(const Tensor& constant, ElementType narrow) {
   const Grid grid(narrow);
   const bool is_f32 = constant.type().element == ElementType::F32;
+  if (is_f32 && narrow == ElementType::BF16) return all_fit_bf16(constant);
   for (int64_t k = 0, count = constant.type().count(); k < count; ++k) {
     float single = 0;
     if (is_f32) std::memcpy(&single, constant.data() + k * sizeof single, sizeof single);
@@ -65,6 +82,7 @@ ElementType Narrowing::of(const Tensor& constant) {
   const std::tuple key(constant.data(), type.count(), type.element);
   if (!known_.contains(key)) {
     known_[key] = {constant, first_narrower(type.element, std::bind_front(all_fit, constant))};
+    constant.shared_bytes().page_out();
   }
   return known_[key].second;
 }

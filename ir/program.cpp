@@ -29,6 +29,31 @@ std::string tensor_text(const Tensor& tensor) {
 
 bool Node::is_contraction() const { return is(kDot) || is(kConvolution); }
 
+const Ints& Node::ints(std::string_view name) const {
+  if (const auto* list = std::get_if<Affines>(&attr(name))) to_ints(*list);
+  return std::get<Ints>(attr(name));
+}
+
+Affines Node::amounts(std::string_view name) const {
+  const auto* list = std::get_if<Affines>(&attr(name));
+  return list ? *list : to_affines(ints(name));
+}
+
+bool Node::is_open() const {
+  return type.is_open() || std::ranges::any_of(attrs.values(), [](const Attribute& value) {
+           if (const auto* list = std::get_if<Affines>(&value)) return ir::is_open(*list);
+           const auto* all = std::get_if<Bodies>(&value);
+           return all && std::ranges::any_of(*all, [](const Body& body) {
+                    return std::ranges::any_of(body->nodes(), &Node::is_open);
+                  });
+         });
+}
+
+Program Program::with(Boundary boundary) && {
+  boundary_ = std::move(boundary);
+  return std::move(*this);
+}
+
 std::span<const Body> Node::bodies() const {
   for (const Attribute& value : attrs.values()) {
     if (const auto* list = std::get_if<Bodies>(&value)) return *list;
@@ -114,6 +139,7 @@ std::vector<bool> constant_nodes(const Program& program) {
   std::vector<bool> constant(program.size());
   for (Value v = program.argument_count(); v < program.size(); ++v) {
     constant[v] =
+        !program[v].is_open() &&
         std::ranges::all_of(program[v].operands, [&](Value x) -> bool { return constant[x]; });
   }
   return constant;
@@ -151,7 +177,7 @@ std::string str(const AttrSpec& spec, const Attribute& value) {
   if (const auto* ints = std::get_if<Ints>(&value)) return str(*ints);
   if (const auto* tensor = std::get_if<Tensor>(&value)) return tensor_text(*tensor);
   if (const auto* list = std::get_if<Affines>(&value)) {
-    return "[" + joined(*list, ", ", &Affine::str) + "]";
+    return str(*list);
   }
   return joined(std::get<Bodies>(value), "",
                 [](const Body& body) { return "{\n" + body->str() + "}"; });

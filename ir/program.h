@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "ir/boundary.h"
 #include "ir/ops/op.h"
 #include "support/source.h"
 
@@ -26,7 +27,11 @@ struct Node {
   bool is_contraction() const;  ///< A dot or a convolution.
   const Attribute& attr(std::string_view name) const { return attrs[op->attr_index(name)]; }
   int64_t number(std::string_view name) const { return std::get<int64_t>(attr(name)); }
-  const Ints& ints(std::string_view name) const { return std::get<Ints>(attr(name)); }
+  /// Amounts that are open throw Undecided.
+  const Ints& ints(std::string_view name) const;
+  Affines amounts(std::string_view name) const;
+  /// Whether its type or its amounts depend on an open size.
+  bool is_open() const;
   ScalarOp scalar_op(std::string_view name) const { return static_cast<ScalarOp>(number(name)); }
   const Tensor& value() const { return std::get<Tensor>(attr("value")); }
   /// Empty for an op that has none.
@@ -59,6 +64,9 @@ class Program {
   const std::vector<Assertion>& assertions() const { return assertions_; }
   size_t visible_result_count() const { return results_.size() - assertions_.size(); }
 
+  const Boundary& boundary() const { return boundary_; }
+  Program with(Boundary boundary) &&;
+
   std::vector<Type> types(const Values& values) const;
   std::vector<Type> argument_types() const;
   std::vector<Type> result_types() const { return types(results_); }
@@ -70,7 +78,7 @@ class Program {
 
   /// One line a node, for tests and debugging: "%2 = add(%0, %1) : f32[4]".
   std::string str() const;
-  /// Names and locations do not count.
+  /// Names, locations and the boundary do not count.
   uint64_t hash() const;
   friend bool operator==(const Program& a, const Program& b);
 
@@ -82,9 +90,10 @@ class Program {
   Values results_;
   std::vector<std::string> result_names_;
   std::vector<Assertion> assertions_;
+  Boundary boundary_;
 };
 
-/// For each node, whether it depends on no argument.
+/// For each node, whether it depends on no argument and no open size.
 std::vector<bool> constant_nodes(const Program& program);
 /// How many nodes read each node. Being a result counts as one more.
 std::vector<int> user_counts(const Program& program);

@@ -84,6 +84,31 @@ Program expanded(const Program& program) {
   });
 }
 
+Program at_sizes(const Program& program, const Affines& sizes) {
+  Builder b;
+  Values values;
+  for (const Node& node : program.nodes()) {
+    std::vector<Attribute> attrs = node.attrs.values();
+    for (Attribute& attr : attrs) {
+      if (auto* list = std::get_if<Affines>(&attr)) {
+        for (Affine& amount : *list) amount = amount.at_sizes(sizes);
+      } else if (auto* bodies = std::get_if<Bodies>(&attr)) {
+        for (Body& body : *bodies) body = make_body(at_sizes(*body, sizes));
+      }
+    }
+    Node fixed = node;
+    fixed.attrs = canonical_attributes(*node.op, std::move(attrs));
+    b.set_location(node.location);
+    values.push_back(node.is(kArgument)
+                         ? b.argument(Type::of(node.type.element, fixed.amounts("shape")),
+                                      program.argument_names()[values.size()])
+                     : node.is(kSize) ? b.size(fixed.amounts("value")[0], node.type.element)
+                                      : b.copy(fixed, pick(values, node.operands)));
+  }
+  return b.finish_like(program, pick(values, program.results()))
+      .with({.donations = program.boundary().donations});
+}
+
 bool any_node(const Program& program, const std::function<bool(const Node&)>& is_wanted) {
   return std::ranges::any_of(program.nodes(), [&](const Node& node) {
     return is_wanted(node) || std::ranges::any_of(node.bodies(), [&](const Body& body) {

@@ -33,6 +33,9 @@ Node with_bodies(Node node, const std::function<Body(const Body&)>& change);
 /// With each declared op and each verbatim one spelled in built-in ops, in bodies too.
 Program expanded(const Program& program);
 
+/// The program for one call: open size k becomes sizes[k], in bodies too.
+Program at_sizes(const Program& program, const Affines& sizes);
+
 /// Whether the program has such a node, in bodies too.
 bool any_node(const Program& program, const std::function<bool(const Node&)>& is_wanted);
 

@@ -28,7 +28,7 @@ Program with_segment_sums(const Program& program) {
   if (std::ranges::none_of(program.nodes(), is_wanted)) return program;
   return replaced(program, [&](Builder& b, Value v, const Values& xs) -> Values {
     if (!is_wanted(program[v])) return {};
-    return {b.add(kSegmentSum, {xs[2], xs[1]}, {b.shape(xs[0]), attribute(b.element(xs[0]))})};
+    return {b.add(kSegmentSum, {xs[2], xs[1]}, {b.extents(xs[0]), attribute(b.element(xs[0]))})};
   });
 }
 
@@ -39,7 +39,7 @@ Program without_segment_sums(const Program& program) {
     const Node& node = program[v];
     if (!is_wanted(node)) return {};
     const auto kept = static_cast<ElementType>(node.number("type"));
-    const Values operands{b.splat({kept, 0}, node.type.shape), xs[1], b.convert(xs[0], kept)};
+    const Values operands{b.splat({kept, 0}, node.type.extents()), xs[1], b.convert(xs[0], kept)};
     const Value sums = b.add_opaque(kScatter, operands, {Bodies{make_body(addition(kept))}})[0];
     return {b.convert(sums, node.type.element)};
   });

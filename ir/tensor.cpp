@@ -12,7 +12,7 @@ namespace isoform::ir {
 namespace {
 
 constexpr size_t kTensorAlignment = 64;
-constexpr int64_t kHashedElements = 64;
+constexpr int64_t kHashedElements = 64, kLargeBytes = 1 << 18;
 
 }  // namespace
 
@@ -89,8 +89,12 @@ bool Tensor::is_splat() const {
 uint64_t Tensor::hash() const {
   uint64_t hash = type_.hash();
   const int64_t count = type_.count();
-  const int64_t step = (count / kHashedElements) | 1;
-  for (int64_t k = 0; k < count; k += step) hash = hash_mix(hash, at(k).bits);
+  // Each place that is read brings its neighbours in from a mapped file, so a large one has few.
+  const int64_t run = type_.bytes() < kLargeBytes ? 1 : kHashedElements / 2;
+  const int64_t step = (run == 1 ? count / kHashedElements : (count - run) / 2 - 1) | 1;
+  for (int64_t first = 0; first + run <= count; first += step) {
+    for (int64_t k = first; k < first + run; ++k) hash = hash_mix(hash, at(k).bits);
+  }
   return hash;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/affine/open.h"
 #include "ir/limits.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -24,13 +25,52 @@ std::optional<ElementType> parse_element_type(std::string_view text) {
   return std::nullopt;
 }
 
+Type Type::of(ElementType element, const Amounts& extents) {
+  if (!ir::is_open(extents)) return {element, to_ints(extents)};
+  Type type{element};
+  for (const Affine& given : extents) type.open.push_back(settled(given));
+  type.shape = bounds_on(type.open);
+  if (!ir::is_open(type.open)) type.open.clear();
+  return type;
+}
+
+Type Type::typical() const { return is_open() ? Type{element, typical_sizes(open)} : *this; }
+
+const Ints& Type::fixed_shape() const {
+  to_ints(open);
+  return shape;
+}
+
 int64_t Type::count() const { return product(shape); }
 
 uint64_t Type::hash() const {
-  return std::accumulate(shape.begin(), shape.end(), static_cast<uint64_t>(element) + 1, hash_mix);
+  uint64_t seed = static_cast<uint64_t>(element) + 1;
+  for (const Affine& extent : open) seed = hash_mix(seed, extent.hash());
+  return std::accumulate(shape.begin(), shape.end(), seed, hash_mix);
 }
 
-std::string Type::str() const { return std::string(name(element)) + ir::str(shape); }
+std::string Type::str() const { return std::string(name(element)) + ir::str(extents()); }
+
+namespace {
+
+/// The size and the bound of each run of axes that starts at an open one, and of those before.
+std::vector<std::pair<Affine, int64_t>> runs_of(const Type& type) {
+  std::vector<std::pair<Affine, int64_t>> runs{{1, 1}};
+  for (int axis = 0; axis < type.rank(); ++axis) {
+    if (type.extent(axis).is_open()) runs.emplace_back(1, 1);
+    runs.back() = {runs.back().first * type.extent(axis), runs.back().second * type.shape[axis]};
+  }
+  return runs;
+}
+
+}  // namespace
+
+bool lie_alike(const Type& a, const Type& b) { return runs_of(a) == runs_of(b); }
+
+bool has_no_gaps(const Type& type) {
+  const auto runs = runs_of(type);
+  return runs.size() == 1 || (runs.size() == 2 && runs[0].second == 1);
+}
 
 void check_limits(const Type& type) {
   if (type.rank() > kMaxRank) fail("rank {} is past the limit of {}", type.rank(), kMaxRank);
@@ -39,6 +79,7 @@ void check_limits(const Type& type) {
   for (const int64_t size : type.shape) {
     if (size < 0) fail("{} has a negative size", type.str());
     if (size > kMaxElements / count) {
+      type.fixed_shape();  // The sizes of a call may be within the limit, where the bounds are not.
       fail("{} is past the limit of {} elements", type.str(), kMaxElements);
     }
     count *= std::max<int64_t>(size, 1);

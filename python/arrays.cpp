@@ -56,33 +56,113 @@ void* data_of(nb::handle array) {
 }
 
 template <class Owner>
-void keep_alive(nb::handle array, Owner owner) {
-  nb::capsule base(new Owner(std::move(owner)),
+void keep_alive(nb::handle array, Owner owner, const char* name = nullptr) {
+  nb::capsule base(new Owner(std::move(owner)), name,
                    [](void* held) noexcept { delete static_cast<Owner*>(held); });
   PyArray_SetBaseObject(reinterpret_cast<PyArrayObject*>(array.ptr()), base.release().ptr());
 }
 
-/// `arrays` are the kernel's arguments, and then its results.
-bool results_lie_apart(const Kernel& kernel, std::span<void* const> arrays) {
-  struct Extent {
-    const char *begin, *end;
-    bool is_result;
-  };
-  boost::container::small_vector<Extent, 16> extents;
-  for (const std::vector<Parameter>* parameters : {&kernel.arguments(), &kernel.results()}) {
-    for (const Parameter& parameter : *parameters) {
-      const auto* begin = static_cast<const char*>(arrays[extents.size()]);
-      extents.push_back({begin, begin + parameter.type.bytes(), parameters == &kernel.results()});
-    }
+constexpr const char* kResultName = "isoform.result";
+
+Shape shape_of(PyArrayObject* array) {
+  return {PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array)};
+}
+
+const Array* result_behind(nb::handle object) {
+  if (!PyArray_CheckExact(object.ptr())) return nullptr;
+  auto* array = reinterpret_cast<PyArrayObject*>(object.ptr());
+  if (!PyCapsule_IsValid(PyArray_BASE(array), kResultName)) return nullptr;
+  const auto* result =
+      static_cast<const Array*>(PyCapsule_GetPointer(PyArray_BASE(array), kResultName));
+  const Array::View view = result->view();
+  const bool is_unchanged =
+      PyArray_DATA(array) == view.data && has_element(array, result->type().element) &&
+      std::ranges::equal(std::span(PyArray_DIMS(array), PyArray_NDIM(array)),
+                         result->type().shape) &&
+      std::ranges::equal(std::span(PyArray_STRIDES(array), PyArray_NDIM(array)), view.byte_strides);
+  return is_unchanged ? result : nullptr;
+}
+
+std::optional<Array> try_to_borrow(nb::handle object) {
+  if (const Array* result = result_behind(object)) return *result;
+  PyArrayObject* array = as_dense_array(object);
+  if (!array) return std::nullopt;
+  const auto* element =
+      std::ranges::find(ir::kElementTypes.data(), ir::kElementTypes.data() + dtypes.size(),
+                        PyArray_DESCR(array), descriptor);
+  if (element != ir::kElementTypes.data() + dtypes.size())
+    return Array({*element, shape_of(array)}, PyArray_DATA(array));
+  for (const ElementType other : ir::kElementTypes) {
+    if (has_element(array, other)) return Array({other, shape_of(array)}, PyArray_DATA(array));
   }
-  std::ranges::sort(extents, {}, &Extent::begin);
-  const char *end_of_any = nullptr, *end_of_results = nullptr;
-  for (const auto& [begin, end, is_result] : extents) {
-    if (std::less()(begin, is_result ? end_of_any : end_of_results)) return false;
-    end_of_any = std::max(end_of_any, end, std::less());
-    if (is_result) end_of_results = end;
+  return std::nullopt;
+}
+
+std::optional<std::vector<Array>> try_to_borrow_all(nb::handle objects) {
+  std::vector<Array> arrays;
+  arrays.reserve(nb::len(objects));
+  for (const nb::handle object : objects) {
+    std::optional<Array> array = try_to_borrow(object);
+    if (!array) return std::nullopt;
+    arrays.push_back(std::move(*array));
   }
-  return true;
+  return arrays;
+}
+
+bool is_writable(nb::handle array) {
+  return PyArray_ISWRITEABLE(reinterpret_cast<PyArrayObject*>(array.ptr()));
+}
+
+nb::object not_implemented() { return nb::borrow(Py_NotImplemented); }
+
+nb::object one_or_all(const nb::object& values) {
+  return nb::len(values) == 1 ? nb::borrow(PyTuple_GetItem(values.ptr(), 0)) : values;
+}
+
+nb::object call_on_arrays(const Kernel& kernel, const nb::tuple& objects,
+                          const std::vector<Array>& arguments) {
+  const std::vector<int>& overwritten = kernel.overwritten_arguments();
+  if (!std::ranges::all_of(overwritten, [&](int k) { return is_writable(objects[k]); }))
+    return not_implemented();
+  std::vector<Array> results;
+  {
+    const GilReleased others_may_run;
+    results = kernel(arguments);
+  }
+  const nb::object values = nb::steal(PyTuple_New(results.size()));
+  for (size_t k = 0; k < results.size(); ++k) {
+    const auto donor = std::ranges::find_if(overwritten, [&](int argument) {
+      return !results[k].rows() && arguments[argument].data() == results[k].data() &&
+             arguments[argument].type() == results[k].type();
+    });
+    nb::object value =
+        donor == overwritten.end() ? to_numpy(std::move(results[k])) : nb::borrow(objects[*donor]);
+    PyTuple_SetItem(values.ptr(), k, value.release().ptr());
+  }
+  return one_or_all(values);
+}
+
+/// For a kernel of fixed sizes that only reads its arguments.
+nb::object call_quickly(const Kernel& kernel, const nb::tuple& arguments) {
+  const std::vector<Parameter>&expected = kernel.arguments(), &results = kernel.results();
+  boost::container::small_vector<void*, 16> pointers;
+  for (size_t k = 0; k < expected.size(); ++k) {
+    PyArrayObject* array = as_array_of(arguments[k], expected[k].type);
+    if (!array) return not_implemented();
+    pointers.push_back(PyArray_DATA(array));
+  }
+  const nb::object values = nb::steal(PyTuple_New(results.size()));
+  for (size_t k = 0; k < results.size(); ++k) {
+    nb::object value = results[k].type.bytes() < kPooledBytes ? new_array(results[k].type, nullptr)
+                                                              : to_numpy(kernel.allocate_result(k));
+    pointers.push_back(data_of(value));
+    PyTuple_SetItem(values.ptr(), k, value.release().ptr());
+  }
+  {
+    const GilReleased others_may_run;
+    kernel.run(pointers.data(), pointers.data() + expected.size());
+  }
+  return one_or_all(values);
 }
 
 }  // namespace
@@ -123,15 +203,24 @@ nb::object bfloat16_from_dlpack(nb::handle capsule) {
 }
 
 Array borrow(nb::handle object) {
-  PyArrayObject* array = as_dense_array(object);
-  if (!array) throw Error("expected a dense NumPy array");
-  const Shape shape(PyArray_DIMS(array), PyArray_DIMS(array) + PyArray_NDIM(array));
-  return {{element_of(object.attr("dtype")), shape}, PyArray_DATA(array)};
+  if (std::optional<Array> array = try_to_borrow(object)) return std::move(*array);
+  if (as_dense_array(object)) element_of(object.attr("dtype"));
+  throw Error("expected a dense NumPy array");
 }
 
+bool is_result(nb::handle array) { return result_behind(array) != nullptr; }
+
 nb::object to_numpy(Array array) {
-  nb::object result = new_array(array.type(), array.data());
-  keep_alive(result, std::move(array));
+  const Array::View view = array.view();
+  const auto& [element, shape] = array.type();
+  Py_INCREF(reinterpret_cast<PyObject*>(descriptor(element)));
+  // A write to rows that earlier results share would change those too.
+  nb::object result = nb::steal(
+      PyArray_NewFromDescr(&PyArray_Type, descriptor(element), static_cast<int>(shape.size()),
+                           shape.data(), view.byte_strides.data(), const_cast<void*>(view.data),
+                           array.rows() || !view.data ? 0 : NPY_ARRAY_WRITEABLE, nullptr));
+  if (!result) throw nb::python_error();
+  if (view.data) keep_alive(result, std::move(array), kResultName);
   return result;
 }
 
@@ -152,39 +241,28 @@ nb::list to_numpy(const std::vector<Array>& arrays) {
 }
 
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out) {
-  const std::vector<Parameter>&expected = kernel.arguments(), &results = kernel.results();
-  if (arguments.size() != expected.size() || (!out.is_none() && nb::len(out) != results.size()))
-    return nb::borrow(Py_NotImplemented);
-  boost::container::small_vector<void*, 16> pointers;
-  for (size_t k = 0; k < expected.size(); ++k) {
-    PyArrayObject* array = as_array_of(arguments[k], expected[k].type);
-    if (!array) return nb::borrow(Py_NotImplemented);
-    pointers.push_back(PyArray_DATA(array));
-  }
-
-  const nb::object values = nb::steal(PyTuple_New(results.size()));
-  for (size_t k = 0; k < results.size(); ++k) {
-    nb::object value;
-    if (!out.is_none()) {
-      value = out[k];
-      PyArrayObject* array = as_array_of(value, results[k].type);
-      if (!array || !PyArray_ISWRITEABLE(array)) return nb::borrow(Py_NotImplemented);
-    } else if (results[k].type.bytes() < kPooledBytes) {
-      value = new_array(results[k].type, nullptr);
-    } else {
-      value = to_numpy(kernel.allocate_result(k));
-    }
-    pointers.push_back(data_of(value));
-    PyTuple_SetItem(values.ptr(), k, value.release().ptr());
-  }
-  if (!out.is_none() && !results_lie_apart(kernel, {pointers.data(), pointers.size()})) {
-    return nb::borrow(Py_NotImplemented);
-  }
+  if (arguments.size() != kernel.arguments().size()) return not_implemented();
+  if (out.is_none() && kernel.dimensions().empty() && kernel.overwritten_arguments().empty())
+    return call_quickly(kernel, arguments);
+  const std::optional<std::vector<Array>> in = try_to_borrow_all(arguments);
+  if (!in) return not_implemented();
+  if (out.is_none()) return call_on_arrays(kernel, arguments, *in);
+  const std::optional<std::vector<Array>> results = try_to_borrow_all(out);
+  if (!results || !std::all_of(out.begin(), out.end(), is_writable)) return not_implemented();
   {
     const GilReleased others_may_run;
-    kernel.run(pointers.data(), pointers.data() + expected.size());
+    kernel(*in, *results);
   }
-  return results.size() == 1 ? nb::borrow(PyTuple_GetItem(values.ptr(), 0)) : values;
+  return nb::none();
+}
+
+nb::object call(const ModelKernel& model, const nb::tuple& arguments) {
+  const std::optional<std::vector<Array>> in = try_to_borrow_all(arguments);
+  const std::optional<Kernel> kernel =
+      in && in->size() == model.inputs().size() ? model.find(*in) : std::nullopt;
+  return kernel && kernel->arguments().size() == in->size()
+             ? call_on_arrays(*kernel, arguments, *in)
+             : not_implemented();
 }
 
 }  // namespace isoform::python

@@ -22,7 +22,7 @@ ElementType element_of(nb::handle dtype);
 /// DLPack lacks.
 nb::object bfloat16_from_dlpack(nb::handle capsule);
 
-/// Borrows a dense, aligned NumPy array, which the caller keeps alive.
+/// Borrows a result, or a dense, aligned NumPy array, which the caller keeps alive.
 Array borrow(nb::handle array);
 
 /// Copies of dense, aligned NumPy arrays.
@@ -32,9 +32,14 @@ nb::list to_numpy(const std::vector<Array>& arrays);
 /// A NumPy array that keeps `array` alive.
 nb::object to_numpy(Array array);
 
+/// Whether it is a result just as to_numpy gave it, which may lie among the rows of a room.
+bool is_result(nb::handle array);
+
 /// Calls the kernel without the GIL. Gives NotImplemented unless every argument is a dense, aligned
-/// NumPy array of the right type. `out` is None, or a tuple of such arrays for the results, which
-/// are writable and overlap no other.
+/// NumPy array, or a result, and can be overwritten if it is to be. `out` is None, or a tuple of
+/// dense and writable arrays for the results.
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out);
+/// Likewise with the kernel that takes the arguments. NotImplemented too if there is none yet.
+nb::object call(const ModelKernel& model, const nb::tuple& arguments);
 
 }  // namespace isoform::python

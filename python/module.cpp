@@ -27,14 +27,22 @@ nb::list describe(const std::vector<Parameter>& parameters) {
   return list;
 }
 
-Bindings bindings_of(const nb::dict& constants, const nb::dict& shapes) {
-  Bindings bindings;
-  for (const auto [key, array] : constants) {
-    bindings.constants.emplace(nb::cast<ArgumentKey>(key), borrow(array));
-  }
-  for (const auto [key, shape] : shapes) {
+std::map<ArgumentKey, Array> constants_of(const nb::dict& given) {
+  std::map<ArgumentKey, Array> constants;
+  for (const auto [key, array] : given)
+    constants.emplace(nb::cast<ArgumentKey>(key), borrow(array));
+  return constants;
+}
+
+/// Of an isoform._source.Source.
+Bindings bindings_of(nb::handle source) {
+  Bindings bindings{.constants = constants_of(source.attr("constants")),
+                    .donated = nb::cast<std::vector<ArgumentKey>>(source.attr("donated"))};
+  for (const auto [key, shape] : nb::dict(source.attr("shapes")))
     bindings.shapes[nb::cast<ArgumentKey>(key)] = nb::cast<Shape>(shape);
-  }
+  for (const auto [name, range] : nb::dict(source.attr("ranges")))
+    bindings.ranges[nb::cast<std::string>(name)] = {nb::cast<int64_t>(range[0]),
+                                                    nb::cast<int64_t>(range[1])};
   return bindings;
 }
 
@@ -57,9 +65,9 @@ Model with_signature(const Model& model, const nb::dict& constants, const nb::di
         nb::cast<std::string>(parameter[0]),
         {element_of(parameter[1]), nb::cast<Shape>(parameter[2])}};
   }
-  const Bindings bindings = bindings_of(constants, nb::dict());
+  const std::map<ArgumentKey, Array> fixed = constants_of(constants);
   const GilReleased others_may_run;
-  return model.with_signature(bindings.constants, parameters);
+  return model.with_signature(fixed, parameters);
 }
 
 Model parse_with_resources(const nb::bytes& text, const nb::dict& given) {
@@ -136,12 +144,11 @@ void define_model(nb::module_& m) {
              return list;
            })
       .def("is_settled_by",
-           [](const Model& model, const nb::dict& constants, const nb::dict& shapes) {
-             return model.is_settled_by(bindings_of(constants, shapes));
+           [](const Model& model, nb::handle source) {
+             return model.is_settled_by(bindings_of(source));
            })
-      .def("bind", [](const Model& model, const nb::dict& constants, const nb::dict& shapes,
-                      bool is_module) {
-        const Bindings bindings = bindings_of(constants, shapes);
+      .def("bind", [](const Model& model, nb::handle source, bool is_module) {
+        const Bindings bindings = bindings_of(source);
         const GilReleased others_may_run;
         return is_module ? model.bind_module(bindings) : model.bind(bindings);
       });
@@ -150,9 +157,8 @@ void define_model(nb::module_& m) {
 void define_model_kernel(nb::module_& m) {
   nb::class_<ModelKernel>(m, "ModelKernel")
       .def("__init__",
-           [](ModelKernel* self, const Model& model, const nb::dict& constants,
-              const nb::dict& shapes) {
-             new (self) ModelKernel(model, bindings_of(constants, shapes));
+           [](ModelKernel* self, const Model& model, nb::handle source) {
+             new (self) ModelKernel(model, bindings_of(source));
            })
       .def("constants",
            [](const ModelKernel& self) {
@@ -161,36 +167,27 @@ void define_model_kernel(nb::module_& m) {
                constants[nb::cast(key)] = to_numpy(array);
              return constants;
            })
-      .def("find",
-           [](const ModelKernel& self, const nb::list& arrays) {
-             return self.find(self.signature_of(borrow_all(arrays)));
-           })
+      .def("call", [](const ModelKernel& self,
+                      const nb::tuple& arguments) { return call(self, arguments); })
+      .def("find", [](const ModelKernel& self,
+                      const nb::list& arrays) { return self.find(borrow_all(arrays)); })
       .def("program_for",
            [](const ModelKernel& self, const nb::list& arrays) {
              const std::vector<Array> arguments = borrow_all(arrays);
              const GilReleased others_may_run;
              return self.program_for(arguments);
            })
-      .def("add",
-           [](const ModelKernel& self, const nb::list& arrays, const Kernel& kernel) {
-             self.add({self.signature_of(borrow_all(arrays)), kernel});
+      .def("decisive_bytes",
+           [](const ModelKernel& self, const nb::list& arrays) {
+             return bytes_of(self.decisive_bytes(borrow_all(arrays)));
            })
-      .def("restore",
-           [](const ModelKernel& self, const std::vector<std::pair<Shape, nb::bytes>>& stored,
-              const Kernel& kernel) {
-             ModelKernel::Signature signature;
-             for (const auto& [shape, bytes] : stored)
-               signature.emplace_back(shape, string_of(bytes));
-             self.add({signature, kernel});
-           })
+      .def("add", [](const ModelKernel& self, const nb::bytes& decisive,
+                     const Kernel& kernel) { self.add({string_of(decisive), kernel}); })
       .def("variants", [](const ModelKernel& self) {
         nb::list variants;
-        for (const auto& [signature, kernel] : self.variants()) {
-          nb::list stored;
-          for (const auto& [shape, bytes] : signature)
-            stored.append(nb::make_tuple(shape, bytes_of(bytes)));
-          variants.append(nb::make_tuple(stored, nb::cast(kernel, nb::rv_policy::copy)));
-        }
+        for (const auto& [decisive, kernel] : self.variants())
+          variants.append(
+              nb::make_tuple(bytes_of(decisive), nb::cast(kernel, nb::rv_policy::copy)));
         return variants;
       });
 }
@@ -238,6 +235,14 @@ void define_kernel(nb::module_& m) {
       .def("arguments", [](const Kernel& kernel) { return describe(kernel.arguments()); })
       .def("results", [](const Kernel& kernel) { return describe(kernel.results()); })
       .def("report", &Kernel::report)
+      .def("overwritten_arguments", &Kernel::overwritten_arguments)
+      .def("result_types",
+           [](const Kernel& kernel, const nb::list& arrays) {
+             std::vector<Parameter> results;
+             for (const TensorType& type : kernel.result_types(borrow_all(arrays)))
+               results.push_back({kernel.results()[results.size()].name, type});
+             return describe(results);
+           })
       .def("call", [](const Kernel& kernel,
                       const nb::tuple& arguments) { return call(kernel, arguments, nb::none()); })
       .def("call_into", [](const Kernel& kernel, const nb::tuple& arguments, const nb::tuple& out) {
@@ -254,6 +259,7 @@ NB_MODULE(_isoform, m) {
   import_numpy();
   stop_background_work_at_exit();
   m.def("bfloat16_from_dlpack", bfloat16_from_dlpack);
+  m.def("is_result", is_result, nb::arg().none());
   m.attr("version") = isoform::version();
   define_errors(m);
   define_model(m);

@@ -24,7 +24,8 @@ struct Host {
   void (*kernel_done)(void* user, int64_t kernel) = nullptr;
 };
 
-/// A compiled program. Arrays are dense and row-major, and a result overlaps nothing else. With a
+/// A compiled program. Arrays are dense and row-major, and a result overlaps nothing but the
+/// argument that is donated to it. The i64s of any open dimensions are one more argument. With a
 /// null `host` or `parallel_for`, all work is done on the calling thread.
 using Entry = void (*)(const void* const* arguments, void* const* results, const void* constants,
                        void* workspace, const Host* host);

@@ -24,5 +24,8 @@ struct Context {
 };
 
 using Call = Status (*)(const void* const* arguments, void* const* results, const Context* context);
+/// That of a kernel with open dimensions.
+using SizedCall = Status (*)(const void* const* arguments, void* const* results,
+                             const int64_t* sizes, const Context* context);
 
 }  // namespace isoform::runtime

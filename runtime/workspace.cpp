@@ -4,11 +4,24 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <new>
 
 #include "runtime/abi.h"
 
 namespace isoform::runtime {
+
+void FreeMemory::operator()(std::byte* memory) const {
+  mapped_bytes > 0 ? void(munmap(memory, mapped_bytes)) : std::free(memory);
+}
+
+Memory allocate_sparse(int64_t bytes) {
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  madvise(memory, bytes, MADV_NOHUGEPAGE);
+  return {static_cast<std::byte*>(memory), {bytes}};
+}
 
 Memory allocate(int64_t bytes) {
   constexpr int64_t kHugePage = 2 << 20;
@@ -30,15 +43,15 @@ void clear(std::byte* first, int64_t bytes) {
 }
 
 WorkspacePool::~WorkspacePool() {
-  for (auto& slot : idle_) std::free(slot.load());
+  for (auto& slot : idle_) owned(slot.load());
 }
 
 Memory WorkspacePool::take() {
   if (bytes_ == 0) return nullptr;
   for (auto& slot : idle_) {
-    if (std::byte* workspace = slot.exchange(nullptr)) return Memory(workspace);
+    if (std::byte* workspace = slot.exchange(nullptr)) return owned(workspace);
   }
-  return allocate(bytes_);
+  return is_sparse_ ? allocate_sparse(bytes_) : allocate(bytes_);
 }
 
 void WorkspacePool::give_back(Memory workspace) {

@@ -4,27 +4,37 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <memory>
 
 namespace isoform::runtime {
 
 struct FreeMemory {
-  void operator()(std::byte* memory) const { std::free(memory); }
+  int64_t mapped_bytes = 0;  ///< Of sparse memory.
+  void operator()(std::byte* memory) const;
 };
 using Memory = std::unique_ptr<std::byte, FreeMemory>;
 
 /// Uninitialized and aligned to kAlignment; on huge pages if it is large. Throws std::bad_alloc.
 Memory allocate(int64_t bytes);
 
+/// Likewise, for an array of which little may ever be touched. Only those pages count.
+Memory allocate_sparse(int64_t bytes);
+
 /// Makes part of such memory zero, and gives its whole pages back to the system.
 void clear(std::byte* first, int64_t bytes);
+
+/// Whether a workspace is better sparse. One that is laid out for the bounds of open sizes may be
+/// far larger than what any call uses.
+constexpr bool is_better_sparse(int64_t bytes, bool is_open) {
+  return is_open && bytes > 128 << 20;
+}
 
 /// Keeps workspaces between calls, so that only a call that overlaps more calls than any before it
 /// allocates. Takes no lock, so that a fork may happen at any time.
 class WorkspacePool {
  public:
-  explicit WorkspacePool(int64_t bytes) : bytes_(bytes) {}
+  explicit WorkspacePool(int64_t bytes, bool is_sparse = false)
+      : bytes_(bytes), is_sparse_(is_sparse) {}
   WorkspacePool(const WorkspacePool&) = delete;
   WorkspacePool& operator=(const WorkspacePool&) = delete;
   ~WorkspacePool();
@@ -33,7 +43,10 @@ class WorkspacePool {
   void give_back(Memory workspace);
 
  private:
+  Memory owned(std::byte* memory) const { return {memory, {is_sparse_ ? bytes_ : 0}}; }
+
   int64_t bytes_;
+  bool is_sparse_;
   std::array<std::atomic<std::byte*>, 64> idle_{};
 };
 

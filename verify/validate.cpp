@@ -2,9 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/affine/open.h"
 #include "ir/builder.h"
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
+#include "ir/rebuild.h"
 #include "rules/graph/ranges.h"
 #include "support/error.h"
 #include "verify/counterexample.h"
@@ -72,7 +74,9 @@ bool holds_when_run(const StepClaim& step) {
   const ir::Program& claim = step.claim;
   constexpr int64_t kMostElements = 1 << 24;
   const auto is_large = [](const ir::Node& node) { return node.type.count() > kMostElements; };
-  if (claim.argument_count() > 0 || std::ranges::any_of(claim.nodes(), is_large)) return false;
+  if (claim.argument_count() > 0 || std::ranges::any_of(claim.nodes(), is_large) ||
+      std::ranges::any_of(claim.nodes(), &ir::Node::is_open))
+    return false;
   const std::vector<ir::Tensor> results = ir::interpret(claim, {});
   for (int64_t i = 0, count = results[0].type().count(); i < count; ++i) {
     const ir::Scalar a = results[0].at(i), b = results[1].at(i);
@@ -109,7 +113,7 @@ Outcome try_to_prove(const StepClaim& step) {
   if ((has_tables || types[0].count() <= kQuickToRun) && holds_when_run(step)) return {true};
 
   const std::vector<Expr> sides = inlined_results(claim);
-  const ir::Affines shape = ir::to_affines(types[0].shape);
+  const ir::Affines shape = types[0].extents();
   const Premises premises = premises_of(step);
   Outcome outcome = prove_equal(sides[0], sides[1], shape, premises);
   if (!outcome.is_proved && has_tables) {
@@ -119,12 +123,31 @@ Outcome try_to_prove(const StepClaim& step) {
   return !outcome.is_proved && holds_when_run(step) ? Outcome{true} : outcome;
 }
 
+/// One instance of a claim, which the interpreter can run.
+ir::Program at_small_sizes(const ir::Program& claim) {
+  ir::Affines sizes;
+  for (const ir::Node& node : claim.nodes()) {
+    for (const ir::Attribute& attribute : node.attrs.values()) {
+      const auto* amounts = std::get_if<ir::Affines>(&attribute);
+      for (const ir::Affine& amount : amounts ? *amounts : ir::Affines()) {
+        for (const ir::Affine& size : ir::open_sizes_in(amount)) {
+          const ir::AffineAtom& atom = *size.terms()[0].atom;
+          sizes.resize(std::max<size_t>(sizes.size(), atom.index + 1));
+          sizes[atom.index] = min(atom.lhs + 2 + atom.index % 3, atom.rhs);
+        }
+      }
+    }
+  }
+  return sizes.empty() ? claim : ir::at_sizes(claim, sizes);
+}
+
 Proof decide(const StepClaim& step) {
   const ir::Program& claim = step.claim;
   const Outcome outcome = try_to_prove(step);
   if (outcome.is_proved) return {Verdict::Proved, names(outcome.trusted)};
   if (is_opaque(claim)) return {Verdict::Unknown, {}, "an op has no element definition"};
-  if (auto found = find_counterexample(claim, step.assumed, step.numerics, outcome.suspects)) {
+  if (auto found = find_counterexample(at_small_sizes(claim), step.assumed, step.numerics,
+                                       outcome.suspects)) {
     return {Verdict::Refuted, {}, std::move(*found)};
   }
   return {Verdict::Unknown,

@@ -7,13 +7,14 @@
 #include <vector>
 
 #include "codegen/llvm/scalar.h"
+#include "ir/affine/affine.h"
 
 namespace isoform::codegen {
 
 struct Array {
   LLVMValueRef address = nullptr;
   ElementType element = ElementType::F32;
-  int64_t count = 0;
+  ir::Affine count;
   bool has_zero_runs = false;
 };
 

@@ -10,6 +10,7 @@
 
 #include "codegen/llvm/features.h"
 #include "codegen/llvm/machine.h"
+#include "codegen/llvm/ports.h"
 #include "runtime/c_interface.h"
 #include "support/error.h"
 
@@ -82,6 +83,7 @@ constexpr std::string_view kCallWrapper = R"(
 @isoform.cpu_is_fit = private global i32 0
 
 declare void @{entry}(ptr, ptr, ptr, ptr, ptr)
+declare void @isoform.check_sizes(ptr, ptr)
 declare ptr @aligned_alloc(i64, i64)
 declare void @free(ptr)
 
@@ -110,7 +112,8 @@ define private void @isoform.parallel_for(ptr %context, ptr %task, ptr %closure,
   ret void
 }}
 
-define i32 @{name}_call(ptr %arguments, ptr %results, ptr %given) #0 {{
+define i32 @{name}_call(ptr %arguments, ptr %results, {sizes_parameter}ptr %given) #0 {{
+  %all_arguments = alloca ptr, i64 {with_sizes}
   %host = alloca [3 x ptr]
   %all_results = alloca ptr, i64 {with_status}
   %status = alloca i32
@@ -129,6 +132,14 @@ remember:
   store atomic i32 1, ptr @isoform.cpu_is_fit monotonic, align 4
   br label %prepare
 prepare:
+  store i32 0, ptr %status
+  call void @isoform.check_sizes(ptr {sizes}, ptr %status)
+  %refusal = load i32, ptr %status
+  %has_sizes = icmp eq i32 %refusal, 0
+  br i1 %has_sizes, label %sized, label %refused
+refused:
+  ret i32 %refusal
+sized:
   store [3 x ptr] zeroinitializer, ptr %defaults
   store [3 x ptr] zeroinitializer, ptr %host
   %has_context = icmp ne ptr %given, null
@@ -163,10 +174,12 @@ run:
   call void @llvm.memcpy.p0.p0.i64(ptr %all_results, ptr %results, i64 {result_bytes}, i1 false)
   %status_at = getelementptr i8, ptr %all_results, i64 {result_bytes}
   store ptr %status, ptr %status_at
-  store i32 0, ptr %status
+  call void @llvm.memcpy.p0.p0.i64(ptr %all_arguments, ptr %arguments, i64 {argument_bytes}, i1 false)
+  %sizes_at = getelementptr i8, ptr %all_arguments, i64 {argument_bytes}
+  store ptr {sizes}, ptr %sizes_at
   %default = load i64, ptr @isoform.default_mode
   %mode = call i64 @isoform.swap_mode(i64 %default)
-  call void @{entry}(ptr %arguments, ptr %all_results, ptr null, ptr %workspace, ptr %host)
+  call void @{entry}(ptr %all_arguments, ptr %all_results, ptr null, ptr %workspace, ptr %host)
   call i64 @isoform.swap_mode(i64 %mode)
   call void @free(ptr %owned)
   %failure = load i32, ptr %status
@@ -186,7 +199,9 @@ std::map<FeatureWord, uint32_t> required_bits(const ir::Target& target) {
 }
 
 std::string wrapper_text(const ir::Target& target, std::string_view entry, std::string_view name,
-                         int64_t workspace_bytes, size_t results) {
+                         const Plan& plan, size_t results) {
+  const int64_t workspace_bytes = plan.call.workspace_bytes;
+  const bool is_open = !plan.boundary.dimensions.empty();
   std::string checks;
   int count = 0;
   for (const auto& [word, mask] : required_bits(target)) {
@@ -205,6 +220,10 @@ std::string wrapper_text(const ir::Target& target, std::string_view entry, std::
              arg("alignment", kAlignment), arg("unsupported", int{kUnsupportedCpu}),
              arg("exhausted", int{kOutOfMemory}), arg("misaligned", int{kMisalignedWorkspace}),
              arg("with_status", results + 1), arg("result_bytes", results * sizeof(void*)),
+             arg("with_sizes", plan.arguments.size() + 1),
+             arg("argument_bytes", plan.arguments.size() * sizeof(void*)),
+             arg("sizes_parameter", is_open ? "ptr %sizes, " : ""),
+             arg("sizes", is_open ? "%sizes" : "null"),
              arg("before_assertions", kFirstAssertion - 1),
              arg("needs_workspace", workspace_bytes > 0),
              arg("workspace_bytes", (workspace_bytes + kAlignment - 1) / kAlignment * kAlignment),
@@ -213,14 +232,18 @@ std::string wrapper_text(const ir::Target& target, std::string_view entry, std::
 
 }  // namespace
 
-void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, int64_t workspace_bytes,
-                     size_t visible_results, std::string_view description) {
+void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, const Plan& plan,
+                     size_t visible_results, size_t assertions, std::string_view description) {
   static std::once_flag inline_assembly;
   std::call_once(inline_assembly, LLVMInitializeX86AsmParser);
 
   constexpr std::string_view kEntry = "isoform.entry";
   LLVMSetValueName2(entry, kEntry.data(), kEntry.size());
-  const std::string text = wrapper_text(m.target(), kEntry, name, workspace_bytes, visible_results);
+  LLVMValueRef checks =
+      emit_size_checks(m, plan.boundary, runtime::kFirstAssertion + static_cast<int>(assertions),
+                       "isoform.check_sizes");
+  LLVMSetLinkage(checks, LLVMExternalLinkage);
+  const std::string text = wrapper_text(m.target(), kEntry, name, plan, visible_results);
   LLVMModuleRef wrapper = nullptr;
   char* error = nullptr;
   LLVMMemoryBufferRef buffer =
@@ -228,7 +251,7 @@ void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, int64
   const bool malformed = LLVMParseIRInContext(m.context(), buffer, &wrapper, &error) != 0;
   expect(!malformed, take_message(error));
   expect(LLVMLinkModules2(m.get(), wrapper) == 0, "the C interface links with the kernel");
-  LLVMSetLinkage(entry, LLVMInternalLinkage);
+  for (LLVMValueRef inner : {entry, checks}) LLVMSetLinkage(inner, LLVMInternalLinkage);
 
   LLVMValueRef bytes =
       LLVMConstStringInContext2(m.context(), description.data(), description.size(), 0);

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "codegen/llvm/module.h"
+#include "codegen/plan/plan.h"
 
 namespace isoform::codegen {
 
@@ -16,7 +17,7 @@ namespace isoform::codegen {
 ///
 /// NAME_call runs on any CPU of the architecture, and checks for the target's instructions first.
 /// It returns the status that the entry may write after its visible results.
-void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, int64_t workspace_bytes,
-                     size_t visible_results, std::string_view description);
+void add_c_interface(Module& m, LLVMValueRef entry, std::string_view name, const Plan& plan,
+                     size_t visible_results, size_t assertions, std::string_view description);
 
 }  // namespace isoform::codegen

@@ -2,13 +2,13 @@
 
 #include "codegen/llvm/c_interface.h"
 #include "codegen/llvm/embedding.h"
-#include "codegen/llvm/entry.h"
 #include "codegen/llvm/machine.h"
+#include "codegen/llvm/ports.h"
 #include "codegen/llvm/setup.h"
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/plan.h"
 #include "codegen/plan/planner.h"
-#include "ir/assertions.h"
+#include "ir/donations.h"
 #include "support/task.h"
 
 namespace isoform::codegen {
@@ -17,10 +17,10 @@ namespace {
 std::string generate_code(const Plan& plan, size_t visible_results, const CompileOptions& options,
                           const Constants* in_text) {
   Module m(plan.target, options.numerics, plan.orders_zeros);
-  LLVMValueRef entry = emit_entry(m, plan, plan.call, options.entry, options.profile);
+  LLVMValueRef entry = emit_call_entry(m, plan, options.entry, options.profile);
   if (options.embed_constants) embed_constants(m, entry, in_text);
   if (!options.description.empty()) {
-    add_c_interface(m, entry, options.entry, plan.call.workspace_bytes, visible_results,
+    add_c_interface(m, entry, options.entry, plan, visible_results, options.assertions,
                     options.description);
   }
   stop_if_interrupted();
@@ -31,8 +31,10 @@ std::string generate_code(const Plan& plan, size_t visible_results, const Compil
 
 Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions& options) {
   const ir::Target& target = plan.target;
-  Compiled compiled{
-      .target = target, .entry = options.entry, .workspace_bytes = plan.call.workspace_bytes};
+  Compiled compiled{.target = target,
+                    .entry = options.entry,
+                    .workspace_bytes = plan.call.workspace_bytes,
+                    .is_open = !plan.boundary.dimensions.empty()};
   const Estimate predicted = estimate(plan, target.rates);
   for (size_t k = 0; k < plan.kernels.size(); ++k) {
     compiled.kernels.push_back({plan.kernels[k].name, predicted.kernels[k]});
@@ -50,7 +52,7 @@ Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions&
 
 Compiled compile(const ir::Program& program, const ir::Target& target,
                  const CompileOptions& options) {
-  return compile(make_plan(ir::with_status(program), target, options.numerics),
+  return compile(make_plan(ir::as_called(program), target, options.numerics),
                  program.visible_result_count(), options);
 }
 

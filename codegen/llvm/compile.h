@@ -39,6 +39,8 @@ struct CompileOptions {
   bool embed_constants = false;
   /// If not empty, `entry` names a standalone kernel with this description: see c_interface.h.
   std::string description;
+  size_t assertions =
+      0;  ///< Of a standalone kernel: its checks of sizes are numbered on from them.
   /// Makes the code call runtime::Host::kernel_done.
   bool profile = false;
 };
@@ -56,6 +58,7 @@ struct Compiled {
   std::string code;  ///< In the format that was asked for.
   Constants constants;
   int64_t workspace_bytes = 0;
+  bool is_open = false;
   std::vector<KernelInfo> kernels;
 };
 

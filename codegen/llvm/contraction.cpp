@@ -42,7 +42,17 @@ class TileEmitter {
       checked_ = stack_slot(m_, LLVMArrayType2(m_.int_type(), kCheckedPanels));
       store(m_, constant(m_, {ElementType::I64, 0}, kCheckedPanels), checked_);
     }
-    const auto [begin, end] = e_.rounds_of(nest_.division, first_loop_ == 0 ? share : m_.i64(0));
+    LLVMValueRef items = m_.i64(1);
+    for (int k = 0; k < 3; ++k) {
+      counts_[k] = m_.i64(1);
+      for (const Affine& limit : c_.counters[k].limits)
+        counts_[k] = m_.multiply(counts_[k], limits_[k].emplace_back(e_.index(limit)));
+      items =
+          m_.multiply(items, live_items_.emplace_back(m_.blocks(counts_[k], walk_.item_steps[k])));
+    }
+    row_numbers_ = stack_slot(m_, LLVMArrayType2(m_.int_type(), tile_.rows));
+    const auto [begin, end] =
+        e_.rounds_of(nest_.division, first_loop_ == 0 ? share : m_.i64(0), items);
     emit_walk(TileWalk::kItem, begin, end);
   }
 
@@ -70,11 +80,65 @@ class TileEmitter {
     return is_inner() ? sum % row_sums() : tile_.vector_start(sum % row_sums());
   }
 
+  bool has_open_rows() const { return c_.counters[Contraction::kRow].is_open(); }
+
+  /// The number in the whole box of the point that has this one among the live points.
+  LLVMValueRef in_whole_box(LLVMValueRef live, const Registers& limits, const ir::Ints& bounds) {
+    size_t digits = limits.size();  // Only those up to the last open one need to be told apart.
+    int64_t inner = 1;
+    while (digits > 1 && limits[digits - 1] == m_.i64(bounds[digits - 1]))
+      inner *= bounds[--digits];
+    if (digits <= 1) return live;
+    Registers sizes(limits.begin(), limits.begin() + digits);
+    sizes.back() = m_.scale(sizes.back(), inner);
+    const ir::Ints strides = ir::strides(bounds);
+    const Registers index = digits_of(m_, live, sizes);
+    LLVMValueRef number = index.back();
+    for (size_t k = 0; k + 1 < digits; ++k) number = m_.add(number, m_.scale(index[k], strides[k]));
+    return number;
+  }
+
+  LLVMValueRef counted(int loop, LLVMValueRef live) {
+    return in_whole_box(live, limits_[loop], c_.counters[loop].bounds);
+  }
+
+  LLVMValueRef item_number(LLVMValueRef live) {
+    ir::Ints bounds;
+    for (int k = 0; k < 3; ++k) bounds.push_back(blocks_of(nest_.shape[k], walk_.item_steps[k]));
+    return in_whole_box(live, live_items_, bounds);
+  }
+
+  /// A live item may still hold tiles that are not.
+  LLVMValueRef is_live_tile() {
+    LLVMValueRef is_live = constant(m_, {ElementType::I1, 1}).value;
+    for (int k = 0; k < 3; ++k) {
+      if (!c_.counters[k].is_open() ||
+          walk_.item_steps[k] == (k == Contraction::kRow ? tile_.rows : 1))
+        continue;
+      is_live =
+          LLVMBuildAnd(m_.builder(), is_live, m_.less(e_.index(walk_.origin[k]), counts_[k]), "");
+    }
+    return is_live;
+  }
+
+  /// The value of the nest's row dimension at a row of the tile.
+  LLVMValueRef row_number(LLVMValueRef row) {
+    if (!has_open_rows()) return m_.add(first_row_, row);
+    if (LLVMIsAConstantInt(row) != nullptr) return rows_[LLVMConstIntGetZExtValue(row)];
+    return load(m_, ElementType::I64, element_address(m_, ElementType::I64, row_numbers_, row))
+        .value;
+  }
+
+  LLVMValueRef summed_end(size_t level) {
+    const Contraction::SummedLoop& loop = c_.summed[level];
+    return e_.index(loop.limit.value_or(loop.size));
+  }
+
   void emit_walk(int loop, LLVMValueRef begin, LLVMValueRef end) {
     emit_loop(m_, begin, end, 1, [&](LLVMValueRef index) {
       const Emitter::Scope scope(e_);
-      e_.bind(first_loop_ + loop, index);
-      if (loop == TileWalk::kPanel) return enter_tile();
+      e_.bind(first_loop_ + loop, loop == TileWalk::kItem ? item_number(index) : index);
+      if (loop == TileWalk::kPanel) return emit_when(m_, is_live_tile(), [&] { enter_tile(); });
       emit_walk(loop + 1, m_.i64(0), e_.index(walk_.extents[loop + 1]));
     });
   }
@@ -85,9 +149,11 @@ class TileEmitter {
     const auto is = [&](int64_t value) {
       return LLVMBuildICmp(m_.builder(), LLVMIntEQ, number, m_.i64(value), "");
     };
+    const int parted = c_.blocking.parted_loop;
     const Part part{{e_.index(walk_.offsets[0]), e_.index(walk_.offsets[1])},
                     e_.index(walk_.begin),
-                    e_.index(walk_.end),
+                    c_.summed[parted].limit ? m_.at_most(e_.index(walk_.end), summed_end(parted))
+                                            : e_.index(walk_.end),
                     is(0),
                     is(walk_.parts() - 1),
                     number};
@@ -99,8 +165,16 @@ class TileEmitter {
     }
     Registers origin;
     for (const Affine& place : walk_.origin) origin.push_back(e_.index(place));
-    for (int k = 0; k < std::ssize(origin); ++k) e_.bind(first_loop_ + k, origin[k]);
+    for (int k = 0; k < std::ssize(origin); ++k) e_.bind(first_loop_ + k, counted(k, origin[k]));
     first_row_ = origin[Contraction::kRow];
+    rows_.clear();
+    for (int row = 0; row < tile_.rows && has_open_rows(); ++row) {
+      LLVMValueRef live = m_.at_most(m_.add(first_row_, m_.i64(row)),
+                                     m_.add(counts_[Contraction::kRow], m_.i64(-1)));
+      rows_.push_back(counted(Contraction::kRow, live));
+      store(m_, {rows_.back(), ElementType::I64},
+            element_address(m_, ElementType::I64, row_numbers_, m_.i64(row)));
+    }
     emit_tile(part, slot);
   }
 
@@ -114,7 +188,7 @@ class TileEmitter {
       const int line = kCacheLine / ir::byte_size(e_.array(access.source).element);
       for (int row = 0; row < tile_.rows; ++row) {
         for (int column = 0; column < tile_.columns; column += line) {
-          m_.prefetch(address(access.source, in_tile(access.position, row, column)));
+          m_.prefetch(address(access, row, column));
         }
       }
     }
@@ -142,22 +216,29 @@ class TileEmitter {
     LLVMValueRef place = LLVMBuildURem(
         m_.builder(), e_.index(Affine::dim(dim(Contraction::kPanel))), m_.i64(kCheckedPanels), "");
     LLVMValueRef checked = element_address(m_, ElementType::I64, checked_, place);
-    return LLVMBuildNot(m_.builder(),
-                        adds_nothing(m_, blocks[0], blocks[1], part.begin, part.end, checked), "");
+    const auto look = [&] {
+      return Registers{LLVMBuildNot(
+          m_.builder(), adds_nothing(m_, blocks[0], blocks[1], part.begin, part.end, checked), "")};
+    };
+    if (!c_.summed[0].limit) return look()[0];
+    // The test takes whole vectors, which the last part of an open sum may not have.
+    LLVMValueRef is_short = m_.less(m_.subtract(part.end, part.begin), m_.i64(lanes()));
+    return emit_if(m_, is_short, [&] { return Registers{m_.less(part.begin, part.end)}; }, look)[0];
   }
 
-  LLVMValueRef address(int source, const Affine& position) {
-    const Array& array = e_.array(source);
-    return element_address(m_, array.element, array.address, e_.index(position));
+  LLVMValueRef address(const Contraction::Access& access, int row, int column) {
+    const Array& array = e_.array(access.source);
+    const Emitter::Scope scope(e_);
+    if (has_open_rows()) e_.bind(dim(Contraction::kColumn) + row, rows_[row]);
+    return element_address(m_, array.element, array.address,
+                           e_.index(in_tile(access.position, row, column)));
   }
 
-  Affine position(int factor, int row, int column) const {
-    return in_tile(c_.factors[factor].position, row, column);
-  }
-
+  /// Open rows need not follow each other, so each stands as a further dimension.
   Affine in_tile(const Affine& position, int row, int column) const {
     ir::Affines dims = ir::dims(dim(Contraction::kColumn));
-    dims.back() = dims.back() + row;
+    dims.back() =
+        has_open_rows() ? Affine::dim(dim(Contraction::kColumn) + row) : dims.back() + row;
     dims.emplace_back(column);
     return position.substitute(dims);
   }
@@ -168,7 +249,7 @@ class TileEmitter {
     std::vector<Affine> positions;
     std::vector<LLVMValueRef> addresses;
     for (int k = 0; k < tile_.rows * row_sums(); ++k) {
-      const Affine here = position(factor, k / row_sums(), column_of(k));
+      const Affine here = in_tile(c_.factors[factor].position, k / row_sums(), column_of(k));
       const auto same = std::ranges::find(positions, here);
       const auto near = std::ranges::find_if(
           positions, [&](const Affine& other) { return (here - other).is_constant(); });
@@ -178,7 +259,7 @@ class TileEmitter {
         addresses.push_back(element_address(m_, array.element, addresses[near - positions.begin()],
                                             m_.i64((here - *near).constant())));
       } else {
-        addresses.push_back(address(c_.factors[factor].source, here));
+        addresses.push_back(address(c_.factors[factor], k / row_sums(), column_of(k)));
       }
       positions.push_back(here);
     }
@@ -255,8 +336,11 @@ class TileEmitter {
       return;
     }
     each_vector([&](int k, LLVMValueRef at) { store(m_, {sums[k], type_}, at); });
-    LLVMValueRef finished_rows =
-        LLVMBuildSelect(m_.builder(), part.is_last, m_.i64(tile_.rows), m_.i64(0), "");
+    LLVMValueRef rows =
+        has_open_rows()
+            ? m_.at_most(m_.subtract(counts_[Contraction::kRow], first_row_), tile_.rows)
+            : m_.i64(tile_.rows);
+    LLVMValueRef finished_rows = m_.select(part.is_last, rows, m_.i64(0));
     // A whole row as one long vector interleaves the chains of a math function, and is less to
     // emit.
     const bool is_one_vector = tile_.columns % tile_.width == 0;
@@ -273,7 +357,7 @@ class TileEmitter {
   void for_vectors(LLVMValueRef row, int count, const std::function<void(int vector)>& body) {
     for (int k = 0; k < blocks_of(tile_.columns, count); ++k) {
       const Emitter::Scope scope(e_);
-      e_.bind(dim(Contraction::kRow), m_.add(first_row_, row));
+      e_.bind(dim(Contraction::kRow), row_number(row));
       e_.bind(dim(Contraction::kColumn), m_.i64(tile_.vector_start(k)));
       e_.vectorize(dim(Contraction::kColumn), static_cast<int>(std::bit_ceil<unsigned>(count)),
                    count);
@@ -295,13 +379,12 @@ class TileEmitter {
     const auto at = [&](LLVMValueRef k) { return moved(offsets, level, k); };
     const bool is_blocked = totals_ && is_whole() && c_.blocks->loop == level;
     const auto run = [&](const Totals::Round& round) {
-      return is_blocked ? totals_->loop(loop.size, 1, sums, round)
+      return is_blocked ? totals_->loop(end, 1, sums, round)
                         : emit_loop(m_, begin, end, 1, sums, round);
     };
     if (level + 1 < c_.summed.size()) {
       return run([&](LLVMValueRef k, const Registers& carried) {
-        return sum_loop(level + 1, m_.i64(0), m_.i64(c_.summed[level + 1].size), addresses, at(k),
-                        carried);
+        return sum_loop(level + 1, m_.i64(0), summed_end(level + 1), addresses, at(k), carried);
       });
     }
     const auto step = [&](LLVMValueRef k, const Registers& carried) {
@@ -309,12 +392,13 @@ class TileEmitter {
     };
     if (is_inner()) {
       const int64_t rest = loop.size % lanes();
-      sums = is_blocked ? totals_->loop(loop.size - rest, lanes(), sums, step)
+      sums = is_blocked ? totals_->loop(m_.i64(loop.size - rest), lanes(), sums, step)
                         : emit_loop(m_, begin, m_.i64(loop.size - rest), lanes(), sums, step);
       if (rest == 0) return sums;
       return sum_step(addresses, at(m_.i64(loop.size - lanes())), sums, lanes() - rest);
     }
-    if (loop.size > kMaxUnrolled || (!is_whole() && level == c_.blocking.parted_loop)) {
+    if (loop.size > kMaxUnrolled || loop.limit ||
+        (!is_whole() && level == c_.blocking.parted_loop)) {
       return run(step);
     }
     for (int64_t k = 0; k < loop.size; ++k) sums = step(m_.i64(k), sums);
@@ -325,7 +409,7 @@ class TileEmitter {
   Lanes decoded(int factor, int k, Lanes loaded) {
     if (only_widens(c_.factor(factor))) return convert(m_, loaded, type_);
     const Emitter::Scope scope(e_);
-    e_.bind(dim(Contraction::kRow), m_.add(first_row_, m_.i64(k / row_sums())));
+    e_.bind(dim(Contraction::kRow), row_number(m_.i64(k / row_sums())));
     e_.bind(dim(Contraction::kColumn), m_.i64(column_of(k)));
     if (factor == 1 && !is_inner()) e_.vectorize(dim(Contraction::kColumn), lanes(), lanes());
     e_.define(decoded_read(c_.factor(factor), c_.sum->first_dim), loaded);
@@ -405,8 +489,13 @@ class TileEmitter {
   LLVMValueRef waiting_ = nullptr;       ///< Sums in memory, a tile after a tile.
   LLVMValueRef total_memory_ = nullptr;  ///< Likewise, for the totals of long sums.
   std::optional<Totals> totals_;         ///< Those of the tile that is being emitted.
-  LLVMValueRef checked_ = nullptr;  ///< For each of a few panels, a block that was found finite.
-  LLVMValueRef first_row_ = nullptr;
+  LLVMValueRef checked_ = nullptr;   ///< For each of a few panels, a block that was found finite.
+  std::array<Registers, 3> limits_;  ///< Of each counter's digits.
+  std::array<LLVMValueRef, 3> counts_{};  ///< Of each counter's live points.
+  Registers live_items_;                  ///< Along each counter.
+  LLVMValueRef first_row_ = nullptr;      ///< Among the live rows.
+  Registers rows_;                        ///< If they are open, the number of each row of the tile.
+  LLVMValueRef row_numbers_ = nullptr;    ///< The same in memory.
   Registers prefetches_;  ///< Addresses that are carried through the summed loops, after the sums.
 };
 

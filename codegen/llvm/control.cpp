@@ -48,6 +48,15 @@ LLVMBasicBlockRef add_block(Module& m, const char* name) {
   return LLVMAppendBasicBlockInContext(m.context(), current_function(m), name);
 }
 
+LLVMValueRef slot_address(Module& m, LLVMValueRef pointers, size_t k) {
+  LLVMValueRef position = m.i64(static_cast<int64_t>(k));
+  return LLVMBuildGEP2(m.builder(), m.pointer_type(), pointers, &position, 1, "");
+}
+
+LLVMValueRef load_slot(Module& m, LLVMValueRef pointers, size_t k) {
+  return LLVMBuildLoad2(m.builder(), m.pointer_type(), slot_address(m, pointers, k), "");
+}
+
 LLVMValueRef stack_slot(Module& m, LLVMTypeRef type, int alignment) {
   LLVMBasicBlockRef here = LLVMGetInsertBlock(m.builder());
   LLVMBasicBlockRef start = LLVMGetEntryBasicBlock(current_function(m));
@@ -96,6 +105,23 @@ void emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
     body(index);
     return Registers{};
   });
+}
+
+void emit_when(Module& m, LLVMValueRef condition, const std::function<void()>& body) {
+  const auto run = [&] {
+    body();
+    return Registers{};
+  };
+  emit_if(m, condition, run, [] { return Registers{}; });
+}
+
+Registers digits_of(Module& m, LLVMValueRef number, const Registers& sizes) {
+  Registers digits(sizes.size(), number);
+  for (size_t k = sizes.size(); k-- > 1;) {
+    digits[k - 1] = m.divide(digits[k], sizes[k]);
+    digits[k] = m.subtract(digits[k], m.multiply(digits[k - 1], sizes[k]));
+  }
+  return digits;
 }
 
 Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registers()>& then,

@@ -26,6 +26,10 @@ LLVMBasicBlockRef add_block(Module& m, const char* name);
 /// Memory on the stack, reserved once at the function's start.
 LLVMValueRef stack_slot(Module& m, LLVMTypeRef type, int alignment = 8);
 
+/// The address of entry k in an array of pointers, and what it holds.
+LLVMValueRef slot_address(Module& m, LLVMValueRef pointers, size_t k);
+LLVMValueRef load_slot(Module& m, LLVMValueRef pointers, size_t k);
+
 /// Runs `body` for the i64s begin, begin + step, ... below `end`, which may be none. Each round
 /// turns the carried values into the next ones; the last are returned. One round that is known to
 /// be the only one is emitted without a loop.
@@ -34,6 +38,11 @@ Registers emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t ste
                     const std::function<Registers(LLVMValueRef index, const Registers&)>& body);
 void emit_loop(Module& m, LLVMValueRef begin, LLVMValueRef end, int64_t step,
                const std::function<void(LLVMValueRef index)>& body);
+
+void emit_when(Module& m, LLVMValueRef condition, const std::function<void()>& body);
+
+/// The digits of a number in a box of these sizes, which are not 0.
+Registers digits_of(Module& m, LLVMValueRef number, const Registers& sizes);
 
 /// The values of whichever side runs.
 Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registers()>& then,

@@ -20,11 +20,6 @@ Lanes number(const Module& m, int64_t value, ElementType type = ElementType::I64
   return constant(m, ir::Scalar::of_int(type, value));
 }
 
-Lanes clamped(Module& m, Lanes x, int64_t low, int64_t high) {
-  x = apply(m, ScalarOp::Maximum, {x, number(m, low, x.type)});
-  return apply(m, ScalarOp::Minimum, {x, number(m, high, x.type)});
-}
-
 /// An instruction on integers, of which one may be a scalar and the other a vector.
 Lanes integer_op(Module& m, LLVMOpcode opcode, Lanes a, Lanes b) {
   const int lanes = std::max(a.count(), b.count());
@@ -33,15 +28,16 @@ Lanes integer_op(Module& m, LLVMOpcode opcode, Lanes a, Lanes b) {
       a.type};
 }
 
-Lanes floor_divide(Module& m, Lanes x, int64_t divisor) {
-  const auto positive = static_cast<uint64_t>(divisor);
-  if (std::has_single_bit(positive)) {
-    return integer_op(m, LLVMAShr, x, number(m, std::countr_zero(positive)));
+Lanes floor_divide(Module& m, Lanes x, Lanes divisor) {
+  if (LLVMIsAConstantInt(divisor.value) == nullptr) {
+    divisor = apply(m, ScalarOp::Maximum, {divisor, number(m, 1)});  // An open size may be 0.
+  } else if (const uint64_t known = LLVMConstIntGetZExtValue(divisor.value);
+             std::has_single_bit(known)) {
+    return integer_op(m, LLVMAShr, x, number(m, std::countr_zero(known)));
   }
   // The complement of a negative number rounds the right way.
   const Lanes sign = integer_op(m, LLVMAShr, x, number(m, 63));
-  const Lanes quotient =
-      integer_op(m, LLVMUDiv, integer_op(m, LLVMXor, x, sign), number(m, divisor));
+  const Lanes quotient = integer_op(m, LLVMUDiv, integer_op(m, LLVMXor, x, sign), divisor);
   return integer_op(m, LLVMXor, quotient, sign);
 }
 
@@ -109,6 +105,7 @@ Lanes Emitter::arithmetic(const ir::AffineAtom& atom, bool by_lane) {
     const bool steps = by_lane && atom.index == state_.vector_dim && state_.width > 1;
     return steps ? integer_op(m_, LLVMAdd, first, ramp(ElementType::I64, 1)) : first;
   }
+  if (atom.kind == AtomKind::Open) return {sizes_.at(atom.index), ElementType::I64};
   const Lanes a = arithmetic(atom.lhs, by_lane);
   const Lanes b = arithmetic(atom.rhs, by_lane);
   switch (atom.kind) {
@@ -119,7 +116,7 @@ Lanes Emitter::arithmetic(const ir::AffineAtom& atom, bool by_lane) {
     case AtomKind::Max:
       return apply(m_, ScalarOp::Maximum, {a, b});
     default:
-      const Lanes quotient = floor_divide(m_, a, atom.rhs.constant());
+      const Lanes quotient = floor_divide(m_, a, b);
       if (atom.kind == AtomKind::FloorDiv) return quotient;
       return integer_op(m_, LLVMSub, a, integer_op(m_, LLVMMul, quotient, b));
   }
@@ -140,10 +137,18 @@ Lanes Emitter::arithmetic(const Affine& e, bool by_lane) {
 LLVMValueRef Emitter::index(const Affine& e) { return arithmetic(e, false).value; }
 
 std::pair<LLVMValueRef, LLVMValueRef> Emitter::rounds_of(const Division& division,
-                                                         LLVMValueRef share) {
+                                                         LLVMValueRef share, LLVMValueRef rounds) {
   const Scope scope(*this);
   bind(0, share);
-  return {index(division.begin), index(division.end)};
+  bind(1, rounds);
+  const Affine count = Affine::dim(1);
+  return {index(division.begin.substitute({}, {&count, 1})),
+          index(division.end.substitute({}, {&count, 1}))};
+}
+
+Lanes Emitter::clamped(Lanes x, const Affine& low, const Affine& high) {
+  x = apply(m_, ScalarOp::Minimum, {x, {index(high), x.type}});
+  return apply(m_, ScalarOp::Maximum, {x, {index(low), x.type}});
 }
 
 Walk Emitter::walk(const Affine& position, int64_t stride) {
@@ -158,8 +163,8 @@ Lanes Emitter::holds(const ir::Guard& guard) {
     Lanes value;
     if (stride && *stride != 0 && std::abs(*stride) * state_.width < kFar) {
       // Only the sign matters, and narrow lanes are cheaper.
-      value = convert(m_, clamped(m_, arithmetic(constraint.value, false), -kFar, kFar),
-                      ElementType::I32);
+      value =
+          convert(m_, clamped(arithmetic(constraint.value, false), -kFar, kFar), ElementType::I32);
       value = integer_op(m_, LLVMAdd, value, ramp(ElementType::I32, *stride));
     } else {
       value = arithmetic(constraint.value, true);
@@ -246,7 +251,7 @@ Lanes Emitter::read(const Expr& e) {
   }
   Lanes at = arithmetic(position, true);
   // Lanes on the other side of a guard may point anywhere, and what they load is not used.
-  if (state_.mask != nullptr) at = clamped(m_, at, 0, array.count - 1);
+  if (state_.mask != nullptr) at = clamped(at, 0, array.count - 1);
   if (at.count() > 1) return load_scattered(m_, array, at.value, state_.width, state_.active);
   return load(m_, e->type, element_address(m_, e->type, array.address, at.value));
 }
@@ -289,7 +294,7 @@ Lanes Emitter::branch(const Expr& e) {
 Lanes Emitter::bind_data(const Expr& e) {
   const Lanes given = value(e->args[0]);
   const ElementType wide = ir::is_signed(given.type) ? ElementType::I64 : ElementType::U64;
-  const Lanes position = clamped(m_, convert(m_, given, wide), 0, e->index[0].constant());
+  const Lanes position = clamped(convert(m_, given, wide), 0, e->index[0]);
   const Scope scope(*this);
   bind(e->first_dim, position.value);
   if (position.count() > 1) state_.varying |= dim_bit(e->first_dim);

@@ -19,8 +19,10 @@ namespace isoform::codegen {
 /// subexpression is computed once. A value that is the same in all lanes is a scalar.
 class Emitter {
  public:
-  /// `arrays` has an entry for each source that the expressions name.
-  Emitter(Module& m, std::vector<Array> arrays) : m_(m), arrays_(std::move(arrays)) {}
+  /// `arrays` has an entry for each source that the expressions name, and `sizes` an i64 for each
+  /// open size.
+  Emitter(Module& m, std::vector<Array> arrays, Registers sizes = {})
+      : m_(m), arrays_(std::move(arrays)), sizes_(std::move(sizes)) {}
 
   Module& module() const { return m_; }
   const Array& array(int source) const { return arrays_[source]; }
@@ -39,8 +41,9 @@ class Emitter {
 
   /// The i64 value in the first lane.
   LLVMValueRef index(const ir::Affine& e);
-  /// Where a share's rounds begin and end.
-  std::pair<LLVMValueRef, LLVMValueRef> rounds_of(const Division& division, LLVMValueRef share);
+  /// Where a share's rounds begin and end, of so many.
+  std::pair<LLVMValueRef, LLVMValueRef> rounds_of(const Division& division, LLVMValueRef share,
+                                                  LLVMValueRef rounds);
   /// Whether the guard holds, in each lane.
   Lanes holds(const ir::Guard& guard);
   Lanes value(const ir::Expr& e);
@@ -74,6 +77,7 @@ class Emitter {
   Lanes ramp(ElementType type, int64_t step) const;
   /// True in the lanes that stand for points.
   Lanes active_lanes();
+  Lanes clamped(Lanes x, const ir::Affine& low, const ir::Affine& high);
   Walk walk(const ir::Affine& position, int64_t stride);
 
   Lanes compute(const ir::Expr& e);
@@ -88,6 +92,9 @@ class Emitter {
   using Sums = std::vector<Lanes>;
   void reduce_together(const std::vector<ir::Expr>& reductions);
   Sums reduce_across_lanes(const std::vector<ir::Expr>& reductions, int lanes);
+  Sums reduce_across_open_lanes(const std::vector<ir::Expr>& reductions, int lanes);
+  Sums add_vector(const std::vector<ir::Expr>& reductions, LLVMValueRef index, int lanes,
+                  const Sums& sums, LLVMValueRef mask = nullptr);
   /// Passes the sums through `inner` at each point of the loops from `loop` up to `loop_end`.
   Sums accumulate(const std::vector<ir::Expr>& reductions, const std::optional<Totals>& totals,
                   int loop, int loop_end, const Sums& sums,
@@ -96,6 +103,7 @@ class Emitter {
 
   Module& m_;
   std::vector<Array> arrays_;
+  Registers sizes_;
   State state_;
   bool spares_divider_ = false;
   bool expects_zeros_ = false;

@@ -67,6 +67,7 @@ class EntryEmitter {
   EntryEmitter(Module& m, const Plan& plan, bool profile) : m_(m), plan_(plan), profile_(profile) {}
 
   LLVMValueRef emit(const Steps& steps, const std::string& name) {
+    open_sizes_ = &steps == &plan_.call.steps ? plan_.boundary.dimensions.size() : 0;
     prepare(steps);
     LLVMValueRef entry = begin(name, kEntryParameters);
     LLVMSetLinkage(entry, LLVMExternalLinkage);
@@ -78,7 +79,14 @@ class EntryEmitter {
         [&](const auto& traded) {
           LLVMBuildStore(m_.builder(), first_address(traded.first), traded_slot(traded.first));
         });
-    emit_steps(steps);
+    const size_t commit =
+        &steps == &plan_.call.steps ? plan_.commit.value_or(steps.size()) : steps.size();
+    emit_steps(std::span(steps).first(commit));
+    if (commit < steps.size()) {
+      LLVMValueRef status = load_scalar(plan_.results.back().buffer).value;
+      emit_when(m_, LLVMBuildIsNull(m_.builder(), status, ""),
+                [&] { emit_steps(std::span(steps).subspan(commit)); });
+    }
     LLVMBuildRetVoid(m_.builder());
     return entry;
   }
@@ -94,8 +102,8 @@ class EntryEmitter {
       if (step.kind != Step::Kind::Run || kernels_.contains(step.kernel)) continue;
       const Kernel& kernel = plan_.kernels[step.kernel];
       kernels_[step.kernel] =
-          emit_kernel(m_, kernel, fmt::format("k{}.{}", step.kernel, kernel.name));
-      most_parameters_ = std::max(most_parameters_, kernel.parameters.size());
+          emit_kernel(m_, kernel, open_sizes_, fmt::format("k{}.{}", step.kernel, kernel.name));
+      most_parameters_ = std::max(most_parameters_, kernel.parameters.size() + 1);
       if (kernel.shares > 1 && fork_ == nullptr) fork_ = emit_fork(m_);
     }
   }
@@ -163,14 +171,18 @@ class EntryEmitter {
 
   Lanes load_scalar(BufferId id) { return load(m_, plan_.buffers[id].element, address(id)); }
 
-  void emit_steps(const Steps& steps) {
+  void emit_steps(std::span<const Step> steps) {
     in_parts(steps, length_of, [&](const Step& step) { emit_step(step); });
   }
 
   void emit_step(const Step& step) {
     switch (step.kind) {
       case Step::Kind::Run:
-        return emit_run(step);
+        if (!step.is_idle_in_place) return emit_run(step);
+        return emit_when(m_,
+                         LLVMBuildICmp(m_.builder(), LLVMIntNE, address(step.buffers[0]),
+                                       address(step.buffers[1]), ""),
+                         [&] { emit_run(step); });
       case Step::Kind::Swap:
         return emit_swap(step.buffers[0], step.buffers[1]);
       case Step::Kind::While:
@@ -186,6 +198,10 @@ class EntryEmitter {
     for (size_t k = 0; k < step.buffers.size(); ++k) {
       LLVMValueRef array = address(step.buffers[k]);
       LLVMBuildStore(m_.builder(), array, byte_address(m_, pointers_[kClosure], k * sizeof(void*)));
+    }
+    if (open_sizes_ > 0) {
+      LLVMBuildStore(m_.builder(), load_slot(m_, pointers_[kArguments], plan_.arguments.size()),
+                     slot_address(m_, pointers_[kClosure], step.buffers.size()));
     }
     LLVMValueRef task = kernels_.at(step.kernel);
     if (const int shares = plan_.kernels[step.kernel].shares; shares > 1) {
@@ -250,7 +266,7 @@ class EntryEmitter {
   bool profile_;
   std::map<int, LLVMValueRef> kernels_;
   std::map<BufferId, size_t> traded_;  ///< The place of each swapped buffer in kTraded.
-  size_t most_parameters_ = 0;
+  size_t most_parameters_ = 0, open_sizes_ = 0;
   LLVMValueRef fork_ = nullptr;
   Registers pointers_;  ///< In the function that is being emitted.
 };

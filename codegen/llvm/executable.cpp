@@ -49,7 +49,8 @@ struct Executable::Loaded {
   explicit Loaded(const Compiled& compiled)
       : jit(link_object(compiled.code)),
         constants(compiled.constants),
-        workspaces(compiled.workspace_bytes),
+        workspaces(compiled.workspace_bytes,
+                   runtime::is_better_sparse(compiled.workspace_bytes, compiled.is_open)),
         kernel_count(compiled.kernels.size()) {
     LLVMOrcExecutorAddress address = 0;
     check_loading(LLVMOrcLLJITLookup(jit.get(), &address, compiled.entry.c_str()));

@@ -5,6 +5,7 @@
 #include "codegen/llvm/contraction.h"
 #include "codegen/llvm/control.h"
 #include "codegen/llvm/emitter.h"
+#include "codegen/plan/live.h"
 
 namespace isoform::codegen {
 namespace {
@@ -20,92 +21,96 @@ std::vector<Array> load_parameters(Module& m, const Kernel& kernel, LLVMValueRef
                                    LLVMValueRef share) {
   std::vector<Array> arrays;
   for (const Parameter& parameter : kernel.parameters) {
-    LLVMValueRef position = m.i64(std::ssize(arrays));
-    LLVMValueRef slot = LLVMBuildGEP2(m.builder(), m.pointer_type(), closure, &position, 1, "");
-    LLVMValueRef address = LLVMBuildLoad2(m.builder(), m.pointer_type(), slot, "");
+    LLVMValueRef address = load_slot(m, closure, arrays.size());
     if (parameter.is_private) {
       LLVMValueRef offset = LLVMBuildMul(m.builder(), share, m.i64(parameter.share_bytes()), "");
       address = element_address(m, ElementType::U8, address, offset);
     }
-    arrays.push_back({address, parameter.element, parameter.count, parameter.has_zero_runs});
+    arrays.push_back({address, parameter.element, parameter.end(), parameter.has_zero_runs});
   }
   return arrays;
 }
 
 class KernelEmitter {
  public:
-  KernelEmitter(Module& m, const Kernel& kernel, LLVMValueRef closure, LLVMValueRef share)
+  KernelEmitter(Module& m, const Kernel& kernel, size_t open_sizes, LLVMValueRef closure,
+                LLVMValueRef share)
       : m_(m),
         kernel_(kernel),
         share_(kernel.shares == 1 ? m.i64(0) : share),
-        e_(m, load_parameters(m, kernel, closure, share_)),
+        e_(m, load_parameters(m, kernel, closure, share_),
+           open_sizes == 0
+               ? Registers()
+               : load_sizes(m, load_slot(m, closure, kernel.parameters.size()), open_sizes)),
         first_(static_cast<int>(kernel.grid.size())) {}
 
   void emit() {
     if (kernel_.grid.empty()) return emit_point();
-    if (kernel_.shares == 1) return emit_grid(0);
-    ir::Ints trips;
-    for (const GridLoop& loop : kernel_.grid) trips.push_back(loop.trips());
-    divide(kernel_.division, [&](LLVMValueRef point) {
+    Registers trips;
+    for (const GridLoop& loop : kernel_.grid)
+      trips.push_back(e_.index(ir::simplify(max(loop.live_trips(), 0))));
+    if (kernel_.shares == 1) return emit_grid(0, trips);
+    LLVMValueRef points = m_.i64(1);
+    for (LLVMValueRef count : trips) points = m_.multiply(points, count);
+    divide(kernel_.division, points, [&](LLVMValueRef point) {
       const Emitter::Scope scope(e_);
-      e_.bind(0, point);
-      Registers digits;
-      for (const Affine& digit : ir::delinearize(Affine::dim(0), ir::to_affines(trips))) {
-        digits.push_back(e_.index(digit));
-      }
+      const Registers digits = digits_of(m_, point, trips);
       for (int dim = 0; dim < first_; ++dim) bind_tile(dim, digits[dim]);
       emit_point();
     });
   }
 
  private:
-  /// Loops over this share's rounds, each of `step` points.
-  void divide(const Division& division, const std::function<void(LLVMValueRef)>& body,
-              int64_t step = 1) {
-    const auto [begin, end] = e_.rounds_of(division, share_);
+  /// Loops over this share's part of so many rounds, each of `step` points.
+  void divide(const Division& division, LLVMValueRef rounds,
+              const std::function<void(LLVMValueRef)>& body, int64_t step = 1) {
+    const auto [begin, end] = e_.rounds_of(division, share_, rounds);
     LLVMValueRef first = m_.scale(begin, step);
     emit_loop(m_, first, m_.scale(end, step), step, body);
   }
 
-  /// For work that is too little to divide.
-  void in_first_share(const std::function<void()>& body) {
-    const auto run = [&] {
+  void when(LLVMValueRef condition, const std::function<void()>& body) {
+    emit_when(m_, condition, [&] {
       const Emitter::Scope scope(e_);
       body();
-      return Registers{};
-    };
-    emit_if(m_, m_.less(share_, m_.i64(1)), run, [] { return Registers{}; });
+    });
   }
 
+  /// For work that is too little to divide.
+  void in_first_share(const std::function<void()>& body) { when(m_.less(share_, m_.i64(1)), body); }
+
   void bind_tile(int dim, LLVMValueRef tile) {
-    const auto [extent, step] = kernel_.grid[dim];
+    const auto& [extent, step, limit] = kernel_.grid[dim];
     e_.bind(dim, extent % step == 0 ? m_.scale(tile, step)
                                     : m_.at_most(m_.scale(tile, step), extent - step));
   }
 
-  void emit_grid(int dim) {
+  void emit_grid(int dim, const Registers& trips) {
     if (dim == first_) return emit_point();
-    emit_loop(m_, m_.i64(0), m_.i64(kernel_.grid[dim].trips()), 1, [&](LLVMValueRef tile) {
+    emit_loop(m_, m_.i64(0), trips[dim], 1, [&](LLVMValueRef tile) {
       const Emitter::Scope scope(e_);
       bind_tile(dim, tile);
-      emit_grid(dim + 1);
+      emit_grid(dim + 1, trips);
     });
   }
 
   void emit_point() {
     if (kernel_.sort) emit_sort(*kernel_.sort);
     for (const Nest& nest : kernel_.nests) {
-      const Emitter::Scope scope(e_);
-      if (nest.contraction) {
-        emit_contraction(e_, kernel_, nest, share_);
-      } else if (kernel_.grid.empty() && nest.parallel_loop < 0) {
-        in_first_share([&] { emit_loops(nest, 0); });
-      } else {
-        emit_loops(nest, 0);
-      }
+      // From here on no loop is empty, so what is hoisted out of one is safe to compute.
+      when(e_.holds(at_start(nest.live, first_)).value, [&] {
+        if (nest.contraction) {
+          emit_contraction(e_, kernel_, nest, share_);
+        } else if (kernel_.grid.empty() && nest.parallel_loop < 0) {
+          in_first_share([&] { emit_loops(nest, 0); });
+        } else {
+          emit_loops(nest, 0);
+        }
+      });
     }
   }
 
+  /// A loop is some rounds of whole vectors, and a rest.
   void emit_loops(const Nest& nest, int loop) {
     if (loop == std::ssize(nest.shape)) return e_.store(nest.stores);
     const int dim = first_ + loop;
@@ -118,21 +123,37 @@ class KernelEmitter {
       if (lanes > 1 && active == lanes) prefetch(nest);
       emit_loops(nest, loop + 1);
     };
+    const int64_t size = nest.shape[loop];
+    const Affine limit = limit_of(nest.live, dim, size, dim);
     const bool overlaps = lanes > 1 && nest.overlaps;
-    const auto whole_step = [&](LLVMValueRef index) {
-      body(overlaps ? m_.at_most(index, nest.shape[loop] - lanes) : index, lanes);
-    };
-    const int64_t steps = nest.rounds(loop);
-    const auto last_step = [&] {
-      body(m_.i64(steps * lanes), static_cast<int>(nest.shape[loop] % lanes));
-    };
-    const bool has_rest = steps * lanes < nest.shape[loop];
-    if (loop == nest.parallel_loop) {
-      divide(nest.division, whole_step, lanes);
-      if (has_rest) in_first_share(last_step);
+    // It ends at its limit point for point, and not only at the vector that holds that.
+    const bool is_exact = lanes > 1 && limit != size && !nest.overruns;
+    LLVMValueRef end = e_.index(limit), rounds = nullptr;
+    if (!is_exact) {
+      rounds = m_.at_most(m_.blocks(end, lanes), nest.rounds(loop));
+    } else if (overlaps) {
+      rounds = m_.select(m_.less(end, m_.i64(lanes)), m_.i64(0), m_.blocks(end, lanes));
     } else {
-      emit_loop(m_, m_.i64(0), m_.i64(steps * lanes), lanes, whole_step);
-      if (has_rest) last_step();
+      rounds = m_.divide(end, m_.i64(lanes));
+    }
+    const auto whole_step = [&](LLVMValueRef index) {
+      body(overlaps ? m_.at_most(index, m_.subtract(is_exact ? end : m_.i64(size), m_.i64(lanes)))
+                    : index,
+           lanes);
+    };
+    LLVMValueRef done = m_.scale(rounds, lanes);
+    const auto rest = [&] {
+      if (is_exact) return emit_loop(m_, done, end, 1, [&](LLVMValueRef index) { body(index, 1); });
+      when(m_.less(done, end),
+           [&] { body(m_.i64(size - size % lanes), static_cast<int>(size % lanes)); });
+    };
+    const bool has_rest = is_exact ? mod(limit, lanes) != 0 : nest.rounds(loop) * lanes < size;
+    if (loop == nest.parallel_loop) {
+      divide(nest.division, rounds, whole_step, lanes);
+      if (has_rest) in_first_share(rest);
+    } else {
+      emit_loop(m_, m_.i64(0), done, lanes, whole_step);
+      if (has_rest) rest();
     }
   }
 
@@ -208,20 +229,28 @@ class KernelEmitter {
 
 }  // namespace
 
-LLVMValueRef emit_kernel(Module& m, const Kernel& kernel, const std::string& name) {
+Registers load_sizes(Module& m, LLVMValueRef address, size_t count) {
+  Registers sizes;
+  for (int64_t k = 0; sizes.size() < count; ++k)
+    sizes.push_back(load(m, kIndex, element_address(m, kIndex, address, m.i64(k))).value);
+  return sizes;
+}
+
+LLVMValueRef emit_kernel(Module& m, const Kernel& kernel, size_t open_sizes,
+                         const std::string& name) {
   // Without a grid the nests are independent, so a kernel may be its two halves in a row.
   Registers halves;
   if (kernel.grid.empty() && kernel.nests.size() > kMostNestsInFunction) {
     const auto middle = kernel.nests.begin() + std::ssize(kernel.nests) / 2;
     Kernel half = kernel;
     half.nests.assign(kernel.nests.begin(), middle);
-    halves.push_back(emit_kernel(m, half, name + ".0"));
+    halves.push_back(emit_kernel(m, half, open_sizes, name + ".0"));
     half.nests.assign(middle, kernel.nests.end());
-    halves.push_back(emit_kernel(m, half, name + ".1"));
+    halves.push_back(emit_kernel(m, half, open_sizes, name + ".1"));
   }
   LLVMValueRef function = begin_function(m, name, {m.pointer_type(), m.int_type()});
   LLVMValueRef closure = LLVMGetParam(function, 0), share = LLVMGetParam(function, 1);
-  if (halves.empty()) KernelEmitter(m, kernel, closure, share).emit();
+  if (halves.empty()) KernelEmitter(m, kernel, open_sizes, closure, share).emit();
   for (LLVMValueRef half : halves) emit_call(m, half, {closure, share});
   LLVMBuildRetVoid(m.builder());
   return function;

@@ -46,8 +46,23 @@ class Module {
   LLVMValueRef less(LLVMValueRef a, LLVMValueRef b) {
     return LLVMBuildICmp(builder_, LLVMIntSLT, a, b, "");
   }
-  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) {
-    return LLVMBuildSelect(builder_, less(a, i64(limit)), a, i64(limit), "");
+  LLVMValueRef subtract(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildNSWSub(builder_, a, b, "");
+  }
+  LLVMValueRef multiply(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildNSWMul(builder_, a, b, "");
+  }
+  LLVMValueRef select(LLVMValueRef truth, LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildSelect(builder_, truth, a, b, "");
+  }
+  LLVMValueRef at_most(LLVMValueRef a, LLVMValueRef limit) {
+    return select(less(a, limit), a, limit);
+  }
+  LLVMValueRef at_most(LLVMValueRef a, int64_t limit) { return at_most(a, i64(limit)); }
+  /// Of a count that is not negative.
+  LLVMValueRef divide(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildUDiv(builder_, a, b, ""); }
+  LLVMValueRef blocks(LLVMValueRef count, int64_t size) {
+    return divide(add(count, i64(size - 1)), i64(size));
   }
 
   /// Asks for a cache line in the second level. The address may be anywhere.

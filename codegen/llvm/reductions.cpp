@@ -59,14 +59,14 @@ Sums finished(const std::optional<Totals>& totals, const Sums& sums) {
 }
 
 /// Loop number `loop` of a reduction, from 0.
-Sums carry(Module& m, const std::optional<Totals>& totals, int loop, int64_t end, int64_t step,
+Sums carry(Module& m, const std::optional<Totals>& totals, int loop, LLVMValueRef end, int64_t step,
            const Sums& sums, const std::function<Sums(LLVMValueRef, const Sums&)>& body) {
   const auto round = [&](LLVMValueRef index, const Registers& carried) {
     return untyped(body(index, typed_like(sums, carried)));
   };
   return typed_like(sums, totals && totals->blocks().loop == loop
                               ? totals->loop(end, step, untyped(sums), round)
-                              : emit_loop(m, m.i64(0), m.i64(end), step, untyped(sums), round));
+                              : emit_loop(m, m.i64(0), end, step, untyped(sums), round));
 }
 
 }  // namespace
@@ -89,12 +89,13 @@ void Emitter::reduce_together(const std::vector<Expr>& given) {
       is_of_points || state_.mask != nullptr ? 1 : reduction_lanes(first, m_.target());
   Sums sums;
   if (lanes > 1) {
-    sums = reduce_across_lanes(reductions, lanes);
+    sums = first->index.back().is_open() ? reduce_across_open_lanes(reductions, lanes)
+                                         : reduce_across_lanes(reductions, lanes);
   } else {
     for (const Expr& e : reductions) {
       sums.push_back(splat(m_, value(e->args[0]), varies(e) ? state_.width : 1));
     }
-    const auto totals = totals_for(m_, reductions, sums, ir::to_ints(first->index));
+    const auto totals = totals_for(m_, reductions, sums, ir::bounds_on(first->index));
     sums = accumulate(reductions, totals, 0, static_cast<int>(first->index.size()), sums,
                       [&](const Sums& carried) { return add_terms(reductions, carried); });
     sums = finished(totals, sums);
@@ -107,7 +108,7 @@ Emitter::Sums Emitter::accumulate(const std::vector<Expr>& reductions,
                                   const Sums& sums, const std::function<Sums(const Sums&)>& inner) {
   if (loop == loop_end) return inner(sums);
   const int dim = reductions[0]->first_dim + loop;
-  return carry(m_, totals, loop, reductions[0]->index[loop].constant(), 1, sums,
+  return carry(m_, totals, loop, index(reductions[0]->index[loop]), 1, sums,
                [&](LLVMValueRef index, const Sums& carried) {
                  const Scope scope(*this);
                  bind(dim, index);
@@ -136,6 +137,57 @@ Emitter::Sums Emitter::add_terms(const std::vector<Expr>& reductions, Sums sums)
   return sums;
 }
 
+Emitter::Sums Emitter::add_vector(const std::vector<Expr>& reductions, LLVMValueRef index,
+                                  int lanes, const Sums& sums, LLVMValueRef mask) {
+  const int dim = reductions[0]->first_dim + static_cast<int>(reductions[0]->index.size()) - 1;
+  const Scope scope(*this);
+  bind(dim, index);
+  vectorize(dim, lanes, lanes);
+  state_.mask = mask;
+  Sums next = add_terms(reductions, sums);
+  for (size_t k = 0; mask != nullptr && k < next.size(); ++k)
+    next[k] = apply(m_, ScalarOp::Select, {{mask, ElementType::I1}, next[k], sums[k]});
+  return next;
+}
+
+/// What is left of a row is one more vector, under a mask.
+Emitter::Sums Emitter::reduce_across_open_lanes(const std::vector<Expr>& reductions, int lanes) {
+  const int last = static_cast<int>(reductions[0]->index.size()) - 1;
+  const int dim = reductions[0]->first_dim + last;
+  const ir::Affine& size = reductions[0]->index[last];
+  Sums sums;
+  for (const Expr& e : reductions) sums.push_back(identity_of(m_, e, lanes));
+  ir::Ints rounds = ir::bounds_on(reductions[0]->index);
+  rounds.back() = blocks_of(rounds.back(), lanes);
+  const auto long_sums = totals_for(m_, reductions, sums, rounds);
+  {
+    const Scope uniform(*this);
+    vectorize(dim, 1, 1);
+    LLVMValueRef whole = index(floordiv(size, lanes) * lanes);
+    sums = accumulate(reductions, long_sums, 0, last, sums, [&](const Sums& carried) {
+      const Sums next = carry(m_, long_sums, last, whole, lanes, carried,
+                              [&](LLVMValueRef at, const Sums& before) {
+                                return add_vector(reductions, at, lanes, before);
+                              });
+      const auto add_rest = [&] {
+        const Scope scope(*this);
+        bind(dim, whole);
+        vectorize(dim, lanes, lanes);
+        return untyped(add_vector(reductions, whole, lanes, next,
+                                  holds({below(ir::Affine::dim(dim), size)}).value));
+      };
+      return typed_like(
+          next, emit_if(m_, m_.less(whole, index(size)), add_rest, [&] { return untyped(next); }));
+    });
+  }
+  sums = finished(long_sums, sums);
+  for (size_t k = 0; k < sums.size(); ++k) {
+    const Expr& e = reductions[k];
+    sums[k] = apply(m_, e->op, {value(e->args[0]), reduce_lanes(m_, e->op, sums[k])});
+  }
+  return sums;
+}
+
 Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, int lanes) {
   const size_t count = reductions.size();
   const int last = static_cast<int>(reductions[0]->index.size()) - 1;
@@ -149,22 +201,20 @@ Emitter::Sums Emitter::reduce_across_lanes(const std::vector<Expr>& reductions, 
   for (const int width : {lanes, rest_lanes}) {
     for (const Expr& e : reductions) sums.push_back(identity_of(m_, e, width));
   }
-  ir::Ints rounds = ir::to_ints(reductions[0]->index);
+  ir::Ints rounds = ir::bounds_on(reductions[0]->index);
   rounds.back() = std::max<int64_t>(size / lanes, 1);
   const auto long_sums = totals_for(m_, reductions, sums, rounds);
   {
     const Scope uniform(*this);
     vectorize(dim, 1, 1);
-    const auto add_vector = [&](LLVMValueRef index, Sums carried) {
-      const Scope scope(*this);
-      bind(dim, index);
-      vectorize(dim, lanes, lanes);
-      std::ranges::copy(add_terms(reductions, {carried.begin(), carried.begin() + count}),
-                        carried.begin());
+    const auto whole_vector = [&](LLVMValueRef index, Sums carried) {
+      std::ranges::copy(
+          add_vector(reductions, index, lanes, {carried.begin(), carried.begin() + count}),
+          carried.begin());
       return carried;
     };
     sums = accumulate(reductions, long_sums, 0, last, sums, [&](const Sums& carried) {
-      Sums next = carry(m_, long_sums, last, size - rest, lanes, carried, add_vector);
+      Sums next = carry(m_, long_sums, last, m_.i64(size - rest), lanes, carried, whole_vector);
       if (rest == 0) return next;
       const Sums before(next.begin() + count, next.end());
       next.resize(count);

@@ -41,14 +41,16 @@ Registers Totals::finish(Registers sums) const {
   return sums;
 }
 
-Registers Totals::loop(int64_t end, int64_t step, const Registers& sums, const Round& round) const {
+Registers Totals::loop(LLVMValueRef end, int64_t step, const Registers& sums,
+                       const Round& round) const {
   const int64_t span = blocks_.rounds * step;
+  const bool is_even =
+      LLVMIsAConstantInt(end) != nullptr && LLVMConstIntGetSExtValue(end) % span == 0;
   const auto block = [&](LLVMValueRef begin, const Registers& carried) {
     LLVMValueRef next = m_.add(begin, m_.i64(span));
-    return take(
-        emit_loop(m_, begin, end % span == 0 ? next : m_.at_most(next, end), step, carried, round));
+    return take(emit_loop(m_, begin, is_even ? next : m_.at_most(next, end), step, carried, round));
   };
-  return emit_loop(m_, m_.i64(0), m_.i64(end), span, sums, block);
+  return emit_loop(m_, m_.i64(0), end, span, sums, block);
 }
 
 }  // namespace isoform::codegen

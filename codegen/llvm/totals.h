@@ -26,7 +26,7 @@ class Totals {
 
   using Round = std::function<Registers(LLVMValueRef index, const Registers&)>;
   /// As emit_loop from 0, with take() after each block.
-  Registers loop(int64_t end, int64_t step, const Registers& sums, const Round& round) const;
+  Registers loop(LLVMValueRef end, int64_t step, const Registers& sums, const Round& round) const;
 
  private:
   struct Total {

@@ -4,6 +4,7 @@
 
 #include "codegen/plan/cost.h"
 #include "codegen/plan/estimate.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/product.h"
 
@@ -32,16 +33,18 @@ std::optional<Stage> split_off_bare_sum(Nest& nest, std::vector<Buffer>& buffers
     const auto buffer = static_cast<BufferId>(buffers.size());
     const ir::Affine position = ir::linearize(ir::pick(ir::dims(product->first_summed), order),
                                               ir::to_affines(ir::pick(nest.shape, order)));
-    const Nest whole = reorder({nest.shape, {{buffer, position, product->sum}}}, {}, order);
+    const Nest whole =
+        reorder({nest.shape, {{buffer, position, product->sum}}, nest.live}, {}, order);
     const Nest bare = merge_loops(whole, {});
     if (bare.shape.size() == nest.shape.size()) continue;
-    const int64_t count = ir::product(nest.shape);
+    const int64_t count = ir::product(typical_shape(nest, 0));
     const double apart =
         least_seconds(bare, target) + copy_seconds(product->type(), count, true, target);
     if (kWorthPass * apart > least_seconds(nest, target)) continue;
     buffers.push_back({.element = product->type(),
-                       .count = count,
+                       .count = ir::product(nest.shape),
                        .reason = {"holds sums whose readers would leave no room for a tile"}});
+    if (!nest.live.empty()) buffers.back().fill = Fill{count};
     nest = replaced(nest, product->sum, ir::Expr::read(buffer, product->type(), {position}));
     return Stage{.nest = whole};
   }

@@ -1,7 +1,9 @@
 #include "codegen/plan/contraction.h"
 
 #include <algorithm>
+#include <bit>
 
+#include "codegen/plan/live.h"
 #include "codegen/plan/walk.h"
 
 namespace isoform::codegen {
@@ -42,6 +44,28 @@ std::pair<ir::Ints, ir::Affines> regroup(const Product& product, const Tiling& t
   return {shape, dims};
 }
 
+std::array<Counter, 3> counters_of(const Nest& nest, const Product& product, const Tiling& tiling) {
+  std::array<Counter, 3> counters;
+  for (int k = 0; k < 3; ++k) {
+    for (const int64_t dim : tiling.members[k]) {
+      const int64_t size = product.sizes[dim],
+                    step = dim == tiling.column_dim ? tiling.tile.columns : 1;
+      const Affine limit = limit_of(nest.live, static_cast<int>(dim), size, product.first_loop);
+      counters[k].bounds.push_back(blocks_of(size, step));
+      counters[k].limits.push_back(blocks_before(limit, size, step));
+    }
+  }
+  return counters;
+}
+
+/// Counters pass through a box, so a constraint on two loops is met only loosely.
+bool has_exact_box(const Nest& nest, const Product& product) {
+  return std::ranges::none_of(nest.live, [&](const ir::Constraint& c) {
+    const DimSet loops = dims_of(c.value) & dims_from(product.first_loop);
+    return std::popcount(loops) > 1 && (loops & product.exact) != 0;
+  });
+}
+
 /// The summed dimensions, outermost first, so that a factor takes its shortest steps innermost.
 ir::Ints summing_order(const Product& product, int factor) {
   ir::Ints order = product.summed();
@@ -60,7 +84,10 @@ std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const 
   for (const int64_t dim : order) {
     Contraction::SummedLoop loop{
         product.sizes[dim], {*product.stride(1 - tiling.b, dim), *product.stride(tiling.b, dim)}};
-    if (!loops.empty() && loops.back().strides[0] == loop.size * loop.strides[0] &&
+    if (const Affine& size = product.sum->index[dim - product.first_summed]; size.is_open())
+      loop.limit = size;
+    if (!loops.empty() && !loop.limit && !loops.back().limit &&
+        loops.back().strides[0] == loop.size * loop.strides[0] &&
         loops.back().strides[1] == loop.size * loop.strides[1]) {
       loop.size *= loops.back().size;
       loops.pop_back();
@@ -94,7 +121,8 @@ std::optional<SumBlocks> blocks_of_sum(const Contraction& c) {
   const std::optional<SumBlocks> blocks = sum_blocks(c.sum->type, rounds, kTileChain);
   const int64_t parts = c.walk.parts();
   if (!blocks || parts == 1) return blocks;
-  return sum_blocks(c.sum->type, {parts}, std::max<int64_t>(kTileChain * parts / c.depth(), 1));
+  return sum_blocks(c.sum->type, {parts},
+                    std::max<int64_t>(kTileChain * parts / ir::product(rounds), 1));
 }
 
 /// The rows of distant arrays that a tile's stores will touch.
@@ -119,19 +147,26 @@ std::vector<Contraction::Access> stores_ahead(const Nest& nest, const Kernel& ke
 
 int64_t Contraction::depth() const {
   int64_t terms = 1;
-  for (const SummedLoop& loop : summed) terms *= loop.size;
+  for (const SummedLoop& loop : summed)
+    terms *= loop.limit ? ir::typical_sizes({*loop.limit})[0] : loop.size;
   return terms;
 }
 
 bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& target) {
-  const std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
+  std::optional<Product> product = find_product(nest, static_cast<int>(kernel.grid.size()));
   if (!product) return false;
+  product->exact = exact_dims(nest, kernel);
+  if (!has_exact_box(nest, *product)) return false;
   const std::vector<Tiling> options = tilings(nest, *product, target);
   if (options.empty() || options[0].form == Form::Plain) return false;
 
-  Contraction c{.tiling = options[0], .summed = summed_loops(*product, options[0])};
+  Contraction c{.tiling = options[0],
+                .counters = counters_of(nest, *product, options[0]),
+                .typical_points = static_cast<double>(product->points(product->loops())),
+                .summed = summed_loops(*product, options[0])};
   const ir::Bounds grid = bounds_of(kernel.grid);
   auto [shape, dims] = regroup(*product, c.tiling);
+  nest.live = at_start(nest.live, product->first_loop);
   nest = reindex(nest, grid, shape, dims);
   const std::vector<Expr> parts = subexprs(nest);
   c.sum = *std::ranges::find_if(parts, is_sum_of_products);

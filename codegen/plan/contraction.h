@@ -10,6 +10,15 @@
 
 namespace isoform::codegen {
 
+/// Counts through a box in row-major order. Where a digit is open, it passes only the live points.
+struct Counter {
+  ir::Ints bounds;
+  ir::Affines limits;
+
+  bool is_open() const { return limits != ir::to_affines(bounds); }
+  ir::Affine live_count() const { return ir::product(limits); }
+};
+
 /// The loops around the tiles. Its expressions see the grid's dimensions, and then these four.
 struct TileWalk {
   enum Loop : uint8_t {
@@ -29,13 +38,16 @@ struct TileWalk {
 
   std::array<ir::Affine, 4> extents;  ///< Each in terms of the loops before it.
   /// The nest's batch, panel and first row at the tile. A last tile is pulled back over the one
-  /// before.
+  /// before. Along an open counter they count its live points, and a last tile repeats its last
+  /// row.
   std::array<ir::Affine, 3> origin;
   ir::Affine begin, end;              ///< Of the part, along the parted loop.
   std::array<ir::Affine, 2> offsets;  ///< Of a and b, from the summed loops around that one.
   ir::Affine slot;                    ///< Where the tile's sums wait between parts.
   int64_t slots = 1;
   std::vector<Stream> streams;
+  /// The items are the points of a box, each so many batches, panels and rows past the one before.
+  std::array<int64_t, 3> item_steps{};
 
   int64_t parts() const { return extents[kPart].constant(); }
 };
@@ -61,9 +73,12 @@ struct Contraction {
   struct SummedLoop {
     int64_t size = 1;
     std::array<int64_t, 2> strides{};  ///< Of a and b.
+    std::optional<ir::Affine> limit;   ///< Where it ends, if that is open.
   };
 
   Tiling tiling;
+  std::array<Counter, 3> counters;  ///< Of the batch, the panel and the row.
+  double typical_points = 0;
   ir::Expr sum;                    ///< What the tile stands for in the nest's stores.
   std::array<Access, 2> factors;   ///< With the summed loops at zero.
   std::vector<SummedLoop> summed;  ///< Outermost first, and without the terms of one instruction.
@@ -84,7 +99,8 @@ struct Contraction {
   const ir::Expr& factor(int k) const {
     return sum->args[1]->args[k == 1 ? tiling.b : 1 - tiling.b];
   }
-  /// The number of steps in a sum.
+  bool is_open() const { return std::ranges::any_of(counters, &Counter::is_open); }
+  /// The number of steps in a sum, at the sizes that work is priced at.
   int64_t depth() const;
 };
 

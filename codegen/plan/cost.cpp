@@ -152,7 +152,7 @@ Work least_work(std::span<const Expr> elements, int dim, const ir::Target& targe
     }
     if (e->kind == Expr::Kind::Reduce) {
       return self(self, e->args[0], is_term) +
-             ir::product(ir::to_ints(e->index)) *
+             ir::product(ir::typical_sizes(e->index)) *
                  (share * term_work(e) + self(self, e->args[1], true));
     }
     if (e->kind == Expr::Kind::If) {  // Loops are cut where a guard changes.

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "codegen/plan/contraction.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/survey.h"
 
@@ -28,6 +29,22 @@ double compute_seconds(const Kernel& kernel, const ir::Target& target) {
   return kernel.grid_points() * total;
 }
 
+double typical_points(const Nest& nest, const Kernel& kernel) {
+  if (nest.contraction) return nest.contraction->typical_points;
+  return ir::product(typical_shape(nest, static_cast<int>(kernel.grid.size())));
+}
+
+/// Of the workspace, what a call touches at the sizes that work is priced at.
+double typical_share(const Plan& plan) {
+  double typical = 1, all = 1;
+  for (const Buffer& buffer : plan.buffers) {
+    if (buffer.place != Buffer::Place::Workspace) continue;
+    typical += static_cast<double>(buffer.typical_bytes());
+    all += static_cast<double>(buffer.bytes());
+  }
+  return typical / all;
+}
+
 /// In bytes.
 struct Traffic {
   double constant = 0;
@@ -38,7 +55,7 @@ Traffic count_traffic(const Kernel& kernel) {
   std::vector<double> touched(kernel.parameters.size());
   std::vector<double> weights(kernel.parameters.size(), 1);
   for (const Nest& nest : kernel.nests) {
-    const double points = kernel.grid_points() * ir::product(nest.shape);
+    const double points = kernel.grid_points() * typical_points(nest, kernel);
     for (const Store& store : nest.stores) {
       touched[store.target] += points;
       weights[store.target] = kWrittenByte;
@@ -52,7 +69,7 @@ Traffic count_traffic(const Kernel& kernel) {
     const Parameter& parameter = kernel.parameters[k];
     if (parameter.is_private) continue;
     (parameter.is_constant ? traffic.constant : traffic.variable) +=
-        weights[k] * std::min<double>(touched[k], parameter.count) *
+        weights[k] * std::min<double>(touched[k], parameter.typical_count()) *
         ir::byte_size(parameter.element);
   }
   return traffic;
@@ -60,7 +77,7 @@ Traffic count_traffic(const Kernel& kernel) {
 
 void add_runs(const Steps& steps, double times, std::vector<double>& runs) {
   for (const Step& step : steps) {
-    if (step.kind == Step::Kind::Run) runs[step.kernel] += times;
+    if (step.kind == Step::Kind::Run && !step.is_idle_in_place) runs[step.kernel] += times;
     if (step.kind == Step::Kind::Fallback) continue;
     const double each = step.kind == Step::Kind::While ? step.trips : 1.0 / step.bodies.size();
     for (const Steps& body : step.bodies) add_runs(body, times * each, runs);
@@ -78,7 +95,7 @@ double least_seconds(const Nest& nest, const ir::Target& target) {
     const std::vector<Tiling> options =
         product ? tilings(piece, *product, target) : std::vector<Tiling>();
     total += !options.empty() ? options.front().seconds(target.rates)
-                              : seconds(ir::product(piece.shape) *
+                              : seconds(ir::product(typical_shape(piece, 0)) *
                                                 least_work(exprs_of(piece.stores), kNoDim, target) +
                                             kNestStart,
                                         target.rates);
@@ -105,12 +122,13 @@ double estimate(const Kernel& kernel, const ir::Target& target, double working_s
 Estimate estimate(const Plan& plan, const ir::Rates& rates, double other_bytes) {
   ir::Target target = plan.target;
   target.rates = rates;
-  double working_set = other_bytes + plan.constant_bytes - plan.spare_constant_bytes +
-                       plan.call.workspace_bytes - plan.spare_workspace_bytes;
+  double working_set =
+      other_bytes + plan.constant_bytes - plan.spare_constant_bytes +
+      typical_share(plan) * (plan.call.workspace_bytes - plan.spare_workspace_bytes);
   for (const Buffer& buffer : plan.buffers) {
     const bool is_given =
         buffer.place == Buffer::Place::Argument || buffer.place == Buffer::Place::Result;
-    if (is_given) working_set += buffer.bytes();
+    if (is_given) working_set += buffer.typical_bytes();
   }
   Estimate result{.runs = std::vector<double>(plan.kernels.size())};
   add_runs(plan.call.steps, 1, result.runs);

@@ -1,4 +1,5 @@
 #include "codegen/plan/exprs.h"
+#include "codegen/plan/live.h"
 
 #include <unordered_set>
 
@@ -52,9 +53,9 @@ DimSet FreeDims::operator()(const Expr& e) {
 ir::Bounds bounds_inside(const Expr& binder, ir::Bounds outside) {
   outside.resize(binder->first_dim);
   if (binder->kind == Expr::Kind::Reduce) {
-    return ir::join(std::move(outside), ir::bounds_of(ir::to_ints(binder->index)));
+    return ir::join(std::move(outside), ir::bounds_of(ir::bounds_on(binder->index)));
   }
-  outside.push_back({0, binder->index[0].constant()});
+  outside.push_back({0, ir::open_range(binder->index[0]).high});
   return outside;
 }
 
@@ -96,7 +97,7 @@ std::vector<Occurrence> occurrences(std::span<const Expr> roots) {
       return;
     }
     self(self, e->args[0], level);
-    around.push_back({e, e, here.times * ir::product(ir::to_ints(e->index))});
+    around.push_back({e, e, here.times * ir::product(ir::typical_sizes(e->index))});
     self(self, e->args[1], around.size() - 1);
     around.pop_back();
   };
@@ -141,6 +142,7 @@ ir::Bounds bounds_of(const ir::Bounds& grid, const Nest& nest) {
 Nest reindex(const Nest& nest, const ir::Bounds& grid, ir::Ints shape, const ir::Affines& dims) {
   Nest result{.shape = std::move(shape)};
   const ir::Bounds bounds = bounds_of(grid, result);
+  result.live = moved(nest.live, dims, bounds);
   const auto move = [&](const Expr& e) {
     return e ? ir::simplify(ir::substitute(e, dims, static_cast<int>(bounds.size())), bounds) : e;
   };
@@ -193,6 +195,7 @@ Nest unroll(const Nest& nest, const ir::Bounds& grid, int loop) {
     ir::Affines dims = ir::dims(static_cast<int>(grid.size() + result.shape.size()));
     dims.insert(dims.begin() + grid.size() + loop, point);
     const Nest copy = reindex(nest, grid, result.shape, dims);
+    if (point == 0) result.live = copy.live;
     // The copies of one store lie together, so that what they share need not stay in registers
     // long.
     for (size_t k = 0; k < copy.stores.size(); ++k)

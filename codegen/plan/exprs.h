@@ -93,7 +93,7 @@ Nest split(const Nest& nest, const ir::Bounds& grid, int loop, int64_t factor);
 /// New loop k is old loop `order[k]`. Those left out must have one point.
 Nest reorder(const Nest& nest, const ir::Bounds& grid, const ir::Ints& order);
 
-/// Takes a loop away, and has its stores once for each of its points.
+/// Takes a loop away, and has its stores once for each of its points. If it is open, all are run.
 Nest unroll(const Nest& nest, const ir::Bounds& grid, int loop);
 
 /// A Reduce that adds products, perhaps under a guard: a dot or a convolution.

@@ -7,7 +7,9 @@
 
 #include "codegen/plan/cost.h"
 #include "codegen/plan/exprs.h"
+#include "codegen/plan/live.h"
 #include "ir/control/loop.h"
+#include "ir/donations.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 
@@ -59,18 +61,19 @@ Affine Home::position(const ir::Affines& index) const {
 
 std::optional<ScanAxis> scan_axis(const ir::Node& node) {
   if (!node.is(ir::kReduceWindow) || node.type.rank() == 0) return std::nullopt;
-  const ir::Ints& window = node.ints("window");
-  const auto axis = static_cast<int>(std::ranges::max_element(window) - window.begin());
-  const int64_t length = node.type.shape[axis];
-  const ir::Ints ones(window.size(), 1), none(window.size(), 0);
-  ir::Ints reach = none;
+  const ir::Affines window = node.amounts("window");
+  const ir::Ints longest = ir::bounds_on(window);
+  const auto axis = static_cast<int>(std::ranges::max_element(longest) - longest.begin());
+  const Affine length = node.type.extent(axis);
+  const ir::Affines ones(window.size(), 1), none(window.size(), 0);
+  ir::Affines reach = none;
   reach[axis] = length - 1;
-  const bool backwards = node.ints("high") == reach;
-  const bool matches = length > kFewTerms && window[axis] == length &&
-                       ir::product(window) == length &&
-                       node.ints("low") == (backwards ? none : reach) &&
-                       (backwards || node.ints("high") == none) && node.ints("stride") == ones &&
-                       node.ints("x_dilation") == ones && node.ints("window_dilation") == ones;
+  const bool backwards = node.amounts("high") == reach;
+  const bool matches =
+      longest[axis] > kFewTerms && window[axis] == length && ir::product(window) == length &&
+      node.amounts("low") == (backwards ? none : reach) &&
+      (backwards || node.amounts("high") == none) && node.amounts("stride") == ones &&
+      node.amounts("x_dilation") == ones && node.amounts("window_dilation") == ones;
   return matches ? std::optional(ScanAxis{axis, backwards}) : std::nullopt;
 }
 
@@ -87,6 +90,8 @@ Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
     facts_[result].is_result = true;
     facts_[result].last_reader = program.size();
   }
+  for (const ir::Donation& donation : program.boundary().donations)
+    facts_[donation.argument].overwriter = ir::first_update(program, donation);
   for (Value v = 0; v < program.size(); ++v) learn(v, arguments);
   // Users come first, so that a value knows every place where it would be computed.
   for (Value v = program.size() - 1; v >= 0; --v) decide(v);
@@ -122,6 +127,9 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
   } else {
     learn_definition(v);
   }
+  // What only spreads a constant along open axes is stored without them, and so is one too.
+  if (!node.is(ir::kArgument) && node.is_open() && (!facts.definition || facts.needs_sizes))
+    facts.is_constant = false;
   facts.has_rounded_product = has_rounded_product(v);
   if (facts.splat) {
     facts.is_constant = facts.is_formula = true;
@@ -149,7 +157,8 @@ bool Fusion::has_rounded_product(Value v) const {
 bool Fusion::updates_in_place(const ir::Node& node) const {
   if (!node.is(ir::kDynamicUpdateSlice)) return false;
   const auto is_known = [&](Value start) { return facts_[start].splat.has_value(); };
-  const bool is_small = 2 * program_[node.operands[1]].type.count() <= node.type.count();
+  const bool is_small =
+      2 * program_[node.operands[1]].type.typical().count() <= node.type.typical().count();
   return is_small || !std::all_of(node.operands.begin() + 2, node.operands.end(), is_known);
 }
 
@@ -186,6 +195,9 @@ void Fusion::learn_definition(Value v) {
     if ((varying & dim_bit(k)) == 0) facts.shape[k] = 1;
   }
 
+  facts.needs_sizes =
+      node.is_open() && (is_open(element) || !live_in(node.type.extents(), facts.shape).empty());
+
   double own = 0, operands = 0;
   for (const Expr& e : subexprs({&element, 1})) {
     facts.reduces |= e->kind == Expr::Kind::Reduce;
@@ -206,7 +218,8 @@ void Fusion::learn_definition(Value v) {
   if (node.is(ir::kReshape) && !facts.splat) {
     const Value source = node.operands[0];
     const Role kept = role(source);
-    const bool is_dense = facts_[source].shape == program_[source].type.shape;
+    const bool is_dense = facts_[source].shape == program_[source].type.shape &&
+                          ir::lie_alike(program_[source].type, node.type);
     if (is_dense && kept != Role::Inline && kept != Role::Root) {
       facts.role = Role::Alias;
       facts.shape = node.type.shape;
@@ -304,6 +317,11 @@ std::string_view Fusion::reason_to_store(Value v) const {
     in_product |= site.context.in_product;
     in_pack |= site.in_pack || (program_[site.root].is(ir::kStored) && size_of(site.index) > 1);
   }
+  for (const Value x : node.operands) {
+    const std::optional<Value> update = facts_[x].overwriter;
+    if (update && v < *update && facts.last_reader > *update)
+      return "reads a donated argument before its update";
+  }
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
   if (purpose_ == Purpose::Plain) return "is stored, as everything is in a plain plan";
   if (facts.is_laid_out) return {};
@@ -350,11 +368,12 @@ std::optional<Fusion::Site> Fusion::ride(Value v) const {
   }
   const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);
   const Facts& root = facts_[first.root];
-  const bool fits = std::ranges::count(facts.sites, first.root, &Site::root) == 1 &&
-                    root.shape == facts.shape && root.is_constant == facts.is_constant &&
-                    first.same_place(own_site(first.root)) && first.nesting <= kDeepestNesting &&
-                    root.size <= kLargestStage &&
-                    (facts.weight < kReductionWeight || root.reductions.empty());
+  const bool fits =
+      std::ranges::count(facts.sites, first.root, &Site::root) == 1 && root.shape == facts.shape &&
+      program_[first.root].type.open == program_[v].type.open &&
+      root.is_constant == facts.is_constant && first.same_place(own_site(first.root)) &&
+      first.nesting <= kDeepestNesting && root.size <= kLargestStage &&
+      (facts.weight < kReductionWeight || root.reductions.empty());
   return fits ? std::optional(first) : std::nullopt;
 }
 

@@ -85,6 +85,7 @@ class Fusion {
     bool is_constant = false;
     bool is_formula = false;   ///< Made of iotas and scalars alone.
     bool is_laid_out = false;  ///< It is a `stored`, or rearranges or decodes one.
+    bool needs_sizes = false;  ///< What is stored of it depends on an open size.
     bool reduces = false;
     bool contracts = false;
     bool branches = false;             ///< Its definition has a guard or an index from data.
@@ -96,6 +97,7 @@ class Fusion {
     std::string_view reason;
     bool needs_home = false;
     bool is_result = false;
+    std::optional<ir::Value> overwriter;  ///< Of a donated argument: the first update of it.
     ir::Value last_reader = -1;
     std::vector<Site> sites;
 

@@ -9,6 +9,7 @@
 #include "codegen/plan/cost.h"
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/pipelines.h"
 
@@ -147,7 +148,9 @@ class Grouper {
                 .is_ordered = !stage.ordered.empty(),
                 .claims = stage.claims};
     for (const int64_t extent : stage.sort ? stage.nest.shape : stage.ordered) {
-      group.grid.push_back({extent, 1});
+      const Affine limit =
+          limit_of(stage.nest.live, static_cast<int>(group.grid.size()), extent, 0);
+      group.grid.push_back({extent, 1, limit == extent ? std::nullopt : std::optional(limit)});
     }
     if (stage.sort) {
       group.tiles = {{stage.sort->scratch, stage.sort->length}};
@@ -164,7 +167,7 @@ class Grouper {
     Member& sibling = group.members.front();
     const Nest& nest = member.stage.nest;
     if (group.members.size() > 1 || sibling.contracts || member.contracts ||
-        sibling.stage.nest.shape != nest.shape ||
+        sibling.stage.nest.shape != nest.shape || sibling.stage.nest.live != nest.live ||
         sibling.stage.nest.stores.size() + nest.stores.size() > kMostSiblingStores) {
       return false;
     }
@@ -217,11 +220,24 @@ class Grouper {
            element_bytes(access.buffer);
   }
 
+  /// Likewise, without the room that open sizes typically leave unused.
+  int64_t live_span_bytes(const Member& member, const Access& access, size_t axes) const {
+    if (!buffers_[access.buffer].fill) return span_bytes(member, access, axes);
+    const ir::Ints shape = typical_shape(member.stage.nest, 0);
+    int64_t bytes = buffers_[access.buffer].typical_bytes();
+    for (const int64_t loop : std::span(member.loops).first(axes)) {
+      if (access.position.uses_dim(static_cast<int>(loop))) bytes /= shape[loop];
+    }
+    return std::min(bytes, span_bytes(member, access, axes));
+  }
+
   /// The seconds of the members as one kernel, with a grid over `axes`, if there are any.
   double price(std::span<const Member> members, const ir::Ints& axes) const {
-    const int64_t rows = axes.empty() ? 1 : tile_rows(members, axes);
+    ir::Ints used = typical_shape(members.front().stage.nest, 0);
+    used.resize(axes.size());
+    const int64_t rows = axes.empty() ? 1 : std::min(tile_rows(members, axes), used.back());
     const int64_t tiles =
-        axes.empty() ? 1 : ir::product(axes) / axes.back() * blocks_of(axes.back(), rows);
+        axes.empty() ? 1 : ir::product(used) / used.back() * blocks_of(used.back(), rows);
     if (!axes.empty() && tiles < kFewestContractedTiles &&
         std::ranges::any_of(members, &Member::contracts)) {
       return std::numeric_limits<double>::infinity();
@@ -229,7 +245,8 @@ class Grouper {
     const std::vector<BufferId> unseen =
         axes.empty() ? std::vector<BufferId>() : unseen_outside(members);
     const double common = axes.empty() ? 0 : common_bytes(members, axes.size());
-    const double tile = axes.empty() ? 0 : rows * row_bytes(members, axes.size());
+    const double tile =
+        axes.empty() ? 0 : rows * row_bytes(members, axes.size(), &Grouper::live_span_bytes);
     const double near = seconds_a_byte(tile + common, target_);
     // No prefetch spans two tiles, so each waits for what the second level did not keep.
     double total =
@@ -240,12 +257,14 @@ class Grouper {
       total -= kPassesWorthMemory * spared_bytes(members) / target_.rates.memory_bytes;
     std::set<BufferId> in_tile(unseen.begin(), unseen.end());
     for (const Member& member : members) {
-      ir::Ints shape = member.stage.nest.shape;
+      ir::Ints shape = typical_shape(member.stage.nest, 0);
       for (size_t k = 0; k < axes.size(); ++k)
         shape[member.loops[k]] = k + 1 < axes.size() ? 1 : rows;
       std::map<BufferId, double> touched;
       for (const Access& access : member.accesses) {
-        touched[access.buffer] = (access.writes ? kWrittenByte : 1) * span_bytes(member, access, 0);
+        touched[access.buffer] =
+            (access.writes ? kWrittenByte : 1) *
+            std::min(span_bytes(member, access, 0), buffers_[access.buffer].typical_bytes());
       }
       double near_bytes = 0, far_bytes = 0;
       for (const auto& [buffer, bytes] : touched)
@@ -323,16 +342,16 @@ class Grouper {
   }
 
   /// What the members touch for each point of the last axis.
-  int64_t row_bytes(std::span<const Member> members, size_t axes) const {
+  int64_t row_bytes(std::span<const Member> members, size_t axes,
+                    decltype(&Grouper::span_bytes) span = &Grouper::span_bytes) const {
     std::map<BufferId, int64_t> touched;
     for (const Member& member : members) {
       const int last = static_cast<int>(member.loops[axes - 1]);
       for (const Access& access : member.accesses) {
         if (!access.position.uses_dim(last)) continue;
-        const ir::Interval reach = member.reach_in_row(access, axes);
         const int64_t step = std::abs(access.position.stride(last).value_or(1));
         touched[access.buffer] =
-            std::min(reach.high - reach.low + 1, step) * element_bytes(access.buffer);
+            std::min((this->*span)(member, access, axes), step * element_bytes(access.buffer));
       }
     }
     int64_t bytes = 0;
@@ -346,7 +365,7 @@ class Grouper {
     for (const Member& member : members) {
       for (const Access& access : member.accesses) {
         const bool is_common = !access.position.uses_dim(static_cast<int>(member.loops[axes - 1]));
-        if (member.contracts && is_common) bytes += span_bytes(member, access, axes);
+        if (member.contracts && is_common) bytes += live_span_bytes(member, access, axes);
       }
     }
     return bytes;
@@ -402,7 +421,16 @@ class Grouper {
       group.nests = {open.members.front().stage.nest};
       return;
     }
-    for (const int64_t extent : open.axes) group.grid.push_back({extent, 1});
+    for (const int64_t extent : open.axes) {
+      const size_t axis = group.grid.size();
+      Affine limit = 0;
+      for (const Member& member : open.members) {
+        const Affine own =
+            limit_of(member.stage.nest.live, static_cast<int>(member.loops[axis]), extent, 0);
+        limit = &member == open.members.data() ? own : ir::simplify(max(limit, own));
+      }
+      group.grid.push_back({extent, 1, limit == extent ? std::nullopt : std::optional(limit)});
+    }
     group.grid.back().step = tile_rows(open.members, open.axes);
     group.reason = {"keeps what one nest writes in the cache for the next", open.saving};
     for (const Member& member : open.members) group.nests.push_back(tile_nest(member, group.grid));
@@ -437,7 +465,7 @@ class Grouper {
   double spared_bytes(std::span<const Member> members) const {
     double bytes = 0;
     for (const auto& [buffer, share] : shares_read(members))
-      bytes += share * std::max<double>(buffers_[buffer].bytes() - target_.l3_bytes, 0);
+      bytes += share * std::max<double>(buffers_[buffer].typical_bytes() - target_.l3_bytes, 0);
     return bytes;
   }
 

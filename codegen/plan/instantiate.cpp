@@ -118,8 +118,8 @@ class Instantiator {
 
   Expr reduce(const Expr& e) {
     Expr sum = (*this)(e->args[0]);
-    const ir::Ints sizes = ir::to_ints(e->index);
-    if (const int64_t terms = ir::product(sizes); terms <= kFewTerms) {
+    const int64_t terms = ir::product(ir::bounds_on(e->index));
+    if (terms == 0 || (terms <= kFewTerms && !ir::is_open(e->index))) {
       for (int64_t k = 0; k < terms; ++k) {
         const Expr term = within(e->args[1], e->first_dim, ir::delinearize(k, e->index), context_);
         sum = accumulate(e->op, sum, term, has_fma_);
@@ -130,21 +130,22 @@ class Instantiator {
     context.in_reduction = true;
     context.in_product |= is_sum_of_products(e);
     ir::Affines inner, loops;
-    for (const int64_t size : sizes) {
+    for (const Affine& size : e->index) {
       inner.push_back(size == 1 ? 0 : Affine::dim(context.depth()));
       if (size == 1) continue;
       loops.push_back(size);
-      context.bounds.push_back({0, size - 1});
+      context.bounds.push_back({0, ir::bound_of(size) - 1});
     }
     return Expr::reduce(e->op, context_.depth(), loops, sum,
                         within(e->args[1], e->first_dim, inner, std::move(context)));
   }
 
   Expr bind(const Expr& e) {
-    const int64_t highest = e->index[0].constant();
+    const Affine& last = e->index[0];
+    const int64_t highest = ir::open_range(last).high;
     if (highest <= 0) return within(e->args[1], e->first_dim, {0}, context_);
     const Expr value = (*this)(e->args[0]);
-    if (is_constant_expr(value)) {
+    if (is_constant_expr(value) && !last.is_open()) {
       const int64_t known = ir::is_signed(value->type)
                                 ? std::clamp<int64_t>(value->value.to_int(), 0, highest)
                                 : std::min<uint64_t>(value->value.bits, highest);
@@ -154,7 +155,7 @@ class Instantiator {
     Context context = context_;
     context.bounds.push_back({0, highest});
     context.data_dims |= dim_bit(dim);
-    return Expr::bind(dim, value, highest,
+    return Expr::bind(dim, value, last,
                       within(e->args[1], e->first_dim, {Affine::dim(dim)}, std::move(context)));
   }
 

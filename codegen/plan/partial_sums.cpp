@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/plan/exprs.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/pieces.h"
 
 namespace isoform::codegen {
@@ -29,7 +30,9 @@ std::vector<Expr> plain_reductions(const Nest& nest) {
     if (e->kind == Expr::Kind::If || e->kind == Expr::Kind::Bind) return {};
     if (e->kind != Expr::Kind::Reduce) continue;
     const bool is_alike = found.empty() || found[0]->index == e->index;
-    if (e->index.size() != 1 || e->first_dim != std::ssize(nest.shape) || !is_alike) return {};
+    if (e->index.size() != 1 || ir::is_open(e->index) || e->first_dim != std::ssize(nest.shape) ||
+        !is_alike)
+      return {};
     found.push_back(e);
   }
   return found;
@@ -39,7 +42,7 @@ std::vector<Expr> plain_reductions(const Nest& nest) {
 int64_t block_size(const Nest& nest, const Expr& reduction, const ir::Target& target,
                    Purpose purpose) {
   const int64_t terms = reduction->index[0].constant();
-  const int64_t points = ir::product(nest.shape);
+  const int64_t points = ir::product(typical_shape(nest, 0));
   const auto walks_column = [&](const Expr& e) {
     if (e->kind != Expr::Kind::Read || nest.shape.empty()) return false;
     const int64_t bytes = ir::byte_size(e->type);
@@ -71,6 +74,7 @@ std::optional<Stage> split_off_partial_sums(Nest& nest, std::vector<Buffer>& buf
   const int64_t terms = reductions[0]->index[0].constant();
   const int64_t blocks = terms / block;
   Stage stage{.nest = {ir::join({blocks}, merged.shape)}, .ops = {"reduce"}};
+  stage.nest.live = moved(merged.live, ir::dims(rank, 1), ir::bounds_of(stage.nest.shape));
   const ir::Affines shape = ir::to_affines(stage.nest.shape);
   const Affine term = Affine::dim(rank);
   rewrite(merged, [&](const Expr& e) {

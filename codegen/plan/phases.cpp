@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "codegen/plan/live.h"
 #include "codegen/plan/product.h"
 
 namespace isoform::codegen {
@@ -38,6 +39,7 @@ std::optional<Gaps> gaps_of(const ir::Constraint& constraint, const Product& pro
     return std::nullopt;
   }
   const Affine& place = terms[0].atom->lhs;
+  if (constraint.value.is_open()) return std::nullopt;
   const int64_t stride = terms[0].atom->rhs.constant();
   const ir::Ints loops = product.loops(dims_of(place)), taps = product.summed(dims_of(place));
   if (loops.size() != 1 || taps.size() > 1 || stride > kLongestPeriod) return std::nullopt;
@@ -166,7 +168,10 @@ std::vector<Nest> split_into_phases(const Nest& nest, std::vector<Buffer>& buffe
   if (!product) return {nest};
   const int spread = gaps_in(*product, 0).empty() ? 1 : 0;
   const std::vector<Gaps> axes = gaps_in(*product, spread);
-  if (axes.empty()) return {nest};
+  const bool are_taps_open = ir::is_open(product->sum->index) ||
+                             is_open(product->factors[1 - spread]) ||
+                             (product->dims(1 - spread) & product->open) != 0;
+  if (axes.empty() || are_taps_open) return {nest};
 
   Nest whole = nest;
   if (ir::is_float(product->type())) {

@@ -7,6 +7,7 @@
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/instantiate.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/product.h"
 #include "ir/affine/integers.h"
 
@@ -86,13 +87,18 @@ std::optional<Split> find_split(const ir::Affines& affines, int first, const ir:
 }
 
 /// The first of two neighbouring loops that may be walked as one.
-std::optional<int> find_merge(const ir::Affines& affines, int first, const ir::Ints& shape) {
+std::optional<int> find_merge(const ir::Affines& affines, int first, const ir::Ints& shape,
+                              const ir::Guard& live = {}) {
   for (int loop = 0; loop + 1 < std::ssize(shape); ++loop) {
     const auto walks_as_one = [&](const Affine& e) {
       const auto outer = e.stride(first + loop), inner = e.stride(first + loop + 1);
       return outer && inner && *outer == *inner * shape[loop + 1];
     };
-    if (std::ranges::all_of(affines, walks_as_one)) return loop;
+    const auto stays_a_range = [&](const ir::Constraint& c) {
+      return !c.value.uses_dim(first + loop + 1) && c.value.stride(first + loop) >= -1;
+    };
+    if (std::ranges::all_of(affines, walks_as_one) && std::ranges::all_of(live, stays_a_range))
+      return loop;
   }
   return std::nullopt;
 }
@@ -115,7 +121,7 @@ Expr with_loops(const Expr& reduction, const ir::Ints& sizes, const ir::Affines&
 }
 
 Expr split_reduction(Expr e) {
-  while (e->kind == Expr::Kind::Reduce) {
+  while (e->kind == Expr::Kind::Reduce && !ir::is_open(e->index)) {
     ir::Ints sizes = ir::to_ints(e->index);
     const auto found = find_split(affines_of({&e->args[1], 1}), e->first_dim, sizes, true);
     if (!found) break;
@@ -126,7 +132,7 @@ Expr split_reduction(Expr e) {
 }
 
 Expr merge_reduction(Expr e) {
-  while (e->kind == Expr::Kind::Reduce) {
+  while (e->kind == Expr::Kind::Reduce && !ir::is_open(e->index)) {
     ir::Ints sizes = ir::to_ints(e->index);
     const auto loop = find_merge(affines_of({&e->args[1], 1}), e->first_dim, sizes);
     if (!loop) break;
@@ -240,7 +246,8 @@ class Cutter {
     if (keep_contraction_ && !has_contraction(nest)) return pieces_.push_back(std::move(nest));
     const CutFinder finder(nest, grid_, keep_contraction_);
     for (int loop = 0; !keep_contraction_ && loop < std::ssize(nest.shape); ++loop) {
-      if ((finder.irregular() & dim_bit(first + loop)) == 0 || nest.shape[loop] > kFewTerms) {
+      if ((finder.irregular() & ~dims_of(nest.live) & dim_bit(first + loop)) == 0 ||
+          nest.shape[loop] > kFewTerms) {
         continue;
       }
       if (size * nest.shape[loop] > 4 * kLargestUnrolled) continue;
@@ -340,7 +347,12 @@ std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid) {
 Nest merge_loops(Nest nest, const ir::Bounds& grid) {
   nest = without_unit_loops(nest, grid);
   const int first = static_cast<int>(grid.size());
-  while (const auto loop = find_merge(affines_of(nest), first, nest.shape)) {
+  while (const auto loop = find_merge(affines_of(nest), first, nest.shape, nest.live)) {
+    const int64_t inner = nest.shape[*loop + 1];
+    for (ir::Constraint& c : nest.live) {
+      if (c.value.uses_dim(first + *loop))
+        c.value = (c.value + 1) * inner - 1 - Affine::dim(first + *loop + 1);
+    }
     ir::Ints shape = nest.shape;
     const ir::Affines dims = merged_dims(first, shape, *loop);
     nest = reindex(nest, grid, shape, dims);
@@ -352,7 +364,7 @@ Nest merge_loops(Nest nest, const ir::Bounds& grid) {
 Nest unroll_windows(Nest nest, const ir::Bounds& grid, bool has_fma) {
   bool changed = false;
   rewrite(nest, [&](const Expr& e) {
-    if (e->kind != Expr::Kind::Reduce) return e;
+    if (e->kind != Expr::Kind::Reduce || ir::is_open(e->index)) return e;
     const ir::Ints sizes = ir::to_ints(e->index);
     const int64_t terms = ir::product(sizes);
     if (terms > kLargestWindow || std::ranges::max(sizes) >= kLongSide ||

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codegen/plan/exprs.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/overlap.h"
 
 namespace isoform::codegen {
@@ -32,7 +33,7 @@ class PipelineFinder {
     for (size_t k = 0; k < stages.size(); ++k) {
       const Nest& nest = stages[k].nest;
       sources_.push_back(sources_of(nest));
-      is_free_[k] = !stages[k].is_barrier() && stores_evenly(nest);
+      is_free_[k] = !stages[k].is_barrier() && !is_open(nest) && stores_evenly(nest);
       for (const Store& store : nest.stores) {
         if (is_free_[k]) writers_[store.target] = &nest;
       }

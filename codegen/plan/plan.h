@@ -2,7 +2,12 @@
 
 // How a program will run: its buffers, its kernels and their loops. The back end lowers a Plan
 // without making choices, and the cost model prices one without compiling it.
+//
+// Where sizes are open, arrays and loops are planned for their bounds, so that every stride is a
+// number. A guard then tells which points of a nest are live, and only trip counts wait for the
+// call.
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -10,6 +15,7 @@
 #include <vector>
 
 #include "codegen/plan/sizes.h"
+#include "ir/affine/open.h"
 #include "ir/program.h"
 #include "ir/target.h"
 
@@ -21,6 +27,15 @@ using BufferId = int;
 struct Reason {
   std::string_view text;  ///< Goes on from the name of what was chosen.
   double saving = 0;      ///< In seconds, over the next best choice, if that was priced.
+};
+
+/// How much of an array matters, if its sizes are open.
+struct Fill {
+  int64_t typical = 0;  ///< So many elements, at the sizes that work is priced at.
+  /// If it is the caller's, it ends after so many.
+  std::optional<ir::Affine> end;
+
+  friend bool operator==(const Fill&, const Fill&) = default;
 };
 
 /// A flat array of elements.
@@ -42,8 +57,10 @@ struct Buffer {
   Reason reason;
   /// A hint that a mask leaves long runs of zeros in it, for which kernels look as they run.
   bool has_zero_runs = false;
+  std::optional<Fill> fill;
 
   int64_t bytes() const { return count * ir::byte_size(element); }
+  int64_t typical_bytes() const { return (fill ? fill->typical : count) * ir::byte_size(element); }
 };
 
 /// Writes one element. Here and in every Read of a plan, an array is addressed by one flat index,
@@ -64,11 +81,12 @@ struct Prefetch {
   bool for_writing = false;
 };
 
-/// The rounds of a loop that the thread with the number d0 takes.
+/// The rounds of a loop that the thread with the number d0 takes. Where only a call knows how many
+/// there are, s0 stands for that.
 struct Division {
   ir::Affine begin, end;
 
-  static Division evenly(int64_t rounds, int shares) {
+  static Division evenly(const ir::Affine& rounds, int shares) {
     const ir::Affine before = ir::Affine::dim(0) * rounds;
     return {floordiv(before, shares), floordiv(before + rounds, shares)};
   }
@@ -82,9 +100,13 @@ struct Contraction;
 struct Nest {
   ir::Ints shape;
   std::vector<Store> stores;
+  /// The points that are run. Each constraint is linear in the dimensions, and falls along them.
+  ir::Guard live;
   int lanes = 1;  ///< How many points of the last loop are computed at once.
   /// Whether the last vector is pulled back over the one before, rather than emitted again shorter.
   bool overlaps = false;
+  /// Whether the last vector of an open loop is whole, and so takes in points that are not live.
+  bool overruns = false;
   int parallel_loop = -1;  ///< The loop that is divided among the kernel's shares, if any.
   Division division;       ///< Of that loop's whole vectors, or of a contraction's items.
   /// If set, it takes the place of `lanes` and `parallel_loop`.
@@ -104,8 +126,10 @@ struct Nest {
 struct GridLoop {
   int64_t extent = 1;
   int64_t step = 1;
+  std::optional<ir::Affine> limit;  ///< Tiles that start from here on are left out.
 
   int64_t trips() const { return blocks_of(extent, step); }
+  ir::Affine live_trips() const { return limit ? blocks_before(*limit, extent, step) : trips(); }
   friend bool operator==(const GridLoop&, const GridLoop&) = default;
 };
 
@@ -119,8 +143,13 @@ struct Parameter {
   bool is_private = false;
   /// Where its element s0 would lie in the whole array.
   ir::Affine whole = ir::Affine::symbol(0);
+  std::optional<Fill> fill;
 
   int64_t bytes() const { return count * ir::byte_size(element); }
+  int64_t typical_count() const { return fill ? fill->typical : count; }
+  int64_t typical_bytes() const { return typical_count() * ir::byte_size(element); }
+  /// Past the last element that may be touched.
+  ir::Affine end() const { return fill && fill->end ? *fill->end : count; }
   /// The distance between the copies of a private parameter.
   int64_t share_bytes() const { return whole_lines(bytes()); }
   friend bool operator==(const Parameter&, const Parameter&) = default;
@@ -149,9 +178,14 @@ struct Kernel {
   Division division;  ///< Of the grid's points, in row-major order.
   Reason reason;      ///< For its grid.
 
+  bool has_open_grid() const {
+    return std::ranges::any_of(grid, [](const GridLoop& loop) { return loop.limit.has_value(); });
+  }
+  /// At the sizes that work is priced at.
   double grid_points() const {
     double points = 1;
-    for (const GridLoop& loop : grid) points *= static_cast<double>(loop.trips());
+    for (const GridLoop& loop : grid)
+      points *= static_cast<double>(ir::typical_sizes({loop.live_trips()})[0]);
     return points;
   }
 };
@@ -173,6 +207,7 @@ struct Claim {
   Store store;
   std::optional<RowSort> sort;
   std::optional<int> result;  ///< Of a Lowering: which of the op's results the buffer then holds.
+  ir::Guard live;             ///< Of a Copy or a Lowering: the points that it speaks of.
 };
 
 struct Step;
@@ -198,12 +233,26 @@ struct Step {
   };
   std::vector<Claimed> claims;    ///< Of a Run.
   std::vector<BufferId> results;  ///< Of a loop or a branch.
+  /// It copies a donated argument to its result, and is left out if the caller gave one array.
+  bool is_idle_in_place = false;
 };
 
 /// Steps, and the memory that they need for a while.
 struct Routine {
   Steps steps;
   int64_t workspace_bytes = 0;
+};
+
+/// An argument or a result.
+struct Port {
+  BufferId buffer = 0;
+  ir::Type type;
+  /// The caller's array is dense, and the plan's has gaps. So it is copied, in or out.
+  bool is_copied = false;
+  /// Of a donation's result: the steps are right even if it is the argument's array. If not, and it
+  /// is, they write elsewhere, and that is copied.
+  bool is_in_place = false;
+  std::optional<int64_t> room;  ///< For such a copy: its offset in the workspace.
 };
 
 struct Plan {
@@ -213,6 +262,10 @@ struct Plan {
   std::vector<Claim> claims;
   Routine setup;  ///< Run once, at compile time, to fill the constants.
   Routine call;
+  ir::Boundary boundary;
+  std::vector<Port> arguments, results;
+  /// The steps of the call from this one on run only if no assertion has failed.
+  std::optional<size_t> commit;
   int64_t constant_bytes = 0;
   /// The part of the constants, and of the call's workspace, that only fallbacks use.
   int64_t spare_constant_bytes = 0, spare_workspace_bytes = 0;

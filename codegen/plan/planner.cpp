@@ -10,10 +10,12 @@
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/groups.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/memory.h"
 #include "codegen/plan/partial_sums.h"
 #include "codegen/plan/phases.h"
 #include "codegen/plan/pieces.h"
+#include "codegen/plan/ports.h"
 #include "codegen/plan/prefetch.h"
 #include "codegen/plan/schedule.h"
 #include "codegen/plan/stage.h"
@@ -49,7 +51,7 @@ struct Outline {
 
   friend bool operator==(const Outline& a, const Outline& b) {
     const auto same = [](const Nest& x, const Nest& y) {
-      return x.shape == y.shape && x.stores == y.stores;
+      return x.shape == y.shape && x.stores == y.stores && x.live == y.live;
     };
     return a.is_ordered == b.is_ordered && a.kernel.parameters == b.kernel.parameters &&
            a.kernel.grid == b.kernel.grid && a.kernel.sort == b.kernel.sort &&
@@ -75,6 +77,10 @@ std::string kernel_name(std::vector<std::string_view> ops) {
   return named.empty() ? "fill" : joined(named, "_");
 }
 
+Division divided(int64_t rounds, bool is_open, int shares) {
+  return Division::evenly(is_open ? ir::Affine::symbol(0) : rounds, shares);
+}
+
 Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
   kernel.shares = target.threads = shares;
   const ir::Bounds grid = bounds_of(kernel.grid);
@@ -86,19 +92,21 @@ Kernel scheduled(Kernel kernel, int shares, ir::Target target) {
   for (Nest& nest : nests) {
     if (has_contraction(nest) && schedule_contraction(nest, kernel, target)) {
       const int64_t items = nest.contraction->walk.extents[TileWalk::kItem].constant();
-      nest.division = Division::evenly(items, grid.empty() ? shares : 1);
+      nest.division = divided(items, nest.contraction->is_open(), grid.empty() ? shares : 1);
       kernel.nests.push_back(std::move(nest));
       continue;
     }
-    for (Nest& piece : schedule_loops(nest, grid, target)) {
+    for (Nest& piece : schedule_loops(nest, kernel, target)) {
       if (shares > 1 && grid.empty()) piece.parallel_loop = choose_parallel_loop(piece, shares);
       if (piece.parallel_loop >= 0) {
-        piece.division = Division::evenly(piece.rounds(piece.parallel_loop), shares);
+        const bool is_open = (dims_of(piece.live) & dim_bit(piece.parallel_loop)) != 0;
+        piece.division = divided(piece.rounds(piece.parallel_loop), is_open, shares);
       }
       kernel.nests.push_back(std::move(piece));
     }
   }
-  kernel.division = Division::evenly(static_cast<int64_t>(kernel.grid_points()), shares);
+  kernel.division =
+      divided(static_cast<int64_t>(kernel.grid_points()), kernel.has_open_grid(), shares);
   add_prefetches(kernel, target);
   return kernel;
 }
@@ -110,6 +118,8 @@ class Planner {
     plan_.target = target;
     plan_.buffers = std::move(staged.buffers);
     plan_.claims = std::move(staged.claims);
+    plan_.arguments = std::move(staged.arguments);
+    plan_.results = std::move(staged.results);
     Steps setup = prepare(std::move(staged.setup), nullptr);
     const Steps call = prepare(std::move(staged.call), &setup);
     usage_.resize(plan_.buffers.size());
@@ -132,8 +142,10 @@ class Planner {
   Stage as_copy(Stage stage) {
     for (const Store& store : stage.nest.stores) {
       stage.claims.push_back(static_cast<int>(plan_.claims.size()));
-      plan_.claims.push_back(
-          {.kind = Claim::Kind::Copy, .shape = stage.nest.shape, .store = store});
+      plan_.claims.push_back({.kind = Claim::Kind::Copy,
+                              .shape = stage.nest.shape,
+                              .store = store,
+                              .live = stage.nest.live});
     }
     return stage;
   }
@@ -267,6 +279,7 @@ class Planner {
         buffers.push_back(id);
         kernel.parameters.push_back(
             {buffer.element, buffer.count, is_constant(id), buffer.has_zero_runs});
+        kernel.parameters.back().fill = buffer.fill;
       }
       return entry->second;
     };
@@ -285,6 +298,7 @@ class Planner {
       Parameter& parameter = kernel.parameters[number(id)];
       parameter.count = count;
       parameter.is_private = true;
+      parameter.fill.reset();
       parameter.whole = whole;
     }
     for (const int claim : group.claims) {
@@ -347,6 +361,8 @@ class Planner {
 Plan make_plan(const ir::Program& program, const ir::Target& target, Numerics numerics,
                Purpose purpose) {
   Plan plan = Planner(make_stages(program, target, numerics, purpose), target, purpose).plan();
+  plan.boundary = program.boundary();
+  settle_ports(plan);
   plan.orders_zeros = numerics == Numerics::Strict || ir::picked_zeros_show(program, false);
   return plan;
 }

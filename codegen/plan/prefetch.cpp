@@ -42,7 +42,7 @@ void add_prefetches(Kernel& kernel, const ir::Target& target) {
     const int64_t tile = position.stride(first - 1).value_or(0) * kernel.grid.back().step;
     const int64_t bytes = ir::byte_size(array.element);
     // It must be a stream that the busiest nest can cover, a point for an element.
-    if (array.bytes() <= target.l2_bytes || 8 * std::abs(tile - points) > points ||
+    if (array.typical_bytes() <= target.l2_bytes || 8 * std::abs(tile - points) > points ||
         tile * bytes > target.l2_bytes / 8 || !seen.insert(source).second) {
       return;
     }

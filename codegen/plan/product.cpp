@@ -1,4 +1,5 @@
 #include "codegen/plan/product.h"
+#include "codegen/plan/live.h"
 
 #include <algorithm>
 #include <unordered_set>
@@ -99,8 +100,15 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
   const Expr& term = product.sum->args[1];
   if (term->kind != Expr::Kind::Apply || product.sum->args[0] != zero) return std::nullopt;
   product.factors = {term->args[0], term->args[1]};
-  product.sizes =
-      ir::join(ir::join(ir::Ints(grid_rank, 1), nest.shape), ir::to_ints(product.sum->index));
+  const ir::Ints grid(grid_rank, 1);
+  const ir::Affines& terms = product.sum->index;
+  product.sizes = ir::join(ir::join(grid, nest.shape), ir::bounds_on(terms));
+  product.typical =
+      ir::join(ir::join(grid, typical_shape(nest, grid_rank)), ir::typical_sizes(terms));
+  product.open = dims_of(nest.live);
+  for (int k = 0; k < std::ssize(terms); ++k) {
+    if (terms[k].is_open()) product.open |= dim_bit(product.first_summed + k);
+  }
   constexpr int kAddedDims = 7;  // Phases add loops, and a tile has four of its own.
   const bool fits_dim_sets = product.rank() + kAddedDims < kLastDimBit;
   if (!fits_dim_sets || ir::contains(product.sizes, 0) || product.summed().empty() ||

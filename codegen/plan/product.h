@@ -17,6 +17,9 @@ struct Product {
   ir::Ints sizes;
   int first_loop = 0;
   int first_summed = 0;
+  ir::Ints typical;  ///< The same at the sizes that work is priced at.
+  DimSet open = 0;
+  DimSet exact = 0;  ///< As exact_dims gives them, once the arrays are known.
 
   ElementType type() const { return sum->type; }
   int rank() const { return static_cast<int>(sizes.size()); }
@@ -24,7 +27,7 @@ struct Product {
   ir::Ints among(DimSet set, int first, int end) const;
   ir::Ints loops(DimSet set = ~DimSet{0}) const { return among(set, first_loop, first_summed); }
   ir::Ints summed(DimSet set = ~DimSet{0}) const { return among(set, first_summed, rank()); }
-  int64_t points(const ir::Ints& dims) const { return ir::product(ir::pick(sizes, dims)); }
+  int64_t points(const ir::Ints& dims) const { return ir::product(ir::pick(typical, dims)); }
 
   /// The factor's decoded_read, if it moves evenly along every summed dimension.
   ir::Expr even_read(int factor) const;

@@ -1,8 +1,10 @@
 #include "codegen/plan/schedule.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "codegen/plan/instantiate.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/pieces.h"
 #include "codegen/plan/product.h"
 #include "codegen/plan/survey.h"
@@ -40,7 +42,8 @@ Expr with_vector_loop_last(const Expr& e, const ir::Target& target) {
 
 class Scheduler {
  public:
-  Scheduler(const ir::Bounds& grid, const ir::Target& target) : grid_(grid), target_(target) {}
+  Scheduler(const Kernel& kernel, const ir::Target& target)
+      : kernel_(kernel), grid_(bounds_of(kernel.grid)), target_(target) {}
 
   void add(Nest nest) {
     nest = merge_loops(std::move(nest), grid_);
@@ -76,11 +79,14 @@ class Scheduler {
           survey.point_work(loop, partner).instructions() * (partner ? kWorthCode : 1);
       if (cost < least) std::tie(least, best) = std::pair(cost, Choice{loop, partner});
     };
+    const DimSet exact = exact_dims(nest, kernel_) >> grid_.size();
     for (int loop = survey.loops() - 1; loop >= 0; --loop) {
       consider(loop, std::nullopt);
       for (int partner = survey.loops() - 1; partner >= 0; --partner) {
         const int64_t copies = std::min(nest.shape[partner], kFewTerms);
-        if (partner != loop && survey.size() * copies <= kLargestBody) consider(loop, partner);
+        if (partner != loop && (exact & dim_bit(partner)) == 0 &&
+            survey.size() * copies <= kLargestBody)
+          consider(loop, partner);
       }
     }
     return best;
@@ -128,6 +134,9 @@ class Scheduler {
     Survey survey(nest, grid_, target_);
     const int last = survey.loops() - 1;
     const int64_t extent = nest.shape[last];
+    const int dim = static_cast<int>(grid_.size()) + last;
+    const ir::Affine limit = limit_of(nest.live, dim, extent, dim);
+    const int64_t typical = typical_shape(nest, static_cast<int>(grid_.size()))[last];
     const int width = survey.width(last);
     int registers = 1;
     if (const int sums = survey.reductions(); sums > 0) {
@@ -145,7 +154,7 @@ class Scheduler {
            kWorthRegisters * price(2 * registers) < price(registers)) {
       registers *= 2;
     }
-    while (registers > 1 && extent % (width * registers) != 0 && extent < 4 * width * registers) {
+    while (registers > 1 && mod(limit, width * registers) != 0 && typical < 4 * width * registers) {
       registers /= 2;
     }
     nest.lanes = std::min(width * registers, whole_vector(extent));
@@ -157,18 +166,24 @@ class Scheduler {
     const int64_t repeated = blocks_of(extent, nest.lanes) * nest.lanes - extent;
     nest.overlaps = repeated > 0 && repeated < width && extent > nest.lanes &&
                     survey.size() > kSmallBody && std::ranges::none_of(nest.stores, is_read);
+    if (limit == extent || nest.lanes == 1) return;
+    nest.overruns = (exact_dims(nest, kernel_) & dim_bit(dim)) == 0;
+    if (nest.overruns) return;
+    nest.lanes = std::min(nest.lanes, static_cast<int>(std::bit_floor<uint64_t>(extent)));
+    nest.overlaps = mod(limit, nest.lanes) != 0 && std::ranges::none_of(nest.stores, is_read);
   }
 
-  const ir::Bounds& grid_;
+  const Kernel& kernel_;
+  const ir::Bounds grid_;
   const ir::Target& target_;
   std::vector<Nest> nests_;
 };
 
 }  // namespace
 
-std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
-                                 const ir::Target& target) {
-  Scheduler scheduler(grid, target);
+std::vector<Nest> schedule_loops(const Nest& nest, const Kernel& kernel, const ir::Target& target) {
+  const ir::Bounds grid = bounds_of(kernel.grid);
+  Scheduler scheduler(kernel, target);
   const auto is_guarded = [](const Expr& e) { return e->kind == Expr::Kind::If; };
   for (const Nest& part : cut_into_pieces(nest, grid, false)) {
     // On a border, a window stays a loop: slower, but a fraction of the code.
@@ -201,9 +216,13 @@ Nest in_bands(Nest nest) {
 int choose_parallel_loop(const Nest& nest, int shares) {
   int best = -1;
   double best_balance = 0;
+  const ir::Ints shape = typical_shape(nest, 0);
   for (int loop = 0; loop < std::ssize(nest.shape); ++loop) {
-    const int64_t trips = nest.shape[loop] / (loop + 1 == std::ssize(nest.shape) ? nest.lanes : 1);
-    const double balance = trips == 0 ? 0 : 1.0 * trips / (blocks_of(trips, shares) * shares);
+    const int64_t trips = shape[loop] / (loop + 1 == std::ssize(nest.shape) ? nest.lanes : 1);
+    // An open loop may well be far shorter than it typically is.
+    const bool is_open = (dims_of(nest.live) & dim_bit(loop)) != 0;
+    const int64_t taken = is_open ? trips + 2 * shares : blocks_of(trips, shares) * shares;
+    const double balance = trips == 0 ? 0 : 1.0 * trips / taken;
     if (balance > best_balance + 0.1) std::tie(best, best_balance) = std::pair(loop, balance);
   }
   return best;

@@ -9,8 +9,7 @@
 namespace isoform::codegen {
 
 /// Nests that make the stores of `nest` between them, each with its `lanes` chosen.
-std::vector<Nest> schedule_loops(const Nest& nest, const ir::Bounds& grid,
-                                 const ir::Target& target);
+std::vector<Nest> schedule_loops(const Nest& nest, const Kernel& kernel, const ir::Target& target);
 
 /// The loop that `shares` threads would divide most evenly, the outermost among equals.
 int choose_parallel_loop(const Nest& nest, int shares);

@@ -8,7 +8,9 @@
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/fusion.h"
+#include "codegen/plan/live.h"
 #include "codegen/plan/masks.h"
+#include "codegen/plan/ports.h"
 #include "codegen/plan/running_total.h"
 #include "ir/control/loop.h"
 #include "ir/ops/ops.h"
@@ -32,6 +34,20 @@ Expr i64_constant(int64_t value) {
   return Expr::constant(ir::Scalar::of_int(ElementType::I64, value));
 }
 
+/// Loops over all of a tensor.
+Nest nest_over(const ir::Type& type, std::vector<Store> stores = {}) {
+  return {type.shape, std::move(stores), live_in(type.extents(), type.shape)};
+}
+
+/// A stage whose first `ordered` loops, of all these, run in order.
+Stage in_order(const ir::Affines& loops, size_t ordered, std::vector<Store> stores) {
+  const ir::Ints shape = ir::bounds_on(loops);
+  return {
+      .nest = {{shape.begin() + ordered, shape.end()}, std::move(stores), live_in(loops, shape)},
+      .ordered = {shape.begin(), shape.begin() + ordered},
+      .updates = true};
+}
+
 std::vector<BufferId> buffers_of(const Homes& homes) {
   std::vector<BufferId> buffers;
   for (const Home& home : homes) buffers.push_back(home.buffer);
@@ -45,12 +61,15 @@ struct Staging {
   Purpose purpose;
   Staged staged;
   std::unordered_set<BufferId> swapped;
+  std::unordered_set<BufferId> donated;
   int nodes = 0;  ///< Of the programs and bodies that were begun.
 
-  Home allocate(ElementType element, const ir::Ints& shape, bool is_constant) {
+  Home allocate(const ir::Type& type, bool is_constant) {
+    is_constant &= !type.is_open();
     staged.buffers.push_back(
-        {is_constant ? Place::Constants : Place::Workspace, element, ir::product(shape)});
-    return Home::dense(static_cast<BufferId>(staged.buffers.size()) - 1, shape, is_constant);
+        {is_constant ? Place::Constants : Place::Workspace, type.element, type.count()});
+    if (type.is_open()) staged.buffers.back().fill = Fill{type.typical().count()};
+    return Home::dense(static_cast<BufferId>(staged.buffers.size()) - 1, type.shape, is_constant);
   }
 
   /// Without a claim of its own, a store is claimed to be what it is, as a part of `node`.
@@ -66,6 +85,7 @@ struct Staging {
       claims.emplace_back(part).store = stage.nest.stores[k];
     }
     for (Claim& claim : claims) {
+      claim.live = stage.nest.live;
       stage.claims.push_back(static_cast<int>(staged.claims.size()));
       staged.claims.push_back(std::move(claim));
     }
@@ -122,23 +142,24 @@ class Stager {
   void copy_to(const Home& home, Value v, bool updates) {
     const ir::Affines index = ir::dims(type(v).rank());
     const Store store{home.buffer, home.position(index), load(v, index)};
-    staging_.run({.nest = {type(v).shape, {store}}, .ops = {"copy"}, .updates = updates},
+    staging_.run({.nest = nest_over(type(v), {store}), .ops = {"copy"}, .updates = updates},
                  first_node_ + v,
                  {{.kind = Claim::Kind::Copy, .shape = type(v).shape, .store = store}},
                  home.is_constant, steps_);
   }
 
   Home copy(Value v, bool is_constant) {
-    Home home = staging_.allocate(type(v).element, type(v).shape, is_constant);
-    copy_to(home, v, false);
+    Home home = staging_.allocate(type(v), is_constant);
+    // That of a donated argument stays a kernel of its own, which a call can leave out.
+    copy_to(home, v, staging_.donated.contains(homes_[v].buffer));
     return home;
   }
 
   /// A new array, as a part of the lowering of `v`.
   Home fill(Value v, const ir::Type& type, const Expr& element, std::string_view op) {
-    Home home = staging_.allocate(type.element, type.shape, fusion_.is_constant(v));
+    Home home = staging_.allocate(type, fusion_.is_constant(v));
     const Store store{home.buffer, home.position(ir::dims(type.rank())), element};
-    staging_.run({.nest = {type.shape, {store}}, .ops = {op}}, first_node_ + v, {},
+    staging_.run({.nest = nest_over(type, {store}), .ops = {op}}, first_node_ + v, {},
                  home.is_constant, steps_);
     return home;
   }
@@ -202,7 +223,7 @@ class Stager {
         break;
     }
     if (node.is(ir::kConstant)) {
-      settle(v, staging_.allocate(node.type.element, node.type.shape, true));
+      settle(v, staging_.allocate(node.type, true));
       staging_.staged.buffers.back().value = node.value();
     } else if (node.is(ir::kResult)) {
       settle(v, opaque_results_.at(node.operands[0])[node.number("index")]);
@@ -226,13 +247,18 @@ class Stager {
   void stage_root(Value root) {
     const ir::Ints& shape = fusion_.stored_shape(root);
     const ir::Values stored = ir::join({root}, fusion_.riders(root));
+    ir::Affines extents = type(root).extents();
+    for (size_t k = 0; k < shape.size(); ++k) {
+      if (shape[k] == 1) extents[k] = 1;
+    }
+    const ir::Type kept = ir::Type::of(type(root).element, extents);
     for (const Value v : stored) {
-      settle(v, staging_.allocate(type(v).element, shape, fusion_.is_constant(root)));
+      settle(v, staging_.allocate(kept.with(type(v).element), fusion_.is_constant(root)));
       staging_.staged.buffers.back().reason = {fusion_.reason(v)};
       staging_.staged.buffers.back().has_zero_runs = has_zero_runs(program_, v);
     }
     if (ir::product(shape) == 0) return;
-    Nest nest{shape};
+    Nest nest = nest_over(kept);
     const std::vector<Expr> elements = fusion_.expand(root, homes_);
     std::vector<Claim> claims;
     for (size_t k = 0; k < stored.size(); ++k) {
@@ -248,17 +274,19 @@ class Stager {
   void stage_update(Value v) {
     const ir::Values& operands = program_[v].operands;
     const Home home = take(v, 0);
-    const ir::Ints& shape = type(operands[1]).shape;
+    const ir::Type& window = type(operands[1]);
     const int rank = type(v).rank();
     Store store{home.buffer, home.position(ir::dims(rank)), load(operands[1], ir::dims(rank))};
     for (int k = 0; k < rank; ++k) {
-      const int64_t highest = type(v).shape[k] - shape[k];
+      const Affine highest = type(v).extent(k) - window.extent(k);
       if (highest == 0) continue;
       const Expr shift = Expr::bind(rank, load(operands[2 + k], {}), highest,
                                     Expr::index(Affine::dim(rank) * home.strides[k]));
       store.shift = store.shift ? Expr::apply(ScalarOp::Add, {store.shift, shift}) : shift;
     }
-    run(v, {.nest = {shape, {store}}, .updates = true},
+    // A shift also keeps vectors from running past the open sizes.
+    if (!store.shift && window.is_open()) store.shift = Expr::index(0);
+    run(v, {.nest = nest_over(window, {store}), .updates = true},
         {{.kind = Claim::Kind::Update, .node = first_node_ + v, .store = {home.buffer}}});
     settle(v, home);
   }
@@ -279,31 +307,32 @@ class Stager {
   /// Runs `length` steps as an ordered loop, the last of `outer`. `make` is given the first of some
   /// steps and their number, and returns the stores that take them.
   void run_steps(
-      Value v, const ir::Ints& outer, int64_t length, int64_t at_once, const ir::Ints& shape,
+      Value v, const ir::Affines& outer, const Affine& length, int64_t at_once,
+      const ir::Affines& rows,
       const std::function<std::vector<Store>(const Affine& first, int64_t count)>& make) {
-    const int64_t whole = length / at_once;
     const Affine round = Affine::dim(static_cast<int>(outer.size()));
-    run(v, {.nest = {shape, make(round * at_once, at_once)},
-            .ordered = ir::join(outer, {whole}),
-            .updates = true});
-    if (length % at_once == 0) return;
-    run(v, {.nest = {shape, make(whole * at_once, length % at_once)},
-            .ordered = ir::join(outer, {1}),
-            .updates = true});
+    const auto take = [&](const Affine& rounds, const Affine& first, int64_t count) {
+      run(v, in_order(ir::join(ir::join(outer, {rounds}), rows), outer.size() + 1,
+                      make(first, count)));
+    };
+    const Affine whole = floordiv(length, at_once), rest = mod(length, at_once);
+    if (whole != 0) take(whole, round * at_once, at_once);
+    if (rest.is_open()) take(rest, whole * at_once + round, 1);
+    if (!rest.is_open() && rest != 0) take(1, whole * at_once, rest.constant());
   }
 
   void stage_scan(Value v) {
     const ir::Node& node = program_[v];
     const ScanAxis scan = *scan_axis(node);
-    const ir::Ints& shape = node.type.shape;
-    const ir::Ints rows = ir::pick(shape, ir::other_axes(node.type.rank(), {scan.axis}));
+    const ir::Affines shape = node.type.extents();
+    const ir::Affines rows = ir::pick(shape, ir::other_axes(node.type.rank(), {scan.axis}));
     const RunningTotal total(node.scalar_op("combiner"), node.type.element);
     const RunningTotal::State initial = total.start(load(node.operands[1], {}));
     Homes carried;
     for (const Expr& part : initial) {
-      carried.push_back(fill(v, {part->type, rows}, part, "fill"));
+      carried.push_back(fill(v, ir::Type::of(part->type, rows), part, "fill"));
     }
-    const Home home = staging_.allocate(node.type.element, shape, fusion_.is_constant(v));
+    const Home home = staging_.allocate(node.type, fusion_.is_constant(v));
     const ir::Affines row = ir::dims(node.type.rank() - 1, 1);
     run_steps(v, {}, shape[scan.axis], kStepsAtOnce, rows, [&](const Affine& first, int64_t count) {
       std::vector<Store> stores;
@@ -331,23 +360,23 @@ class Stager {
   Homes stage_fold(Value v) {
     const ir::Node& node = program_[v];
     const int count = static_cast<int>(node.operands.size()) / 2;
-    const ir::Ints& shape = type(node.operands[0]).shape;
+    const ir::Affines shape = type(node.operands[0]).extents();
     ir::Ints axes = node.ints("axes");
     std::ranges::sort(axes);
     const ir::Ints kept = ir::other_axes(static_cast<int>(shape.size()), axes);
-    const ir::Ints rows = ir::pick(shape, kept);
+    const ir::Affines rows = ir::pick(shape, kept);
     Homes sums;
     for (int k = 0; k < count; ++k) {
       const Value initial = node.operands[count + k];
-      sums.push_back(fill(v, {type(initial).element, rows}, load(initial, {}), "fill"));
+      sums.push_back(fill(v, ir::Type::of(type(initial).element, rows), load(initial, {}), "fill"));
     }
 
-    ir::Ints outer = ir::pick(shape, axes);
-    const int64_t length = outer.empty() ? 1 : outer.back();
+    ir::Affines outer = ir::pick(shape, axes);
+    const Affine length = outer.empty() ? 1 : outer.back();
     if (!outer.empty()) outer.pop_back();
     const bool repeats = node.bodies()[0]->size() <= kLargestRepeatedBody &&
-                         (outer.empty() || length % kStepsAtOnce == 0);
-    const ir::Ints loops = ir::join(ir::join(outer, {length}), rows);
+                         (outer.empty() || mod(length, kStepsAtOnce) == 0);
+    const ir::Ints loops = ir::bounds_on(ir::join(ir::join(outer, {length}), rows));
     const int depth = static_cast<int>(loops.size());
     const ir::Affines row =
         ir::dims(static_cast<int>(rows.size()), static_cast<int>(outer.size()) + 1);
@@ -389,15 +418,18 @@ class Stager {
     const ir::Ints rows = ir::pick(shape, kept);
     const bool is_constant = fusion_.is_constant(v);
 
-    const Home order = staging_.allocate(ElementType::I64, ir::join(rows, {length}), is_constant);
-    const Home scratch = staging_.allocate(ElementType::I64, {length}, false);
+    const ir::Affines row_extents = ir::pick(type(node.operands[0]).extents(), kept);
+    const Home order = staging_.allocate(
+        ir::Type::of(ElementType::I64, ir::join(row_extents, {length})), is_constant);
+    const Home scratch = staging_.allocate({ElementType::I64, {length}}, false);
     if (ir::product(shape) > 0) {
       const Expr before = call_scalar(v, ir::join(rows, {length, length}), [&](int k, int) {
         ir::Affines index = ir::dims(rank - 1);
         index.insert(index.begin() + axis, Affine::dim(rank - 1 + k % 2));
         return load(node.operands[k / 2], index);
       })[0];
-      run(v, {.nest = {rows}, .sort = RowSort{length, before, order.buffer, scratch.buffer}});
+      run(v, {.nest = {rows, {}, live_in(row_extents, rows)},
+              .sort = RowSort{length, before, order.buffer, scratch.buffer}});
     }
 
     const Expr from =
@@ -423,7 +455,7 @@ class Stager {
 
     const ir::Ints& shape = type(operands[count + 1]).shape;
     const int rank = static_cast<int>(shape.size());
-    const int64_t rows = type(operands[0]).shape[0];
+    const Affine rows = type(operands[0]).extent(0);
     const Expr row = load(operands[count], {Affine::dim(0)});
     ir::Affines in_row = ir::dims(rank);
     in_row[0] = 0;
@@ -437,12 +469,14 @@ class Stager {
     const std::vector<Expr> next = call_scalar(v, shape, [&](int k, int depth) {
       return k < count ? old(k, depth) : load(operands[k + 1], ir::dims(rank));
     });
-    const Expr in_range =
-        Expr::apply(ScalarOp::And, {Expr::apply(ScalarOp::Ge, {row, i64_constant(0)}),
-                                    Expr::apply(ScalarOp::Lt, {row, i64_constant(rows)})});
+    const Expr in_range = Expr::apply(
+        ScalarOp::And,
+        {Expr::apply(ScalarOp::Ge, {row, i64_constant(0)}),
+         Expr::apply(ScalarOp::Lt,
+                     {row, rows.is_open() ? Expr::index(rows) : i64_constant(rows.constant())})});
     const Expr shift = Expr::bind(rank, row, rows - 1, Expr::index(row_start(rank)));
 
-    Stage stage{.nest = {{shape.begin() + 1, shape.end()}}, .ordered = {shape[0]}, .updates = true};
+    Stage stage = in_order(type(operands[count + 1]).extents(), 1, {});
     for (int k = 0; k < count; ++k) {
       const Expr value = Expr::apply(ScalarOp::Select, {in_range, next[k], old(k, rank)});
       stage.nest.stores.push_back({results[k].buffer, position, value, shift});
@@ -493,7 +527,7 @@ class Stager {
     Homes arguments, results;
     for (size_t k = 1; k < node.operands.size(); ++k) arguments.push_back(homes_[node.operands[k]]);
     for (const ir::Type& result : node.bodies()[0]->result_types()) {
-      results.push_back(staging_.allocate(result.element, result.shape, false));
+      results.push_back(staging_.allocate(result, false));
     }
     Step choice{.kind = Step::Kind::Case,
                 .buffers = {homes_[node.operands[0]].buffer},
@@ -550,18 +584,19 @@ class Stager {
 Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics,
                    Purpose purpose) {
   Staging staging{target, numerics, purpose};
-  const auto assign = [&](BufferId buffer, Place place, size_t index) {
-    staging.staged.buffers[buffer].place = place;
-    staging.staged.buffers[buffer].index = static_cast<int64_t>(index);
-  };
+  Staged& staged = staging.staged;
   Homes arguments;
   for (const ir::Type& type : program.argument_types()) {
-    arguments.push_back(staging.allocate(type.element, type.shape, false));
-    assign(arguments.back().buffer, Place::Argument, arguments.size() - 1);
+    arguments.push_back(staging.allocate(type, false));
+    staged.arguments.push_back(open_port(staged.buffers, arguments.back().buffer, Place::Argument,
+                                         staged.arguments.size(), program));
   }
-  Stager stager(staging, program, arguments, staging.staged.call);
+  for (const ir::Donation& donation : program.boundary().donations)
+    staging.donated.insert(arguments[donation.argument].buffer);
+  Stager stager(staging, program, arguments, staged.call);
   for (size_t k = 0; k < program.results().size(); ++k) {
-    assign(stager.release(k, false), Place::Result, k);
+    const BufferId buffer = stager.release(k, false);
+    staged.results.push_back(open_port(staged.buffers, buffer, Place::Result, k, program));
   }
   return std::move(staging.staged);
 }

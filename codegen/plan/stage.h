@@ -35,6 +35,7 @@ struct Staged {
   std::vector<Claim> claims;
   Steps setup;
   Steps call;
+  std::vector<Port> arguments, results;
 };
 
 Staged make_stages(const ir::Program& program, const ir::Target& target, Numerics numerics,

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "codegen/plan/instantiate.h"
+#include "codegen/plan/live.h"
 
 namespace isoform::codegen {
 namespace {
@@ -39,7 +40,9 @@ int register_lanes(const std::vector<Occurrence>& parts, int dim, FreeDims& free
   return target.vector_bytes / bytes;
 }
 
-double term_count(const Expr& reduction) { return ir::product(ir::to_ints(reduction->index)); }
+double term_count(const Expr& reduction) {
+  return ir::product(ir::typical_sizes(reduction->index));
+}
 
 /// A reduction with its vectors along one of its own loops.
 struct ReductionPlan {
@@ -50,7 +53,7 @@ struct ReductionPlan {
 
 ReductionPlan plan_reduction(const Expr& reduction, int loop, const ir::Target& target) {
   const std::vector<Occurrence> parts = occurrences({&reduction->args[1], 1});
-  const int64_t size = reduction->index[loop].constant();
+  const int64_t size = ir::typical_sizes(reduction->index)[loop];
   const int dim = reduction->first_dim + loop;
   FreeDims free_dims;
   const int width = std::min(whole_vector(size), register_lanes(parts, dim, free_dims, target));
@@ -91,7 +94,7 @@ int best_reduction_loop(const Expr& reduction, const ir::Target& target) {
 int reduction_lanes(const Expr& reduction, const ir::Target& target) {
   const int last = static_cast<int>(reduction->index.size()) - 1;
   const int width = plan_reduction(reduction, last, target).width;
-  const int64_t vectors = reduction->index[last].constant() / width;
+  const int64_t vectors = ir::typical_sizes(reduction->index)[last] / width;
   const bool is_light = subexprs({&reduction->args[1], 1}).size() <= 12;
   const int registers = is_light && vectors >= 2 * kSumsInFlight ? kSumsInFlight
                         : vectors >= 4                           ? 2
@@ -102,6 +105,7 @@ int reduction_lanes(const Expr& reduction, const ir::Target& target) {
 Survey::Survey(const Nest& nest, const ir::Bounds& grid, const ir::Target& target)
     : nest_(nest),
       first_(static_cast<int>(grid.size())),
+      shape_(typical_shape(nest, first_)),
       target_(target),
       parts_(occurrences(exprs_of(nest.stores))) {
   for (const ir::Interval& range : grid) repeats_ *= range.high + 1;
@@ -139,7 +143,7 @@ bool Survey::is_hoisted(const Occurrence& part, int loop) {
 
 /// On one vector along `loop`, those that the next point of `other` would repeat.
 double Survey::shared_instructions(int loop, int other) {
-  const int lanes = std::min(width(loop), whole_vector(nest_.shape[loop])), dim = first_ + loop;
+  const int lanes = std::min(width(loop), whole_vector(shape_[loop])), dim = first_ + loop;
   double count = 0;
   for (const Occurrence& part : parts_) {
     if ((free_dims_(part.e) & dim_bit(first_ + other)) != 0 || is_hoisted(part, loop)) continue;
@@ -159,7 +163,7 @@ double Survey::shared_instructions(int loop, int other) {
 }
 
 Work Survey::point_work(int loop, std::optional<int> partner) {
-  const int64_t extent = nest_.shape[loop];
+  const int64_t extent = shape_[loop];
   const int lanes = std::min(width(loop), whole_vector(extent));
   const int dim = first_ + loop;
   Work vector{.operations = 1};
@@ -235,7 +239,7 @@ Work Survey::work(int lanes) {
   Work point = lanes == 1 ? scalar_work() : point_work(loops() - 1, std::nullopt);
   point = spill_factor(lanes) * point;
   point.waits = longest_chain(lanes) / (lanes + kLookAhead / point.instructions());
-  return ir::product(nest_.shape) * point;
+  return ir::product(shape_) * point;
 }
 
 bool Survey::runs_often(double points) const {

@@ -30,7 +30,7 @@ class Survey {
   Survey(const Nest& nest, const ir::Bounds& grid, const ir::Target& target);
 
   int64_t size() const { return std::ssize(parts_) + std::ssize(nest_.stores); }
-  double points() const { return repeats_ * ir::product(nest_.shape); }
+  double points() const { return repeats_ * ir::product(shape_); }
   int loops() const { return static_cast<int>(nest_.shape.size()); }
   int reductions() const;
   /// The lanes of a register, or fewer where each is moved on its own.
@@ -73,6 +73,7 @@ class Survey {
 
   const Nest& nest_;
   int first_;
+  ir::Ints shape_;  ///< At the sizes that work is priced at.
   const ir::Target& target_;
   std::vector<Occurrence> parts_;
   std::vector<Access> accesses_;

@@ -34,6 +34,11 @@ Work decoding_work(const ir::Expr& factor) {
   return work;
 }
 
+/// An open count leaves half of the last block empty, on average.
+double expected_blocks(double count, int size, bool is_open) {
+  return is_open ? std::max((count + (size - 1) / 2.0) / size, 1.0) : std::ceil(count / size);
+}
+
 class TilingSearch {
  public:
   TilingSearch(const Nest& nest, const Product& product, const ir::Target& target)
@@ -105,7 +110,10 @@ class TilingSearch {
     return kFarLineBytes * (a.own_step >= kCacheLine ? rows : a.term_step > kCloseBytes ? 1 : 0);
   }
 
+  bool is_open(int64_t dim) const { return (product_.open & dim_bit(static_cast<int>(dim))) != 0; }
+
   void add_tiled(int b, int column_dim) {
+    if ((product_.exact & dim_bit(column_dim)) != 0) return;  // A tile has all of its columns.
     const DimSet others = dims_[b] & ~dims_[1 - b] & ~dim_bit(column_dim);
     const Tiling base{
         .b = b,
@@ -117,10 +125,12 @@ class TilingSearch {
       add_outer(base);
       Tiling parted = base;
       parted.part_terms = base.members[2].empty() ? 8 : 16;
-      if (has_far_vectors(b) && depth_ > 2 * parted.part_terms) add_outer(parted);
+      if (product_.summed(product_.open).empty() && has_far_vectors(b) &&
+          depth_ > 2 * parted.part_terms)
+        add_outer(parted);
     }
     for (const int64_t dim : product_.summed()) {
-      if (product_.stride(0, dim) != 1 || product_.stride(1, dim) != 1) continue;
+      if (product_.stride(0, dim) != 1 || product_.stride(1, dim) != 1 || is_open(dim)) continue;
       add_inner(base, static_cast<int>(dim));
       add_several_terms(base, static_cast<int>(dim));
     }
@@ -181,13 +191,17 @@ class TilingSearch {
   void consider(Tiling& t, const Work& epilogue, std::optional<Tiling>& best) const {
     const Tile& tile = t.tile;
     const auto count = [&](const ir::Ints& members) {
-      int64_t all = 1;
+      double all = 1;
       for (const int64_t dim : members) {
-        all *= blocks_of(product_.sizes[dim], dim == t.column_dim ? tile.columns : 1);
+        all *= expected_blocks(product_.typical[dim], dim == t.column_dim ? tile.columns : 1,
+                               is_open(dim));
       }
       return all;
     };
-    const int64_t rows = count(t.members[2]), row_tiles = blocks_of(rows, tile.rows);
+    const double rows = count(t.members[2]);
+    const double row_tiles = expected_blocks(
+        rows, tile.rows,
+        std::ranges::any_of(t.members[2], [&](int64_t dim) { return is_open(dim); }));
     const bool is_inner = t.form == Form::Inner,
                rows_share_b = !ir::contains(t.members[2], t.column_dim);
     const int across = is_inner ? tile.columns : tile.vectors(), sums = tile.rows * across;
@@ -226,7 +240,7 @@ class TilingSearch {
     const int64_t line = std::min<int64_t>(kCacheLine / lie_[t.b].bytes, kMostVectors / 2 * lanes_);
     const int64_t most_columns = is_one_row && is_wide ? line : extent;
     if (is_one_row) {
-      const bool is_one_panel = product_.points(panel) == most_columns;
+      const bool is_one_panel = ir::product(ir::pick(product_.sizes, panel)) == most_columns;
       row = is_one_panel ? ir::join(std::exchange(batch, {}), panel) : panel;
       panel.clear();
     }
@@ -266,7 +280,7 @@ class TilingSearch {
   void add_plain(int dim) {
     Tiling t{.form = Form::Plain, .vector_dim = dim};
     if (pace(product_.factors[0], dim) != 1 || pace(product_.factors[1], dim) != 1) return;
-    const int64_t extent = product_.sizes[dim];
+    const int64_t extent = product_.typical[dim];
     const double vectors =
         1.0 * product_.points(product_.loops()) / extent * blocks_of(extent, lanes_);
     t.steps = vectors * depth_ * Work{.fmas = 1, .accesses = 2};

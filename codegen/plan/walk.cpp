@@ -26,6 +26,7 @@ class WalkPlanner {
         target_(target),
         first_(static_cast<int>(kernel.grid.size())),
         row_tiles_(blocks_of(shape[Contraction::kRow], tile_.rows)),
+        typical_row_tiles_(blocks_of(typical_count(Contraction::kRow), tile_.rows)),
         rows_share_b_(!c.factors[1].position.uses_dim(first_ + Contraction::kRow)) {}
 
   void plan() {
@@ -36,6 +37,10 @@ class WalkPlanner {
   }
 
  private:
+  int64_t typical_count(Contraction::Loop loop) const {
+    const Affine count = c_.counters[loop].live_count().substitute(ir::Affines(first_, 0));
+    return ir::typical_sizes({count})[0];
+  }
   const Parameter& array(int factor) const { return kernel_.parameters[c_.factors[factor].source]; }
   int64_t bytes(int factor) const { return ir::byte_size(array(factor).element); }
   /// Of a row or a column of the tile, in one step.
@@ -69,6 +74,14 @@ class WalkPlanner {
     if (terms == 0) return;
     int& loop = c_.blocking.parted_loop = static_cast<int>(c_.summed.size()) - 1;
     for (; loop > 0 && c_.summed[loop].size <= terms; --loop) terms /= c_.summed[loop].size;
+    // Parts are counted at compile time, so no loop around the parted one may be open.
+    const auto is_open = [](const Contraction::SummedLoop& summed) {
+      return summed.limit.has_value();
+    };
+    if (std::ranges::any_of(std::span(c_.summed).first(loop), is_open)) {
+      loop = 0;
+      return;
+    }
     c_.blocking.part_size = evenly(c_.summed[loop].size, terms, 1);
   }
 
@@ -82,6 +95,8 @@ class WalkPlanner {
       // The second level holds this block and the next, and what passes through meanwhile.
       const int64_t most = is_far ? 1 : target_.l2_bytes / 4 / (c_.depth() * row_bytes);
       blocking.block_panels = evenly(panels, most, most < panels ? shares : 1);
+      // A block for each thread would leave all the live panels to the first.
+      if (c_.counters[Contraction::kPanel].is_open() && shares > 1) blocking.block_panels = 1;
       return;
     }
     constexpr int64_t kWaitingBytes = 32 << 10;  // They are on the stack.
@@ -122,7 +137,10 @@ class WalkPlanner {
     walk.extents[TileWalk::kPanel] = up_to(first_panel_, block_panels, panels);
     row_tile_ = item[2] * group_tiles + index(TileWalk::kRowTile);
     walk.origin = {item[0], first_panel_ + index(TileWalk::kPanel),
-                   block_start(row_tile_, tile_.rows, shape_[Contraction::kRow])};
+                   c_.counters[Contraction::kRow].is_open()
+                       ? row_tile_ * tile_.rows
+                       : block_start(row_tile_, tile_.rows, shape_[Contraction::kRow])};
+    walk.item_steps = {1, block_panels, group_tiles * tile_.rows};
 
     const int64_t length = c_.summed[parted_loop].size, size = part_size == 0 ? length : part_size;
     ir::Ints counts;
@@ -175,10 +193,13 @@ class WalkPlanner {
            step});
     }
     if (fetches_b && c_.summed.back().strides[1] == tile_.columns * tile_.terms &&
-        row_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
+        typical_row_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
       const int64_t row_bytes = tile_.columns * lane_bytes(1),
-                    step = blocks_of(row_bytes, row_tiles_);
-      const Affine tiles_before = row_tile_ * block_panels + index(TileWalk::kPanel);
+                    step = blocks_of(row_bytes, typical_row_tiles_);
+      const Affine tiles_before =
+          (row_tiles_ == typical_row_tiles_ ? row_tile_ : min(row_tile_, typical_row_tiles_ - 1)) *
+              block_panels +
+          index(TileWalk::kPanel);
       walk.streams.push_back({b.source,
                               start(1, first_panel_, 0) + block_panels * depth * row_bytes +
                                   tiles_before * (depth * step),
@@ -192,7 +213,7 @@ class WalkPlanner {
   const Kernel& kernel_;
   const ir::Target& target_;
   int first_;  ///< The dimension of the first loop, of the nest and of the walk alike.
-  int64_t row_tiles_;
+  int64_t row_tiles_, typical_row_tiles_;
   bool rows_share_b_;
   Affine first_panel_, row_tile_;
 };

@@ -3,6 +3,8 @@
 #include <mutex>
 
 #include "driver/arrays.h"
+#include "driver/signature.h"
+#include "ir/builder.h"
 #include "isoform/isoform.h"
 #include "support/bytes.h"
 #include "support/error.h"
@@ -15,6 +17,7 @@ struct ModelKernel::State {
   Bindings bindings;
   Options options;
   std::vector<Model::Input> inputs;
+  bool has_decisive_inputs = false;
   std::list<Variant> variants;
   std::mutex mutex;
 
@@ -44,63 +47,77 @@ ModelKernel::ModelKernel(Model model, Bindings bindings, Options options)
   for (size_t k = 0; k < all.size(); ++k) {
     if (!is_bound[k]) state_->inputs.push_back(all[k]);
   }
+  state_->has_decisive_inputs = std::ranges::any_of(inputs(), &Model::Input::must_be_constant);
 }
 
 const Bindings& ModelKernel::bindings() const { return state_->bindings; }
 const std::vector<Model::Input>& ModelKernel::inputs() const { return state_->inputs; }
 
 std::vector<Array> ModelKernel::operator()(const std::vector<Array>& arguments) const {
-  const Signature signature = signature_of(arguments);
-  std::optional<Kernel> kernel = find(signature);
+  std::optional<Kernel> kernel = find(arguments);
   if (!kernel) {
     kernel = compile(program_for(arguments), state_->options);
-    add({signature, *kernel});
+    if (!find(arguments)) add({decisive_bytes(arguments), *kernel});  // Another thread may have.
   }
-  return (*kernel)(run_time_arguments(arguments));
+  return state_->has_decisive_inputs ? (*kernel)(run_time_arguments(arguments))
+                                     : (*kernel)(arguments);
 }
 
-ModelKernel::Signature ModelKernel::signature_of(const std::vector<Array>& arguments) const {
+std::string ModelKernel::decisive_bytes(const std::vector<Array>& arguments) const {
   state_->require_one_each(arguments);
-  Signature signature;
-  for (size_t k = 0; k < arguments.size(); ++k) {
+  std::string bytes;
+  for (size_t k = 0; state_->has_decisive_inputs && k < arguments.size(); ++k) {
     const auto& [name, type, must_be_constant] = inputs()[k];
+    if (!must_be_constant) continue;
     const TensorType& given = arguments[k].type();
-    if (must_be_constant && given.element != type.element) {
+    if (given.element != type.element)
       fail("input '{}' must hold {}, but is {}", name, ir::name(type.element), given.str());
-    }
-    signature.emplace_back(
-        given.shape, must_be_constant ? driver::to_ir(arguments[k]).shared_bytes().view() : "");
+    bytes += ir::str(given.shape);
+    bytes += driver::to_ir(arguments[k]).shared_bytes().view();
   }
-  return signature;
+  return bytes;
 }
 
-std::optional<Kernel> ModelKernel::find(const Signature& signature) const {
+std::optional<Kernel> ModelKernel::find(const std::vector<Array>& arguments) const {
+  const std::string bytes = decisive_bytes(arguments);
+  const std::vector<Array> fewer =
+      state_->has_decisive_inputs ? run_time_arguments(arguments) : std::vector<Array>();
   return state_->with_variants([&](std::list<Variant>& variants) -> std::optional<Kernel> {
-    const auto found = std::ranges::find(variants, signature, &Variant::signature);
-    if (found == variants.end()) return std::nullopt;
-    variants.splice(variants.end(), variants, found);
-    return found->kernel;
+    const auto found =
+        std::find_if(variants.rbegin(), variants.rend(), [&](const Variant& variant) {
+          return variant.decisive_bytes == bytes &&
+                 variant.kernel.takes(state_->has_decisive_inputs ? fewer : arguments);
+        });
+    if (found == variants.rend()) return std::nullopt;
+    variants.splice(variants.end(), variants, std::prev(found.base()));
+    return variants.back().kernel;
   });
 }
 
 Program ModelKernel::program_for(const std::vector<Array>& arguments) const {
   state_->require_one_each(arguments);
   Bindings all = bindings();
-  const bool is_settled = state_->model.is_settled_by(all);
+  std::vector<Shape> shapes;
   for (size_t k = 0; k < arguments.size(); ++k) {
-    const auto is_this = [&](const auto& given) {
-      return state_->model.find_input(given.first) == state_->model.find_input(inputs()[k].name);
-    };
-    if (!is_settled && std::ranges::none_of(bindings().shapes, is_this))
-      all.shapes.emplace(inputs()[k].name, arguments[k].type().shape);
-    if (inputs()[k].must_be_constant) all.constants.emplace(inputs()[k].name, arguments[k]);
+    const auto& [name, type, must_be_constant] = inputs()[k];
+    if (arguments[k].type().element != type.element && !must_be_constant)
+      fail("argument {} ('{}') must be {}, not {}", k, name, type.str(), arguments[k].type().str());
+    must_be_constant ? void(all.constants.emplace(name, arguments[k]))
+                     : shapes.push_back(arguments[k].type().shape);
   }
-  return state_->model.bind(all);
+  return state_->model.bind_for_call(all, shapes);
+}
+
+Program ModelKernel::fixed_program_for(const std::vector<Array>& arguments) const {
+  const Program open = program_for(arguments);
+  const ir::Ints sizes = driver::Signature::of(open.ir()).sizes_of(run_time_arguments(arguments));
+  return sizes.empty() ? open : Program(ir::make_body(Task::run([&] {
+    return driver::at_dimensions(open.ir(), sizes);
+  })));
 }
 
 void ModelKernel::add(Variant variant) const {
   state_->with_variants([&](std::list<Variant>& variants) {
-    variants.remove_if([&](const Variant& old) { return old.signature == variant.signature; });
     variants.push_back(std::move(variant));
     if (variants.size() > kMostVariants) variants.pop_front();
   });

@@ -2,8 +2,10 @@
 
 #include "driver/arrays.h"
 #include "driver/for_compiler.h"
+#include "driver/signature.h"
+#include "ir/donations.h"
 #include "ir/interpreter.h"
-#include "isoform/error.h"
+#include "support/error.h"
 #include "support/task.h"
 
 namespace isoform {
@@ -19,7 +21,17 @@ Program Program::parse(std::string bytes, const Bindings& bindings) {
 std::vector<Parameter> Program::arguments() const { return driver::arguments_of(*ir_); }
 std::vector<Parameter> Program::results() const { return driver::results_of(*ir_); }
 
+Program Program::donating(const std::vector<int>& arguments) const {
+  std::vector<ir::Donation> donations;
+  for (const int k : arguments) {
+    if (k < 0 || k >= ir_->argument_count()) fail("there is no argument {} to donate", k);
+    donations.push_back({.argument = k, .result = -1, .is_asked = true});
+  }
+  return Program(ir::make_body(ir::with_donations(*ir_, donations)), provenance_);
+}
+
 std::string Program::text(std::optional<Dialect> dialect) const {
+  driver::require_fixed_sizes(*ir_, "printing a program");
   const std::optional<Dialect> own = provenance_ ? provenance_->optimized_for : std::nullopt;
   if (own && dialect.value_or(*own) == own) return std::string(provenance_->source->text());
   return Task::run(
@@ -28,10 +40,11 @@ std::string Program::text(std::optional<Dialect> dialect) const {
 
 std::vector<Array> Program::interpret(const std::vector<Array>& given,
                                       const std::function<bool()>& interrupted) const {
-  driver::check_arguments(arguments(), given);
+  const ir::Ints sizes = driver::Signature::of(*ir_).sizes_of(given);
   std::vector<ir::Tensor> tensors;
   for (const Array& array : given) tensors.push_back(driver::snapshot(array));
-  tensors = Task::run(interrupted, [&] { return ir::interpret(*ir_, tensors); });
+  tensors = Task::run(interrupted,
+                      [&] { return ir::interpret(driver::at_dimensions(*ir_, sizes), tensors); });
   const size_t visible = ir_->visible_result_count();
   for (size_t k = visible; k < tensors.size(); ++k) {
     if (tensors[k].at(0).bits == 0) throw Error(ir_->assertions()[k - visible].error());

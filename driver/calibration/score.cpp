@@ -9,6 +9,7 @@
 #include "driver/calibration/timing.h"
 #include "driver/pipeline.h"
 #include "driver/provenance.h"
+#include "driver/signature.h"
 #include "formats/mlir/print.h"
 #include "ir/rebuild.h"
 #include "support/error.h"
@@ -209,6 +210,8 @@ std::string score_json(const std::vector<Forms>& all) {
 
 std::string score(const std::vector<Program>& programs, const Options& options,
                   const Timing& timing) {
+  for (const Program& program : programs)
+    driver::require_fixed_sizes(program.ir(), "timing a program");
   if (programs.empty()) fail("there is no program to score a price on");
   if (!(timing.seconds > 0) || std::isinf(timing.seconds))
     fail("seconds must be a positive number");

@@ -6,6 +6,7 @@
 #include "driver/cli/program_flags.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
+#include "driver/signature.h"
 
 namespace isoform::cli {
 namespace {
@@ -128,6 +129,7 @@ void run_bench(const BenchFlags& flags) {
   constexpr int kRounds = 8;
   const double budget = flags.seconds.value_or(1) / (2 * (kRounds + 2));
   const Program program = flags.program();
+  driver::require_fixed_sizes(program.ir(), "timing a program");
   const Options options = flags.options();
   const extract::Pricing pricing = driver::kernel_pricing(options, driver::host_for(options));
   const driver::Outcome outcome = driver::rewrite(program.ir(), options, pricing);

@@ -3,6 +3,7 @@
 
 #include "codegen/plan/regions.h"
 #include "driver/cli/program_flags.h"
+#include "driver/signature.h"
 #include "formats/mlir/print.h"
 #include "ir/assertions.h"
 #include "ir/ops/ops.h"
@@ -57,7 +58,9 @@ struct DeclaredBackends {
 void partition_program(const PartitionFlags& flags) {
   DeclaredBackends backends;
   for (const std::string& text : flags.backends) backends.declare(text);
-  const ir::Program program = ir::with_nan_for_failures(flags.program().ir());
+  const Program whole = flags.program();
+  driver::require_fixed_sizes(whole.ir(), "partitioning a program");
+  const ir::Program program = ir::with_nan_for_failures(whole.ir());
   const codegen::Annotation annotation =
       codegen::annotate(program, [&](ir::Value v) { return backends.by_op[program[v].op->name]; });
   codegen::Partition partition =

@@ -25,15 +25,19 @@ std::optional<Number> parse_number(std::string_view text) {
   return error == std::errc() && end == text.end() ? std::optional(value) : std::nullopt;
 }
 
-/// Splits "NAME=VALUE". A name of digits is a position.
+/// A name of digits is a position.
+ArgumentKey key_of(const std::string& name) {
+  const auto position = parse_number<int>(name);
+  return position ? ArgumentKey(*position) : name;
+}
+
+/// Splits "NAME=VALUE".
 std::pair<ArgumentKey, std::string> split_binding(const std::string& text, std::string_view usage) {
   const size_t equals = text.find('=');
   if (equals == 0 || equals == std::string::npos) {
     throw UsageError(fmt::format("expected {}, not '{}'", usage, text));
   }
-  const std::string name = text.substr(0, equals);
-  const auto position = parse_number<int>(name);
-  return {position ? ArgumentKey(*position) : name, text.substr(equals + 1)};
+  return {key_of(text.substr(0, equals)), text.substr(equals + 1)};
 }
 
 Shape parse_shape(const std::string& text) {
@@ -56,7 +60,9 @@ std::vector<Option> ProgramFlags::reading_options(std::vector<Option> own) {
   return ir::join(
       std::move(own),
       {{"--constant", &constants, "ARG=FILE.npy: fixes an argument, by position or name"},
-       {"--shape", &shapes, "NAME=1x128: the shape of an ONNX input, or a dimension's size"}});
+       {"--shape", &shapes,
+        "NAME=1x128: an input's shape. NAME=8 or NAME=1..512: a dimension's size or range"},
+       {"--donate", &donated, "An argument, by position or name, that a result may overwrite"}});
 }
 
 std::vector<Option> ProgramFlags::rule_options(std::vector<Option> own) {
@@ -106,8 +112,18 @@ Bindings ProgramFlags::bindings() const {
   Bindings result;
   for (const std::string& text : shapes) {
     const auto [key, shape] = split_binding(text, "--shape NAME=1x128");
-    result.shapes[key] = parse_shape(shape);
+    const size_t dots = shape.find("..");
+    if (dots == std::string::npos) {
+      result.shapes[key] = parse_shape(shape);
+      continue;
+    }
+    const auto low = parse_number<int64_t>(shape.substr(0, dots)),
+               high = parse_number<int64_t>(shape.substr(dots + 2));
+    if (!low || !high || *low < 0 || *low > *high)
+      throw UsageError(fmt::format("'{}' is not a range like 1..512", shape));
+    result.ranges[text.substr(0, text.find('='))] = {*low, *high};
   }
+  for (const std::string& name : donated) result.donated.push_back(key_of(name));
   for (const std::string& text : constants) {
     const auto [key, file] = split_binding(text, "--constant ARG=FILE.npy");
     result.constants.insert_or_assign(key, driver::to_public(formats::read_npy(input_path(file))));

@@ -13,16 +13,16 @@ namespace isoform::cli {
 /// PROGRAM, and the flags that say how to read and optimize it.
 struct ProgramFlags {
   std::string path;
-  std::vector<std::string> constants, shapes;
+  std::vector<std::string> constants, shapes, donated;
 
-  std::string numerics = "relaxed", extraction = "fast", report, cost;
+  std::string numerics, extraction, report, cost;
   std::vector<std::string> rules, disabled_rules, why;
   bool no_optimize = false, greedy = false, allow_unproved = false, quiet = false;
   bool assume_in_range = false, require_proved_kernels = false;
   std::optional<int64_t> threads;
   Limits limits;
 
-  /// PROGRAM, --constant and --shape, followed by a command's own.
+  /// PROGRAM, --constant, --shape and --donate, followed by a command's own.
   std::vector<Option> reading_options(std::vector<Option> own);
   /// Those, and the flags that say which rules to try, and for how long.
   std::vector<Option> rule_options(std::vector<Option> own);

@@ -6,6 +6,7 @@
 #include "driver/cli/program_flags.h"
 #include "driver/compare.h"
 #include "driver/report.h"
+#include "driver/signature.h"
 #include "formats/arrays/npy.h"
 #include "isoform/backend.h"
 #include "support/error.h"
@@ -95,6 +96,10 @@ std::vector<Array> arguments_for(const std::vector<Parameter>& parameters, const
   for (const auto& [name, type] : parameters) {
     const uint64_t seed = flags.seed.value_or(0) * uint64_t{1000} + wanted.size();
     wanted.push_back({name, wanted.size()});
+    if (flags.random && ir::contains(type.shape, -1)) {
+      throw UsageError(fmt::format("--random needs the sizes of '{}', which is {}: give arrays",
+                                   name, type.str()));
+    }
     if (flags.random) {
       random.push_back(driver::to_public(verify::random_tensor(driver::to_ir(type), seed)));
     }
@@ -126,19 +131,18 @@ Call read_call(const RunFlags& flags) {
   const std::vector<Array> given = read_arguments(flags.arrays, wanted);
   if (is_one_archive(flags.arrays)) bind_defaulted_inputs(model, flags.arrays[0], bindings);
   const ModelKernel bound(model, bindings);
-  const Program program = bound.program_for(given);
-  const std::vector<Array> arguments = bound.run_time_arguments(given);
-  driver::check_arguments(program.arguments(), arguments);
-  return {program, arguments};
+  return {bindings.ranges.empty() ? bound.fixed_program_for(given) : bound.program_for(given),
+          bound.run_time_arguments(given)};
 }
 
 /// The median of the calls that fit in a tenth of a second.
-double time_calls(const Kernel& kernel, const std::vector<Array>& arguments, double first_call) {
+double time_calls(const Kernel& kernel, const std::vector<Array>& arguments,
+                  const std::vector<Array>& results, double first_call) {
   constexpr double kBudget = 0.1;
   std::vector<double> times{first_call};
   for (const Stopwatch all; first_call + all.seconds() < kBudget && times.size() < 1000;) {
     const Stopwatch call;
-    kernel(arguments);
+    kernel(arguments, results);
     times.push_back(call.seconds());
   }
   std::ranges::sort(times);
@@ -152,8 +156,9 @@ void check_results(const Program& program, const std::vector<Array>& arguments,
     for (const Array& array : arrays) list.push_back(driver::to_ir(array));
     return list;
   };
-  const driver::AccuracyCheck accuracy =
-      driver::check_accuracy(program.ir(), options, tensors(arguments), tensors(results));
+  const driver::AccuracyCheck accuracy = driver::check_accuracy(
+      driver::at_dimensions(program.ir(), driver::Signature::of(program.ir()).sizes_of(arguments)),
+      options, tensors(arguments), tensors(results));
   if (!quiet) {
     fmt::print(stderr, "accuracy    against f64, off by {:.2g} as compiled and {:.2g} as written\n",
                accuracy.compiled_error, accuracy.written_error);
@@ -206,11 +211,14 @@ void write_results(const RunFlags& flags, const Kernel& kernel, const std::vecto
 std::vector<Array> call_and_time(const Kernel& kernel, const std::vector<Array>& arguments,
                                  const RunFlags& flags) {
   flags.summarize(kernel.report());
+  // With arrays of its own for the results, no call overwrites an argument.
+  std::vector<Array> results;
+  for (const TensorType& type : kernel.result_types(arguments)) results.emplace_back(type);
   const Stopwatch call;
-  std::vector<Array> results = kernel(arguments);
+  kernel(arguments, results);
   if (!flags.quiet) {
     fmt::print(stderr, "measured    {} a call\n",
-               driver::duration_text(time_calls(kernel, arguments, call.seconds())));
+               driver::duration_text(time_calls(kernel, arguments, results, call.seconds())));
   }
   return results;
 }
@@ -221,7 +229,18 @@ void run_library(const RunFlags& flags) {
       {!flags.backend.empty(), "--backend"},
       {!flags.constants.empty(), "--constant"},
       {!flags.shapes.empty(), "--shape"},
-      {flags.numerics == "strict", "--numerics"},
+      {!flags.donated.empty(), "--donate"},
+      {!flags.numerics.empty(), "--numerics"},
+      {!flags.extraction.empty(), "--extract"},
+      {!flags.cost.empty(), "--cost"},
+      {!flags.why.empty(), "--why"},
+      {flags.greedy, "--greedy"},
+      {flags.assume_in_range, "--assume-in-range"},
+      {flags.allow_unproved, "--allow-unproved-rules"},
+      {flags.limits.nodes.has_value(), "--node-limit"},
+      {flags.limits.matches.has_value(), "--match-limit"},
+      {flags.limits.iterations.has_value(), "--iteration-limit"},
+      {flags.limits.seconds.has_value(), "--time-limit"},
       {flags.no_optimize, "--no-optimize"},
       {!flags.rules.empty(), "--rules"},
       {!flags.disabled_rules.empty(), "--disable-rule"},

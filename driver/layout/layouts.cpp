@@ -17,6 +17,9 @@ constexpr int64_t kMostNodes = 2000;
 /// A later term must be this much faster. A large weight keeps the first layout that is offered for
 /// longer, so that kernels for other shapes can share it.
 constexpr double kWorthChange = 1.01, kWorthOwnCopy = 1.05;
+/// A kernel for open sizes is one of several, and the one for single rows keeps far weights narrow.
+/// So each time over that a term holds a weight's narrowest bytes, it pays this share of its time.
+constexpr double kPriceOfWideCopy = 0.25;
 
 std::vector<rules::Rewrite> storage_rewrites(const OptimizeOptions& options) {
   rules::RuleSelection selection = selection_of(options);
@@ -36,6 +39,18 @@ bool has_large_weight(const Site& site, const ir::Target& target) {
     if (site.around.is_weight[v] && site.term[v].type.bytes() >= target.l2_bytes) return true;
   }
   return false;
+}
+
+/// How many times over the plan holds the site's weights, if each were as narrow as it can be.
+double copies_held(const Site& site, const codegen::Plan& plan) {
+  double least = 0, held = 0;
+  for (ir::Value v = 0; v < site.term.argument_count(); ++v) {
+    if (site.around.is_weight[v]) least += site.term[v].type.with(site.around.narrowest[v]).bytes();
+  }
+  for (const codegen::Buffer& buffer : plan.buffers) {
+    if (buffer.place == codegen::Buffer::Place::Constants) held += buffer.bytes();
+  }
+  return least == 0 ? 1 : held / least;
 }
 
 }  // namespace
@@ -60,8 +75,13 @@ double Layouts::price(const Site& site, const ir::Program& term) const {
   const codegen::Plan plan =
       codegen::make_plan(ir::expanded(b.finish({result})), target, options_.pricing.numerics,
                          codegen::Purpose::Predict);
-  return codegen::estimate(plan, target.rates, site.are_weights_far ? 2.0 * target.l3_bytes : 0)
-      .seconds;
+  const double seconds =
+      codegen::estimate(plan, target.rates, site.are_weights_far ? 2.0 * target.l3_bytes : 0)
+          .seconds;
+  const bool has_siblings = site.are_weights_far && term[term.results()[0]].type.is_open();
+  return has_siblings
+             ? seconds * (1 + kPriceOfWideCopy * std::max(copies_held(site, plan) - 1, 0.0))
+             : seconds;
 }
 
 const Layouts::Solution& Layouts::solve(const Site& site) {

@@ -32,7 +32,8 @@ class SiteFinder {
       is_laid_out_.push_back(
           node.is(ir::kStored) ||
           (node.op->keeps_layout() && std::ranges::any_of(node.operands, is_laid_out)));
-      const bool waits_for_call = ir::waits_for_call(node) || node.is(ir::kStored);
+      const bool waits_for_call =
+          ir::waits_for_call(node) || node.is(ir::kStored) || node.is_open();
       const auto is_weight = [&](Value x) -> bool { return is_weight_[x]; };
       is_weight_.push_back(node.is(ir::kArgument)
                                ? given.holds_weight(node.number("index"))

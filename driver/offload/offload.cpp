@@ -8,6 +8,7 @@
 #include "driver/offload/sequence.h"
 #include "driver/pipeline.h"
 #include "driver/report.h"
+#include "driver/signature.h"
 #include "ir/assertions.h"
 #include "ir/builder.h"
 #include "isoform/backend.h"
@@ -117,8 +118,11 @@ Kernel compile_by_region(const ir::Program& original, const ir::Program& input,
   const std::shared_ptr<RegionSequence> sequence(new RegionSequence(input, partition, functions),
                                                  [offload](RegionSequence* done) { delete done; });
   whole.workspace_bytes += sequence->workspace_bytes();
+  Signature signature = Signature::of(original);
+  signature.donations.clear();  // No region knows when the others are done with an argument.
+  signature.donation_bounds.clear();
   return make_kernel(
-      {arguments_of(original), results_of(original), report_json(whole), {}, original.assertions()},
+      {std::move(signature), report_json(whole), {}, original.assertions()},
       [sequence](const void* const* in, void* const* out) { sequence->run(in, out); });
 }
 
@@ -129,6 +133,10 @@ Kernel compile(const Program& program, const Options& options, const Offload& of
   using namespace driver;
   if (offload.backends.empty()) return compile(program, options);
   if (std::ranges::count(offload.backends, nullptr) > 0) fail("a back end is null");
+  require_fixed_sizes(program.ir(), "offering regions to back ends");
+  if (std::ranges::any_of(program.ir().boundary().donations, &ir::Donation::is_asked)) {
+    fail("a kernel that runs in several back ends cannot overwrite a donated argument");
+  }
   return Task::run([&] {
     const ir::Program input = ir::with_status(program.ir());
     const extract::Pricing pricing = kernel_pricing(options, host_for(options));

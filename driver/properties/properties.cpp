@@ -7,6 +7,7 @@
 #include "driver/arrays.h"
 #include "driver/properties/random_program.h"
 #include "driver/properties/shrink.h"
+#include "driver/signature.h"
 #include "ir/builder.h"
 #include "support/error.h"
 #include "support/task.h"
@@ -64,6 +65,7 @@ Case random_case(uint32_t seed, const Domain& domain) {
 }
 
 std::vector<Array> hard_data(const Program& program, uint32_t seed) {
+  driver::require_fixed_sizes(program.ir(), "making test data");
   return Task::run([&] {
     const verify::TestData data({&program.ir()});
     return driver::to_public(seed % 2 == 0 ? data.special(seed) : data.hard(seed, seed));
@@ -71,7 +73,8 @@ std::vector<Array> hard_data(const Program& program, uint32_t seed) {
 }
 
 std::vector<Case> simpler_cases(const Case& failing) {
-  driver::check_arguments(failing.program.arguments(), failing.arguments);
+  driver::require_fixed_sizes(failing.program.ir(), "shrinking a case");
+  driver::Signature::of(failing.program.ir()).sizes_of(failing.arguments);
   driver::Specimen specimen{failing.program.ir()};
   for (const Array& array : failing.arguments)
     specimen.arguments.push_back(driver::snapshot(array));

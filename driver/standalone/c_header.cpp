@@ -5,6 +5,7 @@
 
 #include "runtime/c_interface.h"
 #include "support/error.h"
+#include "support/text.h"
 
 namespace isoform::driver {
 namespace {
@@ -63,20 +64,20 @@ typedef struct {{
 
 #define {NAME}_WORKSPACE_BYTES {workspace_bytes}
 #define {NAME}_MAX_THREADS {threads}
-{arrays}
+{arrays}{dimensions}
 /* The ISOFORM_INTERFACE_VERSION that the code was compiled with. */
 extern const int {name}_interface_version;
 /* {NAME}_WORKSPACE_BYTES, for callers that load the kernel at run time. */
 extern const int64_t {name}_workspace_bytes;
 
-/* Arrays are dense and row-major, and a result must overlap no other array. Calls are reentrant. */
-int {name}_call(const void* const* arguments, void* const* results, const isoform_context* context);
+/* Arrays are dense and row-major, and a result must overlap no other array. Calls are reentrant.{donations} */
+int {name}_call(const void* const* arguments, void* const* results, {sizes_parameter}const isoform_context* context);
 
 static inline int {name}_run({parameters}
     const isoform_context* context) {{
   const void* const arguments[] = {{{argument_names}NULL}};
-  void* const results[] = {{{result_names}NULL}};
-  return {name}_call(arguments, results, context);
+  void* const results[] = {{{result_names}NULL}};{sizes_list}
+  return {name}_call(arguments, results, {sizes_name}context);
 }}
 
 static inline const char* {name}_status_message(int status) {{
@@ -114,7 +115,6 @@ std::string c_string(std::string_view text) {
   return quoted + "\"";
 }
 
-/// f16 and bf16 are their bits.
 /// The text that describes the arguments, or the results.
 struct Side {
   std::string tables, parameters, names;
@@ -137,7 +137,8 @@ Side describe_side(const std::string& kernel, const std::vector<Parameter>& arra
                                  sizes.substr(1, sizes.size() - 2));
     }
     rows += fmt::format("    {{{}, \"{}\", {}, {}, {}}},\n", c_string(name), ir::name(type.element),
-                        type.shape.size(), type.shape.empty() ? "NULL" : shape, type.bytes());
+                        type.shape.size(), type.shape.empty() ? "NULL" : shape,
+                        ir::contains(type.shape, -1) ? 0 : type.bytes());
     side.parameters += fmt::format("\n    {}{}* {}, /* {} */", is_input ? "const " : "",
                                    ir::info(type.element).c_name, identifier, type.str());
     side.names += identifier + ", ";
@@ -149,6 +150,53 @@ Side describe_side(const std::string& kernel, const std::vector<Parameter>& arra
   return side;
 }
 
+/// C for an expression over `sizes`. What is divided may be negative, and must round down.
+std::string c_expression(const ir::Affine& e) {
+  std::string sum = std::to_string(e.offset());
+  for (const auto& [atom, coefficient] : e.terms()) {
+    const std::string a = c_expression(atom->lhs), b = c_expression(atom->rhs);
+    const std::string rest = fmt::format("(({0}) % ({1}) + ({1})) % ({1})", a, b);
+    using enum ir::AffineAtom::Kind;
+    const std::string term = atom->is_variable()     ? fmt::format("sizes[{}]", atom->index)
+                             : atom->kind == Product ? fmt::format("({}) * ({})", a, b)
+                             : atom->kind == Mod     ? "(" + rest + ")"
+                                                 : fmt::format("((({}) - {}) / ({}))", a, rest, b);
+    sum = (coefficient == 1 ? term : fmt::format("{} * {}", coefficient, term)) +
+          (sum == "0" ? "" : " + " + sum);
+  }
+  return sum;
+}
+
+/// The macros for the dimensions, and the function that gives the results' shapes.
+std::string describe_dimensions(const std::string& kernel, const Signature& signature,
+                                const std::vector<std::string>& names) {
+  if (names.empty()) return {};
+  std::string text = fmt::format(
+      "\n/* Each call gives these dimensions, in this order. An array that has one shows -1 in its "
+      "shape,\n"
+      "   and 0 as its bytes. A size that does not fit is refused, and nothing is written. */\n"
+      "#define {}_DIMENSION_COUNT {}\n",
+      upper_case(kernel), names.size());
+  for (size_t k = 0; k < names.size(); ++k) {
+    const auto [low, high] = signature.dimensions[k].range;
+    text += fmt::format("#define {0} {1}\n#define {0}_MIN {2}\n#define {0}_MAX {3}\n",
+                        upper_case(kernel + "_" + names[k]), k, low, high);
+  }
+  text += fmt::format(
+      "\n/* Writes the shape that a result has at these sizes. */\n"
+      "static inline void {}_result_shape(int result, const int64_t* sizes, int64_t* shape) {{\n"
+      "  (void)sizes, (void)shape;\n  switch (result) {{\n",
+      kernel);
+  for (size_t k = 0; k < signature.result_shapes.size(); ++k) {
+    text += fmt::format("    case {}:\n", k);
+    for (size_t axis = 0; axis < signature.result_shapes[k].size(); ++axis)
+      text += fmt::format("      shape[{}] = {};\n", axis,
+                          c_expression(signature.result_shapes[k][axis]));
+    text += "      break;\n";
+  }
+  return text + "  }\n}\n";
+}
+
 }  // namespace
 
 std::string c_identifier(std::string_view text) {
@@ -158,14 +206,33 @@ std::string c_identifier(std::string_view text) {
 }
 
 std::string c_header(const std::string& name, const KernelImage& image) {
-  const Side in = describe_side(name, image.arguments, true);
-  const Side out = describe_side(name, image.results, false);
+  const Signature& signature = image.signature;
+  const Side in = describe_side(name, signature.arguments, true);
+  const Side out = describe_side(name, signature.results, false);
+  std::vector<std::string> sizes;
+  for (const ir::Dimension& dimension : signature.dimensions) {
+    const std::string own = "size_" + c_identifier(dimension.name);
+    const auto clashes = [&](const std::string& other) {
+      return upper_case(other) == upper_case(own);
+    };
+    sizes.push_back(std::ranges::any_of(sizes, clashes) ? fmt::format("size{}", sizes.size())
+                                                        : own);
+  }
+  const std::string donations = joined(signature.donations, "", [](const ir::Donation& donation) {
+    return fmt::format(
+        "\n   But result {} may be argument {} itself, which is then updated, unless the call is "
+        "refused.",
+        donation.result, donation.argument);
+  });
   const ir::Target& target = image.compiled.target;
   std::string failures;
-  for (size_t k = 0; k < image.assertions.size(); ++k) {
-    failures += fmt::format("    case ISOFORM_ASSERTION_FAILED + {}: return {};\n", k,
-                            c_string(image.assertions[k].message));
-  }
+  int failure = 0;
+  const auto add_failure = [&](const std::string& message) {
+    failures += fmt::format("    case ISOFORM_ASSERTION_FAILED + {}: return {};\n", failure++,
+                            c_string(message));
+  };
+  for (const ir::Assertion& assertion : image.assertions) add_failure(assertion.message);
+  for (const ir::SizeCheck& check : signature.checks) add_failure(check.message);
   using fmt::arg;
   return fmt::format(
       fmt::runtime(kHeaderText), arg("banner", kHeaderBanner),
@@ -177,8 +244,17 @@ std::string c_header(const std::string& name, const KernelImage& image) {
           ir::ceildiv(image.compiled.workspace_bytes, runtime::kAlignment).constant() *
               runtime::kAlignment),
       arg("threads", target.threads), arg("arrays", in.tables + out.tables),
-      arg("parameters", in.parameters + out.parameters), arg("argument_names", in.names),
-      arg("result_names", out.names));
+      arg("dimensions", describe_dimensions(name, signature, sizes)), arg("donations", donations),
+      arg("sizes_parameter", sizes.empty() ? "" : "const int64_t* sizes,\n    "),
+      arg("sizes_name", sizes.empty() ? "" : "sizes, "),
+      arg("sizes_list",
+          sizes.empty() ? "" : fmt::format("\n  const int64_t sizes[] = {{{}}};", joined(sizes))),
+      arg("parameters", in.parameters + out.parameters +
+                            joined(sizes, "",
+                                   [](const std::string& size) {
+                                     return fmt::format("\n    int64_t {},", size);
+                                   })),
+      arg("argument_names", in.names), arg("result_names", out.names));
 }
 
 }  // namespace isoform::driver

@@ -88,27 +88,30 @@ Kernel Kernel::load(const std::filesystem::path& path, int threads) {
 
   const std::string name = description["name"];
   const auto call = library->find<runtime::Call>(name + "_call");
+  const auto sized_call = library->find<runtime::SizedCall>(name + "_call");
   const auto* bytes = library->find<const int64_t*>(name + "_workspace_bytes");
   if (!call || !bytes) fail("'{}' does not export its kernel", path.string());
-  const auto workspaces = std::make_shared<runtime::WorkspacePool>(*bytes);
+  const driver::Signature signature = driver::Signature::read(description);
+  const bool is_open = !signature.dimensions.empty();
+  const auto workspaces =
+      std::make_shared<runtime::WorkspacePool>(*bytes, runtime::is_better_sparse(*bytes, is_open));
   const int limit = driver::host_for({.threads = threads}).threads;
   const auto assertions = description.value("assertions", std::vector<std::string>());
-  return driver::make_kernel({driver::parameters_from_json(description["arguments"]),
-                              driver::parameters_from_json(description["results"]),
-                              description["report"].dump(2),
-                              {.workspace_bytes = *bytes}},
-                             [library, call, workspaces, limit, assertions](
-                                 const void* const* arguments, void* const* results) {
-                               runtime::Memory workspace = workspaces->take();
-                               const runtime::Context context{workspace.get(), limited_parallel_for,
-                                                              const_cast<int*>(&limit)};
-                               const runtime::Status status = call(arguments, results, &context);
-                               workspaces->give_back(std::move(workspace));
-                               if (status >= runtime::kFirstAssertion) {
-                                 throw Error(assertions.at(status - runtime::kFirstAssertion));
-                               }
-                               if (status != runtime::kOk) fail("this CPU cannot run the kernel");
-                             });
+  const auto run = [=, count = signature.arguments.size(), loaded = library](
+                       const void* const* arguments, void* const* results) {
+    runtime::Memory workspace = workspaces->take();
+    const runtime::Context context{workspace.get(), limited_parallel_for, const_cast<int*>(&limit)};
+    const runtime::Status status =
+        is_open ? sized_call(arguments, results, static_cast<const int64_t*>(arguments[count]),
+                             &context)
+                : call(arguments, results, &context);
+    workspaces->give_back(std::move(workspace));
+    if (status >= runtime::kFirstAssertion)
+      throw Error(assertions.at(status - runtime::kFirstAssertion));
+    if (status != runtime::kOk) fail("this CPU cannot run the kernel");
+  };
+  return driver::make_kernel(
+      {signature, description["report"].dump(2), {.workspace_bytes = *bytes}}, run);
 }
 
 }  // namespace isoform

@@ -121,16 +121,14 @@ std::string describe_kernel(const std::string& name, const driver::Outcome& outc
   nlohmann::json assertions = nlohmann::json::array();
   for (const ir::Assertion& assertion : program.assertions())
     assertions.push_back(assertion.message);
-  const nlohmann::json description{
-      {"interface_version", runtime::kInterfaceVersion},
-      {"name", name},
-      {"arguments", driver::parameters_to_json(driver::arguments_of(program))},
-      {"results", driver::parameters_to_json(driver::results_of(program))},
-      {"assertions", assertions},
-      {"triple", target.triple},
-      {"cpu", target.cpu},
-      {"features", target.features},
-      {"report", report}};
+  nlohmann::json description{{"interface_version", runtime::kInterfaceVersion},
+                             {"name", name},
+                             {"assertions", assertions},
+                             {"triple", target.triple},
+                             {"cpu", target.cpu},
+                             {"features", target.features},
+                             {"report", report}};
+  driver::Signature::of(program).write(description);
   return description.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
@@ -151,9 +149,13 @@ driver::Standalone driver::compile_standalone(const Program& program, const fs::
   const codegen::CodeFormat format = *known;
   const fs::path header = format == codegen::CodeFormat::Object ? header_beside(path) : fs::path();
   const std::string name = symbol_prefix(path);
+  ir::Boundary boundary = program.ir().boundary();
+  // Messages name the op, without the user's paths.
+  for (ir::SizeCondition& condition : boundary.conditions)
+    condition.asker = condition.asker.substr(0, condition.asker.find(" at "));
   KernelImage image = Task::run([&] {
-    Outcome outcome =
-        rewrite(program.ir(), options, kernel_pricing(options, target_of(machine, options)));
+    Outcome outcome = rewrite(ir::Program(program.ir()).with(boundary), options,
+                              kernel_pricing(options, target_of(machine, options)));
     const codegen::Plan plan = plan_kernels(outcome, options);
     return generate(plan, outcome, options,
                     {.format = format,

@@ -9,6 +9,7 @@
 #include "codegen/plan/planner.h"
 #include "ir/builder.h"
 #include "ir/control/loop.h"
+#include "ir/donations.h"
 #include "ir/generics.h"
 #include "ir/rebuild.h"
 #include "ir/segment_sums.h"
@@ -119,8 +120,9 @@ ir::Program laid_out(const ir::Program& program, const Pricing& pricing) {
 double predict(const ir::Program& searched, const Pricing& pricing) {
   const ir::Program program = ir::without_segment_sums(searched);
   if (pricing.audience == Audience::OwnKernels && !pricing.own_price) {
-    const codegen::Plan plan = codegen::make_plan(laid_out(program, pricing), pricing.target,
-                                                  pricing.numerics, codegen::Purpose::Predict);
+    const codegen::Plan plan =
+        codegen::make_plan(ir::with_updates_last(laid_out(program, pricing)), pricing.target,
+                           pricing.numerics, codegen::Purpose::Predict);
     return codegen::estimate(plan, pricing.target.rates).seconds +
            kSpareWeightShare * plan.spare_constant_bytes / pricing.target.rates.memory_bytes;
   }
@@ -214,7 +216,7 @@ double Prices::as_one_op(const Node& node) const {
   double seconds = pricing_.target.rates.kernel_seconds;
   for (const Node& part : parts.nodes()) seconds += prices.demand(part).seconds;
   for (const ir::Type& result : parts.result_types())
-    seconds += transfer(static_cast<double>(result.bytes()));
+    seconds += transfer(static_cast<double>(result.typical().bytes()));
   for (const ir::Value c : node.operands) seconds += read(c);
   return std::min(seconds, apart);
 }
@@ -223,8 +225,8 @@ void Prices::measure_weights() {
   const auto& classes = alternatives_.classes;
   held_as_ = types_in_memory(alternatives_, pricing_);
   for (const ir::Alternatives::Class& c : classes) {
-    auto bytes =
-        static_cast<double>(c.type.count() * ir::byte_size(held_as_[distinct_bytes_.size()]));
+    auto bytes = static_cast<double>(c.type.typical().count() *
+                                     ir::byte_size(held_as_[distinct_bytes_.size()]));
     for (const Node& node : c.nodes) {
       if (c.depends_only_on_weights && node.is(ir::kBroadcastInDim)) {
         bytes = std::min(bytes, static_cast<double>(type(node.operands[0]).bytes()));
@@ -258,7 +260,8 @@ double Prices::read(ir::Value c) const {
 }
 
 double Prices::store(ir::Value c) const {
-  return pricing_.target.rates.kernel_seconds + transfer(static_cast<double>(type(c).bytes()));
+  return pricing_.target.rates.kernel_seconds +
+         transfer(static_cast<double>(type(c).typical().bytes()));
 }
 
 uint64_t Prices::key_of(const Node& node) const {
@@ -288,7 +291,7 @@ const Prices::Demand& Prices::demand(const Node& node) const {
   const Expr element = codegen::rewritten(ir::define(*node.op, operands, node.attrs), flattened);
   int last = node.type.rank() - 1;
   while (last > 0 && node.type.shape[last] == 1) --last;
-  const auto count = static_cast<double>(node.type.count());
+  const auto count = static_cast<double>(node.type.typical().count());
   const codegen::Work each =
       codegen::least_work({&element, 1}, last < 0 ? codegen::kNoDim : last, pricing_.target);
   demand.seconds = codegen::seconds(count * each, pricing_.target.rates) +
@@ -297,7 +300,7 @@ const Prices::Demand& Prices::demand(const Node& node) const {
   for (const codegen::Occurrence& part : codegen::occurrences({&element, 1})) {
     if (part.e->kind != Expr::Kind::Read) continue;
     double& reads = demand.reads[part.e->source];
-    reads += count * part.times / std::max<double>(operands[part.e->source].count(), 1);
+    reads += count * part.times / std::max<double>(operands[part.e->source].typical().count(), 1);
     if (is_guarded) reads = std::min(reads, 1.0);
   }
   return demand;
@@ -326,7 +329,7 @@ double Prices::stored(const Node& node) {
   const bool is_own = pricing_.audience == Audience::OwnKernels;
   if (is_own && is_reduction(node)) return kOpSeconds + planned(node);
 
-  const double written = transfer(static_cast<double>(node.type.bytes()));
+  const double written = transfer(static_cast<double>(node.type.typical().bytes()));
   double seconds = demand(node).seconds;
   seconds += (is_own ? 1 : printed_ops(node)) * (pricing_.target.rates.kernel_seconds + written);
   for (size_t k = 0; k < node.operands.size(); ++k) {
@@ -349,8 +352,8 @@ double Prices::fused(const Node& node) {
 double Prices::measured(const Node& node) const {
   // A price of the user's has a unit of its own. It sees the checks when programs are ranked.
   if (!pricing_.checks_premises || !is_reduction(node) || own_price_) return 0;
-  double seconds =
-      pricing_.target.rates.kernel_seconds + transfer(static_cast<double>(node.type.bytes()));
+  double seconds = pricing_.target.rates.kernel_seconds +
+                   transfer(static_cast<double>(node.type.typical().bytes()));
   for (const ir::Value c : node.operands) {
     if (!is_weight(c)) seconds += pricing_.target.rates.kernel_seconds + read(c);
   }
@@ -358,7 +361,8 @@ double Prices::measured(const Node& node) const {
 }
 
 double Prices::folded(const Node& node) const {
-  const double bytes = node.is(ir::kBroadcastInDim) ? 0 : static_cast<double>(node.type.bytes());
+  const double bytes =
+      node.is(ir::kBroadcastInDim) ? 0 : static_cast<double>(node.type.typical().bytes());
   const double launch = node.is(ir::kConstant) ? 0 : pricing_.target.rates.kernel_seconds;
   return kCompileTimeWeight *
          (printed_ops(node) * (launch + transfer(bytes)) + demand(node).seconds);

@@ -47,7 +47,7 @@ Value reindex_used_axes(ir::Builder& b, Value x, const Ints& shape, ir::Affines 
 
 Value copy_literal(const ir::Builder& from, Value v, ir::Builder& to) {
   const auto splat = splat_value(from, v);
-  return splat ? to.splat(*splat, from.shape(v)) : to.copy(from[v], {});
+  return splat ? to.splat(*splat, from.extents(v)) : to.copy(from[v], {});
 }
 
 Term floor_divide(Term x, Term y) {

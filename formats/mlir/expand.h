@@ -27,7 +27,7 @@ bool is_literal(const Nodes& nodes, ir::Value v) {
 ir::Value copy_literal(const ir::Builder& from, ir::Value v, ir::Builder& to);
 
 inline ir::Value zeros(ir::Builder& b, const ir::Type& type) {
-  return b.splat({type.element, 0}, type.shape);
+  return b.splat({type.element, 0}, type.extents());
 }
 inline ir::Value index_constant(ir::Builder& b, int64_t value) {
   return b.scalar(ir::Scalar::of_int(ElementType::I64, value));

@@ -7,8 +7,10 @@
 #include "formats/mlir/dialects/dialects.h"
 #include "formats/mlir/expand.h"
 #include "formats/mlir/keeper.h"
+#include "formats/mlir/signature.h"
 #include "formats/mlir/syntax/attribute_parser.h"
 #include "formats/mlir/syntax/literal.h"
+#include "ir/donations.h"
 #include "ir/limits.h"
 
 namespace isoform::formats::mlir {
@@ -64,26 +66,22 @@ const Signature& signature_of(const Op& function) {
   return *type->signature;
 }
 
-ir::Program Importer::import(const Op& entry,
-                             std::unordered_map<std::string, const Op*> functions) {
+ir::Program Importer::import(const Op& entry, std::unordered_map<std::string, const Op*> functions,
+                             std::span<const ir::Type> types) {
   functions_ = std::move(functions);
   frames_.emplace_back();
   for (const Op& op : file_.ops) {
     if (op.name == "builtin.module") refuse_unread_attributes({*this, op, builder()});
   }
-  const auto& declared = entry.regions[0].arguments;
   Bindings arguments;
-  std::vector<std::string> names;
-  for (const BlockArgument& argument : declared) {
-    // JAX keeps the Python name of an argument in its location.
-    std::string name = unquote(argument.location.name);
-    if (std::ranges::count(names, name) > 0) name.clear();
-    names.push_back(name);
-    arguments.push_back(entry_argument(argument.type, std::move(name)));
+  const std::vector<std::string> names = argument_names(entry);
+  for (const BlockArgument& argument : entry.regions[0].arguments) {
+    arguments.push_back(entry_argument(argument.type, names[arguments.size()], types));
   }
   try {
     const Bindings results = call(unquote(find(entry.attrs, {"sym_name"})->text), arguments);
-    return builder().finish(flatten(results));
+    const ir::Program program = builder().finish(flatten(results));
+    return ir::with_donations(program, donations_of(source_, entry, program));
   } catch (const UnknownSize& size) {
     source_.fail(size.at, "this size is not known at compile time",
                  "sizes may vary only with loops whose bounds are constants");
@@ -91,13 +89,23 @@ ir::Program Importer::import(const Op& entry,
 }
 
 // The members of a tuple are arguments of their own, without names.
-Binding Importer::entry_argument(const TypeSyntax& type, std::string name) {
+Binding Importer::entry_argument(const TypeSyntax& type, std::string name,
+                                 std::span<const ir::Type>& given) {
   if (type.kind != TypeSyntax::Kind::Tuple) {
-    return bind(builder().argument(static_type(type), std::move(name)));
+    const ir::Type own = given.empty() ? static_type(type) : given.front();
+    if (!given.empty()) given = given.subspan(1);
+    return bind(builder().argument(own, std::move(name)));
   }
   Binding tuple{.kind = Binding::Kind::Tuple};
-  for (const TypeSyntax& member : type.members) tuple.members.push_back(entry_argument(member, {}));
+  for (const TypeSyntax& member : type.members)
+    tuple.members.push_back(entry_argument(member, {}, given));
   return tuple;
+}
+
+const Op& Importer::function(const std::string& name) const {
+  const auto found = functions_.find(name);
+  if (found == functions_.end()) fail("@{} has no definition in this file", name);
+  return *found->second;
 }
 
 const Bindings* Importer::find_group(std::string_view name) const {
@@ -145,6 +153,12 @@ Value Importer::value(const Binding& binding) {
 
   const ir::Builder& outer = frames_[binding.frame].builder;
   if (is_literal(outer, binding.value)) return copy_literal(outer, binding.value, builder());
+  if (outer.rank(binding.value) == 0 && ir::is_integer(outer.element(binding.value)) &&
+      frames_[binding.frame].sizes.follows_sizes(binding.value)) {
+    // As an argument of the body, it could no longer give a shape.
+    const ir::Affines size = frames_[binding.frame].sizes.elements(binding.value).value();
+    return builder().size(size[0], outer.element(binding.value));
+  }
   Frame& frame = frames_.back();
   const auto [entry, is_new] = frame.captured.try_emplace({binding.frame, binding.value});
   if (is_new) {
@@ -312,6 +326,11 @@ void Importer::run_op(const Op& op) {
       define(names.name, Bindings(next, next + names.count));
       next += names.count;
     }
+  } catch (ir::Undecided& question) {
+    if (question.asker.empty())
+      question.asker =
+          fmt::format("{} at {}", op.name, origin.empty() ? source_.place(op.at) : origin);
+    throw;
   } catch (const LocatedError&) {
     throw;
   } catch (const Error& error) {
@@ -584,7 +603,9 @@ ir::Type Importer::static_type(const TypeSyntax& syntax) const {
     source_.fail(syntax.at, "expected a tensor, but found a tuple");
   }
   if (ir::contains(syntax.type.shape, kDynamic)) {
-    source_.fail(syntax.at, fmt::format("{} has a symbolic shape", syntax.text), kSymbolicAdvice);
+    source_.fail(syntax.at,
+                 fmt::format("the sizes of {} do not follow from anything here", syntax.text),
+                 kSymbolicAdvice);
   }
   source_.locate(syntax.at, [&] { ir::check_limits(syntax.type); });
   return syntax.type;
@@ -610,8 +631,9 @@ void Importer::check_type(const TypeSyntax& declared, const Binding& binding,
                                : frames_[binding.frame].builder.type(binding.value);
   const bool fits =
       (lanes_ && declared.kind == TypeSyntax::Kind::Scalar && actual.shape == lanes_->shape) ||
-      std::ranges::equal(declared.type.shape, actual.shape,
-                         [](int64_t a, int64_t b) { return a == b || a == kDynamic; });
+      std::ranges::equal(declared.type.shape, actual.extents(), [](int64_t a, const Affine& b) {
+        return a == kDynamic || ir::agree(a, b);
+      });
   if (!fits || actual.element != declared.type.element) {
     source_.fail(declared.at, fmt::format("{} has the type {}, but is declared as {}", what,
                                           actual.str(), declared.text));

@@ -8,6 +8,7 @@
 
 #include "formats/mlir/syntax/tree.h"
 #include "ir/builder.h"
+#include "ir/size_arithmetic.h"
 
 namespace isoform::formats::mlir {
 
@@ -60,11 +61,14 @@ class Importer {
   Importer(const Source& source, File& file, Keeper* keeper = nullptr)
       : source_(source), file_(file), keeper_(keeper) {}
 
-  /// `functions` are those that may be called, by name.
-  ir::Program import(const Op& entry, std::unordered_map<std::string, const Op*> functions);
+  /// `functions` are those that may be called, by name. `types` are those of the arguments, and are
+  /// needed where the text leaves sizes open.
+  ir::Program import(const Op& entry, std::unordered_map<std::string, const Op*> functions,
+                     std::span<const ir::Type> types);
 
   const Source& source() const { return source_; }
   ir::Builder& builder() { return frames_.back().builder; }
+  ir::SizeArithmetic& sizes() { return frames_.back().sizes; }
 
   // Names and values.
   const Binding& lookup(std::string_view name, size_t at) const;
@@ -107,6 +111,7 @@ class Importer {
   Bindings run_part(const Region& region, const Bindings& arguments,
                     const std::vector<const Op*>& left_out,
                     const std::function<Bindings()>& finish);
+  const Op& function(const std::string& name) const;
   Bindings call(const std::string& name, const Bindings& arguments);
   Closure close(const std::vector<ir::Type>& arguments, const Emitter& emit);
   Values add_while(const Values& state, const Emitter& condition, const Emitter& body);
@@ -149,6 +154,7 @@ class Importer {
  private:
   struct Frame {
     ir::Builder builder;
+    ir::SizeArithmetic sizes{builder};
     Bindings captures;
     std::map<std::pair<int, Value>, Value> captured;
   };
@@ -157,7 +163,8 @@ class Importer {
   int depth() const { return static_cast<int>(frames_.size()) - 1; }
   const Bindings* find_group(std::string_view name) const;
   void define(const Token& name, Bindings bindings);
-  Binding entry_argument(const TypeSyntax& type, std::string name);
+  Binding entry_argument(const TypeSyntax& type, std::string name,
+                         std::span<const ir::Type>& given);
   void run_op(const Op& op);
   void check_results(const Op& op, const OpReader& reader, const Bindings& results) const;
   void check_operands(const Op& op) const;

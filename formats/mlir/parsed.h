@@ -15,7 +15,8 @@ struct Parsed {
 
   /// In the order of the text. A file's only function counts as public.
   std::vector<std::string> public_functions() const;
-  ir::Program read(const std::string& function, Keeper* keeper = nullptr);
+  ir::Program read(const std::string& function, Keeper* keeper = nullptr,
+                   std::span<const ir::Type> arguments = {});
 
   const Source& source;
   File file;

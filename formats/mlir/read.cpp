@@ -4,6 +4,7 @@
 
 #include "formats/mlir/dialects/dialects.h"
 #include "formats/mlir/parsed.h"
+#include "formats/mlir/signature.h"
 #include "formats/mlir/syntax/parser.h"
 #include "ir/limits.h"
 
@@ -47,13 +48,8 @@ void collect_functions(const Source& source, const std::vector<Op>& ops, Functio
 }
 
 void refuse_platform_argument(const Source& source, const Op& entry) {
-  std::vector<std::span<const Attr>> lists;
-  for (const BlockArgument& argument : entry.regions[0].arguments) lists.push_back(argument.attrs);
-  if (const Attr* generic = find(entry.attrs, {"arg_attrs"})) {
-    for (const Attr& dict : generic->items) lists.push_back(dict.items);
-  }
-  for (const std::span<const Attr> attrs : lists) {
-    const Attr* constant = find(attrs, {"jax.global_constant"});
+  for (size_t k = 0; k < entry.regions[0].arguments.size(); ++k) {
+    const Attr* constant = find(attributes_of(entry, k), {"jax.global_constant"});
     if (constant && unquote(constant->text) == "_platform_index") {
       source.fail(constant->at, "this program was exported for several platforms",
                   "export for cpu alone: jax.export.export(f, platforms=[\"cpu\"])");
@@ -154,12 +150,13 @@ std::vector<std::string> Parsed::public_functions() const {
   return names;
 }
 
-ir::Program Parsed::read(const std::string& function, Keeper* keeper) {
+ir::Program Parsed::read(const std::string& function, Keeper* keeper,
+                         std::span<const ir::Type> arguments) {
   const Op& entry = *functions.at(function);
   refuse_platform_argument(source, entry);
   CallChecker(source, functions).check(entry);
-  return source.locate(entry.at,
-                       [&] { return Importer(source, file, keeper).import(entry, functions); });
+  return source.locate(
+      entry.at, [&] { return Importer(source, file, keeper).import(entry, functions, arguments); });
 }
 
 }  // namespace isoform::formats::mlir
@@ -171,19 +168,26 @@ void refuse_without_entry(const Source& source, bool has_functions) {
               "a program is a func.func named @main, or a file's only public function");
 }
 
-MlirFunction read_first_function(const Source& source, const Resources& resources) {
+MlirFunction read_first_function(const Source& source, const Resources& resources,
+                                 std::span<const ir::Type> arguments) {
   mlir::Parsed parsed(source);
   parsed.file.given = resources;
   std::vector<std::string> names = parsed.public_functions();
   if (names.empty()) refuse_without_entry(source, !parsed.functions.empty());
   if (parsed.functions.contains("main")) names = {"main"};
-  return {names[0], parsed.read(names[0]), names.size() == 1};
+  const mlir::Op& entry = *parsed.functions.at(names[0]);
+  MlirFunction function{names[0], names.size() == 1, source.locate(entry.at, [&] {
+                          return mlir::declared_inputs(parsed, entry);
+                        })};
+  if (!arguments.empty() || std::ranges::none_of(function.inputs, &DeclaredInput::is_open))
+    function.program = parsed.read(names[0], nullptr, arguments);
+  return function;
 }
 
 ir::Program read_mlir(const Source& source, const Resources& resources) {
   MlirFunction function = read_first_function(source, resources);
   if (!function.is_entry) refuse_without_entry(source, true);
-  return std::move(function.program);
+  return function.program ? std::move(*function.program) : mlir::Parsed(source).read(function.name);
 }
 
 }  // namespace isoform::formats

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/affine/affine.h"
+#include "formats/declared.h"
 #include "ir/program.h"
 #include "support/source.h"
 
@@ -19,10 +19,12 @@ ir::Program read_mlir(const Source& source, const Resources& resources = {});
 
 struct MlirFunction {
   std::string name;
-  ir::Program program;
   bool is_entry;  ///< If not, it is the first of several public functions, none of them @main.
+  std::vector<DeclaredInput> inputs;
+  std::optional<ir::Program> program;  ///< Nothing if sizes are open, and no arguments were given.
 };
-MlirFunction read_first_function(const Source& source, const Resources& resources = {});
+MlirFunction read_first_function(const Source& source, const Resources& resources = {},
+                                 std::span<const ir::Type> arguments = {});
 [[noreturn]] void refuse_without_entry(const Source& source, bool has_functions);
 
 /// Reads "(d0, d1)[s0] -> (d0 + s0)", with or without "affine_map<...>" around it.

@@ -48,7 +48,7 @@ void Call::require_at_run_time(Term holds, std::string_view otherwise) const {
 
 ir::Tensor Call::constant(size_t k) const {
   check_table_size(input(k).count());
-  if (auto value = builder.evaluate(input(k).value())) return *value;
+  if (auto value = sizes.numbers(input(k).value())) return *value;
   fail("input '{}' must be known at compile time, but depends on the model's inputs",
        node.inputs[k]);
 }
@@ -77,6 +77,16 @@ std::optional<Ints> Call::list(std::string_view name, size_t k) const {
 Ints Call::required_list(std::string_view name, size_t k) const {
   if (auto values = list(name, k)) return *values;
   fail("'{}' is missing", name);
+}
+
+Affines Call::amounts(size_t k) const {
+  check_table_size(input(k).count());
+  if (auto values = sizes.elements(input(k).value())) return *values;
+  return ir::to_affines(constant(k).to_ints());
+}
+
+Affines Call::amounts(std::string_view name, size_t k) const {
+  return has_input(k) ? amounts(k) : ir::to_affines(required_list(name, k));
 }
 
 void Call::require(std::string_view name) const {

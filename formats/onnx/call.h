@@ -8,6 +8,7 @@
 
 #include "formats/onnx/model.h"
 #include "formats/term.h"
+#include "ir/size_arithmetic.h"
 
 namespace isoform::formats::onnx {
 
@@ -21,6 +22,7 @@ void check_table_size(int64_t entries);
 /// is an Error, to which the importer adds the node's name.
 struct Call {
   ir::Builder& builder;
+  ir::SizeArithmetic& sizes;
   const GraphNode& node;
   std::vector<std::optional<Term>> given;
   /// Imports a graph that may use the values in scope, and returns its outputs.
@@ -49,6 +51,9 @@ struct Call {
   /// A list that was an attribute in early opsets and is input `k` in later ones.
   std::optional<Ints> list(std::string_view name, size_t k) const;
   Ints required_list(std::string_view name, size_t k) const;
+  /// Likewise, where they may follow from open sizes.
+  Affines amounts(size_t k) const;
+  Affines amounts(std::string_view name, size_t k) const;
 
   bool has(std::string_view name) const { return node.attributes.contains(name); }
   void require(std::string_view name) const;

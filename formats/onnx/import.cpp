@@ -31,7 +31,7 @@ struct NodeError : Error {
 
 class Importer {
  public:
-  explicit Importer(ir::Builder& builder) : builder_(builder) {}
+  explicit Importer(ir::Builder& builder) : builder_(builder), sizes_(builder) {}
 
   Terms import_graph(const Graph& graph, const std::map<std::string, Term>& inputs = {}) {
     Scope& scope = scopes_.emplace_back();
@@ -40,6 +40,10 @@ class Importer {
     for (const GraphNode& node : graph.nodes) {
       try {
         import_node(node);
+      } catch (ir::Undecided& question) {
+        if (question.asker.empty())
+          question.asker = fmt::format("node '{}' ({})", node.place(), node.op_type);
+        throw;
       } catch (const NodeError&) {
         throw;
       } catch (const Error& error) {
@@ -71,7 +75,7 @@ class Importer {
 
   void import_node(const GraphNode& node) {
     builder_.set_location(std::make_shared<Location>(Location{node.place()}));
-    Call call{builder_, node};
+    Call call{builder_, sizes_, node};
     call.import_graph = [this](const Graph& graph) { return import_graph(graph); };
     for (const std::string& name : node.inputs) {
       call.given.push_back(name.empty() ? std::nullopt : std::optional(look_up(name)));
@@ -87,18 +91,34 @@ class Importer {
     }
   }
 
+  bool is_list_of_sizes(Term term) {
+    return sizes_.follows_sizes(term.value()) && !ir::is_float(term.element()) &&
+           !term.type().is_open() && term.count() <= kMaxFoldedElements;
+  }
+
   /// A constant in place of a value that is computed from small constants only.
   Term folded(Term term) {
     for (auto v = static_cast<ir::Value>(foldable_.size()); v < builder_.size(); ++v) {
       const ir::Node& node = builder_[v];
-      foldable_.push_back(!node.is(ir::kArgument) && node.type.count() <= kMaxFoldedElements &&
+      foldable_.push_back(!node.is(ir::kArgument) && !node.is_open() &&
+                          node.type.count() <= kMaxFoldedElements &&
                           std::ranges::all_of(node.operands, [&](auto x) { return foldable_[x]; }));
+    }
+    if (is_list_of_sizes(term)) {
+      // Exporters pick sizes out of shapes, and many of those are not open.
+      try {
+        const Term list = term.indices(sizes_.elements(term.value()).value());
+        return list.reshape(term.extents()).to(term.element());
+      } catch (const ir::Undecided&) {
+        return term;  // The kernel can compute it, unless a later op needs it as a size.
+      }
     }
     if (!foldable_[term.value()] || builder_[term.value()].is(ir::kConstant)) return term;
     return term.sibling(builder_.constant(*builder_.evaluate(term.value())));
   }
 
   ir::Builder& builder_;
+  ir::SizeArithmetic sizes_;
   std::vector<Scope> scopes_;
   std::vector<bool> foldable_;
 };

@@ -32,8 +32,8 @@ void read_opset(Message message, std::optional<int64_t>& opset) {
   if (is_default_domain(domain)) opset = version;
 }
 
-OnnxDimension decode_dimension(Message message) {
-  OnnxDimension dimension;
+DeclaredSize decode_dimension(Message message) {
+  DeclaredSize dimension;
   while (message.next()) {
     switch (message.tag_and_type()) {
       case varint(1):  // dim_value

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "formats/onnx/dimension.h"
+#include "formats/declared.h"
 #include "formats/onnx/external_data.h"
 #include "ir/tensor.h"
 
@@ -57,7 +57,7 @@ struct GraphNode {
 struct ValueInfo {
   std::string name;
   std::optional<int64_t> data_type;  ///< Nothing for a sequence, a map or an optional.
-  std::optional<std::vector<OnnxDimension>> dimensions;
+  std::optional<std::vector<DeclaredSize>> dimensions;
 };
 
 struct Graph {

@@ -25,7 +25,18 @@ struct TensorType {
   friend bool operator==(const TensorType&, const TensorType&) = default;
 };
 
-/// An argument or a result.
+/// The sizes that a dimension may have. Both ends are included.
+struct Range {
+  int64_t low = 0, high = 0;
+};
+
+/// A size that each call settles.
+struct Dimension {
+  std::string name;
+  Range range;
+};
+
+/// An argument or a result. A size that each call settles is -1.
 struct Parameter {
   std::string name;
   TensorType type;
@@ -59,9 +70,22 @@ class Array {
   }
 
   const TensorType& type() const { return type_; }
-  void* data() const { return data_.get(); }
+  void* data() const { return dense().data_.get(); }
   /// What keeps the elements alive.
-  std::shared_ptr<const void> owner() const { return data_; }
+  std::shared_ptr<const void> owner() const { return dense().data_; }
+
+  /// A result that grows from call to call, as a decoder's cache does, lies among the rows that it
+  /// shares with earlier results, until data() asks for a dense copy of its own.
+  struct Rows;
+  Array(TensorType type, std::shared_ptr<Rows> rows)
+      : type_(std::move(type)), rows_(std::move(rows)) {}
+  Rows* rows() const { return rows_.get(); }
+  /// Where the elements lie now, without that copy.
+  struct View {
+    const void* data;
+    Shape byte_strides;
+  };
+  View view() const;
 
   /// The elements; an Error if they are not of type T.
   template <class T>
@@ -72,9 +96,12 @@ class Array {
 
  private:
   void require(ElementType element, int64_t count) const;
+  const Array& dense() const { return rows_ ? gathered() : *this; }
+  const Array& gathered() const;
 
   TensorType type_;
   std::shared_ptr<void> data_;
+  std::shared_ptr<Rows> rows_;
 };
 
 }  // namespace isoform

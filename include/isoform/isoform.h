@@ -87,18 +87,31 @@ class Kernel {
 
   const std::vector<Parameter>& arguments() const;
   const std::vector<Parameter>& results() const;
+  /// Those that each call settles. Empty if all sizes are fixed.
+  const std::vector<Dimension>& dimensions() const;
+  /// The arguments that operator() overwrites: see Program::donating.
+  const std::vector<int>& overwritten_arguments() const;
   /// JSON: docs/commands.md.
   const std::string& report() const;
 
+  /// Whether the arguments have types and sizes that it serves.
+  bool takes(const std::vector<Array>& arguments) const;
   /// Checks the arguments' types, and returns new arrays. An assertion of the program that fails,
   /// such as one on an index, is an Error.
   std::vector<Array> operator()(const std::vector<Array>& arguments) const;
+  /// The same into the caller's arrays. One that is the argument which the program donates to it is
+  /// updated in place, unless the call is refused.
+  void operator()(const std::vector<Array>& arguments, const std::vector<Array>& results) const;
+  std::vector<TensorType> result_types(const std::vector<Array>& arguments) const;
 
-  /// Checks only the program's assertions. Arrays are dense, row-major and aligned to their
-  /// elements, and a result overlaps no other array.
-  void run(const void* const* arguments, void* const* results) const;
+  /// Checks only the program's assertions, and `sizes`, which has one for each dimension. Arrays
+  /// are dense, row-major and aligned to their elements. A result overlaps no other array, or else
+  /// is its donated argument.
+  void run(const void* const* arguments, void* const* results,
+           const int64_t* sizes = nullptr) const;
 
-  /// Room for a result, not cleared. It reuses the memory of results that the caller has dropped.
+  /// Room for a result of a fixed size, not cleared. It reuses the memory of results that the
+  /// caller has dropped.
   Array allocate_result(size_t index) const;
 
   /// Bytes from which deserialize() makes the same kernel in another process. They hold machine
@@ -113,14 +126,12 @@ class Kernel {
 /// Optimizes for this machine, proves each step, and generates code.
 Kernel compile(const Program& program, const Options& options = {});
 
-/// A model with its weights, and a kernel for each set of shapes that it is called with. The
+/// A model with its weights, and a kernel for each class of sizes that it is called with. The
 /// kernels share their packed weights. Copies share it, and many threads may call it at once.
 class ModelKernel {
  public:
-  /// Each argument's shape, and the bytes of those that decide a shape.
-  using Signature = std::vector<std::pair<Shape, std::string>>;
   struct Variant {
-    Signature signature;
+    std::string decisive_bytes;  ///< Of the arguments that decide a shape, with their own shapes.
     Kernel kernel;
   };
   static constexpr size_t kMostVariants = 64;
@@ -132,13 +143,15 @@ class ModelKernel {
   /// Those that the bindings leave to each call.
   const std::vector<Model::Input>& inputs() const;
 
-  /// Compiles first, if the signature is new.
+  /// Compiles first, if no kernel takes these arguments.
   std::vector<Array> operator()(const std::vector<Array>& arguments) const;
 
   // The steps of a call.
-  Signature signature_of(const std::vector<Array>& arguments) const;
-  std::optional<Kernel> find(const Signature& signature) const;
+  std::optional<Kernel> find(const std::vector<Array>& arguments) const;
   Program program_for(const std::vector<Array>& arguments) const;
+  /// Likewise, with every size fixed.
+  Program fixed_program_for(const std::vector<Array>& arguments) const;
+  std::string decisive_bytes(const std::vector<Array>& arguments) const;
   /// Past kMostVariants, the one that was used longest ago goes.
   void add(Variant variant) const;
   /// Those that the program takes: the others are compiled in.

@@ -30,11 +30,15 @@ using ArgumentKey = std::variant<int, std::string>;
 struct Bindings {
   /// These arguments become weights, which are copied. The program takes the others, in order.
   std::map<ArgumentKey, Array> constants;
-  /// Shapes for ONNX inputs that leave some open. A symbolic dimension's name takes one size.
+  /// Shapes for inputs that leave some open. A symbolic dimension's name takes one size.
   std::map<ArgumentKey, Shape> shapes;
+  /// Symbolic dimensions that stay open. One without a name goes by that of its place: "x[0]".
+  std::map<std::string, Range> ranges;
+  /// As for Program::donating.
+  std::vector<ArgumentKey> donated;
 };
 
-/// A function of tensors with static shapes. Immutable, and cheap to copy.
+/// A function of tensors. Immutable, and cheap to copy.
 class Program {
  public:
   explicit Program(std::shared_ptr<const ir::Program> program,
@@ -47,6 +51,9 @@ class Program {
 
   std::vector<Parameter> arguments() const;
   std::vector<Parameter> results() const;
+  /// A call of its kernel overwrites these arguments, each with a result of its type.
+  Program donating(const std::vector<int>& arguments) const;
+
   /// MLIR. One that was read from MLIR keeps its name, its signature and the rest of its module.
   /// By default in the dialect that it was optimized for, and otherwise in StableHLO.
   std::string text(std::optional<Dialect> dialect = {}) const;
@@ -85,8 +92,8 @@ class Model {
   static Model parse_with_resources(std::string text,
                                     const std::map<std::string, Array>& resources);
 
-  /// The bytes of an ONNX model as they were read: its own under the empty name, and each file of
-  /// external data under the name by which it refers to it.
+  /// The bytes of a model with open sizes, or any of ONNX, as they were read: its own under the
+  /// empty name, and each file of external data under the name by which it refers to it.
   using Files = std::map<std::string, std::string_view>;
   Files files() const;
   static Model parse(const Files& files, std::string name);
@@ -101,9 +108,13 @@ class Model {
   std::vector<std::string> defaulted_inputs() const;
   /// The position of the input that a key means: its position, its name, or "in0", "in1" and so on.
   std::optional<size_t> find_input(const ArgumentKey& key) const;
-  /// Whether the bindings leave no shape open. If they do, bind() says what is missing.
+  /// Whether the bindings give each dimension a size or a range. If they do, bind() says what is
+  /// missing.
   bool is_settled_by(const Bindings& bindings) const;
   Program bind(const Bindings& bindings = {}) const;
+  /// The program for a call that gives the other inputs these shapes, in order. It leaves their
+  /// sizes open as far as it can: docs/sizes.md.
+  Program bind_for_call(const Bindings& bindings, const std::vector<Shape>& shapes) const;
   /// For optimize(), which rewrites every public function: it takes a module without a @main too.
   Program bind_module(const Bindings& bindings = {}) const;
 

@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "ir/affine/integers.h"
+#include "ir/affine/open.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/interner.h"
@@ -17,6 +18,7 @@ struct AffineSum {
   uint64_t hash = 0;
   uint64_t dims = 0;
   int size = 0;
+  bool is_open = false;
 
   friend bool operator==(const AffineSum&, const AffineSum&) = default;
 };
@@ -136,6 +138,8 @@ std::string atom_text(const AffineAtom& atom) {
       return fmt::format("d{}", atom.index);
     case AtomKind::Symbol:
       return fmt::format("s{}", atom.index);
+    case AtomKind::Open:
+      return fmt::format("n{}", atom.index);
     case AtomKind::Product:
       return operand_text(atom.lhs) + " * " + operand_text(atom.rhs);
     case AtomKind::FloorDiv:
@@ -171,6 +175,12 @@ Affine Affine::dim(int index) {
 
 Affine Affine::symbol(int index) { return make_atom(AtomKind::Symbol, index); }
 
+Affine Affine::open(int index, int64_t low, int64_t high) {
+  return low == high ? low : make_atom(AtomKind::Open, index, low, high);
+}
+
+bool Affine::is_open() const { return sum_ && sum_->is_open; }
+
 Affine Affine::of_terms(std::vector<AffineTerm> terms, int64_t offset) {
   Affine result(offset);
   std::ranges::sort(terms, atom_precedes, &AffineTerm::atom);
@@ -188,6 +198,7 @@ Affine Affine::of_terms(std::vector<AffineTerm> terms, int64_t offset) {
     sum.hash = hash_mix(hash_mix(sum.hash, atom->hash), coefficient);
     sum.dims |= atom->dims;
     sum.size += atom->size;
+    sum.is_open |= atom->kind == AtomKind::Open || atom->lhs.is_open() || atom->rhs.is_open();
     if (sum.size > kMaxAtoms) fail("an index expression is past the limit of {} terms", kMaxAtoms);
   }
   result.sum_ = intern(std::move(sum));
@@ -199,6 +210,7 @@ std::span<const AffineTerm> Affine::terms() const {
 }
 
 int64_t Affine::constant() const {
+  if (is_open()) throw Undecided(Undecided::Need::Number, {*this});
   expect(is_constant(), "a size or amount should be constant here");
   return offset_;
 }
@@ -215,7 +227,7 @@ bool Affine::is_symbolic() const { return !sum_ || sum_->dims == 0; }
 bool Affine::is_pure_affine() const {
   return std::ranges::all_of(terms(), [](const AffineTerm& term) {
     const AffineAtom& atom = *term.atom;
-    if (atom.kind == AtomKind::Dim || atom.kind == AtomKind::Symbol) return true;
+    if (atom.is_variable()) return true;
     return (is_by_constant(atom, AtomKind::FloorDiv) || is_by_constant(atom, AtomKind::Mod)) &&
            atom.lhs.is_pure_affine();
   });
@@ -246,7 +258,8 @@ int Affine::size() const { return sum_ ? sum_->size : 0; }
 Affine Affine::substitute(std::span<const Affine> dims, std::span<const Affine> symbols) const {
   if (!sum_) return *this;
   const auto replaced = [&](const AtomPointer& atom) {
-    if (atom->kind != AtomKind::Dim && atom->kind != AtomKind::Symbol) {
+    if (atom->kind == AtomKind::Open) return of_atom(atom);
+    if (!atom->is_variable()) {
       return combine(atom->kind, atom->lhs.substitute(dims, symbols),
                      atom->rhs.substitute(dims, symbols));
     }
@@ -269,9 +282,23 @@ Affine Affine::substitute(std::span<const Affine> dims, std::span<const Affine> 
   return of_terms(std::move(all), offset);
 }
 
+Affine Affine::at_sizes(std::span<const Affine> sizes) const {
+  if (!is_open()) return *this;
+  Affine sum = offset_;
+  for (const auto& [atom, coefficient] : terms()) {
+    const Affine value = atom->kind == AtomKind::Open ? sizes[atom->index]
+                         : atom->is_variable()        ? of_atom(atom)
+                                               : combine(atom->kind, atom->lhs.at_sizes(sizes),
+                                                         atom->rhs.at_sizes(sizes));
+    sum = sum + value * coefficient;
+  }
+  return sum;
+}
+
 int64_t Affine::evaluate(std::span<const int64_t> dims, std::span<const int64_t> symbols) const {
   int64_t total = offset_;
   for (const auto& [atom, coefficient] : terms()) {
+    if (atom->kind == AtomKind::Open) throw Undecided(Undecided::Need::Number, {of_atom(atom)});
     int64_t value;
     if (atom->kind == AtomKind::Dim || atom->kind == AtomKind::Symbol) {
       const auto values = atom->kind == AtomKind::Dim ? dims : symbols;
@@ -418,6 +445,10 @@ std::vector<int64_t> to_ints(const Affines& constants) {
   return values;
 }
 
+bool is_open(const Affines& list) { return std::ranges::any_of(list, &Affine::is_open); }
+
+std::string str(const Affines& list) { return "[" + list_text(list) + "]"; }
+
 Affine product(const Affines& factors) {
   return std::accumulate(factors.begin(), factors.end(), Affine(1), std::multiplies());
 }
@@ -441,8 +472,11 @@ Affines delinearize(const Affine& position, const Affines& shape) {
 }
 
 std::optional<bool> Constraint::decided() const {
-  if (!value.is_constant()) return std::nullopt;
-  return is_equality ? value.offset() == 0 : value.offset() >= 0;
+  if (value.is_constant()) return is_equality ? value.offset() == 0 : value.offset() >= 0;
+  if (!value.is_open() || !value.is_symbolic()) return std::nullopt;
+  const auto [low, high] = open_range(value);
+  if (high < 0 || (is_equality && low > 0)) return false;
+  return low >= 0 && (!is_equality || high == 0) ? std::optional(true) : std::nullopt;
 }
 
 std::string Constraint::str() const { return value.str() + (is_equality ? " == 0" : " >= 0"); }

@@ -39,6 +39,7 @@ Interval interval_product(Interval a, Interval b) {
 
 Interval atom_range(const AffineAtom& atom, const Bounds& bounds) {
   if (atom.kind == AtomKind::Symbol) return kUnbounded;
+  if (atom.kind == AtomKind::Open) return {atom.lhs.offset(), atom.rhs.offset()};
   if (atom.kind == AtomKind::Dim) {
     return atom.index < bounds.size() ? bounds[atom.index] : kUnbounded;
   }
@@ -48,9 +49,11 @@ Interval atom_range(const AffineAtom& atom, const Bounds& bounds) {
     case AtomKind::Product:
       return interval_product(a, b);
     case AtomKind::FloorDiv:
+      if (atom.rhs.is_open() && a.low >= 0) return {0, a.high};
       if (!atom.rhs.is_constant() || !is_bounded(a)) return kUnbounded;
       return {floor_quotient(a.low, divisor), floor_quotient(a.high, divisor)};
     case AtomKind::Mod:
+      if (atom.rhs.is_open() && is_bounded(b)) return {0, std::max<int64_t>(b.high - 1, 0)};
       if (!atom.rhs.is_constant()) return {0, kUnbounded.high};
       if (is_bounded(a) && floor_quotient(a.low, divisor) == floor_quotient(a.high, divisor)) {
         return {floor_remainder(a.low, divisor), floor_remainder(a.high, divisor)};
@@ -113,9 +116,7 @@ Affine bounded_mod(const Affine& e, int64_t divisor, const Bounds& bounds) {
 Affine simplify_atom(const AffineTerm& term, const Bounds& bounds) {
   const AffineAtom& atom = *term.atom;
   if (const Interval r = atom_range(atom, bounds); r.low == r.high) return r.low;
-  if (atom.kind == AtomKind::Dim || atom.kind == AtomKind::Symbol) {
-    return term_value({term.atom, 1});
-  }
+  if (atom.is_variable()) return term_value({term.atom, 1});
   const Affine a = simplify(atom.lhs, bounds), b = simplify(atom.rhs, bounds);
   if (atom.kind == AtomKind::Min || atom.kind == AtomKind::Max) {
     const Interval gap = range_of(a - b, bounds);

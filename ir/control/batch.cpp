@@ -183,7 +183,7 @@ Program with_outputs_batched(const Program& program, const IsGain& is_gain, Move
   const auto batch = [](Builder& b, const Program& outer, const Node& loop,
                         const Values& operands) {
     const std::optional<Trips> trips = trips_of(outer, loop);
-    if (!trips || trips->may_be_fewer) return Values();
+    if (!trips || trips->may_be_fewer || loop.is_open()) return Values();
     const Batcher batcher(outer, loop, trips->count);
     return batcher.has_late_product() ? batcher.build(b, operands) : Values();
   };

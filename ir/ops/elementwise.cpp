@@ -88,6 +88,20 @@ const OpDef kIota{
         },
 };
 
+const OpDef kSize{
+    .name = "size",
+    .attrs = {{"value", AttrKind::Amounts, Length::One}, {"type", AttrKind::Element}},
+    .infer =
+        [](const OpView& op) {
+          checked_amounts(op, "value", 1);
+          return SymbolicType{element_attr(op), {}};
+        },
+    .define =
+        [](const OpView& op, const Affines&) {
+          return Expr::convert(element_attr(op), Expr::index(op.amounts("value")[0]));
+        },
+};
+
 const OpDef& elementwise(ScalarOp op) {
   expect(has_plain_op(op), "the scalar op has an op of its own");
   return plain_ops()[static_cast<size_t>(op)];
@@ -141,7 +155,7 @@ const OpDef kClamp{
         },
 };
 
-OpList leaf_ops() { return {&kArgument, &kConstant, &kIota}; }
+OpList leaf_ops() { return {&kArgument, &kConstant, &kIota, &kSize}; }
 
 OpList elementwise_ops() {
   OpList ops;

@@ -349,6 +349,9 @@ const OpDef kReindex{
         [](const OpView& op) {
           Affines shape = shape_attr(op);
           const Affines map = checked_amounts(op, "map", op.rank(0));
+          for (const Affine& size : join(shape, op.shape(0))) {
+            if (size.is_open()) size.constant();
+          }
           op.require(std::ranges::all_of(join(shape, op.shape(0)), &Affine::is_constant),
                      "it needs constant sizes");
           for (size_t k = 0; k < map.size() && product(shape) != 0; ++k) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/affine/open.h"
 #include "ir/limits.h"
 #include "ir/ops/families.h"
 #include "ir/program.h"
@@ -133,7 +134,7 @@ void OpView::require(bool condition, std::string_view otherwise) const {
 
 void OpView::require(const Constraint& condition, std::string_view otherwise) const {
   if (const auto decided = condition.decided()) return require(*decided, otherwise);
-  expect(assumptions_ != nullptr, "symbolic sizes need a place for assumptions");
+  if (assumptions_ == nullptr) throw Undecided(Undecided::Need::Truth, condition);
   assumptions_->push_back(condition);
 }
 
@@ -155,7 +156,7 @@ SymbolicType OpView::infer() const {
 
 Type infer(const OpDef& def, std::span<const Type> operands, const Attributes& attrs) {
   const SymbolicType inferred = view_of(def, operands, attrs).infer();
-  Type type{inferred.element, to_ints(inferred.shape)};
+  Type type = Type::of(inferred.element, inferred.shape);
   check_limits(type);
   return type;
 }

@@ -23,7 +23,7 @@ enum class AttrKind : uint8_t {
   Combiner,     ///< A ScalarOp for which is_combiner().
   Direction,    ///< A ScalarOp for which is_comparison().
   // These only enter index arithmetic, so the prover keeps them symbolic.
-  Amounts,  ///< Ints, or Affines over symbols.
+  Amounts,  ///< Ints, or Affines over symbols or open sizes.
   // These are opaque.
   Map,      ///< Affines over the result's dimensions.
   Value,    ///< A Tensor.
@@ -80,7 +80,7 @@ struct SymbolicType {
   friend bool operator==(const SymbolicType&, const SymbolicType&) = default;
 };
 
-inline SymbolicType symbolic(const Type& type) { return {type.element, to_affines(type.shape)}; }
+inline SymbolicType symbolic(const Type& type) { return {type.element, type.extents()}; }
 
 class OpView;
 using Evaluator = std::vector<Tensor> (*)(const OpView& op, std::span<const Tensor> operands);
@@ -128,7 +128,8 @@ struct OpDef {
 /// An op at its operand types, as its definition sees it.
 class OpView {
  public:
-  /// Requirements that depend on symbols are appended to `assumptions`.
+  /// Requirements that depend on symbols are appended to `assumptions`. Without those, one that
+  /// holds only for some open sizes throws Undecided.
   OpView(const OpDef& def, std::vector<SymbolicType> operands, std::span<const Attribute> attrs,
          Guard* assumptions = nullptr);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/affine/open.h"
 #include "ir/interpreter.h"
 #include "ir/ops/families.h"
 #include "support/task.h"
@@ -16,18 +17,28 @@ const Bodies& bodies_of(const OpView& op) { return std::get<Bodies>(op.attr("bod
 
 Types operand_types(const OpView& op, int begin, int end) {
   Types types;
-  for (int k = begin; k < end; ++k) types.push_back({op.element(k), to_ints(op.shape(k))});
+  for (int k = begin; k < end; ++k) types.push_back(Type::of(op.element(k), op.shape(k)));
   return types;
 }
 
-Types with_shape(Types types, const Ints& shape) {
-  for (Type& type : types) type.shape = shape;
+Types with_shape(Types types, const Affines& shape) {
+  for (Type& type : types) type = Type::of(type.element, shape);
   return types;
+}
+
+bool are_alike(const Type& a, const Type& b) {
+  return a.element == b.element && agree(a.extents(), b.extents());
+}
+
+bool has_types(const OpView& op, int first, const Types& wanted) {
+  return std::ranges::equal(operand_types(op, first, op.operand_count()), wanted, are_alike);
 }
 
 void require_signature(const OpView& op, const Program& body, const Types& in, const Types& out) {
-  op.require(body.argument_types() == in, "a body's arguments have the wrong types");
-  op.require(body.result_types() == out, "a body's results have the wrong types");
+  op.require(std::ranges::equal(body.argument_types(), in, are_alike),
+             "a body's arguments have the wrong types");
+  op.require(std::ranges::equal(body.result_types(), out, are_alike),
+             "a body's results have the wrong types");
 }
 
 void require_scalar_body(const OpView& op, const Types& in, const Types& out) {
@@ -94,7 +105,7 @@ Types infer_fold(const OpView& op) {
              "each input needs a scalar of its type to start from");
   require_axes(op, "axes", op.rank(0));
   require_scalar_body(op, join(xs, xs), xs);
-  return with_shape(xs, pick(xs[0].shape, other_axes(op.rank(0), op.ints("axes"))));
+  return with_shape(xs, pick(op.shape(0), other_axes(op.rank(0), op.ints("axes"))));
 }
 
 Tensors evaluate_fold(const OpView& op, std::span<const Tensor> operands) {
@@ -123,6 +134,7 @@ std::vector<T> interleaved(const std::vector<T>& a, const std::vector<T>& b) {
 Types infer_sort(const OpView& op) {
   Types xs = parallel_inputs(op, op.operand_count());
   require_axes(op, "axis", op.rank(0));
+  op.shape(0)[op.number("axis")].constant();  // The passes of a merge sort are planned.
   require_scalar_body(op, interleaved(xs, xs), {Type{ElementType::I1, {}}});
   return xs;
 }
@@ -167,11 +179,12 @@ Types infer_scatter(const OpView& op) {
   const int count = op.operand_count() / 2;
   Types xs = parallel_inputs(op, count);
   op.require(op.rank(0) >= 1, "the inputs must have rows");
+  if (op.shape(0)[0].is_open()) op.require(at_least(op.shape(0)[0], 1), "the inputs have no rows");
   op.require(op.element(count) == ElementType::I64 && op.rank(count) == 1,
              "the indices must be a vector of i64");
-  Ints rows = xs[0].shape;
-  rows[0] = op.shape(count)[0].constant();
-  op.require(operand_types(op, count + 1, op.operand_count()) == with_shape(xs, rows),
+  Affines rows = op.shape(0);
+  rows[0] = op.shape(count)[0];
+  op.require(has_types(op, count + 1, with_shape(xs, rows)),
              "each input needs a row of updates for each index");
   require_scalar_body(op, join(xs, xs), xs);
   return xs;

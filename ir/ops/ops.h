@@ -10,6 +10,8 @@ namespace isoform::ir {
 extern const OpDef kArgument;  ///< argument(; index, shape, type)
 extern const OpDef kConstant;  ///< constant(; value). Has no element definition.
 extern const OpDef kIota;      ///< iota(; axis, shape, type)
+/// size(; value, type): a scalar that follows from the open sizes. `value` is a list of one amount.
+extern const OpDef kSize;
 
 // Elementwise. Operands never broadcast.
 /// The op named after a ScalarOp, such as add(x, y) or select(p, x, y). Not for comparisons,

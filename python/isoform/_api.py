@@ -33,13 +33,15 @@ def compile(
     cost: Cost | None = None,
     why: Iterable[str] = (),
     require_proved_kernels: bool = False,
+    donate_argnums: int | str | Iterable[int | str] = (),
 ) -> Kernel:
     """Optimizes a program, proves each rewrite, and compiles it for this machine.
 
     `source` is a path, program text, an ONNX model or its bytes, or JAX's Lowered or Exported.
     `constants` maps an argument's position or name to an array that is fixed now; the kernel takes
-    the other arguments, in order. ONNX inputs with symbolic dimensions take their sizes from
-    `shapes`, or else from each call. `rules` are paths or texts of rule files, proved before use.
+    the other arguments, in order. `shapes` may give a symbolic dimension a size or a `range`;
+    the others take any size. Each call overwrites the arguments in `donate_argnums` with results.
+    `rules` are paths or texts of rule files, proved before use.
     `limits` may hold "nodes", "matches", "iterations" and "seconds". `assume_in_range` takes it on
     trust that regrouped sums neither overflow nor cancel, where each call would otherwise check.
     `cost` gives your own price for an `Op`. `why` names built-in rules of which the report is to
@@ -61,7 +63,7 @@ def compile(
         cost=cost,
         why=why,
     )
-    read = Source(source, constants, shapes)
+    read = Source(source, constants, shapes, donate_argnums)
     if not read.is_settled():
         return ShapeSpecializingKernel(read, options)
     return compile_program(read.program(), options)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._isoform import Error, bfloat16_from_dlpack
+from ._isoform import Error, bfloat16_from_dlpack, is_result
 
 Array = NDArray[Any]
 
@@ -78,8 +78,17 @@ def dense(value: Any, label: str, dtype: np.dtype[Any] | None = None) -> Array:
     return array if array.flags.c_contiguous and array.flags.aligned else array.copy(order="C")
 
 
+def as_argument(value: Any, label: str, parameter: Parameter) -> Array:
+    """A result that is handed back stays where it lies, so that the call can append to it."""
+    stays = -1 in parameter.shape and is_result(value)
+    return value if stays else dense(value, label, parameter.dtype)
+
+
 def require_type(array: Array, label: str, expected: Parameter) -> Array:
-    if array.dtype != expected.dtype or array.shape != expected.shape:
+    """An open size may be any: the kernel knows what they must meet, and by which names."""
+    sizes = zip(array.shape, expected.shape, strict=False)
+    fits = array.ndim == len(expected.shape) and all(want in (got, -1) for got, want in sizes)
+    if array.dtype != expected.dtype or not fits:
         want, got = type_text(expected.dtype, expected.shape), type_text(array.dtype, array.shape)
         raise Error(f"{label} must be {want}, not {got}")
     return array
@@ -99,5 +108,5 @@ def dense_arguments(expected: Sequence[Parameter], given: Sequence[Any]) -> tupl
     arrays = []
     for k, (parameter, value) in enumerate(zip(expected, given, strict=True)):
         label = f"argument {k} ({parameter.name!r})"
-        arrays.append(require_type(dense(value, label, parameter.dtype), label, parameter))
+        arrays.append(require_type(as_argument(value, label, parameter), label, parameter))
     return tuple(arrays)

@@ -6,8 +6,7 @@ arrays that the function closes over.
 
 import contextlib
 import re
-from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,7 +28,8 @@ def unused_parameter(name: str, aval: Any) -> Parameter:
     if is_key(aval):
         aval = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(aval.shape, aval.dtype))
     dtype = bool if aval.dtype == jax.dtypes.float0 else aval.dtype
-    return Parameter(name, np.dtype(dtype), tuple(aval.shape))
+    shape = tuple(size if isinstance(size, int) else -1 for size in aval.shape)
+    return Parameter(name, np.dtype(dtype), shape)
 
 
 def read_module(module: Any, keeps_text: bool) -> _isoform.Model:
@@ -59,16 +59,41 @@ def read_module(module: Any, keeps_text: bool) -> _isoform.Model:
     return _isoform.Model.parse(text)
 
 
-def with_users_signature(
-    model: _isoform.Model,
-    avals: Sequence[Any],
-    kept: set[int],
-    names: Sequence[str],
-    closed_over: Sequence[Any],
-) -> _isoform.Model:
-    """`avals`, `kept` and `names` count the arrays that are closed over, which come first."""
+class Export(NamedTuple):
+    """What is needed of an Exported, in a form that pickles."""
+
+    module: bytes
+    ignored: dict[int, Parameter]
+
+    @staticmethod
+    def of(exported: Any) -> "Export":
+        kept = set(exported.module_kept_var_idx)
+        avals = enumerate(exported.in_avals)
+        ignored = {k: unused_parameter("", aval) for k, aval in avals if k not in kept}
+        return Export(exported.mlir_module_serialized, ignored)
+
+
+def read_exported(export: Export, keeps_text: bool) -> _isoform.Model:
+    from jax.extend.mlir import deserialize_portable_artifact
+    from jax.interpreters.mlir import make_ir_context
+
+    model = read_module(deserialize_portable_artifact(export.module, make_ir_context()), keeps_text)
+    return model.with_signature({}, export.ignored) if export.ignored else model
+
+
+def is_lowered(source: Any) -> bool:
+    return hasattr(source, "compiler_ir")
+
+
+def read_lowered(lowered: Any, keeps_text: bool) -> _isoform.Model:
     import jax
 
+    lowering = lowered._lowering  # JAX has no public way to these.
+    arguments = lowering.compile_args["all_args_info"]
+    # These count the arrays that are closed over, which come first.
+    avals, names = arguments.in_avals, arguments.debug_info.arg_names
+    kept = set(lowering.compile_args["kept_var_idx"])
+    closed_over = getattr(lowering, "const_args", ())
     first = len(closed_over)
     weights = [jax.random.key_data(a) if is_key(a) else a for a in closed_over]
     constants: dict[int | str, Any] = {
@@ -81,32 +106,8 @@ def with_users_signature(
         for k in range(first, len(avals))
         if k not in kept
     }
+    model = read_module(lowered.compiler_ir(), keeps_text)
     return model.with_signature(constants, ignored) if constants or ignored else model
-
-
-def read_exported(exported: Any, keeps_text: bool) -> _isoform.Model:
-    from jax.extend.mlir import deserialize_portable_artifact
-    from jax.interpreters.mlir import make_ir_context
-
-    module = deserialize_portable_artifact(exported.mlir_module_serialized, make_ir_context())
-    kept = set(exported.module_kept_var_idx)
-    return with_users_signature(read_module(module, keeps_text), exported.in_avals, kept, (), ())
-
-
-def is_lowered(source: Any) -> bool:
-    return hasattr(source, "compiler_ir")
-
-
-def read_lowered(lowered: Any, keeps_text: bool) -> _isoform.Model:
-    lowering = lowered._lowering  # JAX has no public way to these.
-    arguments = lowering.compile_args["all_args_info"]
-    return with_users_signature(
-        read_module(lowered.compiler_ir(), keeps_text),
-        arguments.in_avals,
-        set(lowering.compile_args["kept_var_idx"]),
-        arguments.debug_info.arg_names or (),
-        getattr(lowering, "const_args", ()),
-    )
 
 
 def without_locations(text: str) -> str:

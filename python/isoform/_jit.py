@@ -147,6 +147,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     **options: Any,
 ) -> JitFunction: ...
 
@@ -156,6 +158,8 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     **options: Any,
 ) -> Callable[[Callable[..., Any]], JitFunction]: ...
 
@@ -166,11 +170,14 @@ def jit(
     *,
     static_argnums: int | Iterable[int] = (),
     static_argnames: str | Iterable[str] = (),
+    donate_argnums: int | Iterable[int] = (),
+    donate_argnames: str | Iterable[str] = (),
     **options: Any,
 ) -> Any:
     """Like `jax.jit`, with pytrees and static arguments. `options` are those of `compile`.
 
-    Arrays that the function closes over become weights, which are folded and packed.
+    Arrays that the function closes over become weights, which are folded and packed. To donate
+    an argument only permits its reuse, and a `jit` function never overwrites its caller's arrays.
     """
 
     def wrap(function: Callable[..., Any]) -> JitFunction:

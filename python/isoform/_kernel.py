@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -41,7 +42,14 @@ class Kernel:
             if results is not NotImplemented:
                 return results
         arrays = dense_arguments(self.arguments, in_order(self.arguments, arguments, named))
-        return self._native.call(arrays) if out is None else self._call_into(arrays, out)
+        if out is not None:
+            return self._call_into(arrays, out)
+        own = self._native.overwritten_arguments()
+        return self._native.call(
+            tuple(
+                a.copy() if k in own and not a.flags.writeable else a for k, a in enumerate(arrays)
+            )
+        )
 
     @cached_property
     def arguments(self) -> list[Parameter]:
@@ -64,7 +72,7 @@ class Kernel:
 
     def _call_into(self, arrays: tuple[Array, ...], out: Any) -> Any:
         given = tuple(out) if isinstance(out, tuple | list) else (out,)
-        expected = self.results
+        expected = parameters(self._native.result_types(list(arrays)))
         if len(given) != len(expected):
             raise Error(f"out must hold {len(expected)} arrays, not {len(given)}")
         targets: list[Array] = []
@@ -76,15 +84,13 @@ class Kernel:
                 raise Error(f"out[{k}] is read-only")
             targets.append(target)
 
-        # A kernel writes dense results while it still reads its arguments.
         if self._native.call_into(arrays, tuple(targets)) is NotImplemented:
             if (position := first_overlap(targets)) is not None:
                 raise Error(f"out[{position}] overlaps another result")
-            results = self._native.call(arrays)
-            for target, result in zip(
-                targets, results if len(given) != 1 else [results], strict=True
-            ):
-                target[...] = result
+            results = tuple(np.empty(target.shape, target.dtype) for target in targets)
+            self._native.call_into(arrays, results)
+            for target, values in zip(targets, results, strict=True):
+                target[...] = values
         return given[0] if len(given) == 1 else given
 
 
@@ -111,18 +117,23 @@ def compile_program(program: _isoform.Program, options: Options) -> Kernel:
 
 
 class ShapeSpecializingKernel(Kernel):
-    """An ONNX model with open shapes, compiled for those of each call."""
+    """A model with open sizes, and a kernel for each class of them that it is called with."""
 
     def __init__(self, source: Source, options: Options) -> None:
         self._source, self._options = source, options
         self._model = source.bound()
 
     def __call__(self, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
+        if out is None and not named:
+            results = self._model.call(arguments)
+            if results is not NotImplemented:
+                return results
         source = self._source
         arrays = source.dense_inputs(in_order(source.open_inputs, arguments, named))
         if (native := self._model.find(arrays)) is None:
             native = compile_program(self._model.program_for(arrays), self._options)._native
-            self._model.add(arrays, native)
+            if self._model.find(arrays) is None:  # Another thread may have been quicker.
+                self._model.add(self._model.decisive_bytes(arrays), native)
         return Kernel(native)(*source.run_time_inputs(arrays), out=out)
 
     @cached_property
@@ -135,24 +146,25 @@ class ShapeSpecializingKernel(Kernel):
 
     @property
     def report(self) -> dict[str, Any]:
-        """That of the latest call's shapes."""
+        """That of the latest call's kernel."""
         return self._latest_kernel().report
 
     def __reduce__(self) -> tuple[Any, ...]:
-        kernels = {
-            tuple((tuple(shape), (None, values)) for shape, values in signature): Kernel(native)
-            for signature, native in self._model.variants()
-        }
-        state = {"_kernels": kernels, "_latest": next(reversed(kernels.values()), None)}
-        return ShapeSpecializingKernel, (self._source, self._options), state
+        variants = [(decisive, Kernel(native)) for decisive, native in self._model.variants()]
+        return ShapeSpecializingKernel, (self._source, self._options), {"variants": variants}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A key has each argument's shape, and the dtype and bytes of one that decides a shape."""
+        for decisive, kernel in state["variants"] if "variants" in state else self._first(state):
+            self._model.add(decisive, kernel._native)
+
+    def _first(self, state: dict[str, Any]) -> Iterator[tuple[bytes, Kernel]]:
+        """The first pickles key a kernel by each argument's shape, and its dtype and bytes."""
         for key, kernel in sorted(
             state["_kernels"].items(), key=lambda v: v[1] is state.get("_latest")
         ):
-            signature = [(list(shape), values[1] if values else b"") for shape, values in key]
-            self._model.restore(signature, kernel._native)
+            pairs = zip(key, self._source.decides_shape, strict=True)
+            parts = [str(list(shape)).encode() + v[1] for (shape, v), decides in pairs if decides]
+            yield b"".join(parts), kernel
 
     def _latest_kernel(self) -> Kernel:
         if not (variants := self._model.variants()):

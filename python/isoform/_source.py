@@ -2,13 +2,13 @@
 
 import operator
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from . import _isoform
-from ._arrays import Array, Parameter, dense, parameters
+from ._arrays import Array, Parameter, as_argument, dense, parameters
 from ._isoform import Error
-from ._jax_source import is_lowered, read_exported, read_lowered
+from ._jax_source import Export, is_lowered, read_exported, read_lowered
 from ._options import is_text
 
 Key = int | str
@@ -22,7 +22,7 @@ class FileCopy(NamedTuple):
 
 
 class ModelFiles(NamedTuple):
-    """An ONNX model with its external data, as they were read."""
+    """A model with its external data, as they were read."""
 
     files: dict[bytes, bytes]
 
@@ -42,7 +42,7 @@ def open_model(source: Any, keeps_text: bool) -> _isoform.Model:
         return _isoform.Model.parse(bytes(source))
     if hasattr(source, "SerializeToString"):  # An ONNX model.
         return _isoform.Model.parse(bytes(source.SerializeToString()))
-    if hasattr(source, "mlir_module"):
+    if isinstance(source, Export):
         return read_exported(source, keeps_text)
     if is_lowered(source):
         return read_lowered(source, keeps_text)
@@ -70,6 +70,12 @@ def checked_shape(key: Key, shape: Any) -> tuple[int, ...]:
     raise Error(f"the shape of {key!r} must be a sequence of sizes, not {shape!r}")
 
 
+def checked_range(key: Key, sizes: range) -> tuple[int, int]:
+    if not isinstance(key, str) or sizes.step != 1 or not 0 <= sizes.start < sizes.stop < 2**63:
+        raise Error(f"{key!r} must name a dimension, and {sizes!r} hold sizes in steps of 1")
+    return sizes.start, sizes.stop - 1
+
+
 class Source:
     """A model with the constants and shapes that the user gave."""
 
@@ -78,15 +84,23 @@ class Source:
         source: Any,
         constants: Mapping[Any, Any] | None,
         shapes: Mapping[Any, Any] | None,
+        donated: Key | Iterable[Key] = (),
         *,
         keeps_text: bool = False,
     ) -> None:
         """A program that will be printed again needs `keeps_text`."""
+        if hasattr(source, "mlir_module"):
+            source = Export.of(source)
         self.model = open_model(source, keeps_text)
+        self._exported = source if isinstance(source, Export) else None
         described = self.model.inputs()
         inputs = parameters(described)
 
-        self.shapes = {checked_key(k): checked_shape(k, s) for k, s in (shapes or {}).items()}
+        given = {checked_key(key): sizes for key, sizes in (shapes or {}).items()}
+        self.shapes = {k: checked_shape(k, s) for k, s in given.items() if not isinstance(s, range)}
+        self.ranges = {k: checked_range(k, s) for k, s in given.items() if isinstance(s, range)}
+        is_list = isinstance(donated, Iterable) and not isinstance(donated, str)
+        self.donated = [checked_key(key) for key in (donated if is_list else [donated])]  # type: ignore[union-attr]
         self.constants: dict[Key, Array] = {}
         still_open = dict(enumerate(inputs))
         for key, value in (constants or {}).items():
@@ -100,24 +114,26 @@ class Source:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The files may have changed since, or be missing on the machine that unpickles.
-        return Source, (ModelFiles(self.model.files()), self.constants, self.shapes)
+        ranges = {name: range(low, high + 1) for name, (low, high) in self.ranges.items()}
+        stored = self._exported or ModelFiles(self.model.files())
+        return Source, (stored, self.constants, {**self.shapes, **ranges}, self.donated)
 
     def is_settled(self) -> bool:
-        return self.model.is_settled_by(self.constants, self.shapes)
+        return self.model.is_settled_by(self)
 
     def program(self, *, is_module: bool = False) -> _isoform.Program:
         """A module, which only `optimize` takes, needs no function called main."""
-        return self.model.bind(self.constants, self.shapes, is_module)
+        return self.model.bind(self, is_module)
 
     def bound(self) -> _isoform.ModelKernel:
         """It copies the constants, and this source holds those copies from now on."""
-        bound = _isoform.ModelKernel(self.model, self.constants, self.shapes)
+        bound = _isoform.ModelKernel(self.model, self)
         self.constants = bound.constants()
         return bound
 
     def dense_inputs(self, given: Sequence[Any]) -> list[Array]:
         return [
-            dense(value, f"argument {k} ({parameter.name!r})", parameter.dtype)
+            as_argument(value, f"argument {k} ({parameter.name!r})", parameter)
             for k, (parameter, value) in enumerate(zip(self.open_inputs, given, strict=True))
         ]
 

@@ -308,9 +308,11 @@ bool Evaluator::assume_conditions() {
     if (!assume(std::get<Expr>(value(rule_.conditions[conditions_met_])))) return false;
   }
   const auto rounds = [](const Instance::Term& term) { return ir::is_float(term.type.element); };
+  const auto is_open = [](const Instance::Term& term) { return ir::is_open(term.type.shape); };
   instance_.needs_stability = rule_.is_stable_anyway &&
                               std::ranges::any_of(instance_.terms, rounds) &&
-                              decided(std::get<Expr>(value(*rule_.is_stable_anyway))) == false;
+                              !decided(std::get<Expr>(value(*rule_.is_stable_anyway)))
+                                   .value_or(std::ranges::none_of(instance_.terms, is_open));
   return true;
 }
 

@@ -34,11 +34,11 @@ struct Grid {
 
   void add(double x) {
     if (x == 0) return;
-    constexpr int kDigits = std::numeric_limits<double>::digits;
-    int exponent = 0;
-    const auto digits =
-        static_cast<uint64_t>(std::ldexp(std::frexp(std::abs(x), &exponent), kDigits));
-    unit = std::min(unit, std::ldexp(1.0, exponent - kDigits + std::countr_zero(digits)));
+    // What is lost with the lowest digit. A power of two has no other.
+    const auto bits = std::bit_cast<uint64_t>(std::abs(x));
+    const bool has_one_digit = std::countr_zero(bits) >= std::numeric_limits<double>::digits - 1;
+    unit = std::min(unit,
+                    std::abs(x) - (has_one_digit ? 0 : std::bit_cast<double>(bits & (bits - 1))));
     largest = std::max(largest, std::abs(x));
   }
 
@@ -165,6 +165,20 @@ const ir::Tensor* whole_value(Match& match, Term t) {
   return is_whole ? &sample->elements : nullptr;
 }
 
+bool is_rounded(Match& match, Term t) {
+  enum Question { kAsAWhole, kPlainFeature };
+  const double steps = match.trusts_premises() ? kPlainStepsIfNothingCancels : kPlainSteps;
+  const auto has_plain = [&](const ir::Tensor& weights) {
+    return match.recall(weights, kPlainFeature, [&] { return has_plain_feature(weights, steps); });
+  };
+  const WeightSample* sample = match.sample(t);
+  if (sample == nullptr) return false;
+  const ir::Tensor& some = sample->elements;
+  return match.recall(some, kAsAWhole, [&] { return is_rounded_as_a_whole(some, steps); }) &&
+         (whole_value(match, t) != nullptr ? !has_plain(some)
+                                           : std::ranges::none_of(sample->sources, has_plain));
+}
+
 /// Each different element of a weight, if there are few.
 std::optional<ir::Tensor> all_values(Match& match, Term t) {
   if (const std::optional<ir::Scalar> splat = match.splat_value(t)) return ir::Tensor(*splat);
@@ -202,15 +216,8 @@ std::string_view name(Fact fact) {
 
 bool holds_in_graph(Fact fact, Match& match, Term term, Term other) {
   switch (fact) {
-    case Fact::IsRounded: {
-      const double steps = match.trusts_premises() ? kPlainStepsIfNothingCancels : kPlainSteps;
-      if (const ir::Tensor* whole = whole_value(match, term)) return is_rounded(*whole, steps);
-      const WeightSample* sample = match.sample(term);
-      return sample != nullptr && is_rounded_as_a_whole(sample->elements, steps) &&
-             std::ranges::none_of(sample->sources, [&](const ir::Tensor& source) {
-               return has_plain_feature(source, steps);
-             });
-    }
+    case Fact::IsRounded:
+      return is_rounded(match, term);
     case Fact::HasAllTaps: {
       const WeightSample* sample = match.sample(term);
       return sample != nullptr && has_all_taps(sample->elements) &&

@@ -206,8 +206,7 @@ ir::Values build_terms(const Instance& instance, ir::Builder& b,
     if (term.kind == Instance::Term::Kind::Op) {
       values.push_back(b.add(*term.op, ir::pick(values, term.operands), term.attrs));
     } else if (term.kind == Instance::Term::Kind::Splat) {
-      values.push_back(
-          b.splat(ir::interpret(term.value, {}, {}).at(0), ir::to_ints(term.type.shape)));
+      values.push_back(b.splat(ir::interpret(term.value, {}, {}).at(0), term.type.shape));
     } else {
       const ir::Value any = variable(static_cast<TermId>(values.size()));
       values.push_back(term.narrow ? b.convert(b.convert(any, *term.narrow), term.type.element)

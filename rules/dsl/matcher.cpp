@@ -6,6 +6,7 @@
 #include <utility>
 
 #include <map>
+#include "ir/affine/open.h"
 #include "ir/ops/ops.h"
 #include "rules/dsl/evaluator.h"
 #include "rules/dsl/facts.h"
@@ -31,7 +32,7 @@ bool does_nothing(const Instance& instance, const Instance::Term& term) {
     return std::get<ir::Ints>(term.attrs[term.op->attr_index(name)]);
   };
   const auto is_zero = [&](std::string_view name) {
-    return std::ranges::all_of(ints(name), [](int64_t amount) { return amount == 0; });
+    return term.attrs[term.op->attr_index(name)] == ir::Attribute(ir::Ints(term.type.rank(), 0));
   };
   if (term.op == &ir::kTranspose) return std::ranges::is_sorted(ints("perm"));
   if (term.op == &ir::kBroadcastInDim) return std::ranges::is_sorted(ints("dims"));
@@ -192,6 +193,8 @@ class RuleMatcher : Oracle {
       }
       progress = kCondition;
       if (!evaluator.assume_conditions()) return failed_condition("is false");
+      if (!evaluator.instance().conditions.empty())
+        return miss(kCondition, [] { return "a condition holds only for some of the open sizes"; });
       progress = kRightSide;
       if (!can_meet_premises(evaluator)) {
         return miss(kPremise,
@@ -297,8 +300,8 @@ class RuleMatcher : Oracle {
       evaluator.set_turn(goal.turn);
       if (node.kind == RuleNode::Kind::Splat) {
         const ir::Scalar value = *match_.splat_value(goal.term);
-        const ir::Scalar wanted = evaluator.scalar(node.args[0], value.type)->value;
-        return wanted == value || miss(kOtherDetail, [&] {
+        const ir::Expr wanted = evaluator.scalar(node.args[0], value.type);
+        return wanted == ir::Expr::constant(value) || miss(kOtherDetail, [&] {
                  return fmt::format("the constant is {}, not {}", value.str(), wanted.str());
                });
       }
@@ -332,7 +335,8 @@ class RuleMatcher : Oracle {
       for (const TermId operand : term.operands) operands.push_back(terms_[operand]);
       std::optional<Term> built;
       if (term.kind == Instance::Term::Kind::Splat) {
-        built = match_.splat(term.value->value, ir::to_ints(term.type.shape));
+        if (term.value->kind == ir::Expr::Kind::Constant)
+          built = match_.splat(term.value->value, term.type.shape);
       } else {
         built = does_nothing(instance, term)
                     ? operands[0]
@@ -379,10 +383,10 @@ class RuleMatcher : Oracle {
   ir::Affine lanes(ElementType element) override { return outline_.target->lanes(element); }
 
   ir::Affine panel(ElementType element, const ir::Affine& columns) override {
-    return outline_.target->panel_widths(element, columns.constant())[outline_.width];
+    return outline_.target->panel_widths(element, ir::bound_of(columns))[outline_.width];
   }
 
-  bool decide(const ir::Expr&) override { bug("a match has no symbols"); }
+  bool decide(const ir::Expr&) override { fail("it depends on an open size"); }
 
   /// An attribute, constant or function of a goal that must equal the value of an expression.
   struct Detail {

@@ -22,6 +22,7 @@ std::string value_text(Sort sort, const Datum& datum, const Evaluator& evaluator
   if (const auto* list = std::get_if<ir::Affines>(&datum)) return list_text(*list);
   if (const auto* scalar = std::get_if<ir::Expr>(&datum)) return (*scalar)->value.str();
   if (const auto* function = std::get_if<Operation>(&datum)) return std::string(function->op->name);
+  if (std::get<ir::Affine>(datum).is_open()) return std::get<ir::Affine>(datum).str();
   const int64_t number = std::get<ir::Affine>(datum).constant();
   const auto kind = sort == Sort::Integer   ? ir::AttrKind::Number
                     : sort == Sort::Element ? ir::AttrKind::Element

@@ -103,7 +103,10 @@ bool TensorGraph::absorb(Id root, Id other) {
 bool TensorGraph::update(Id node) {
   const auto is_of_weights = [&](Id id) { return facts(id).depends_only_on_weights; };
   bool changed = false;
-  if (!label(node).is(ir::kArgument) && std::ranges::all_of(nodes.operands(node), is_of_weights)) {
+  if (type(node).is_open() || label(node).is_open) {
+    changed = update_open_splat(node);
+  } else if (!label(node).is(ir::kArgument) &&
+             std::ranges::all_of(nodes.operands(node), is_of_weights)) {
     changed = !std::exchange(edit_facts(node).depends_only_on_weights, true);
     changed |= update_constant(node);
   }
@@ -185,6 +188,17 @@ bool TensorGraph::update_constant(Id node) {
   return false;
 }
 
+/// What depends on an open size is no weight, but it may still have one value throughout.
+bool TensorGraph::update_open_splat(Id node) {
+  const auto is_splat = [&](Id id) { return facts(id).constant.form == ConstantForm::Splat; };
+  const std::span<const Id> operands = nodes.operands(node);
+  if (operands.empty() || is_splat(node) || !std::ranges::all_of(operands, is_splat)) return false;
+  if (label(node).is(ir::kBroadcastInDim) && type(operands[0]).rank() == 0)
+    return update_constant(node);
+  if (!is_banned(kFoldRule)) fold(node);
+  return false;
+}
+
 bool TensorGraph::constants_differ(const KnownConstant& a, const KnownConstant& b) const {
   if (!a.is_stored() || !b.is_stored() || type(a.node).count() == 0) return false;
   if (a.form == ConstantForm::Literal) return a.literal != b.literal;
@@ -202,8 +216,9 @@ void TensorGraph::fold(Id node) {
   Match match = draft_.begin(kFoldCause);
   const Term term = draft_.existing(node);
   if (const std::optional<ir::Scalar> value = match.splat_value(term)) {
-    return match.equate(term, match.splat(*value, type(node).shape));
+    return match.equate(term, match.splat(*value, type(node).extents()));
   }
+  if (type(node).is_open() || label(node).is_open) return;
 
   const int64_t count = type(node).count();
   if (count > std::max(stored, kMaxExpandedElements)) return;
@@ -310,6 +325,9 @@ bool TensorGraph::offer(Id node, const View& view) {
   views.push_back(view);
 
   for (const LabelId op : maps_.single_ops(view.map)) {
+    // With open sizes, a guess from the map alone may be of another type.
+    const TypeId from = facts(view.sources[0]).type;
+    if (vocabulary.infer(op, {&from, 1}) != facts(node).type) continue;
     equate_with(kNoId, [&] {
       const Term operand = source();
       return draft_.build(op, {&operand, 1}).value();
@@ -322,9 +340,11 @@ bool TensorGraph::offer(Id node, const View& view) {
 void TensorGraph::resolve_indices(Id node) {
   const Id source = nodes.operands(node)[0];
   if (type(node).count() == 0 || type(source).count() == 0 || is_banned(kIndexMapRule)) return;
+  const bool updates = label(node).is(ir::kDynamicUpdateSlice);
+  if (type(source).is_open() || type(updates ? nodes.operands(node)[1] : node).is_open()) return;
   Match match = draft_.begin(kIndexMapCause);
   const Term term = draft_.existing(node);
-  if (label(node).is(ir::kDynamicUpdateSlice)) {
+  if (updates) {
     const Terms operands = match.operands(term);
     if (const auto start = known_start(match, operands, match.type(operands[1]).shape)) {
       match.equate(term,

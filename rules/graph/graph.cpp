@@ -103,15 +103,17 @@ Id TensorGraph::add(LabelId label_id, TypeId type, std::span<const Id> operands,
   for (const Id operand : operands) {
     if (!facts(operand).depends_only_on_weights) latest = std::max(latest, facts(operand).region);
   }
-  facts_.push_back({.type = type,
-                    .origin = origin,
-                    .region = latest < 0 ? origin : latest,
-                    .depends_only_on_weights = latest < 0 && (!added.is(ir::kArgument) ||
-                                                              surroundings.holds_weight(origin)),
-                    .is_regrouped = is_regrouped,
-                    .is_unwritten = is_regrouped && !added.is(ir::kConstant),
-                    .is_bare_literal = added.is(ir::kConstant) && !added.splat,
-                    .precision = precision});
+  const bool is_open = added.is_open || vocabulary.type(type).is_open();
+  facts_.push_back(
+      {.type = type,
+       .origin = origin,
+       .region = latest < 0 ? origin : latest,
+       .depends_only_on_weights = latest < 0 && !is_open &&
+                                  (!added.is(ir::kArgument) || surroundings.holds_weight(origin)),
+       .is_regrouped = is_regrouped,
+       .is_unwritten = is_regrouped && !added.is(ir::kConstant),
+       .is_bare_literal = added.is(ir::kConstant) && !added.splat,
+       .precision = precision});
   return node;
 }
 

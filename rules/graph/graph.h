@@ -242,6 +242,8 @@ class TensorGraph final : private egraph::Analysis {
   bool has_clashing_constants = false;
   bool trusts_premises = false;                        ///< As Match::trusts_premises.
   std::set<std::tuple<uint32_t, Id, int64_t>> visits;  ///< By cause, as Match::is_first_visit.
+  /// As Match::recall. Each holds its tensor, so that the address stays its own.
+  std::map<std::tuple<const std::byte*, ir::Ints, int>, std::pair<ir::Tensor, bool>> findings;
 
  private:
   static constexpr uint32_t kFoldCause = 0, kIndexMapCause = 1;
@@ -254,6 +256,7 @@ class TensorGraph final : private egraph::Analysis {
   bool update_range(Id node);
   bool narrow(Facts& facts, const ir::ValueRange& range);
   bool update_constant(Id node);
+  bool update_open_splat(Id node);
   bool constants_differ(const KnownConstant& a, const KnownConstant& b) const;
   void fold(Id node);
   bool update_views(Id node);

@@ -24,15 +24,16 @@ int map_size(const Expr& element) {
   return size;
 }
 
-bool reads_in_order(const ir::Affines& index, const Ints& from, const Ints& to) {
-  if (ir::product(from) != ir::product(to)) return false;
-  const ir::Affine read = ir::linearize(index, ir::to_affines(from));
-  const ir::Affine written = ir::linearize(ir::dims(std::ssize(to)), ir::to_affines(to));
-  return ir::simplify(read - written, ir::bounds_of(to)) == ir::Affine(0);
+bool reads_in_order(const ir::Affines& index, const ir::Type& from, const ir::Type& to) {
+  if (ir::product(from.extents()) != ir::product(to.extents())) return false;
+  const ir::Affine read = ir::linearize(index, from.extents());
+  const ir::Affine written = ir::linearize(ir::dims(to.rank()), to.extents());
+  return ir::simplify(read - written, ir::bounds_of(to.shape)) == ir::Affine(0);
 }
 
 /// For each axis of the source, the axis of the result that runs along the whole of it.
-std::optional<Ints> carried_axes(const ir::Affines& index, const Ints& from, const Ints& to) {
+std::optional<Ints> carried_axes(const ir::Affines& index, const ir::Affines& from,
+                                 const ir::Affines& to) {
   Ints axes;
   int spare = 0;
   for (size_t k = 0; k < from.size(); ++k) {
@@ -49,15 +50,17 @@ std::optional<Ints> carried_axes(const ir::Affines& index, const Ints& from, con
   return axes;
 }
 
-std::optional<std::vector<ir::Attribute>> as_slice(const ir::Affines& index, const Ints& to) {
+std::optional<std::vector<ir::Attribute>> as_slice(const ir::Affines& index,
+                                                   const ir::Affines& to) {
   if (index.size() != to.size()) return std::nullopt;
-  Ints start, limit, strides;
+  ir::Affines start, limit;
+  Ints strides;
   for (int k = 0; k < std::ssize(to); ++k) {
     const int64_t stride = index[k].stride(k).value_or(0);
     const ir::Affine first = index[k] - ir::Affine::dim(k) * stride;
-    if (!first.is_constant() || (stride < 1 && to[k] > 1)) return std::nullopt;
-    strides.push_back(to[k] > 1 ? stride : 1);
-    start.push_back(first.constant());
+    if (!first.is_symbolic() || (stride < 1 && to[k] != 1)) return std::nullopt;
+    strides.push_back(to[k] != 1 ? stride : 1);
+    start.push_back(first);
     limit.push_back(start[k] + (to[k] - 1) * strides[k] + 1);
   }
   return std::vector<ir::Attribute>{start, limit, strides};
@@ -171,10 +174,10 @@ Few<LabelId> IndexMaps::find_single_ops(const Map& map) {
     found.push_back(vocabulary_.intern(op, ir::canonical_attributes(op, std::move(attrs))));
   };
   const ir::Affines& index = map.element->index;
-  const Ints& from = vocabulary_.type(map.sources[0]).shape;
-  const Ints& to = vocabulary_.type(map.type).shape;
+  const ir::Type &source = vocabulary_.type(map.sources[0]), &result = vocabulary_.type(map.type);
+  const ir::Affines from = source.extents(), to = result.extents();
 
-  if (reads_in_order(index, from, to)) offer(ir::kReshape, {to});
+  if (reads_in_order(index, source, result)) offer(ir::kReshape, {to});
   if (const std::optional<Ints> axes = carried_axes(index, from, to)) {
     if (from.size() == to.size()) {
       offer(ir::kTranspose, {ir::inverse(*axes)});
@@ -184,7 +187,8 @@ Few<LabelId> IndexMaps::find_single_ops(const Map& map) {
   } else if (auto slice = as_slice(index, to)) {
     offer(ir::kSlice, std::move(*slice));
   } else if (from.size() == to.size() + 1) {
-    for (auto& axes : as_diagonals(index, from, to)) offer(ir::kDiagonal, std::move(axes));
+    for (auto& axes : as_diagonals(index, source.shape, result.shape))
+      offer(ir::kDiagonal, std::move(axes));
   }
   return found;
 }

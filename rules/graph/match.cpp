@@ -4,6 +4,7 @@
 #include "ir/ops/ops.h"
 #include "rules/graph/graph.h"
 #include "rules/graph/ranges.h"
+#include "support/bytes.h"
 #include "support/error.h"
 
 namespace isoform::rules {
@@ -149,6 +150,7 @@ bool Match::same_class(Term a, Term b) const {
 
 bool Match::depends_only_on_weights(Term t) const {
   if (state_[t].node != kNoId) return state_.graph.facts(state_[t].node).depends_only_on_weights;
+  if (type(t).is_open() || state_.graph.vocabulary.label(state_[t].label).is_open) return false;
   return std::ranges::all_of(state_[t].operands,
                              [&](Term operand) { return depends_only_on_weights(operand); });
 }
@@ -185,14 +187,14 @@ std::optional<ir::Scalar> Match::splat_value(Term t) {
 }
 
 std::optional<ir::Tensor> Match::constant_value(Term t) {
-  if (type(t).count() > kMaxFoldedElements) return std::nullopt;
+  if (type(t).count() > kMaxFoldedElements || type(t).is_open()) return std::nullopt;
   if (state_[t].is_variable()) {
     const std::optional<Term> spelling = state_.spell(t);
     return spelling ? constant_value(*spelling) : std::nullopt;
   }
   const Label& label = state_.graph.vocabulary.label(state_[t].label);
   if (label.is(ir::kConstant)) return label.value();
-  if (!label.op->define) return std::nullopt;
+  if (!label.op->define || label.is_open) return std::nullopt;
 
   std::vector<ir::Tensor> values;
   std::vector<ir::Type> types;
@@ -231,6 +233,16 @@ const WeightSample* Match::sample(Term t) {
 std::optional<ir::Tensor> Match::whole_value(Term t) const {
   if (!depends_only_on_weights(t)) return std::nullopt;
   return state_.graph.whole_value(state_[t].cls);
+}
+
+bool Match::recall(const ir::Tensor& weights, int question, const std::function<bool()>& test) {
+  const auto [entry, is_new] =
+      state_.graph.findings.try_emplace({weights.data(), weights.type().shape, question});
+  if (is_new) {
+    entry->second = {weights, test()};
+    weights.shared_bytes().page_out();
+  }
+  return entry->second.second;
 }
 
 bool Match::trusts_premises() const { return state_.graph.trusts_premises; }
@@ -305,7 +317,7 @@ Term Match::constant(const ir::Tensor& value) {
   return add(ir::kConstant, {}, {value}).value();
 }
 
-Term Match::splat(ir::Scalar value, const ir::Ints& shape) {
+Term Match::splat(ir::Scalar value, const ir::Amounts& shape) {
   const Term scalar = constant(ir::Tensor(value));
   if (shape.empty()) return scalar;
   return add(ir::kBroadcastInDim, {&scalar, 1}, {shape, ir::Ints{}}).value();

@@ -86,6 +86,8 @@ class Match {
   const WeightSample* sample(Term t);
   /// All its elements, under the same conditions. Nothing is kept, so ask once.
   std::optional<ir::Tensor> whole_value(Term t) const;
+  /// What `test` finds in the elements. It runs once for each tensor and `question`.
+  bool recall(const ir::Tensor& weights, int question, const std::function<bool()>& test);
   /// Whether the two are one value, or transposes or reshapes of one.
   bool have_same_elements(Term a, Term b) const;
   /// Notes for the report that the rewrite relies on a fact of some terms.
@@ -119,7 +121,7 @@ class Match {
   /// The op and attributes of `like`, on other operands. Quicker than add().
   std::optional<Term> copy(Term like, std::span<const Term> operands);
   Term constant(const ir::Tensor& value);
-  Term splat(ir::Scalar value, const ir::Ints& shape);
+  Term splat(ir::Scalar value, const ir::Amounts& shape);
 
   /// Whether the user wants to know what became of this rewrite's matches.
   bool is_watched() const;

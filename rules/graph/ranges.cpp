@@ -5,8 +5,10 @@
 #include <cstring>
 #include <limits>
 
+#include "ir/affine/open.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
+#include "support/bytes.h"
 
 namespace isoform::rules {
 namespace {
@@ -250,10 +252,19 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
     return scalar_op_range(scalar, element, std::span(both).first(ir::info(scalar).arity));
   };
 
-  if (&op == &ir::kConstant) return range_of(std::get<ir::Tensor>(attrs[0]));
+  if (&op == &ir::kConstant) {
+    const auto& value = std::get<ir::Tensor>(attrs[0]);
+    const ValueRange range = range_of(value);
+    value.shared_bytes().page_out();
+    return range;
+  }
   if (&op == &ir::kIota) {
     const int64_t last = std::max<int64_t>(type.shape[number("axis")] - 1, 0);
     return converted_range(element, integer_range(ElementType::I64, 0, last));
+  }
+  if (&op == &ir::kSize) {
+    const auto [low, high] = ir::open_range(ir::Node{&op, {}, attrs}.amounts("value")[0]);
+    return converted_range(element, integer_range(ElementType::I64, low, high));
   }
   if (&op == &ir::kGather || &op == &ir::kDynamicSlice) return x[0].range;
   if (&op == &ir::kDynamicUpdateSlice) return hull_of(x.first(2));

@@ -6,6 +6,7 @@
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
 #include "rules/graph/graph.h"
+#include "support/bytes.h"
 
 namespace isoform::rules {
 namespace {
@@ -94,7 +95,9 @@ std::optional<WeightSample> sample_of(const TensorGraph& graph, Id cls) {
     if (shape[k] > 1) index[k] = floordiv(index[k] * (whole[k] - 1), shape[k] - 1);
   }
   const ir::Expr sampled = ir::substitute(element->value, index, static_cast<int>(shape.size()));
-  return WeightSample{ir::interpret(sampled, shape, inliner.sources()), inliner.sources()};
+  WeightSample sample{ir::interpret(sampled, shape, inliner.sources()), inliner.sources()};
+  for (const ir::Tensor& source : sample.sources) source.shared_bytes().page_out();
+  return sample;
 }
 
 }  // namespace

@@ -23,6 +23,7 @@ LabelId Vocabulary::intern(const ir::OpDef& op, const ir::Attributes& attrs) {
   if (is_new) {
     Label label{&op, attrs, {kind(op), op.has(ir::kCommutative), entry->second}};
     if (label.is(ir::kConstant) && label.value().is_splat()) label.splat = label.value().at(0);
+    label.is_open = ir::Node{&op, {}, attrs}.is_open();
     labels_.push_back(std::move(label));
   }
   return entry->second;

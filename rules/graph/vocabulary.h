@@ -39,6 +39,7 @@ struct Label {
   ir::Attributes attrs;
   egraph::Operator in_graph;        ///< Its `attributes` is the LabelId.
   std::optional<ir::Scalar> splat;  ///< Of a constant whose elements are all the same.
+  bool is_open = false;             ///< Its attributes depend on an open size.
 
   bool is(const ir::OpDef& def) const { return op == &def; }
   bool is_contraction() const { return is(ir::kDot) || is(ir::kConvolution); }

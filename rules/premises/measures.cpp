@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "ir/affine/open.h"
 #include "ir/ops/ops.h"
 #include "ir/ops/winograd.h"
 
@@ -38,6 +39,32 @@ Value over_all(ir::Builder& b, Value x, ScalarOp combiner) {
   return b.rank(x) == 0 ? x : b.reduce(x, ir::range(0, b.rank(x)), combiner);
 }
 
+/// A number that follows from sizes. The divisor counts as 1 where it is 0.
+struct Ratio {
+  ir::Affine above, below = 1;
+};
+
+ir::Affine count_of(const ir::Type& type) { return ir::product(type.extents()); }
+
+/// The ratio times `factor`, as a scalar like `like`.
+Value number(ir::Builder& b, Value like, const Ratio& ratio, double factor = 1) {
+  const ir::Affine below = max(ratio.below, 1);
+  if (ratio.above.is_constant() && below.is_constant()) {
+    return b.splat_like(like, factor * static_cast<double>(ratio.above.constant()) /
+                                  static_cast<double>(below.constant()));
+  }
+  const auto size = [&](const ir::Affine& e) {
+    return b.convert(b.size(e, ElementType::I64), b.element(like));
+  };
+  const Value quotient = b.apply(ScalarOp::Divide, {size(ratio.above), size(below)});
+  return b.apply(ScalarOp::Multiply, {quotient, b.splat_like(like, factor)});
+}
+
+Value scaled(ir::Builder& b, Value x, const Ratio& ratio, double factor = 1) {
+  if (factor == 1 && ratio.above == max(ratio.below, 1)) return x;
+  return b.apply(ScalarOp::Multiply, {x, number(b, x, ratio, factor)});
+}
+
 Value sum_of_squares(ir::Builder& b, Value x) {
   const ir::Ints labels = ir::range(-b.rank(x), 0);
   return b.dot(x, x, labels, labels, ir::accumulator_type(b.element(x)));
@@ -62,10 +89,9 @@ Value bound_on_squares(ir::Builder& b, Value x) {
   }
   const auto of_factor = [&](Value factor) {
     const Value source = unspread(b, factor), squares = bound_on_squares(b, source);
-    const double copies = static_cast<double>(b.type(factor).count()) /
-                          static_cast<double>(std::max<int64_t>(b.type(source).count(), 1));
-    return copies == 1 ? squares
-                       : b.apply(ScalarOp::Multiply, {squares, b.splat_like(squares, copies)});
+    return source == factor
+               ? squares
+               : scaled(b, squares, {count_of(b.type(factor)), count_of(b.type(source))});
   };
   const Value first = of_factor(node.operands[0]);
   return b.apply(ScalarOp::Multiply, {first, of_factor(node.operands[1])});
@@ -124,28 +150,28 @@ class Stability {
   }
 
   /// How many elements `x` has for each of the node's.
-  double share_of(Value x, const Node& node) const {
-    return static_cast<double>(b_.type(x).count()) /
-           static_cast<double>(std::max<int64_t>(node.type.count(), 1));
+  Ratio share_of(Value x, const Node& node) const {
+    return {count_of(b_.type(x)), count_of(node.type)};
   }
 
   /// How many terms each element adds up, if the node is a sum.
-  std::optional<double> summed_terms(const Node& node, const ir::Values& from) const {
+  std::optional<Ratio> summed_terms(const Node& node, const ir::Values& from) const {
     if (node.is(ir::kDot)) {
-      double terms = 1;
+      ir::Affine terms = 1;
       const ir::Ints& labels = node.ints("a_labels");
-      for (size_t k = 0; k < labels.size(); ++k) terms *= labels[k] < 0 ? b_.shape(from[0])[k] : 1;
-      return terms;
+      for (int k = 0; k < std::ssize(labels); ++k)
+        terms = terms * (labels[k] < 0 ? b_.type(from[0]).extent(k) : 1);
+      return Ratio{terms};
     }
     if (node.is(ir::kConvolution) || (node.is(ir::kWinogradOutput) && from.size() == 2)) {
-      const ir::Ints& filter = b_.shape(from[1]);
-      return ir::product(ir::Ints(filter.begin(), filter.end() - 1));
+      const ir::Affines filter = b_.extents(from[1]);
+      return Ratio{ir::product(ir::Affines(filter.begin(), filter.end() - 1))};
     }
     if (node.is(ir::kSegmentSum)) return share_of(from[0], node);
     const bool combines = node.is(ir::kReduce) || node.is(ir::kReduceWindow);
     if (!combines || node.scalar_op("combiner") != ScalarOp::Add) return std::nullopt;
-    return ir::product(node.is(ir::kReduce) ? ir::pick(b_.shape(from[0]), node.ints("axes"))
-                                            : node.ints("window"));
+    return Ratio{ir::product(node.is(ir::kReduce) ? ir::pick(b_.extents(from[0]), node.ints("axes"))
+                                                  : node.amounts("window"))};
   }
 
   /// The scale of `v`. Nothing if it is its own size, as for a value that is given.
@@ -181,8 +207,8 @@ class Stability {
     const auto is_float = [&](Value x) { return ir::is_float(b_.element(x)); };
     if (!is_float(v) || from.empty() || !std::ranges::all_of(from, is_float)) return std::nullopt;
 
-    if (const std::optional<double> terms = summed_terms(node, from)) {
-      const Value each = times(scale(from[0]), *terms);
+    if (const std::optional<Ratio> terms = summed_terms(node, from)) {
+      const Value each = scaled(b_, scale(from[0]), *terms);
       const bool has_factor = node.is_contraction() || node.is(ir::kWinogradOutput);
       return largest(size(v), has_factor ? times(each, scale(from[1])) : each);
     }
@@ -206,8 +232,8 @@ class Stability {
       return std::nullopt;
     }
     // The errors of a padded value are spread as thinly as its elements.
-    Value result =
-        times(scale(from[0]), node.is(ir::kPad) ? std::min(share_of(from[0], node), 1.0) : 1);
+    const auto [kept, all] = node.is(ir::kPad) ? share_of(from[0], node) : Ratio{1};
+    Value result = scaled(b_, scale(from[0]), {min(kept, all), all});
     for (const Value x : std::span(from).subspan(1)) result = largest(result, scale(x));
     return result;
   }
@@ -218,14 +244,15 @@ class Stability {
 
   void require_within(Value x, Value scale) {
     if (b_.type(x).count() == 0) return;
-    const auto count = static_cast<double>(b_.type(unspread(b_, x)).count());
-    const double allowed = kMostCancellation * std::max(kFewElements / count, 1.0);
+    const ir::Affine count = count_of(b_.type(unspread(b_, x)));
+    const Ratio leniency{ir::simplify(max(count, static_cast<int64_t>(kFewElements))), count};
     const Value measured = mean_square(x);
     require(b_.apply(ScalarOp::IsFinite, {b_.apply(ScalarOp::Add, {scale, measured})}));
-    require(b_.apply(ScalarOp::Le, {scale, times(measured, allowed)}));
+    require(b_.apply(ScalarOp::Le, {scale, scaled(b_, measured, leniency, kMostCancellation)}));
     if (magnified_ != Magnified::Nothing) require_each_part(unspread(b_, x), scale);
-    if (count <= kFarBelowByChance) return;
-    const Value few = b_.splat_like(measured, count * kMostFarBelow + kFarBelowByChance);
+    if (ir::bound_of(count) <= kFarBelowByChance) return;
+    const Value few = b_.apply(ScalarOp::Add, {number(b_, measured, {count}, kMostFarBelow),
+                                               b_.splat_like(measured, kFarBelowByChance)});
     const Value limit = times(b_.apply(ScalarOp::Sqrt, {scale}), kFarBelow);
     require(b_.apply(ScalarOp::Le, {count_below(unspread(b_, x), limit), few}));
   }
@@ -234,15 +261,15 @@ class Stability {
   void require_each_part(Value x, Value scale) {
     const Value wide = b_.convert(x, b_.element(scale));
     const Value squares = b_.apply(ScalarOp::Multiply, {wide, wide});
-    const auto require_least = [&](Value sums, double terms) {
+    const auto require_least = [&](Value sums, const ir::Affine& terms) {
       require(b_.apply(ScalarOp::Ge, {over_all(b_, sums, ScalarOp::Minimum),
-                                      times(scale, terms * kFarBelow * kFarBelow)}));
+                                      scaled(b_, scale, {terms}, kFarBelow * kFarBelow)}));
     };
     if (magnified_ == Magnified::Elements) return require_least(squares, 1);
     for (int64_t axis = 0; axis < b_.rank(x); ++axis) {
-      const int64_t length = b_.shape(x)[axis];
+      const int64_t length = b_.type(x).shape[axis];
       if (length > 1 && length < b_.type(x).count())
-        require_least(b_.reduce(squares, {axis}, ScalarOp::Add), static_cast<double>(length));
+        require_least(b_.reduce(squares, {axis}, ScalarOp::Add), b_.type(x).extent(axis));
     }
   }
 
@@ -251,7 +278,7 @@ class Stability {
     const ElementType type = ir::accumulator_type(b_.element(x));
     const Value magnitude = b_.apply(ScalarOp::Abs, {b_.convert(x, type)});
     const Value zero = b_.splat_like(magnitude, 0);
-    const Value limits = b_.broadcast(b_.convert(limit, type), b_.shape(x), {});
+    const Value limits = b_.broadcast(b_.convert(limit, type), b_.extents(x), {});
     const Value is_below = b_.apply(ScalarOp::And, {b_.apply(ScalarOp::Lt, {magnitude, limits}),
                                                     b_.apply(ScalarOp::Gt, {magnitude, zero})});
     const Value ones = b_.apply(ScalarOp::Select, {is_below, b_.splat_like(zero, 1), zero});
@@ -265,8 +292,7 @@ class Stability {
 
   Value mean_square(Value x) {
     const Value source = unspread(b_, measured_as_.contains(x) ? measured_as_.at(x) : x);
-    const auto count = static_cast<double>(std::max<int64_t>(b_.type(source).count(), 1));
-    return times(sum_of_squares(b_, source), 1 / count);
+    return scaled(b_, sum_of_squares(b_, source), {1, count_of(b_.type(source))});
   }
 
   Value floored(Value size, ElementType of) {

@@ -44,7 +44,8 @@ struct Part {
 
 class Network {
  public:
-  Network(Match& match, Term root) : match_(match), root_(root), sizes_(match.type(root).shape) {
+  Network(Match& match, Term root)
+      : match_(match), root_(root), sizes_(match.type(root).typical().shape) {
     result_ = ir::range(0, std::ssize(sizes_));
     met_ = ir::join({root}, match.operands(root));
     if (sizes_.size() <= kMostIndices && admits(root)) take_apart(root, result_);
@@ -115,7 +116,7 @@ class Network {
     for (const int k : {0, 1}) {
       for (const int64_t label : std::get<ir::Ints>(match_.attrs(dot)[k])) {
         if (label < 0 && summed.try_emplace(label, std::ssize(sizes_)).second) {
-          sizes_.push_back(match_.type(operands[k]).shape[indices[k].size()]);
+          sizes_.push_back(match_.type(operands[k]).typical().shape[indices[k].size()]);
         }
         indices[k].push_back(label < 0 ? summed[label] : result[label]);
       }

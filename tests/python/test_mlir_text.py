@@ -109,8 +109,8 @@ REFUSALS = [
         main("%r = stablehlo.constant dense_resource<__elided__> : $a"),
         "elided(.|\n)*without an element limit",
     ),
-    (with_type("tensor<?x4xf32>"), "symbolic shape(.|\n)*concrete shapes"),
-    (main("stablehlo.custom_call @shape_assertion(%a) : ($a) -> ()"), "concrete shapes"),
+    (with_type("tensor<?x4xf32>"), "give its sizes(.|\n)*or a range"),
+    (main("stablehlo.custom_call @shape_assertion(%a) : ($a) -> ()"), "takes an i1"),
     (
         ABS.replace("(%a", '(%p: tensor<i32> {jax.global_constant = "_platform_index"}, %a'),
         "cpu alone",

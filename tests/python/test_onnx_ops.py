@@ -1,5 +1,7 @@
 """Every ONNX op, in its old and new forms, against ONNX Runtime or onnx's reference evaluator."""
 
+import copy
+
 import isoform
 import numpy as np
 import onnxruntime
@@ -445,9 +447,19 @@ def expected(case):
     return session.run(None, case.arguments)
 
 
+def with_open_sizes(model):
+    model = copy.deepcopy(model)
+    for declared in model.graph.input:
+        for axis, size in enumerate(declared.type.tensor_type.shape.dim):
+            size.dim_param = f"{declared.name}_{axis}"
+    return model
+
+
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_op_gives_what_onnx_runtime_gives(case):
-    results = isoform.compile(case.model, threads=1, cache=False)(*case.arguments.values())
+@pytest.mark.parametrize("is_open", [False, True])
+def test_op_gives_what_onnx_runtime_gives(case, is_open):
+    model = with_open_sizes(case.model) if is_open else case.model
+    results = isoform.compile(model, threads=1, cache=False)(*case.arguments.values())
     results = results if isinstance(results, tuple) else (results,)
     for got, want in zip(results, expected(case), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)

@@ -153,8 +153,7 @@ Affine rewrite(const Affine& e,
   Affine sum = e.offset();
   for (const ir::AffineTerm& term : e.terms()) {
     const ir::AffineAtom& old = *term.atom;
-    const bool is_variable = old.kind == AtomKind::Dim || old.kind == AtomKind::Symbol;
-    const Affine fresh = is_variable
+    const Affine fresh = old.is_variable()
                              ? of_atom(term)
                              : atom(old.kind, rewrite(old.lhs, atom), rewrite(old.rhs, atom));
     sum = sum + fresh * term.coefficient;

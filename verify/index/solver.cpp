@@ -8,6 +8,7 @@
 #include <array>
 #include <map>
 
+#include "ir/affine/open.h"
 #include "verify/memo.h"
 
 namespace isoform::verify {
@@ -203,14 +204,58 @@ bool plainly_excludes(const Condition& given, const Condition& c) {
   });
 }
 
+/// To the solver an open size is a symbol, past those that a proof has, within a range.
+class OpenSizes {
+ public:
+  static constexpr int kFirstSymbol = 64;
+
+  explicit OpenSizes(std::initializer_list<const Condition*> conditions) {
+    for (const Condition* c : conditions) collect(*c);
+  }
+
+  bool exist() const { return !symbols_.empty(); }
+  const Condition& ranges() const { return ranges_; }
+  Condition replaced_in(const Condition& c) const {
+    return transform(c, [&](const ir::Constraint& leaf) {
+      return holds(ir::Constraint{leaf.value.at_sizes(symbols_), leaf.is_equality});
+    });
+  }
+
+ private:
+  void collect(const Condition& c) {
+    for (const Condition& part : c.parts) collect(part);
+    for (const ir::Affine& size : ir::open_sizes_in(c.constraint.value)) {
+      const ir::AffineAtom& atom = *size.terms()[0].atom;
+      symbols_.resize(std::max<size_t>(symbols_.size(), atom.index + 1));
+      if (symbols_[atom.index] != 0) continue;
+      const ir::Affine& symbol = symbols_[atom.index] =
+          ir::Affine::symbol(kFirstSymbol + atom.index);
+      ranges_ = ranges_ && holds({ir::at_least(symbol, atom.lhs), ir::at_least(atom.rhs, symbol)});
+    }
+  }
+
+  ir::Affines symbols_;
+  Condition ranges_;
+};
+
 }  // namespace
 
 bool excludes(const Condition& given, const Condition& extra) {
   if (given.is_false() || plainly_excludes(given, extra)) return true;
+  if (const OpenSizes sizes{&given, &extra}; sizes.exist()) {
+    return excludes(sizes.replaced_in(given) && sizes.ranges(), sizes.replaced_in(extra));
+  }
   return !extra.is_true() && GroupSearch(given, extra).search() == Answer::Unsatisfiable;
 }
 
 Answer find_point(const Condition& condition, Point& point, Patience patience) {
+  if (const OpenSizes sizes{&condition}; sizes.exist()) {
+    const Answer answer =
+        find_point(sizes.replaced_in(condition) && sizes.ranges(), point, patience);
+    point.symbols.resize(std::max<size_t>(point.symbols.size(), OpenSizes::kFirstSymbol));
+    point.sizes.assign(point.symbols.begin() + OpenSizes::kFirstSymbol, point.symbols.end());
+    return answer;
+  }
   const Condition nothing;
   GroupSearch search(nothing, condition, patience);
   const Answer answer = search.search();

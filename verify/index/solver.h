@@ -7,9 +7,9 @@
 
 namespace isoform::verify {
 
-/// Values of dimensions and symbols. Those past the lists may be anything.
+/// Values of dimensions, symbols and open sizes. Those past the lists may be anything.
 struct Point {
-  ir::Ints dims, symbols;
+  ir::Ints dims, symbols, sizes;
 };
 
 /// True only if no integers satisfy both. Looks only at what `extra` bears on, so it may miss a

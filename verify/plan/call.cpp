@@ -12,6 +12,14 @@ using codegen::BufferId;
 using codegen::Claim;
 using ir::Expr;
 
+ir::Guard live_points(const ir::Type& type) {
+  ir::Guard live;
+  for (int k = 0; k < type.rank(); ++k) {
+    if (type.extent(k).is_open()) live.push_back(below(ir::Affine::dim(k), type.extent(k)));
+  }
+  return live;
+}
+
 class CallBinder {
  public:
   CallBinder(const codegen::Step& step, const std::vector<Use>& uses, Progress& progress)
@@ -45,7 +53,8 @@ class CallBinder {
     const codegen::Buffer& buffer = progress_.plan.buffers[id];
     demand(parameter.is_private
                ? buffer.bytes() >= parameter.share_bytes() * call_.kernel.shares
-               : buffer.element == parameter.element && buffer.count == parameter.count,
+               : buffer.element == parameter.element && buffer.count == parameter.count &&
+                     buffer.fill == parameter.fill,
            "b{} is not of the size and type of x{}", id, k);
     demand(use == Use::Written || (before != kNoArray && meanings_.array(before).is_whole),
            "it reads b{}, which is not all written, or was overwritten since", id);
@@ -56,7 +65,11 @@ class CallBinder {
   void add_duty(int number, int parameter) {
     const Claim& claim = progress_.plan.claims.at(number);
     Call::Binding& binding = call_.bindings.at(parameter);
-    Duty duty{&claim, parameter, claim.shape, claim.store.position};
+    Duty duty{.claim = &claim,
+              .parameter = parameter,
+              .shape = claim.shape,
+              .position = claim.store.position,
+              .live = claim.live};
     const bool is_first = binding.after == kNoArray;
     demand(binding.use != Use::Read, "it does not write x{}", parameter);
     demand(binding.use != Use::InPlace || (is_first && !duty.is_dense()),
@@ -112,6 +125,7 @@ class CallBinder {
            "a value is stored with the wrong shape");
     duty.value = Expr::read(0, type.element, ir::dims(type.rank()));
     duty.tensors = {duty.claim->node};
+    duty.live = live_points(type);
   }
 
   /// The window starts where the op's definition clamps it to.
@@ -122,7 +136,9 @@ class CallBinder {
     demand_held(call_.step.buffers[duty.parameter], op.operands[0], progress_, "what it updates");
     const ir::Ints& shape = op.type().shape;
     const int rank = op.type().rank();
-    duty.shape = meanings_.tensor(op.operands[1]).type().shape;
+    const ir::Type& window = meanings_.tensor(op.operands[1]).type();
+    duty.shape = window.shape;
+    duty.live = live_points(window);
     duty.tensors = op.operands;
     duty.position = ir::linearize(ir::dims(rank), ir::to_affines(shape));
     duty.value = Expr::read(1, op.type().element, ir::dims(rank));
@@ -130,9 +146,9 @@ class CallBinder {
     for (int k = 0; k < rank; ++k) {
       const Expr start = Expr::read(2 + k, meanings_.tensor(op.operands[2 + k]).type().element, {});
       const Expr offset = Expr::index(ir::Affine::dim(rank) * ir::strides(shape)[k]);
-      duty.shift =
-          Expr::apply(ir::ScalarOp::Add,
-                      {duty.shift, Expr::bind(rank, start, shape[k] - duty.shape[k], offset)});
+      duty.shift = Expr::apply(
+          ir::ScalarOp::Add,
+          {duty.shift, Expr::bind(rank, start, op.type().extent(k) - window.extent(k), offset)});
     }
   }
 
@@ -159,7 +175,8 @@ class CallBinder {
     if (claim.kind == Claim::Kind::Value) {
       meanings_.tensor(claim.node).homes.push_back({binding.after, duty.strides()});
     } else {
-      std::tie(array.definition, array.strides) = std::pair(duty.value, duty.strides());
+      std::tie(array.definition, array.strides, array.live) =
+          std::tuple(duty.value, duty.strides(), duty.live);
     }
   }
 

@@ -16,6 +16,7 @@ struct Duty {
   ir::Expr value, shift;  ///< Of a sort, `value` is its comparison.
   /// What their sources stand for. Without any, the sources are arrays.
   std::vector<int> tensors;
+  ir::Guard live;  ///< The points that must be stored.
 
   /// It fills an array with no gaps, perhaps together with other calls.
   bool is_dense() const;

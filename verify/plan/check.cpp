@@ -11,6 +11,7 @@
 #include "support/error.h"
 #include "support/task.h"
 #include "verify/plan/objection.h"
+#include "verify/plan/ports.h"
 #include "verify/plan/stores.h"
 
 namespace isoform::verify {
@@ -80,6 +81,7 @@ class PlanProver {
              "b{} is no result of its own", id);
       results[buffer.index] = id;
     }
+    check_ports(plan_, program_);
     follow(plan_.call.steps, 0);
     for (size_t k = 0; k < results.size(); ++k) {
       demand(results[k].has_value(), "result {} has no buffer", k);

@@ -47,7 +47,7 @@ void demand_equal(ArrayId id, int tensor, Progress& progress, std::string_view w
   ElementProver(progress, {id}, {})
       .prove({held, {}, index},
              {Expr::read(tensor, type.element, index), {Sources::Kind::Tensors}, index},
-             Region(ir::bounds_of(type.shape)), what);
+             Region().extended(type.extents()), what);
 }
 
 void demand_held(codegen::BufferId buffer, int tensor, Progress& progress,

@@ -14,7 +14,7 @@ bool is_scan(const Tensor& op) { return op.node().is(ir::kReduceWindow); }
 bool steps_through(const codegen::Kernel& kernel, const ir::Ints& extents) {
   return std::ranges::equal(kernel.grid, extents,
                             [](const codegen::GridLoop& loop, int64_t extent) {
-                              return loop == codegen::GridLoop{extent, 1};
+                              return loop.extent == extent && loop.step == 1;
                             });
 }
 

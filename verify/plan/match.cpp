@@ -55,7 +55,7 @@ bool Matcher::compare(const Expr& actual, const Expr& wanted) {
       return actual->op == wanted->op && same_arguments(actual, wanted);
     case Expr::Kind::Bind:
       return actual->index == wanted->index && same(actual->args[0], wanted->args[0]) &&
-             same_inside({actual->index[0].constant() + 1}, actual->args[1], wanted->args[1]);
+             same_inside({actual->index[0] + 1}, actual->args[1], wanted->args[1]);
     default:
       return false;
   }
@@ -118,7 +118,7 @@ bool Matcher::same_when_fused(const Expr& fma, const Expr& wanted) {
                   is(ScalarOp::Subtract, addend, folded(ScalarOp::Multiply, {negated(x), y})));
 }
 
-bool Matcher::same_inside(const ir::Ints& sizes, const Expr& actual, const Expr& wanted) {
+bool Matcher::same_inside(const ir::Amounts& sizes, const Expr& actual, const Expr& wanted) {
   return Matcher(matching_, region_.extended(sizes)).same(actual, wanted);
 }
 

@@ -34,12 +34,13 @@ class Matcher {
   bool same_arguments(const ir::Expr& actual, const ir::Expr& wanted);
   bool same_by_cases(const ir::Expr& actual, const ir::Expr& wanted, const ir::Guard& guard);
   bool same_when_fused(const ir::Expr& fma, const ir::Expr& wanted);
-  bool same_inside(const ir::Ints& sizes, const ir::Expr& actual, const ir::Expr& wanted);
+  bool same_inside(const ir::Amounts& sizes, const ir::Expr& actual, const ir::Expr& wanted);
   bool with(Liberty liberty, bool is_taken);
 
   // In terms.cpp. Each shows that `actual` takes every term of the Reduce `wanted` exactly once.
   bool same_reduction(const ir::Expr& actual, const ir::Expr& wanted);
   bool same_terms(const ir::Expr& run, const ir::Expr& wanted, int64_t first);
+  bool same_open_terms(const ir::Expr& actual, const ir::Expr& wanted);
   bool same_in_runs(const ir::Expr& actual, const ir::Expr& wanted);
   bool same_without_gaps(const ir::Expr& actual, const ir::Expr& wanted);
 

@@ -88,7 +88,9 @@ void Meanings::settle(int number, ArrayId array) {
 bool Meanings::lies_in(int number, ArrayId array) {
   const Tensor& of = tensor(number);
   if (std::ranges::count(of.homes, array, &Tensor::Home::array) > 0) return true;
-  return (of.is_alias || of.node().is(ir::kReshape)) && lies_in(of.operands[0], array);
+  const bool reshapes =
+      of.node().is(ir::kReshape) && ir::lie_alike(of.type(), tensor(of.operands[0]).type());
+  return (of.is_alias || reshapes) && lies_in(of.operands[0], array);
 }
 
 }  // namespace isoform::verify

@@ -24,6 +24,7 @@ struct Array {
   /// its Reads are arrays.
   ir::Expr definition;
   ir::Ints strides;
+  ir::Guard live;  ///< Of a copy: the indices at which it was written.
 
   int claim = -1;  ///< The last that it was written for.
   Footprint written;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "ir/affine/integers.h"
+#include "ir/affine/open.h"
 #include "verify/plan/objection.h"
 
 namespace isoform::verify {
@@ -102,9 +103,13 @@ bool uses_dims(const Affine& e, int first, int end) {
   return false;
 }
 
-Region Region::extended(const ir::Ints& sizes) const {
+Region Region::extended(const ir::Amounts& sizes) const {
   Region wider = *this;
-  wider.bounds_ = ir::join(bounds_, ir::bounds_of(sizes));
+  wider.bounds_ = ir::join(bounds_, ir::bounds_of(ir::bounds_on(sizes)));
+  for (int k = 0; k < std::ssize(sizes); ++k) {
+    if (sizes[k].is_open())
+      wider.given_ = wider.given_ && holds(below(Affine::dim(depth() + k), sizes[k]));
+  }
   return wider;
 }
 
@@ -128,7 +133,7 @@ int64_t Region::least_by_terms(const Affine& e, int effort) const {
     int64_t low = ir::range_of(Affine::of_terms({term}, 0), bounds_).low;
     if (low == kNoLeast) return kNoLeast;
     const ir::AffineAtom& atom = *term.atom;
-    if (effort > 0 && atom.kind == ir::AffineAtom::Kind::FloorDiv) {
+    if (effort > 0 && atom.kind == ir::AffineAtom::Kind::FloorDiv && atom.rhs.is_constant()) {
       const int sign = term.coefficient > 0 ? 1 : -1;
       const int64_t end = sign * least(atom.lhs * sign, effort - 1);
       low = term.coefficient * ir::floor_quotient(end, atom.rhs.constant());
@@ -192,13 +197,13 @@ std::optional<bool> Region::decide(const ir::Guard& guard) const {
   return std::nullopt;
 }
 
-void Region::demand_within(const Affine& e, int64_t count, std::string_view what) const {
-  if (const auto [low, high] = ir::range_of(e, bounds_); low >= 0 && high < count) return;
+void Region::demand_within(const Affine& e, const Affine& count, std::string_view what) const {
+  if (ir::range_of(e, bounds_).low >= 0 && ir::range_of(count - e, bounds_).low > 0) return;
   std::optional<Point> point = find_exception(within({e}, {count}));
   if (!point) return;
   point->dims.resize(bounds_.size());
   demand(false, "{} is at {} of {} elements, in round {}", what,
-         e.substitute(ir::to_affines(point->dims)).str(), count, ir::str(point->dims));
+         e.substitute(ir::to_affines(point->dims)).str(), count.str(), ir::str(point->dims));
 }
 
 }  // namespace isoform::verify

@@ -18,7 +18,7 @@ class Region {
   int depth() const { return static_cast<int>(bounds_.size()); }
 
   /// With further dimensions of these sizes.
-  Region extended(const ir::Ints& sizes) const;
+  Region extended(const ir::Amounts& sizes) const;
   /// The part in which a guard holds, or does not.
   Region where(const ir::Guard& guard, bool holds) const;
   /// With only its bounds.
@@ -34,7 +34,7 @@ class Region {
   /// The guard's value, if it has the same at every point.
   std::optional<bool> decide(const ir::Guard& guard) const;
   /// Objects, with `what` as its subject, unless 0 <= e < count.
-  void demand_within(const ir::Affine& e, int64_t count, std::string_view what) const;
+  void demand_within(const ir::Affine& e, const ir::Affine& count, std::string_view what) const;
 
   friend bool operator==(const Region&, const Region&) = default;
 

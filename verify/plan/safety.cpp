@@ -21,23 +21,32 @@ using ir::Expr;
 /// The region inside a Reduce or a Bind.
 Region inside_of(const Expr& binder, const Region& region) {
   demand(binder->first_dim >= region.depth(), "an inner loop hides an outer one");
-  ir::Ints sizes(binder->first_dim - region.depth(), 1);
-  for (const int64_t size : ir::to_ints(binder->index)) {
-    sizes.push_back(binder->kind == Expr::Kind::Bind ? size + 1 : size);
-    demand(sizes.back() > 0, "a loop has no points");
+  ir::Affines sizes(binder->first_dim - region.depth(), 1);
+  for (const Affine& size : binder->index) {
+    const bool is_clamp = binder->kind == Expr::Kind::Bind;
+    sizes.push_back(is_clamp ? size + 1 : size);
+    demand(
+        size.is_symbolic() &&
+            (size.is_open() && !is_clamp ? true : region.proves(holds(at_least(sizes.back(), 1)))),
+        "a loop has no points");
   }
   return region.extended(sizes);
 }
 
-/// Every value that the part of a position which depends on data can take.
-ir::Interval range_of_shift(const Expr& e, const Region& region) {
-  if (!e) return {0, 0};
-  if (e->kind == Expr::Kind::Constant) return {e->value.to_int(), e->value.to_int()};
-  if (e->kind == Expr::Kind::Index) return region.range(e->index[0]);
-  if (e->kind == Expr::Kind::Bind) return range_of_shift(e->args[1], inside_of(e, region));
+/// The part of a position which depends on data, over a further dimension for each clamped index.
+Affine shift_of(const Expr& e, ir::Affines dims, Region& region) {
+  if (e->kind == Expr::Kind::Constant) return e->value.to_int();
+  if (e->kind == Expr::Kind::Index) return e->index[0].substitute(dims);
+  if (e->kind == Expr::Kind::Bind) {
+    demand(e->first_dim >= std::ssize(dims), "an inner loop hides an outer one");
+    dims.resize(e->first_dim, 0);
+    dims.push_back(Affine::dim(region.depth()));
+    region = region.extended({e->index[0] + 1});
+    return shift_of(e->args[1], dims, region);
+  }
   demand(applies(e, ir::ScalarOp::Add), "a store is at a position from data, which is not clamped");
-  const ir::Interval a = range_of_shift(e->args[0], region), b = range_of_shift(e->args[1], region);
-  return {a.low + b.low, a.high + b.high};
+  const Affine first = shift_of(e->args[0], dims, region);
+  return first + shift_of(e->args[1], dims, region);
 }
 
 /// The expression that reads the element which a store writes.
@@ -82,13 +91,16 @@ class SafetyProver {
 
   void check_grid() const {
     int64_t points = 1;
-    for (const auto& [extent, step] : kernel_.grid) {
+    for (const auto& [extent, step, limit] : kernel_.grid) {
+      demand(!limit || (limit->is_symbolic() &&
+                        region_of(kernel_, {}).proves(holds(at_least(extent, *limit)))),
+             "a grid goes past its end");
       demand(step > 0 && step <= extent, "a tile of {} does not fit a loop of {}", step, extent);
       points *= codegen::blocks_of(extent, step);
     }
     demand(kernel_.shares > 0, "no thread runs it");
     if (first_ > 0 && kernel_.shares > 1)
-      demand_partition(kernel_.division, kernel_.shares, points);
+      demand_partition(kernel_.division, kernel_.shares, points, kernel_.has_open_grid());
   }
 
   void check_sort(const codegen::RowSort& sort) {
@@ -102,19 +114,30 @@ class SafetyProver {
            "a sort has no room for its positions");
     demand(kernel_.nests.empty() && (first_ > 0 || kernel_.shares == 1), "a sort is not alone");
     Seen seen;
-    check_reads(sort.before, region_of(kernel_, {sort.length, sort.length}), seen);
+    check_reads(sort.before,
+                region_of(kernel_, {sort.length, sort.length}).where(points_run(kernel_, {}), true),
+                seen);
   }
 
   void check_nest(const Nest& nest) {
     demand(ir::product(nest.shape) > 0 &&
                std::ranges::all_of(nest.shape, [](int64_t size) { return size > 0; }),
            "a loop has no points");
-    const Region region = region_of(kernel_, nest.shape);
+    for (const ir::Constraint& c : nest.live) {
+      for (int dim = first_; dim < first_ + std::ssize(nest.shape); ++dim) {
+        const std::optional<int64_t> stride = c.value.stride(dim);
+        demand(!c.is_equality && stride && (nest.contraction ? *stride == 0 : *stride <= 0),
+               "its live points do not begin at its corner");
+      }
+      demand(!uses_dims(c.value, first_ + static_cast<int>(nest.shape.size())),
+             "its live points depend on no loop of its own");
+    }
+    const Region region = region_of(kernel_, nest.shape).where(points_run(kernel_, nest), true);
     own_elements_.clear();
     for (const Store& store : nest.stores) {
       if (uses_[store.target] != Use::InPlace) continue;
-      demand(!nest.overlaps && !nest.contraction, "it updates an element of x{} twice",
-             store.target);
+      demand(!nest.overlaps && !nest.overruns && !nest.contraction,
+             "it updates an element of x{} twice", store.target);
       own_elements_.insert(read_back(store, region));
     }
     Seen seen;
@@ -140,7 +163,11 @@ class SafetyProver {
     if (nest.parallel_loop < 0) return;
     demand(first_ == 0 && nest.parallel_loop < loops,
            "threads divide both the grid and a loop in it");
-    demand_partition(nest.division, kernel_.shares, nest.rounds(nest.parallel_loop));
+    const auto bounds_it = [&](const ir::Constraint& c) {
+      return c.value.uses_dim(nest.parallel_loop);
+    };
+    demand_partition(nest.division, kernel_.shares, nest.rounds(nest.parallel_loop),
+                     std::ranges::any_of(nest.live, bounds_it));
   }
 
   void check_store(const Store& store, const Region& region, Seen& seen) {
@@ -148,9 +175,10 @@ class SafetyProver {
     demand(store.value->type == array.element, "a store to x{} is of another type", store.target);
     check_reads(store.value, region, seen);
     if (store.shift) check_reads(store.shift, region, seen);
-    const auto [low, high] = range_of_shift(store.shift, region);
-    region.demand_within(store.position + low, array.count - (high - low),
-                         fmt::format("a store to x{}", store.target));
+    Region shifted = region;
+    const Affine shift = store.shift ? shift_of(store.shift, ir::dims(region.depth()), shifted) : 0;
+    shifted.demand_within(store.position + shift, array.end(),
+                          fmt::format("a store to x{}", store.target));
   }
 
   void check_reads(const Expr& e, const Region& region, Seen& seen, bool is_own_element = false) {
@@ -175,8 +203,8 @@ class SafetyProver {
     const Affine& position = read->index.at(0);
     demand(read->type == array.element, "a read of x{} is of another type", read->source);
     const auto [low, high] = ir::range_of(position, region.bounds());
-    if (low < 0 || high >= array.count) {
-      region.demand_within(position, array.count, fmt::format("a read of x{}", read->source));
+    if (low < 0 || high >= array.count || array.end().is_open()) {
+      region.demand_within(position, array.end(), fmt::format("a read of x{}", read->source));
     }
     const Use use = uses_[read->source];
     demand(use != Use::InPlace || is_own_element, "it reads x{} where another point writes",
@@ -253,32 +281,55 @@ void prove_safe(const Kernel& kernel, const std::vector<Use>& uses) {
 
 Region region_of(const Kernel& kernel, const ir::Ints& shape) {
   ir::Bounds grid;
-  for (const auto& [extent, step] : kernel.grid) grid.push_back({0, extent - step});
+  for (const auto& [extent, step, limit] : kernel.grid) grid.push_back({0, extent - step});
   return Region(std::move(grid)).extended(shape);
+}
+
+ir::Guard points_run(const Kernel& kernel, const Nest& nest) {
+  const int first = static_cast<int>(kernel.grid.size()),
+            last = first + static_cast<int>(nest.shape.size()) - 1;
+  ir::Guard run = nest.live;
+  for (ir::Constraint& c : run) {
+    if (nest.overruns) c.value = c.value - c.value.stride(last).value_or(0) * (nest.lanes - 1);
+  }
+  for (int dim = 0; dim < first; ++dim) {
+    if (const auto& limit = kernel.grid[dim].limit) run.push_back(below(Affine::dim(dim), *limit));
+  }
+  for (int loop = 0; nest.contraction && loop < 3; ++loop) {
+    const auto& [bounds, limits] = nest.contraction->counters[loop];
+    const ir::Affines digits = ir::delinearize(Affine::dim(first + loop), ir::to_affines(bounds));
+    for (size_t k = 0; k < digits.size(); ++k) {
+      if (limits.at(k) != bounds[k]) run.push_back(below(digits[k], limits[k]));
+    }
+  }
+  return run;
 }
 
 void add_positions(Footprint& footprint, const Affine& position, const Kernel& kernel,
                    const ir::Ints& shape) {
   ir::Ints trips;
   ir::Affines starts;
-  for (const auto& [extent, step] : kernel.grid) {
+  for (const auto& [extent, step, limit] : kernel.grid) {
     starts.push_back(ir::min(Affine::dim(static_cast<int>(trips.size())) * step, extent - step));
     trips.push_back(codegen::blocks_of(extent, step));
   }
   footprint.add(position.substitute(starts), ir::join(trips, shape));
 }
 
-void demand_partition(const codegen::Division& division, int shares, int64_t rounds) {
+void demand_partition(const codegen::Division& division, int shares, int64_t rounds, bool is_open) {
   demand(!uses_dims(division.begin, 1) && !uses_dims(division.end, 1), "a share depends on a loop");
-  int64_t done = 0;
-  for (int64_t share = 0; share < shares; ++share) {
-    const int64_t begin = division.begin.evaluate({&share, 1}),
-                  end = division.end.evaluate({&share, 1});
-    demand(begin == done && end >= begin, "thread {} takes rounds {} to {}, after {} are done",
-           share, begin, end, done);
+  const Affine all = is_open ? Affine::dim(0) : rounds;
+  const Region any_number({{0, rounds}});
+  Affine done = 0;
+  for (int share = 0; share < shares; ++share) {
+    const auto at = [&](const Affine& e) { return e.substitute(ir::Affines{share}, {&all, 1}); };
+    const Affine begin = at(division.begin), end = at(division.end);
+    demand(begin == done && any_number.proves(holds(at_least(end, begin))),
+           "thread {} takes rounds {} to {}, after {} are done", share, begin.str(), end.str(),
+           done.str());
     done = end;
   }
-  demand(done == rounds, "the threads take {} of {} rounds", done, rounds);
+  demand(done == all, "the threads take {} of {} rounds", done.str(), all.str());
 }
 
 }  // namespace isoform::verify

@@ -34,11 +34,16 @@ std::set<int> sources_in(std::span<const codegen::Store> stores);
 /// The grid's dimensions, and then loops of this shape.
 Region region_of(const codegen::Kernel& kernel, const ir::Ints& shape);
 
+/// Holds at each live point of a nest, and at each that is run besides, over the grid's dimensions
+/// and then its own.
+ir::Guard points_run(const codegen::Kernel& kernel, const codegen::Nest& nest);
+
 /// Adds each value that `position` takes in all the grid's points and the nest's.
 void add_positions(Footprint& footprint, const ir::Affine& position, const codegen::Kernel& kernel,
                    const ir::Ints& shape);
 
-/// Objects unless the shares take each of so many rounds once.
-void demand_partition(const codegen::Division& division, int shares, int64_t rounds);
+/// Objects unless the shares take each of so many rounds once. If only a call knows
+/// how many of them are live, it must be so for any number.
+void demand_partition(const codegen::Division& division, int shares, int64_t rounds, bool is_open);
 
 }  // namespace isoform::verify

@@ -74,6 +74,9 @@ class StoreProver {
     ElementProver prover = prover_for(nest.stores);
     const Loops loops = plain_loops(nest);
     const Region region = region_of(kernel_, loops.shape);
+    Nest without_overrun = nest;
+    without_overrun.overruns = false;
+    const Condition is_run = substitute(holds(points_run(kernel_, without_overrun)), loops.dims);
     for (const Store& store : nest.stores) {
       const Affine position =
           region.simplify(in_whole(wholes_[store.target], store.position).substitute(loops.dims));
@@ -85,7 +88,12 @@ class StoreProver {
         const Affines box = ir::to_affines(ir::join(duty.claim->ordered, duty.shape));
         add_positions(done_[number], ir::linearize(point, box), kernel_, loops.shape);
       }
-      check_store(store, loops.dims, duty, point, region, prover);
+      // An update must not reach what is not live either.
+      demand(duty.is_dense() ||
+                 (duty.claim->kind == Claim::Kind::Lowering && duty.claim->ordered.empty()) ||
+                 (!nest.overruns && region.proves(!is_run || substitute(holds(duty.live), point))),
+             "it updates x{} where it is not live", store.target);
+      check_store(store, loops.dims, duty, point, region, is_run, prover);
     }
   }
 
@@ -110,7 +118,7 @@ class StoreProver {
   }
 
   void check_store(const Store& store, const Affines& dims, const Duty& duty, Affines point,
-                   Region region, ElementProver& prover) {
+                   Region region, const Condition& is_run, ElementProver& prover) {
     // A value that is stored without an axis must be the same all along it.
     for (size_t axis = 0; duty.claim->kind == Claim::Kind::Value && axis < point.size(); ++axis) {
       const int64_t size = progress_.meanings.tensor(duty.claim->node).type().shape[axis];
@@ -118,6 +126,9 @@ class StoreProver {
       point[axis] = Affine::dim(region.depth());
       region = region.extended({size});
     }
+    region = region.where(conjuncts(simplify(substitute(holds(duty.live), point), region.bounds())),
+                          true);
+    demand(region.proves(is_run), "it leaves out a live element of x{}", store.target);
     const Sources sources =
         duty.tensors.empty() ? Sources() : Sources{Sources::Kind::Tensors, &duty.tensors};
     const auto prove = [&](const Expr& actual, const Expr& wanted, std::string_view what) {
@@ -132,6 +143,8 @@ class StoreProver {
   void check_sort(const codegen::RowSort& sort) {
     demand(call_.duties.size() == 1 && call_.duties[0].claim->sort, "it sorts for no reason");
     const Region region = region_of(kernel_, {sort.length, sort.length});
+    demand(region.where(call_.duties[0].live, true).proves(holds(points_run(kernel_, {}))),
+           "it leaves out a live row");
     const Affines dims = ir::dims(region.depth());
     prover_for(std::array{Store{sort.order, 0, sort.before}})
         .prove(of_kernel(sort.before, dims), {call_.duties[0].value, {}, dims}, region,

@@ -136,6 +136,9 @@ std::vector<ir::Guard> guesses_at_gaps(const Expr& actual, const Expr& wanted, E
 }  // namespace
 
 bool Matcher::same_reduction(const Expr& actual, const Expr& wanted) {
+  if (ir::is_open(wanted->index) || (reduces_by(actual, wanted->op) && ir::is_open(actual->index)))
+    return reduces_by(actual, wanted->op) && same(actual->args[0], wanted->args[0]) &&
+           same_open_terms(actual, wanted);
   const int64_t terms = terms_of(wanted);
   if (reduces_by(actual, wanted->op) && terms_of(actual) == terms) {
     return same(actual->args[0], wanted->args[0]) && same_terms(actual, wanted, 0);
@@ -170,6 +173,21 @@ bool Matcher::same_terms(const Expr& run, const Expr& wanted, int64_t first) {
     if (place <= 0) return false;
     std::swap(order[place], order[place - 1]);
   }
+}
+
+/// Open loops are never merged or split, but the last may have been further out.
+bool Matcher::same_open_terms(const Expr& actual, const Expr& wanted) {
+  const int depth = region_.depth(), loops = static_cast<int>(actual->index.size());
+  const Region inside = region_.extended(actual->index);
+  for (int place = loops - 1; place >= 0; --place) {
+    const ir::Ints order = ir::inverse(ir::join(ir::other_axes(loops, {place}), {place}));
+    if (ir::pick(actual->index, order) != wanted->index) continue;
+    const Affines dims = ir::join(ir::dims(depth), ir::pick(ir::dims(loops, depth), order));
+    const Expr term =
+        place == loops - 1 ? wanted->args[1] : matching_.unfold(wanted->args[1], {}, dims, inside);
+    if (same_inside(actual->index, actual->args[1], term)) return true;
+  }
+  return false;
 }
 
 /// As a chain of shorter reductions and single terms, which may begin in the middle and wrap

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "codegen/plan/contraction.h"
+#include "ir/limits.h"
 #include "verify/plan/objection.h"
 #include "verify/plan/safety.h"
 #include "verify/scalar/fold.h"
@@ -41,10 +42,11 @@ class TileProver {
     check_factors();
     check_vectors();
     check_parts();
+    check_counters();
     check_walk();
     check_skipping();
     if (c_.skips_zeros) check_zero_blocks();
-    demand_partition(nest_.division, first_ == 0 ? kernel_.shares : 1, items());
+    demand_partition(nest_.division, first_ == 0 ? kernel_.shares : 1, items(), c_.is_open());
   }
 
  private:
@@ -90,7 +92,9 @@ class TileProver {
     const Region region = region_of(kernel_, nest_.shape);
     const ir::Affines first_term = ir::join(ir::dims(depth()), ir::Affines(sum->index.size(), 0));
     std::vector<Contraction::SummedLoop> loops;
-    for (const int64_t size : ir::to_ints(sum->index)) loops.push_back({size});
+    for (const Affine& size : sum->index)
+      loops.push_back(
+          {ir::bound_of(size), {}, size.is_open() ? std::optional(size) : std::nullopt});
     for (const int k : {0, 1}) {
       const Affine& position = reads[k]->index[0];
       demand(reads[k]->source == c_.factors[k].source &&
@@ -108,10 +112,11 @@ class TileProver {
   /// Each of the tile's summed loops is some of the sum's, one around the other.
   void demand_same_loops(std::vector<Contraction::SummedLoop> loops) const {
     std::erase_if(loops, [](const auto& loop) { return loop.size == 1; });
-    for (auto [size, strides] : ir::join(c_.summed, {{tile_.terms, {1, 1}}})) {
+    for (auto [size, strides, limit] : ir::join(c_.summed, {{tile_.terms, {1, 1}}})) {
       while (size != 1) {
         const auto inner = std::ranges::find_if(loops, [&](const auto& loop) {
-          return loop.strides == strides && size > 0 && size % loop.size == 0;
+          return loop.strides == strides && loop.limit == limit && size > 0 &&
+                 (limit ? size == loop.size : size % loop.size == 0);
         });
         demand(inner != loops.end(), "a tile sums other terms than its nest");
         size /= inner->size;
@@ -131,13 +136,13 @@ class TileProver {
                is_vector(tile_.lanes) && is_vector(tile_.width) && tile_.width <= tile_.columns,
            "a tile does not span its panel");
     const int column = first_ + Contraction::kColumn;
-    const auto& [size, strides] = c_.summed.back();
+    const auto& [size, strides, limit] = c_.summed.back();
     const bool are_contiguous =
-        is_inner()
-            ? tile_.terms == 1 && strides == std::array<int64_t, 2>{1, 1} && size >= tile_.lanes &&
-                  tile_.width == tile_.columns && tile_.width <= tile_.lanes && walk_.parts() == 1
-            : tile_.width == tile_.lanes && c_.factors[0].position.stride(column) == 0 &&
-                  (tile_.lanes == 1 || c_.factors[1].position.stride(column) == tile_.terms);
+        is_inner() ? tile_.terms == 1 && !limit && strides == std::array<int64_t, 2>{1, 1} &&
+                         size >= tile_.lanes && tile_.width == tile_.columns &&
+                         tile_.width <= tile_.lanes && walk_.parts() == 1
+                   : tile_.width == tile_.lanes && c_.factors[0].position.stride(column) == 0 &&
+                         (tile_.lanes == 1 || c_.factors[1].position.stride(column) == tile_.terms);
     demand(are_contiguous, "a tile loads a vector of elements that do not lie together");
     demand(!c_.unrolls_stores || walk_.parts() == 1, "a tile stores a sum that is not finished");
     constexpr int64_t kMostWaitingSums = 1 << 16;
@@ -153,6 +158,8 @@ class TileProver {
     for (const Affine& e : {walk_.begin, walk_.end, walk_.offsets[0], walk_.offsets[1]}) {
       demand(uses_only(e, {TileWalk::kPart}), "the parts of a sum differ from tile to tile");
     }
+    for (int loop = 0; loop < parted; ++loop)
+      demand(!c_.summed[loop].limit, "the parts of a sum pass the end of an open loop");
     const int64_t length = c_.summed[parted].size;
     ir::Ints point(depth(), 0);
     int64_t done = 0;
@@ -207,6 +214,44 @@ class TileProver {
     return found;
   }
 
+  /// Only the items up to the live counts are run, so no other may hold a tile that starts before.
+  void check_counters() const {
+    ir::Ints box;
+    const Region grid =
+        region_of(kernel_, {}).where(ir::join(points_run(kernel_, {}), nest_.live), true);
+    for (int k = 0; k < 3; ++k) {
+      const auto& [bounds, limits] = c_.counters[k];
+      demand(ir::product(bounds) == nest_.shape[k] && limits.size() == bounds.size() &&
+                 walk_.item_steps[k] > 0,
+             "a counter is not that of its loop");
+      for (size_t digit = 0; digit < bounds.size(); ++digit) {
+        demand(!uses_dims(limits[digit], first_), "a counter's limit depends on a loop");
+        grid.demand_within(limits[digit] - 1, bounds[digit], "the last live point of a counter");
+      }
+      box.push_back(codegen::blocks_of(nest_.shape[k], walk_.item_steps[k]));
+    }
+    demand(ir::product(box) == items(), "its items are not those of its counters");
+    const ir::Affines digits =
+        ir::delinearize(Affine::dim(first_ + TileWalk::kItem), ir::to_affines(box));
+    const Region walk = region_of(kernel_, {items(), 1, ir::kMaxElements, ir::kMaxElements});
+    for (int k = 0; k < 3; ++k) {
+      const Affine past = walk.simplify(walk_.origin[k] - digits[k] * walk_.item_steps[k]);
+      const bool is_one_tile = walk_.item_steps[k] == (k == Contraction::kRow ? tile_.rows : 1);
+      demand(!c_.counters[k].is_open() ||
+                 (is_one_tile ? past == 0 : walk.proves(holds(at_least(past, 0)))),
+             "an item that is left out holds a live tile");
+    }
+  }
+
+  /// A last tile of open rows repeats the last of them, so it may reach past their bound.
+  ir::Ints tiled_shape() const {
+    ir::Ints shape = nest_.shape;
+    int64_t& rows = shape[Contraction::kRow];
+    if (c_.counters[Contraction::kRow].is_open())
+      rows = codegen::blocks_of(rows, tile_.rows) * tile_.rows;
+    return shape;
+  }
+
   void check_walk() const {
     for (const Affine& e : {walk_.origin[0], walk_.origin[1], walk_.origin[2], walk_.slot}) {
       demand(uses_only(e, {TileWalk::kItem, TileWalk::kRowTile, TileWalk::kPanel}),
@@ -219,8 +264,8 @@ class TileProver {
       for (const Piece& piece : linear_pieces(origins)) cover(piece, covered);
       check_slots(in_group(walk_.slot, item), shape);
     }
-    const int64_t rows = nest_.shape[Contraction::kRow],
-                  all = ir::product(nest_.shape) / tile_.columns;
+    const int64_t rows = tiled_shape()[Contraction::kRow],
+                  all = ir::product(tiled_shape()) / tile_.columns;
     const int64_t gap = covered.first_gap(all);
     demand(gap == all, "no tile covers row {} of panel {}", gap % rows, gap / rows);
   }
@@ -230,8 +275,8 @@ class TileProver {
     ir::Affines index = tiles.values;
     index.back() = index.back() + Affine::dim(static_cast<int>(tiles.shape.size()));
     const Region region(ir::bounds_of(shape));
-    for (int k = 0; k < 3; ++k) region.demand_within(index[k], nest_.shape[k], "a tile");
-    covered.add(ir::linearize(index, ir::to_affines(nest_.shape)), shape);
+    for (int k = 0; k < 3; ++k) region.demand_within(index[k], tiled_shape()[k], "a tile");
+    covered.add(ir::linearize(index, ir::to_affines(tiled_shape())), shape);
   }
 
   /// The tiles of an item wait for their next part in different slots.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/affine/open.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/hash.h"
@@ -44,9 +45,9 @@ Expr folded(ir::ExprNode node) {
 }
 
 /// One step of a sum stays a Reduce, since it may be fused with a product where an Add may not.
-Expr reduced(ScalarOp op, int first_dim, ir::Ints sizes, const Expr& initial, Expr term) {
+Expr reduced(ScalarOp op, int first_dim, ir::Affines sizes, const Expr& initial, Expr term) {
   if (term->kind == Expr::Kind::Reduce && term->op == op && is_identity(term->args[0], op)) {
-    sizes = ir::join(std::move(sizes), ir::to_ints(term->index));
+    sizes = ir::join(std::move(sizes), term->index);
     term = Expr(term->args[1]);
   }
   if (sizes.empty() || is_literal(term)) {
@@ -55,7 +56,7 @@ Expr reduced(ScalarOp op, int first_dim, ir::Ints sizes, const Expr& initial, Ex
     const bool is_final = !is_float_sum || is_literal(step) || step == term;
     if (step == initial || (sizes.empty() && is_final)) return step;
   }
-  return Expr::reduce(op, first_dim, ir::to_affines(sizes), initial, term);
+  return Expr::reduce(op, first_dim, sizes, initial, term);
 }
 
 }  // namespace
@@ -167,7 +168,7 @@ class Unfolder::Scope {
   }
 
   /// The last argument of a binder, whose own dimensions are `inner`, in loops of these sizes.
-  Expr body(const Expr& binder, const Affines& inner, const ir::Ints& sizes) {
+  Expr body(const Expr& binder, const Affines& inner, const Affines& sizes) {
     Affines dims = dims_;
     dims.resize(binder->first_dim, 0);
     Place& place = sizes.empty() ? place_ : unfolder_.place_of(region().extended(sizes));
@@ -175,35 +176,36 @@ class Unfolder::Scope {
   }
 
   Expr reduce(const Expr& e) {
-    const int64_t terms = ir::product(e->index).constant();
+    const int64_t terms = ir::product(ir::bounds_on(e->index));
+    const bool is_open = terms > 0 && ir::is_open(e->index);
     const bool is_of_program = sources_.kind == Sources::Kind::Tensors;
-    if (terms <= (is_of_program ? kAlwaysWrittenOut : 1)) return write_out(e);
-    if (unfolder_.is_thorough() && terms <= kMostEvaluated) {
+    if (!is_open && terms <= (is_of_program ? kAlwaysWrittenOut : 1)) return write_out(e);
+    if (!is_open && unfolder_.is_thorough() && terms <= kMostEvaluated) {
       if (Expr sum = write_out(e, true)) return sum;
     }
-    Affines inner;
-    ir::Ints sizes;
-    for (const int64_t size : ir::to_ints(e->index)) {
+    Affines inner, sizes;
+    for (const Affine& size : e->index) {
       inner.push_back(size == 1 ? 0
                                 : Affine::dim(region().depth() + static_cast<int>(sizes.size())));
-      if (size > 1) sizes.push_back(size);
+      if (size != 1) sizes.push_back(size);
     }
     const Expr initial = (*this)(e->args[0]);
     return reduced(e->op, region().depth(), sizes, initial, body(e, inner, sizes));
   }
 
   Expr bind(const Expr& e) {
-    const int64_t highest = e->index[0].constant();
+    const Affine& last = e->index[0];
+    const int64_t highest = ir::open_range(last).high;
     if (highest <= 0) return body(e, {0}, {});
     const Expr value = (*this)(e->args[0]);
-    if (is_literal(value)) {
+    if (is_literal(value) && !last.is_open()) {
       const bool is_negative = ir::is_signed(value->type) && value->value.to_int() < 0;
       const uint64_t known = is_negative ? 0 : std::min<uint64_t>(value->value.bits, highest);
       return body(e, {static_cast<int64_t>(known)}, {});
     }
     const int dim = region().depth();
-    const Expr inside = body(e, {Affine::dim(dim)}, {highest + 1});
-    return is_literal(inside) ? inside : Expr::bind(dim, value, highest, inside);
+    const Expr inside = body(e, {Affine::dim(dim)}, {last + 1});
+    return is_literal(inside) ? inside : Expr::bind(dim, value, last, inside);
   }
 
   Unfolder& unfolder_;
@@ -301,7 +303,10 @@ Expr Unfolder::read_array(ArrayId id, ElementType type, const Affine& position, 
   if (!array.definition) return read;
   if (const auto found = place.arrays.find(read); found != place.arrays.end()) return found->second;
   const Affines index = index_at(position, array.strides, place.region).first;
-  return place.arrays[read] = Scope(*this, {}, index, place)(array.definition);
+  ir::Guard live = array.live;
+  for (ir::Constraint& c : live) c.value = place.region.simplify(c.value.substitute(index));
+  return place.arrays[read] =
+             Expr::if_else(live, Scope(*this, {}, index, place)(array.definition), read);
 }
 
 }  // namespace isoform::verify

@@ -52,12 +52,12 @@ Bindings Site::operand_group(std::string_view clause, size_t segment) const {
   return group;
 }
 
-Ints Site::known_ints(Value operand) const {
+Affines Site::amounts(Value operand) const {
   if (!ir::is_integer(b.element(operand)) || b.type(operand).count() > 2 * ir::kMaxRank) {
     fail("expected a list of sizes, but found {}", b.type(operand).str());
   }
-  if (const auto value = b.evaluate(operand)) return value->to_ints();
-  in.source().fail(op.at, fmt::format("the shape of this {} is symbolic", op.name),
+  if (const auto values = in.sizes().elements(operand)) return *values;
+  in.source().fail(op.at, fmt::format("the shape of this {} depends on the data", op.name),
                    kSymbolicAdvice);
 }
 
@@ -186,8 +186,7 @@ const Region& Site::region(size_t position) const {
   return op.regions[position];
 }
 
-ir::Body Site::scalar_body(size_t position) const {
-  const Region& body = region(position);
+ir::Body Site::scalar_body(const Region& body) const {
   std::vector<ir::Type> types;
   for (const BlockArgument& argument : body.arguments) {
     types.push_back(in.static_type(argument.type));

@@ -64,7 +64,8 @@ struct Site {
   /// The operands of a clause such as `ins(...)`, which are a segment of them in the generic form.
   Bindings operand_group(std::string_view clause, size_t segment) const;
   /// The elements of an operand that gives sizes.
-  Ints known_ints(Value operand) const;
+  Affines amounts(Value operand) const;
+  Ints known_ints(Value operand) const { return ir::to_ints(amounts(operand)); }
 
   /// The operands of a scalar op, all with lanes if any has them.
   Terms spread_operands() const;
@@ -105,7 +106,8 @@ struct Site {
   // Regions.
   const Region& region(size_t position) const;
   /// A region over scalars that uses no outer value but constants.
-  ir::Body scalar_body(size_t position) const;
+  ir::Body scalar_body(const Region& body) const;
+  ir::Body scalar_body(size_t position) const { return scalar_body(region(position)); }
 
   /// Refuses axes that repeat or are not below `rank`.
   void check_axes(const Ints& axes, int rank, std::string_view what) const;

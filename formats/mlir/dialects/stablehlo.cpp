@@ -1,6 +1,7 @@
 // StableHLO's elementwise ops and those that move data.
 
 #include <algorithm>
+#include <boost/algorithm/string/replace.hpp>
 #include <cstdio>
 
 #include "formats/mlir/dialects/dialects.h"
@@ -31,14 +32,39 @@ Results read_fma(Site& s) {
   return fused_multiply_add(require_float(x), y, z);
 }
 
+/// JAX's check of the sizes that an exported function is called with. Its message has a place such
+/// as {0} for each further operand.
+Results read_shape_assertion(Site& s) {
+  const Values operands = s.operands();
+  if (operands.empty() || s.b.type(operands[0]) != ir::Type{ElementType::I1, {}})
+    fail("shape_assertion takes an i1 first");
+  std::string message = unquote(s.attr({"error_message"}).text);
+  s.find({"has_side_effect"});
+  try {
+    const std::optional<Affines> holds = s.in.sizes().elements(operands[0]);
+    if (!holds) s.in.require(s.bindings()[0], message);
+    if (!holds || holds->front() != 0) return Values{};
+  } catch (ir::Undecided& question) {
+    if (question.need == ir::Undecided::Need::Answer) question.need = ir::Undecided::Need::Truth;
+    throw;
+  }
+  for (size_t k = 1; k < operands.size(); ++k) {
+    boost::replace_all(message, fmt::format("{{{}}}", k - 1), s.amounts(operands[k]).at(0).str());
+  }
+  fail("{}", message);
+}
+
 /// JAX calls a library of its own for some of chlo's functions.
 Results read_custom_call(Site& s) {
   const std::string target = unquote(s.positional(0, {"call_target_name"}).text);
   for (const SpecialFunction& function : special_functions()) {
     if (target == fmt::format("cpu_{}_ffi", function.name)) return function(s.only_operand());
   }
+  if (target == "shape_assertion") return read_shape_assertion(s);
+  if (target == "stablehlo.dynamic_reduce_window") return read_dynamic_reduce_window(s);
+  if (target == "stablehlo.dynamic_top_k") return read_dynamic_top_k(s);
   const std::string_view advice =
-      target == "shape_assertion" || target.starts_with("stablehlo.dynamic_") ? kSymbolicAdvice
+      target.starts_with("stablehlo.dynamic_") ? kSymbolicAdvice
       : target.find("callback") != std::string::npos
           ? "a kernel cannot call back into Python: remove the callback or debug print"
           : "it calls a library of XLA's: compute this part outside, and pass it as an argument";
@@ -84,7 +110,7 @@ Results read_iota(Site& s) {
 }
 
 Results read_dynamic_iota(Site& s) {
-  return s.b.iota({s.result_element(), s.known_ints(s.operands<1>()[0])},
+  return s.b.iota(ir::Type::of(s.result_element(), s.amounts(s.operands<1>()[0])),
                   s.number({"dim", "iota_dimension"}));
 }
 
@@ -97,10 +123,10 @@ Results read_reshape(Site& s) { return s.b.reshape(s.operands<1>()[0], s.result_
 
 Results read_dynamic_reshape(Site& s) {
   const auto [x, shape] = s.operands<2>();
-  return s.b.reshape(x, s.known_ints(shape));
+  return s.b.reshape(x, s.amounts(shape));
 }
 
-Value broadcast_in_dim(Site& s, Value x, const Ints& shape) {
+Value broadcast_in_dim(Site& s, Value x, const Amounts& shape) {
   const Ints dims = s.ints({"dims", "broadcast_dimensions"});
   s.check_axes(dims, static_cast<int>(shape.size()), "dims");
   if (std::ssize(dims) != s.b.rank(x)) fail("dims needs an entry for each axis of the operand");
@@ -113,12 +139,13 @@ Results read_broadcast_in_dim(Site& s) {
 
 Results read_dynamic_broadcast_in_dim(Site& s) {
   const auto [x, shape] = s.operands<2>();
-  return broadcast_in_dim(s, x, s.known_ints(shape));
+  return broadcast_in_dim(s, x, s.amounts(shape));
 }
 
 Results read_broadcast(Site& s) {
   const auto [x] = s.operands<1>();
-  return s.b.broadcast_to(x, ir::join(s.ints({"sizes", "broadcast_sizes"}), s.b.shape(x)));
+  return s.b.broadcast_to(
+      x, ir::join(ir::to_affines(s.ints({"sizes", "broadcast_sizes"})), s.b.extents(x)));
 }
 
 Results read_slice(Site& s) {
@@ -140,7 +167,17 @@ Results read_slice(Site& s) {
 
 Results read_real_dynamic_slice(Site& s) {
   const auto [x, start, limit, stride] = s.operands<4>();
-  return s.b.slice(x, s.known_ints(start), s.known_ints(limit), s.known_ints(stride));
+  // JAX spells dynamic_slice of an open array so: the limit is a run-time start plus the sizes.
+  const Values terms = s.b[limit].op->scalar == ScalarOp::Add ? s.b[limit].operands : Values();
+  const int rank = s.b.rank(x);
+  if (std::ranges::count(terms, start) == 1 && !s.in.sizes().elements(start) &&
+      s.known_ints(stride) == Ints(rank, 1)) {
+    Values operands{x};
+    for (int64_t k = 0; k < rank; ++k)
+      operands.push_back(s.b.reshape(s.b.slice(start, Ints{k}, Ints{k + 1}), Ints()));
+    return s.b.add(ir::kDynamicSlice, operands, {s.amounts(terms[terms[0] == start ? 1 : 0])});
+  }
+  return s.b.slice(x, s.amounts(start), s.amounts(limit), s.known_ints(stride));
 }
 
 Results read_pad(Site& s) {
@@ -151,7 +188,7 @@ Results read_pad(Site& s) {
 
 Results read_dynamic_pad(Site& s) {
   const auto [x, fill, low, high, interior] = s.operands<5>();
-  return s.b.pad(x, fill, s.known_ints(low), s.known_ints(high), s.known_ints(interior));
+  return s.b.pad(x, fill, s.amounts(low), s.amounts(high), s.known_ints(interior));
 }
 
 Results read_reverse(Site& s) {
@@ -171,7 +208,7 @@ Results read_dynamic_update_slice(Site& s) {
   return s.b.add(ir::kDynamicUpdateSlice, s.operands());
 }
 
-Value gather(Site& s, Value x, Value indices, const Ints& sizes) {
+Value gather(Site& s, Value x, Value indices, const Amounts& sizes) {
   const ir::IndexLayout layout =
       index_layout(s, s.attr({"dimension_numbers"}),
                    {"offset_dims", "collapsed_slice_dims", "operand_batching_dims",
@@ -179,13 +216,25 @@ Value gather(Site& s, Value x, Value indices, const Ints& sizes) {
   if (layout.index_map.size() == 1 && layout.index_map[0] >= 0 &&
       layout.index_map[0] < s.b.rank(x)) {
     const int64_t axis = layout.index_map[0];
-    Ints whole = s.b.shape(x);
+    Affines whole = s.b.extents(x);
     whole[axis] = 1;
     if (sizes == whole && same(layout, take_layout(s.b.rank(x), s.b.rank(indices), axis))) {
       return s.b.gather(x, indices, axis);
     }
   }
-  return ir::general_gather(s.b, x, indices, layout, sizes);
+  const Value general = ir::general_gather(s.b, x, indices, layout, sizes);
+  // JAX spells a slice of an open array as a gather of one window.
+  const bool is_one_window = s.b.rank(indices) == 1 && layout.index_vector_dim == 0;
+  const auto given =
+      is_one_window && s.b.type(x).is_open() ? s.in.sizes().elements(indices) : std::nullopt;
+  if (!given) return general;
+  Affines start(sizes.size()), limit = sizes;
+  for (size_t k = 0; k < given->size(); ++k) {
+    const int64_t axis = layout.index_map[k];
+    start[axis] = ir::settled(min(max((*given)[k], 0), s.b.type(x).extent(axis) - sizes[axis]));
+    limit[axis] = start[axis] + sizes[axis];
+  }
+  return s.b.reshape(s.b.slice(x, start, limit), s.b.extents(general));
 }
 
 Results read_gather(Site& s) {
@@ -195,14 +244,14 @@ Results read_gather(Site& s) {
 
 Results read_dynamic_gather(Site& s) {
   const auto [x, indices, sizes] = s.operands<3>();
-  return gather(s, x, indices, s.known_ints(sizes));
+  return gather(s, x, indices, s.amounts(sizes));
 }
 
 Results read_get_dimension_size(Site& s) {
   const auto [x] = s.operands<1>();
   const int64_t axis = s.number({"dim", "dimension"});
   s.check_axes({axis}, s.b.rank(x), "dim");
-  return s.b.scalar(ir::Scalar::of_int(ElementType::I32, s.b.shape(x)[axis]));
+  return s.b.size(s.b.type(x).extent(axis), ElementType::I32);
 }
 
 Results read_tuple(Site& s) {

@@ -40,7 +40,11 @@ ir::IndexLayout index_layout(Site& s, const Attr& numbers,
                              const std::array<std::string_view, 5>& keys);
 
 /// Sets a window's `low` and `high` from a flat list of pairs.
-void set_padding(ir::Window& window, const ir::Ints& pairs);
+void set_padding(ir::Window& window, const Amounts& pairs);
+
+/// The custom calls that stand for these ops where their amounts are open.
+ir::Values read_dynamic_reduce_window(Site& s);
+ir::Values read_dynamic_top_k(Site& s);
 
 /// Compares as the op's direction and type say.
 Term compare(Site& s, Term x, Term y);

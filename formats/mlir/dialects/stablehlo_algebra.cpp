@@ -148,8 +148,8 @@ Results read_convolution(Site& s) {
   ir::Window window{.stride = amounts({"stride", "window_strides"}),
                     .x_dilation = amounts({"lhs_dilate", "lhs_dilation"}),
                     .window_dilation = amounts({"rhs_dilate", "rhs_dilation"})};
-  set_padding(window,
-              has_padding_operand ? s.known_ints(operands[2]) : amounts({"pad", "padding"}));
+  set_padding(window, has_padding_operand ? s.amounts(operands[2])
+                                          : ir::to_affines(amounts({"pad", "padding"})));
 
   const Ints reversal = amounts({"reverse", "window_reversal"});
   if (!reversal.empty() && std::ssize(reversal) != spatial) {
@@ -235,7 +235,7 @@ Results read_batch_norm_grad(Site& s) {
 
 }  // namespace
 
-void set_padding(ir::Window& window, const Ints& pairs) {
+void set_padding(ir::Window& window, const Amounts& pairs) {
   if (pairs.size() % 2 != 0) fail("padding needs a low and a high amount for each axis");
   for (size_t i = 0; i < pairs.size(); i += 2) {
     window.low.push_back(pairs[i]);

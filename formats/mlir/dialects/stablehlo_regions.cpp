@@ -132,11 +132,11 @@ Results read_scatter(Site& s) {
                    {"update_window_dims", "inserted_window_dims", "input_batching_dims",
                     "scatter_indices_batching_dims", "scatter_dims_to_operand_dims"});
 
-  const Ints &shape = s.b.shape(xs[0]), &update_shape = s.b.shape(updates[0]);
+  const Affines shape = s.b.extents(xs[0]), update_shape = s.b.extents(updates[0]);
   const bool updates_whole_rows =
       !shape.empty() && shape.size() == update_shape.size() &&
       std::equal(shape.begin() + 1, shape.end(), update_shape.begin() + 1) &&
-      s.b.type(indices) == ir::Type{ElementType::I64, {update_shape[0]}} &&
+      s.b.type(indices) == ir::Type::of(ElementType::I64, {update_shape[0]}) &&
       same(layout, take_layout(s.b.rank(xs[0]), 1, 0));
   if (!updates_whole_rows) return ir::general_scatter(s.b, xs, indices, updates, layout, body);
   return s.b.add_opaque(ir::kScatter, ir::join(ir::join(xs, {indices}), updates),
@@ -151,9 +151,8 @@ Results read_sort(Site& s) {
                         {axis < 0 ? axis + s.b.rank(xs[0]) : axis, ir::Bodies{s.scalar_body(0)}});
 }
 
-Results read_top_k(Site& s) {
-  const auto [x] = s.operands<1>();
-  const int64_t last = s.b.rank(x) - 1, k = s.number({"k"});
+Values top_k(Site& s, Value x, const Affine& k) {
+  const int64_t last = s.b.rank(x) - 1;
   if (last < 0) fail("top_k takes a tensor of rank 1 or more");
   ir::Builder order;
   const auto key = [&] {
@@ -165,10 +164,12 @@ Results read_top_k(Site& s) {
   order.argument({ElementType::I32, {}});
   const ir::Body descending = ir::make_body(order.finish({(first > second).value()}));
   const Values sorted =
-      s.b.add_opaque(ir::kSort, {x, s.b.iota({ElementType::I32, s.b.shape(x)}, last)},
+      s.b.add_opaque(ir::kSort, {x, s.b.iota(s.b.type(x).with(ElementType::I32), last)},
                      {last, ir::Bodies{descending}});
   return Values{s.b.slice_axis(sorted[0], last, 0, k), s.b.slice_axis(sorted[1], last, 0, k)};
 }
+
+Results read_top_k(Site& s) { return top_k(s, s.operands<1>()[0], s.number({"k"})); }
 
 Results read_map(Site& s) {
   Values xs = s.operands();
@@ -278,6 +279,29 @@ Results read_scan(Site& s) {
 }
 
 }  // namespace
+
+Values read_dynamic_reduce_window(Site& s) {
+  constexpr size_t kLists = 5;
+  const Values all = s.operands();
+  const Attr& called = s.attr({"called_computations"});
+  if (all.size() < kLists + 2 || all.size() % 2 == 0 || called.items.size() != 1)
+    fail("it takes inputs, initial values, five lists and one function");
+  const size_t count = (all.size() - kLists) / 2;
+  const std::span<const Value> initials = std::span(all).subspan(count, count),
+                               lists = std::span(all).last(kLists);
+  const ir::Body body = s.scalar_body(s.in.function(unquote(called.items[0].text)).regions[0]);
+  ir::Window window{.stride = s.known_ints(lists[1]),
+                    .x_dilation = s.known_ints(lists[2]),
+                    .window_dilation = s.known_ints(lists[3])};
+  set_padding(window, s.amounts(lists[4]));
+  return ir::reduce_window_with(s.b, promote(s.b, std::span(all).first(count), *body),
+                                promote(s.b, initials, *body), s.amounts(lists[0]), window, body);
+}
+
+Values read_dynamic_top_k(Site& s) {
+  const auto [x, k] = s.operands<2>();
+  return top_k(s, x, s.amounts(k).at(0));
+}
 
 void add_stablehlo_region_readers(OpReaders& readers) {
   readers.insert(readers.end(), {

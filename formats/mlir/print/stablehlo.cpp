@@ -98,7 +98,7 @@ std::string_view precision_name(const Node& contraction) {
 std::string padding_pairs(const Node& node) {
   const Ints &low = node.ints("low"), &high = node.ints("high");
   return listed(ir::range(0, std::ssize(low)),
-                [&](int64_t k) { return ir::str({low[k], high[k]}); });
+                [&](int64_t k) { return ir::str(Ints{low[k], high[k]}); });
 }
 
 /// Which nodes of a program get a line, in what order, and what each line names.

@@ -16,14 +16,16 @@ enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCou
 /// [batch, sequence, heads * size] as [batch, sequence, heads, size].
 Term split_heads(Term x, int64_t heads) {
   if (heads < 1 || x.size(2) % heads != 0) fail("{} does not have {} heads", x.type().str(), heads);
-  return x.reshape({x.size(0), x.size(1), heads, x.size(2) / heads});
+  return x.reshape({x.extent(0), x.extent(1), heads, x.size(2) / heads});
 }
 
-Term merge_heads(Term x) { return x.reshape({x.size(0), x.size(1), ir::product(x.sizes(2, 4))}); }
+Term merge_heads(Term x) {
+  return x.reshape({x.extent(0), x.extent(1), ir::product(x.sizes(2, 4))});
+}
 
 /// What is added to scores of shape [batch, heads, queries, keys], to each of which it broadcasts.
 Terms score_biases(const Call& call, Term scores) {
-  const int64_t batch = scores.size(0), queries = scores.size(2), keys = scores.size(3);
+  const Affine batch = scores.extent(0), queries = scores.extent(2), keys = scores.extent(3);
   Terms biases;
   const auto allow = [&](Term seen) {
     biases.push_back(select(seen, scores.scalar(0), -kInfinity));
@@ -33,19 +35,21 @@ Terms score_biases(const Call& call, Term scores) {
     given.element() == ElementType::I1 ? allow(given)
                                        : biases.push_back(given.to(scores.element()));
     // A short mask hides the keys beyond it. Before opset 24, one of size 1 broadcasts.
-    const int64_t size = given.rank() > 0 ? given.size(-1) : keys;
-    if (size < keys && (size > 1 || call.opset() >= 24)) {
+    const Affine size = given.rank() > 0 ? given.extent(-1) : keys;
+    const bool broadcasts = call.opset() < 24 && size == 1;
+    if (!broadcasts && !ir::agree(size, keys) && ir::decide(below(size, keys)) &&
+        (call.opset() >= 24 || ir::decide(below(1, size)))) {
       biases[0] = biases[0].pad(-1, 0, keys - size, scores.scalar(-kInfinity));
     }
   }
   // Queries stand at the end of the keys that are in a cache.
   const Term key = scores.iota({queries, keys}, 1);
   Term query = scores.iota({queries, keys}, 0);
-  if (call.has_input(kPastKey)) query = query + call.input(kPastKey).size(2);
+  if (call.has_input(kPastKey)) query = query + query.number(call.input(kPastKey).extent(2));
   if (call.has_input(kKeyCounts)) {
     if (call.has_input(kPastKey)) fail("nonpad_kv_seqlen cannot be given with past_key");
     const Term counts = call.input(kKeyCounts).reshape({batch, 1, 1, 1});
-    query = query + (counts - queries);
+    query = query + (counts - counts.number(queries));
     allow(scores.iota({keys}, 0) < counts);
   }
   if (call.flag("is_causal")) allow(key <= query);
@@ -65,7 +69,7 @@ Term without_blind_rows(const Call& call, Term x, const Terms& biases) {
   Term total = biases[0];
   for (const Term bias : std::span(biases).subspan(1)) total = total + bias;
   if (total.rank() == 0) total = total.reshape({1});
-  const Ints row = ir::join(total.sizes(0, total.rank() - 1), {1});
+  const Affines row = ir::join(total.extents(0, total.rank() - 1), {1});
   const Term best = total.reduce({total.rank() - 1}, ScalarOp::Maximum).reshape(row);
   return select(best == -kInfinity, 0, x);
 }
@@ -73,13 +77,14 @@ Term without_blind_rows(const Call& call, Term x, const Terms& biases) {
 /// The product of each head of `a` with one of `b`. Neighbouring heads of `a` may share a head of
 /// `b`, which is not copied for them.
 Term multiply_heads(Term a, Term b, const Ints& b_labels) {
-  const int64_t batch = a.size(0), heads = a.size(1), queries = a.size(2), shared = b.size(1);
+  const Affine batch = a.extent(0), queries = a.extent(2);
+  const int64_t heads = a.size(1), shared = b.size(1);
   if (shared == 0 || heads % shared != 0) {
     fail("{} query heads cannot share {} key heads", heads, shared);
   }
-  const Term rows = a.reshape({batch, shared, heads / shared * queries, a.size(3)});
+  const Term rows = a.reshape({batch, shared, heads / shared * queries, a.extent(3)});
   const Term y = dot(rows, {0, 1, 2, -1}, b.to(a.element()), b_labels);
-  return y.reshape({batch, heads, queries, y.size(3)});
+  return y.reshape({batch, heads, queries, y.extent(3)});
 }
 
 Terms attention(const Call& call) {
@@ -105,7 +110,7 @@ Terms attention(const Call& call) {
   const Term capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Terms biases = score_biases(call, scores);
   Term masked = capped;
-  for (const Term bias : biases) masked = masked + bias.broadcast_to(scores.shape());
+  for (const Term bias : biases) masked = masked + bias.broadcast_to(scores.extents());
   const ElementType asked = element_type(call.integer("softmax_precision", 1));
   const bool widens = ir::is_float(asked) && ir::bit_width(asked) > ir::bit_width(masked.element());
   const ElementType precision = widens ? asked : masked.element();
@@ -133,9 +138,11 @@ Term rotary_embedding(const Call& call) {
   const Term a = (interleaved ? x.slice(3, 0, width, 2) : x.slice(3, 0, half)).widened();
   const Term b = (interleaved ? x.slice(3, 1, width, 2) : x.slice(3, half, width)).widened();
   if (call.has_input(3)) {
-    const int64_t count = call.input(1, 2).size(0);
-    call.require_at_run_time((call.input(3) >= 0) & (call.input(3) < count),
-                             fmt::format("a position is out of range for a table of {}", count));
+    const Affine count = call.input(1, 2).extent(0);
+    call.require_at_run_time(
+        (call.input(3) >= 0) & (call.input(3) < call.input(3).number(count)),
+        count.is_open() ? "a position is out of range for its table"
+                        : fmt::format("a position is out of range for a table of {}", count.str()));
   }
   const auto table = [&](size_t k) {
     const Term rows = call.has_input(3) ? call.input(k, 2).gather(call.input(3), 0) : call.input(k);
@@ -143,13 +150,13 @@ Term rotary_embedding(const Call& call) {
   };
   const Term cosine = table(1), sine = table(2);
   const Term real = cosine * a - sine * b, imaginary = sine * a + cosine * b;
-  const Ints column = ir::join(a.shape(), {1});
+  const Affines column = ir::join(a.extents(), {1});
   const Term rotated = interleaved
                            ? concatenate({real.reshape(column), imaginary.reshape(column)}, 4)
-                                 .reshape(ir::join(x.sizes(0, 3), {width}))
+                                 .reshape(ir::join(x.extents(0, 3), {width}))
                            : concatenate({real, imaginary}, 3);
   return concatenate({rotated.to(x.element()), x.slice(3, width, x.size(3))}, 3)
-      .reshape(given.shape());
+      .reshape(given.extents());
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ Terms branch(const Call& call) {
     return call.import_graph(*graph);
   };
   const Term condition = call.input(0).reshape({}).to(ElementType::I1);
-  if (const auto known = call.builder.evaluate(condition.value())) {
+  if (const auto known = call.sizes.numbers(condition.value())) {
     return import(known->at(0).bits ? "then_branch" : "else_branch");
   }
 

@@ -29,7 +29,7 @@ Term gemm(const Call& call) {
   const ir::Value product = call.builder.dot(
       a.value(), b.value(), a_labels, call.flag("transB") ? Ints{kept, -1} : Ints{-1, kept}, wide);
   Term y = scaled(a.sibling(product), alpha);
-  if (beta != 0) y = y + scaled(call.input(2), beta).broadcast_to(y.shape());
+  if (beta != 0) y = y + scaled(call.input(2), beta).broadcast_to(y.extents());
   return y.to(element);
 }
 

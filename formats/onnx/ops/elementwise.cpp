@@ -72,7 +72,7 @@ Term power(const Call& call) {
   const Term x = call.input(0), y = call.input(1);
   if (const auto exponent = y.literal(); exponent && exponent->is_splat()) {
     if (const auto result = constant_power(x, exponent->at(0).to_float())) {
-      return result->broadcast_to(broadcast_shapes(x.shape(), y.shape()));
+      return result->broadcast_to(broadcast_shapes(x.extents(), y.extents()));
     }
   }
   ElementType common = x.element();

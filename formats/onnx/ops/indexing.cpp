@@ -2,39 +2,47 @@
 // that cannot be said, as in StableHLO, a gather clamps it and a scatter skips it.
 
 #include "formats/onnx/call.h"
+#include "ir/limits.h"
 #include "support/error.h"
 
 namespace isoform::formats::onnx {
 namespace {
 
 /// Counts negative indices from the end. Refuses those that are out of range.
-Term from_start(const Call& call, Term indices, int64_t size) {
+Term from_start(const Call& call, Term indices, const Affine& size) {
   if (!ir::is_integer(indices.element())) fail("indices are {}", indices.type().str());
   indices = indices.to(indices.literal() ? indices.element() : ElementType::I64);
   if (const auto known = indices.literal()) {
-    Ints positions = known->to_ints();
-    for (int64_t& p : positions) {
-      if (p < -size || p >= size) fail("index {} is out of range for an axis of size {}", p, size);
-      if (p < 0) p += size;
+    Affines positions;
+    for (const int64_t p : known->to_ints()) {
+      const int64_t needed = std::min(p < 0 ? -(p + 1) : p, ir::kMaxElements) + 1;
+      if (!ir::decide(at_least(size, needed), ir::Undecided::Need::Truth))
+        fail("index {} is out of range for an axis of size {}", p, size.str());
+      positions.push_back(p < 0 ? size + p : p);
     }
-    const ir::Tensor normal = ir::Tensor::of_ints(ElementType::I64, positions);
+    if (ir::is_open(positions)) return indices.indices(positions).reshape(indices.shape());
+    const ir::Tensor normal = ir::Tensor::of_ints(ElementType::I64, ir::to_ints(positions));
     return indices.sibling(indices.builder().constant(normal.reshaped(indices.shape())));
   }
-  call.require_at_run_time((indices >= -size) & (indices < size),
-                           fmt::format("an index is out of range for an axis of size {}", size));
-  return select(indices < 0, indices + size, indices);
+  const Term count = indices.number(size);
+  call.require_at_run_time(
+      (indices >= indices.number(-size)) & (indices < count),
+      size.is_open() ? "an index is out of range for its axis"
+                     : fmt::format("an index is out of range for an axis of size {}", size.str()));
+  return select(indices < 0, indices + count, indices);
 }
 
 /// A row-major position, built up one coordinate at a time.
 class FlatIndex {
  public:
   /// A coordinate that is known to be in range.
-  void append(Term coordinate, int64_t size) {
-    position_ = position_ ? *position_ * size + coordinate : coordinate;
+  void append(Term coordinate, const Affine& size) {
+    position_ = position_ ? *position_ * coordinate.number(size) + coordinate : coordinate;
   }
 
-  void append_index(const Call& call, Term index, int64_t size) {
-    const Term wanted = from_start(call, index, size), clamped = clamp(0, wanted, size - 1);
+  void append_index(const Call& call, Term index, const Affine& size) {
+    const Term wanted = from_start(call, index, size),
+               clamped = clamp(0, wanted, wanted.number(size - 1));
     const Term in_range = wanted == clamped;
     in_range_ = in_range_ ? *in_range_ & in_range : in_range;
     append(clamped, size);
@@ -50,11 +58,15 @@ class FlatIndex {
 Term gather(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.integer("axis", 0));
-  const Term indices = from_start(call, call.input(1), x.size(axis));
+  const Affines shape = ir::join(ir::join(x.extents(0, axis), call.input(1).extents()),
+                                 x.extents(axis + 1, x.rank()));
+  const Term indices = from_start(call, call.input(1), x.extent(axis));
+  if (call.input(1).literal() && indices.count() == 1) {
+    const Affine position = call.sizes.elements(indices.value()).value()[0];
+    return x.slice(axis, position, position + 1).reshape(shape);
+  }
   const auto known = indices.literal();
   if (!known) return x.gather(indices, axis);
-  const Ints shape =
-      ir::join(ir::join(x.sizes(0, axis), indices.shape()), x.sizes(axis + 1, x.rank()));
   return x.take(known->to_ints(), axis).reshape(shape);
 }
 
@@ -65,11 +77,11 @@ FlatIndex element_positions(const Call& call) {
   FlatIndex index;
   for (int k = 0; k < x.rank(); ++k) {
     if (k == axis) {
-      index.append_index(call, indices, x.size(k));
-    } else if (indices.size(k) > x.size(k)) {
+      index.append_index(call, indices, x.extent(k));
+    } else if (!ir::decide(at_least(x.extent(k), indices.extent(k)), ir::Undecided::Need::Truth)) {
       fail("indices {} reach beyond {}", indices.type().str(), x.type().str());
     } else {
-      index.append(x.iota(indices.shape(), k), x.size(k));
+      index.append(x.iota(indices.extents(), k), x.extent(k));
     }
   }
   return index;
@@ -84,20 +96,21 @@ std::pair<Term, FlatIndex> indexed_rows(const Call& call) {
   const Term x = call.input(0), indices = call.input(1);
   const int64_t batch = call.integer("batch_dims", 0), depth = indices.size(-1);
   if (batch < 0 || batch >= indices.rank() || batch + depth > x.rank() ||
-      indices.sizes(0, batch) != x.sizes(0, batch)) {
+      !ir::agree(indices.extents(0, batch), x.extents(0, batch))) {
     fail("indices {} do not fit {}", indices.type().str(), x.type().str());
   }
   FlatIndex index;
   if (batch + depth == 0) {  // An empty tuple means the whole tensor.
-    index.append(x.indices({0}).reshape({}).broadcast_to(indices.sizes(0, indices.rank() - 1)), 1);
+    index.append(x.indices({0}).reshape({}).broadcast_to(indices.extents(0, indices.rank() - 1)),
+                 1);
   }
   for (int64_t k = 0; k < batch; ++k) {
-    index.append(x.iota(indices.sizes(0, indices.rank() - 1), k), x.size(k));
+    index.append(x.iota(indices.extents(0, indices.rank() - 1), k), x.extent(k));
   }
   for (int64_t k = 0; k < depth; ++k)
-    index.append_index(call, indices.at(-1, k), x.size(batch + k));
-  const int64_t rows = ir::product(x.sizes(0, batch + depth));
-  return {x.reshape(ir::join({rows}, x.sizes(batch + depth, x.rank()))), index};
+    index.append_index(call, indices.at(-1, k), x.extent(batch + k));
+  const Affine rows = ir::product(x.extents(0, batch + depth));
+  return {x.reshape(ir::join({rows}, x.extents(batch + depth, x.rank()))), index};
 }
 
 Term gather_nd(const Call& call) {
@@ -143,17 +156,18 @@ Term scattered_mean(Term rows, Term positions, Term updates) {
 
 Term scatter_rows(const Call& call, Term rows, const FlatIndex& index) {
   const Term positions = index.or_negative(), given = call.input(2);
-  const Ints row = rows.sizes(1, rows.rank());
-  if (given.type() != ir::Type{rows.element(), ir::join(positions.shape(), row)}) {
+  const Affines row = rows.extents(1, rows.rank());
+  if (given.element() != rows.element() ||
+      !ir::agree(given.extents(), ir::join(positions.extents(), row))) {
     fail("updates {} do not fit indices {}", given.type().str(), call.input(1).type().str());
   }
-  const Term updates = given.reshape(ir::join({positions.count()}, row));
+  const Term updates = given.reshape(ir::join({ir::product(positions.extents())}, row));
   const std::string_view reduction =
       call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
   const Term result = reduction == "mean"
                           ? scattered_mean(rows, positions.flatten(), updates)
                           : scattered(rows, positions.flatten(), updates, reduction);
-  return result.reshape(call.input(0).shape());
+  return result.reshape(call.input(0).extents());
 }
 
 Term scatter_elements(const Call& call) {
@@ -170,7 +184,7 @@ Term one_hot(const Call& call) {
   const Term values = call.input(2).reshape({2});
   const int64_t depth = call.constant_scalar(1).to_int();
   const int64_t axis = normalize_axis(call.integer("axis", -1), indices.rank() + 1);
-  Ints shape = indices.shape();
+  Affines shape = indices.extents();
   shape.insert(shape.begin() + axis, depth);
   const Term classes = indices.iota(shape, axis);
   indices = select(indices < 0, indices + depth, indices);
@@ -192,7 +206,7 @@ Terms top_k(const Call& call) {
   if (!call.flag("largest", true)) std::swap(a, b);
   const Term before = ir::is_float(x.element()) ? (a > b) | (is_nan(a) & ~is_nan(b)) : a > b;
   const ir::Values sorted =
-      call.builder.add_opaque(ir::kSort, values_of({x, x.iota(x.shape(), axis)}),
+      call.builder.add_opaque(ir::kSort, values_of({x, x.iota(x.extents(), axis)}),
                               {axis, ir::Bodies{ir::make_body(body.finish({before.value()}))}});
   return {x.sibling(sorted[0]).slice(axis, 0, k), x.sibling(sorted[1]).slice(axis, 0, k)};
 }

@@ -26,11 +26,12 @@ enum RecurrentInput {
 using Bring = std::function<Term(Term)>;
 using LoopStep = std::function<Terms(Term counter, Terms state, const Bring&)>;
 
-Terms repeat(int64_t count, Terms state, const LoopStep& step) {
+Terms repeat(const Affine& count, Terms state, const LoopStep& step) {
   ir::Builder& outer = state[0].builder();
   const auto counter_at = [&](int64_t k) { return state[0].indices({k}).reshape({}); };
-  if (count <= kMaxUnrolledSteps) {
-    for (int64_t k = 0; k < count; ++k) state = step(counter_at(k), state, std::identity());
+  if (count.is_constant() && count.constant() <= kMaxUnrolledSteps) {
+    for (int64_t k = 0; k < count.constant(); ++k)
+      state = step(counter_at(k), state, std::identity());
     return state;
   }
   const ir::Values initial = values_of(ir::join({counter_at(0)}, state));
@@ -43,7 +44,7 @@ Terms repeat(int64_t count, Terms state, const LoopStep& step) {
       ir::join({carried[0] + 1}, step(carried[0], {carried.begin() + 1, carried.end()},
                                       [&](Term x) { return body.bring(x); }));
   const ir::Bodies bodies{
-      ir::make_body(body.builder().finish({(carried[0] < count).value()})),
+      ir::make_body(body.builder().finish({(carried[0] < carried[0].number(count)).value()})),
       ir::make_body(body.builder().finish(ir::join(values_of(next), body.captures())))};
   const ir::Values last =
       outer.add_opaque(ir::kWhile, ir::join(initial, body.captured()), {bodies});
@@ -115,10 +116,10 @@ Terms gru_step(const Cell& cell, Term from_input, const Terms& states, const Bri
 /// states, then the output at every time.
 Terms run_direction(const RecurrentLayer& layer, const Cell& cell, Term projected, Terms states,
                     bool backward) {
-  const int64_t length = projected.size(0);
-  states.push_back(projected.scalar(0).broadcast_to(ir::join({length}, states[0].shape())));
+  const Affine length = projected.extent(0);
+  states.push_back(projected.scalar(0).broadcast_to(ir::join({length}, states[0].extents())));
   return repeat(length, states, [&](Term counter, Terms before, const Bring& bring) {
-    const Term time = backward ? (length - 1) - counter : counter;
+    const Term time = backward ? counter.number(length - 1) - counter : counter;
     Terms after = layer.step(cell, bring(projected).gather(time, 0), before, bring);
     Term output = after[0];
     if (cell.call.has_input(
@@ -128,7 +129,7 @@ Terms run_direction(const RecurrentLayer& layer, const Cell& cell, Term projecte
       output = select(running, output, 0);
       for (size_t k = 0; k < after.size(); ++k) after[k] = select(running, after[k], before[k]);
     }
-    const Term row = output.reshape(ir::join({1}, output.shape())), zero = time.scalar(0);
+    const Term row = output.reshape(ir::join({1}, output.extents())), zero = time.scalar(0);
     after.push_back(row.sibling(row.builder().add(
         ir::kDynamicUpdateSlice, values_of({before.back(), row, time, zero, zero}))));
     return after;
@@ -158,7 +159,8 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
   const int64_t directions = direction == "bidirectional" ? 2 : 1;
   const Term x = time_major(call.input(kSequence, 3)).widened();
   const Term w = call.input(kWeights, 3).widened(), r = call.input(kRecurrence, 3).widened();
-  const int64_t batch = x.size(1), hidden = r.size(2), width = layer.gates * hidden;
+  const Affine steps = x.extent(0), batch = x.extent(1);
+  const int64_t hidden = r.size(2), width = layer.gates * hidden;
   if (r.shape() != Ints{directions, width, hidden} ||
       w.shape() != Ints{directions, width, x.size(2)}) {
     fail("weights {} and {} do not fit the input {}", w.type().str(), r.type().str(),
@@ -169,8 +171,10 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
   }
   if (call.has_input(kLengths)) {
     const Term lengths = call.input(kLengths, 1);
-    call.require_at_run_time((lengths >= 0) & (lengths <= x.size(0)),
-                             fmt::format("a length is out of range for {} steps", x.size(0)));
+    call.require_at_run_time(
+        (lengths >= 0) & (lengths <= lengths.number(steps)),
+        steps.is_open() ? "a length is out of range for the sequence"
+                        : fmt::format("a length is out of range for {} steps", steps.str()));
   }
   const Term biases = (call.has_input(kBiases) ? call.input(kBiases, 2).widened() : x.scalar(0))
                           .broadcast_to({directions, 2 * width});
@@ -192,7 +196,7 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
     const Term projected = dot(x, {0, 1, -1}, w.at(0, d), {2, -1}) + bias.slice(0, 0, width);
     const Terms last =
         run_direction(layer, cell, projected, states, direction == "reverse" || d == 1);
-    parts[0].push_back(last.back().reshape({x.size(0), 1, batch, hidden}));
+    parts[0].push_back(last.back().reshape({steps, 1, batch, hidden}));
     for (int64_t k = 0; k < layer.states; ++k) {
       parts[1 + k].push_back(last[k].reshape({1, batch, hidden}));
     }

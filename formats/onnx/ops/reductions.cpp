@@ -11,7 +11,7 @@ namespace {
 /// A running sum costs this many additions an element, at each level of blocks.
 constexpr int64_t kScanBlock = 16;
 
-Ints with_unit_axes(Ints shape, const Ints& axes) {
+Affines with_unit_axes(Affines shape, const Ints& axes) {
   for (const int64_t axis : axes) shape[axis] = 1;
   return shape;
 }
@@ -26,10 +26,10 @@ Term combine(Term x, const Ints& axes) {
 
 Term sum(Term x, const Ints& axes) { return x.reduce(axes, ScalarOp::Add); }
 Term mean(Term x, const Ints& axes) {
-  const int64_t count = ir::product(ir::pick(x.shape(), axes));
-  if (ir::is_float(x.element())) return sum(x.widened(), axes) / count;
+  const Affine count = ir::product(ir::pick(x.extents(), axes));
+  if (ir::is_float(x.element())) return sum(x.widened(), axes) / x.widened().number(count);
   const Term wide = x.to(ir::integer_type(64, ir::is_signed(x.element())));
-  return sum(wide, axes) / std::max<int64_t>(count, 1);
+  return sum(wide, axes) / wide.number(ir::simplify(max(count, 1)));
 }
 Term product(Term x, const Ints& axes) { return x.widened().reduce(axes, ScalarOp::Multiply); }
 Term sum_of_squares(Term x, const Ints& axes) { return sum(square(x.widened()), axes); }
@@ -49,14 +49,14 @@ Term reduction(const Call& call) {
   Ints axes = x.axes(call.list("axes", 1).value_or(Ints{}));
   if (axes.empty() && !call.flag("noop_with_empty_axes")) axes = ir::range(0, x.rank());
   const Term y = reduce(x, axes).to(x.element());
-  return call.flag("keepdims", true) ? y.reshape(with_unit_axes(x.shape(), axes)) : y;
+  return call.flag("keepdims", true) ? y.reshape(with_unit_axes(x.extents(), axes)) : y;
 }
 
 template <Term (*reduce)(Term, const Ints&)>
 Term global_pool(const Call& call) {
   const Term x = call.input(0);
   const Ints axes = ir::range(x.axis(1) + 1, x.rank());
-  return reduce(x, axes).to(x.element()).reshape(with_unit_axes(x.shape(), axes));
+  return reduce(x, axes).to(x.element()).reshape(with_unit_axes(x.extents(), axes));
 }
 
 /// Two plain reductions, which vectorize: the extreme, then where it is. A NaN wins, as in NumPy.
@@ -64,43 +64,47 @@ template <ScalarOp combiner>
 Term arg_extreme(const Call& call) {
   const Term x = call.input(0);
   const Ints axes{x.axis(call.integer("axis", 0))};
-  const int64_t size = x.size(axes[0]);
-  if (size == 0) fail("axis {} is empty", axes[0]);
+  const Affine size = x.extent(axes[0]);
+  if (!ir::decide(at_least(size, 1), ir::Undecided::Need::Truth)) fail("axis {} is empty", axes[0]);
   Term found = x == x.reduce(axes, combiner).spread(x, axes);
   if (ir::is_float(x.element())) found = found | is_nan(x);
-  const Term positions = x.iota(x.shape(), axes[0]);
-  const Term y = call.flag("select_last_index")
-                     ? select(found, positions, 0).reduce(axes, ScalarOp::Maximum)
-                     : select(found, positions, size).reduce(axes, ScalarOp::Minimum);
-  return call.flag("keepdims", true) ? y.reshape(with_unit_axes(x.shape(), axes)) : y;
+  const Term positions = x.iota(x.extents(), axes[0]);
+  const Term y =
+      call.flag("select_last_index")
+          ? select(found, positions, 0).reduce(axes, ScalarOp::Maximum)
+          : select(found, positions, positions.number(size)).reduce(axes, ScalarOp::Minimum);
+  return call.flag("keepdims", true) ? y.reshape(with_unit_axes(x.extents(), axes)) : y;
 }
 
 Term shifted_by_one(Term x, int64_t axis) { return x.pad(axis, 1, -1, x.scalar(0)); }
 
 /// Sums within blocks, then adds the running sum of the blocks before: linear work in all.
 Term running_sum(Term x, int64_t axis) {
-  const int64_t size = x.size(axis);
-  if (size <= 2 * kScanBlock) {
-    Ints window(x.rank(), 1), low(x.rank());
-    window[axis] = size;
-    low[axis] = size - 1;
+  if (x.extent(axis).is_open() || x.size(axis) <= 2 * kScanBlock) {
+    if (ir::decide(equal(x.extent(axis), 0))) return x;
+    Affines window(x.rank(), 1), low(x.rank());
+    window[axis] = x.extent(axis);
+    low[axis] = x.extent(axis) - 1;
     return x.sibling(x.builder().reduce_window(x.value(), x.scalar(0).value(), window, {.low = low},
                                                ScalarOp::Add));
   }
+  const int64_t size = x.size(axis);
   const int64_t blocks = (size + kScanBlock - 1) / kScanBlock;
   const Term padded = x.pad(axis, 0, blocks * kScanBlock - size, x.scalar(0));
-  Ints split = x.shape();
+  Affines split = x.extents();
   split[axis] = kScanBlock;
   split.insert(split.begin() + axis, blocks);
   const Term within = running_sum(padded.reshape(split), axis + 1);
   const Term before = shifted_by_one(running_sum(within.at(axis + 1, kScanBlock - 1), axis), axis);
-  return (within + before.spread(within, {axis + 1})).reshape(padded.shape()).slice(axis, 0, size);
+  return (within + before.spread(within, {axis + 1}))
+      .reshape(padded.extents())
+      .slice(axis, 0, size);
 }
 
 Term cumulative_sum(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.constant_scalar(1).to_int());
-  if (x.count() == 0) return x;
+  if (x.is_empty()) return x;
   const auto oriented = [&](Term t) { return call.flag("reverse") ? t.reverse({axis}) : t; };
   const Term sums = running_sum(oriented(x).widened(), axis).to(x.element());
   return oriented(call.flag("exclusive") ? shifted_by_one(sums, axis) : sums);
@@ -153,7 +157,7 @@ Standardized standardize(const Call& call, Term x, const Ints& axes) {
 
 /// A parameter with an entry for each channel, broadcast over `x`.
 Term per_channel(Term parameter, Term x) {
-  return parameter.to(x.element()).broadcast(x.shape(), ir::range(1, 1 + parameter.rank()));
+  return parameter.to(x.element()).broadcast(x.extents(), ir::range(1, 1 + parameter.rank()));
 }
 
 Term scale_and_shift_channels(const Call& call, Term x) {
@@ -163,12 +167,12 @@ Term scale_and_shift_channels(const Call& call, Term x) {
 Term batch_normalization(const Call& call) {
   if (call.flag("training_mode") || call.wants_output(1)) fail("training mode is not supported");
   const Term given = call.input(0);
-  const Term x = (given.rank() == 1 ? given.reshape({given.count(), 1}) : given).widened();
+  const Term x = (given.rank() == 1 ? given.reshape({given.extent(0), 1}) : given).widened();
   const Term factor = call.input(1).to(x.element()) /
                       sqrt(call.input(4).to(x.element()) + call.real("epsilon", 1e-5f));
   const Term y =
       (x - per_channel(call.input(3), x)) * per_channel(factor, x) + per_channel(call.input(2), x);
-  return y.to(given.element()).reshape(given.shape());
+  return y.to(given.element()).reshape(given.extents());
 }
 
 Term instance_normalization(const Call& call) {
@@ -184,12 +188,12 @@ Term group_normalization(const Call& call) {
     fail("{} groups do not divide {} channels", groups, channels);
   }
   const Term grouped =
-      x.reshape(ir::join({x.size(0), groups, channels / groups}, x.sizes(2, x.rank())));
+      x.reshape(ir::join({x.extent(0), groups, channels / groups}, x.extents(2, x.rank())));
   const Term y = standardize(call, grouped, ir::range(2, grouped.rank())).values;
   // Before opset 21 the scale and bias have an entry for each group.
   const bool by_group = call.opset() < 21 && call.input(1).count() == groups;
-  return scale_and_shift_channels(call, by_group ? y : y.reshape(x.shape()))
-      .reshape(x.shape())
+  return scale_and_shift_channels(call, by_group ? y : y.reshape(x.extents()))
+      .reshape(x.extents())
       .to(call.input(0).element());
 }
 
@@ -198,11 +202,11 @@ Terms layer_normalization(const Call& call) {
   const Ints axes = ir::range(x.axis(call.integer("axis", -1)), x.rank());
   const auto [values, center, inverse] = standardize(call, x, axes);
   const auto parameter = [&](size_t k) {
-    return call.input(k).to(x.element()).broadcast_to(x.shape());
+    return call.input(k).to(x.element()).broadcast_to(x.extents());
   };
   const auto statistic = [&](Term s) {
     return s.to(element_type(call.integer("stash_type", 1)))
-        .reshape(with_unit_axes(x.shape(), axes));
+        .reshape(with_unit_axes(x.extents(), axes));
   };
   const Term scaled = values * parameter(1);
   const Term y = call.has_input(2) ? scaled + parameter(2) : scaled;
@@ -213,7 +217,7 @@ Term rms_normalization(const Call& call) {
   const Term x = stashed(call), scale = call.input(1);
   const Ints axes = ir::range(x.axis(call.integer("axis", -1)), x.rank());
   const Term y = x * inverse_root_mean_square(call, x, axes).spread(x, axes);
-  return (y * scale.to(x.element()).broadcast_to(x.shape())).to(scale.element());
+  return (y * scale.to(x.element()).broadcast_to(x.extents())).to(scale.element());
 }
 
 template <Term (*reduce)(Term, const Ints&)>

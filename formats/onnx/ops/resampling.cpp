@@ -174,13 +174,13 @@ Term resize_filtered(const Call& call, Term x, const ResizedAxis& r,
   const Term table = x.sibling(call.builder.constant(weights));
   if (taps > kMaxUnrolledTaps) {
     const Term samples = x.gather(x.indices(positions).reshape({taps, r.to}), r.axis);
-    return (samples * table.broadcast(samples.shape(), {r.axis, r.axis + 1}))
+    return (samples * table.broadcast(samples.extents(), {r.axis, r.axis + 1}))
         .reduce({r.axis}, ScalarOp::Add);
   }
   const auto tap = [&](int64_t t) {
     const auto first = positions.begin() + t * r.to;
     const Term samples = x.take(Ints(first, first + r.to), r.axis);
-    return samples * table.at(0, t).broadcast(samples.shape(), {r.axis});
+    return samples * table.at(0, t).broadcast(samples.extents(), {r.axis});
   };
   Term y = tap(0);
   for (int64_t t = 1; t < taps; ++t) y = y + tap(t);
@@ -216,7 +216,7 @@ Term resize(const Call& call) {
     for (const double c : coordinates) flags.push_back(c >= 0 && c <= r->from - 1);
   }
   for (const auto& [axis, flags] : inside) {
-    x = select(x.indices(flags).to(ElementType::I1).broadcast(x.shape(), {axis}), x,
+    x = select(x.indices(flags).to(ElementType::I1).broadcast(x.extents(), {axis}), x,
                call.real("extrapolation_value", 0));
   }
   if (x.element() != element && !ir::is_float(element)) x = x.apply(ScalarOp::RoundNearestEven);

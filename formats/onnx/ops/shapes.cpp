@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "formats/onnx/call.h"
 #include "ir/limits.h"
@@ -13,8 +14,19 @@ namespace {
 /// Small enough that its square times a size does not overflow.
 constexpr int64_t kMaxBlockSize = 1 << 12;
 
-void check_amounts(const Ints& amounts, std::string_view what, int64_t lowest) {
-  if (std::ranges::any_of(amounts, [&](int64_t n) { return n < lowest || n > ir::kMaxElements; })) {
+bool is_at_least(const Affine& a, const Affine& b) { return ir::decide(at_least(a, b)); }
+
+Affine clamped(const Affine& x, const Affine& low, const Affine& high) {
+  return ir::settled(min(max(x, low), high));
+}
+
+void check_amounts(const Affines& amounts, std::string_view what, int64_t lowest) {
+  const auto is_in_range = [&](const Affine& n) {
+    const bool is_far =
+        n.is_constant() && (n.constant() < lowest || n.constant() > ir::kMaxElements);
+    return !is_far && ir::decide(at_least(n, lowest), ir::Undecided::Need::Truth);
+  };
+  if (!std::ranges::all_of(amounts, is_in_range)) {
     fail("{} {} is out of range", what, ir::str(amounts));
   }
 }
@@ -46,7 +58,7 @@ Term constant_of_shape(const Call& call) {
     if (!given || given->value().type().count() != 1) fail("'value' must have one element");
     fill = given->value().at(0);
   }
-  return Term(call.builder, call.builder.scalar(fill)).broadcast_to(call.required_list("shape", 0));
+  return Term(call.builder, call.builder.scalar(fill)).broadcast_to(call.amounts("shape", 0));
 }
 
 /// The number of steps of `delta` from `start` that stay short of `limit`. It may be negative.
@@ -60,20 +72,32 @@ double range_length(ir::Scalar start, ir::Scalar limit, ir::Scalar delta) {
   return static_cast<double>(steps);
 }
 
+Affine steps_in_range(const Call& call, ir::Scalar delta) {
+  if (ir::is_integer(delta.type) && call.input(0).count() == 1 && call.input(1).count() == 1) {
+    const Affines ends = ir::join(call.amounts(0), call.amounts(1));
+    const int64_t step = std::clamp(delta.to_int(), -ir::kMaxElements, ir::kMaxElements);
+    if (ir::is_open(ends))
+      return ir::settled(
+          max(ceildiv((ends[1] - ends[0]) * (step > 0 ? 1 : -1), std::abs(step)), 0));
+  }
+  const double count = range_length(call.constant_scalar(0), call.constant_scalar(1), delta);
+  if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
+  return static_cast<int64_t>(std::max(count, 0.0));
+}
+
 Term range(const Call& call) {
   call.check_same_element_type();
-  const ir::Scalar start = call.constant_scalar(0), delta = call.constant_scalar(2);
+  const ir::Scalar delta = call.constant_scalar(2);
   if (delta.to_float() == 0) fail("delta is zero");
-  const double count = range_length(start, call.constant_scalar(1), delta);
-  if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
-  ElementType working = ir::accumulator_type(start.type);
-  if (working != start.type)
+  const Affine count = steps_in_range(call, delta);
+  ElementType working = ir::accumulator_type(delta.type);
+  if (working != delta.type)
     working = std::max(working, element_type(call.integer("stash_type", 1)));
   const Term first = call.input(0).reshape({}).to(working);
-  Term steps = first.sibling(
-      call.builder.iota({first.element(), {static_cast<int64_t>(std::max(count, 0.0))}}, 0));
+  Term steps = first.sibling(call.builder.iota(ir::Type::of(working, {count}), 0));
   if (delta.to_float() != 1) steps = steps * call.input(2).reshape({}).to(working);
-  return (start.to_float() == 0 ? steps : steps + first).to(start.type);
+  const std::optional<ir::Tensor> start = call.builder.evaluate(first.value());
+  return (start && start->at(0).to_float() == 0 ? steps : steps + first).to(delta.type);
 }
 
 Term shape_of(const Call& call) {
@@ -82,31 +106,36 @@ Term shape_of(const Call& call) {
     return std::clamp<int64_t>(p < 0 ? p + x.rank() : p, 0, x.rank());
   };
   const int64_t start = position(call.integer("start", 0));
-  return x.indices(x.sizes(start, std::max(start, position(call.integer("end", x.rank())))));
+  return x.indices(x.extents(start, std::max(start, position(call.integer("end", x.rank())))));
 }
 
-int64_t product_without_zeros(Ints sizes) {
+Affine product_without_zeros(Affines sizes) {
   std::erase(sizes, 0);
   return ir::product(sizes);
 }
 
 Term reshape(const Call& call) {
   const Term x = call.input(0);
-  const Ints wanted = call.required_list("shape", 1);
-  Ints shape = wanted;
-  for (size_t k = 0; k < shape.size(); ++k) {
-    if (shape[k] == 0 && !call.flag("allowzero")) shape[k] = x.size(k);
+  const Affines wanted = call.amounts("shape", 1);
+  Affines shape = wanted;
+  for (int k = 0; k < std::ssize(shape); ++k) {
+    const bool copies_itself = k < x.rank() && shape[k] == x.extent(k);
+    if (!copies_itself && !call.flag("allowzero") && ir::decide(equal(shape[k], 0)))
+      shape[k] = x.extent(k);
   }
-  const auto open = std::ranges::find(shape, -1);
-  if (open != shape.end()) *open = 1;
-  ir::check_limits({x.element(), shape});
-  if (open != shape.end()) {
+  const auto left =
+      std::ranges::find_if(shape, [](const Affine& n) { return ir::decide(equal(n, -1)); });
+  if (left != shape.end()) *left = 1;
+  ir::check_limits(ir::Type::of(x.element(), shape));
+  const Affine count = ir::product(x.extents());
+  if (left != shape.end()) {
     // An empty batch leaves the other sizes as they would be with any batch.
-    const bool is_empty = ir::product(shape) == 0;
-    *open =
-        (is_empty ? product_without_zeros(x.shape()) : x.count()) / product_without_zeros(shape);
+    const Affine all = ir::product(shape) == 0 ? product_without_zeros(x.extents()) : count;
+    const Affine others = product_without_zeros(shape);
+    const std::optional<Affine> exact = ir::exact_quotient(all, others);
+    *left = exact ? *exact : floordiv(all, others.constant());
   }
-  if (ir::product(shape) != x.count()) {
+  if (!ir::agree(ir::product(shape), count)) {
     fail("cannot reshape {} to {}", x.type().str(), ir::str(wanted));
   }
   return x.reshape(shape);
@@ -115,7 +144,7 @@ Term reshape(const Call& call) {
 Term flatten(const Call& call) {
   const Term x = call.input(0);
   const int64_t given = call.integer("axis", 1), axis = given == x.rank() ? given : x.axis(given);
-  return x.reshape({ir::product(x.sizes(0, axis)), ir::product(x.sizes(axis, x.rank()))});
+  return x.reshape({ir::product(x.extents(0, axis)), ir::product(x.extents(axis, x.rank()))});
 }
 
 Term squeeze(const Call& call) {
@@ -123,23 +152,24 @@ Term squeeze(const Call& call) {
   Ints axes = x.axes(call.list("axes", 1).value_or(Ints{}));
   if (axes.empty()) {
     axes = ir::range(0, x.rank());
-    std::erase_if(axes, [&](int64_t axis) { return x.size(axis) != 1; });
+    std::erase_if(axes, [&](int64_t axis) { return !ir::decide(equal(x.extent(axis), 1)); });
   }
   for (const int64_t axis : axes) {
-    if (x.size(axis) != 1) fail("axis {} of {} does not have size 1", axis, x.type().str());
+    if (!ir::agree(x.extent(axis), 1))
+      fail("axis {} of {} does not have size 1", axis, x.type().str());
   }
-  return x.reshape(ir::pick(x.shape(), ir::other_axes(x.rank(), axes)));
+  return x.reshape(ir::pick(x.extents(), ir::other_axes(x.rank(), axes)));
 }
 
 Term unsqueeze(const Call& call) {
   const Term x = call.input(0);
   Ints axes = call.required_list("axes", 1);
-  Ints shape(x.rank() + axes.size(), 1);
-  ir::check_limits({x.element(), shape});
+  Affines shape(x.rank() + axes.size(), 1);
+  ir::check_limits(ir::Type::of(x.element(), shape));
   for (int64_t& axis : axes) axis = normalize_axis(axis, std::ssize(shape));
   const Ints kept = ir::other_axes(std::ssize(shape), axes);
   if (kept.size() != x.rank()) fail("axes {} repeat", ir::str(axes));
-  for (int k = 0; k < x.rank(); ++k) shape[kept[k]] = x.size(k);
+  for (int k = 0; k < x.rank(); ++k) shape[kept[k]] = x.extent(k);
   return x.reshape(shape);
 }
 
@@ -152,27 +182,28 @@ Term transpose(const Call& call) {
 
 Term expand(const Call& call) {
   const Term x = call.input(0);
-  return x.broadcast_to(broadcast_shapes(x.shape(), call.required_list("shape", 1)));
+  return x.broadcast_to(broadcast_shapes(x.extents(), call.amounts("shape", 1)));
 }
 
 Term tile(const Call& call) {
   const Term x = call.input(0);
-  const Ints repeats = call.required_list("repeats", 1);
+  const Affines repeats = call.amounts("repeats", 1);
   if (repeats.size() != x.rank()) fail("{} needs {} repeats", x.type().str(), x.rank());
-  Ints split, dims, merged;
+  Affines split, merged;
+  Ints dims;
   for (int k = 0; k < x.rank(); ++k) {
     if (repeats[k] != 1) split.push_back(repeats[k]);
     dims.push_back(std::ssize(split));
-    split.push_back(x.size(k));
+    split.push_back(x.extent(k));
   }
   const Term repeated = x.broadcast(split, dims);
-  for (int k = 0; k < x.rank(); ++k) merged.push_back(ir::product(Ints{repeats[k], x.size(k)}));
+  for (int k = 0; k < x.rank(); ++k) merged.push_back(repeats[k] * x.extent(k));
   return repeated.reshape(merged);
 }
 
 Term slice(const Call& call) {
   Term x = call.input(0);
-  const Ints starts = call.required_list("starts", 1), ends = call.required_list("ends", 2);
+  const Affines starts = call.amounts("starts", 1), ends = call.amounts("ends", 2);
   const Ints axes = x.axes(call.list("axes", 3).value_or(ir::range(0, std::ssize(starts))));
   const Ints steps = call.list("steps", 4).value_or(Ints(starts.size(), 1));
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
@@ -180,18 +211,19 @@ Term slice(const Call& call) {
     fail("starts, ends, axes and steps differ in length");
   }
   for (size_t k = 0; k < axes.size(); ++k) {
-    const int64_t size = x.size(axes[k]);
+    const Affine size = x.extent(axes[k]);
     if (steps[k] == 0) fail("a step is zero");
     if (size == 0) continue;
-    const int64_t step = std::clamp(steps[k], -size, size);
-    const auto position = [&](int64_t p, int64_t low, int64_t high) {
-      return std::clamp(p < 0 ? p + size : p, low, high);
+    const int64_t longest = x.type().shape[axes[k]], step = std::clamp(steps[k], -longest, longest);
+    const auto position = [&](Affine p, const Affine& low, const Affine& high) {
+      if (p.is_constant()) p = std::clamp(p.constant(), -longest - 1, longest);
+      return clamped(is_at_least(p, 0) ? p : p + size, low, high);
     };
     if (step > 0) {
-      const int64_t start = position(starts[k], 0, size);
+      const Affine start = position(starts[k], 0, size);
       x = x.slice(axes[k], start, position(ends[k], start, size), step);
     } else {
-      const int64_t start = position(starts[k], 0, size - 1), end = position(ends[k], -1, start);
+      const Affine start = position(starts[k], 0, size - 1), end = position(ends[k], -1, start);
       x = x.reverse({axes[k]}).slice(axes[k], size - 1 - start, size - 1 - end, -step);
     }
   }
@@ -200,27 +232,26 @@ Term slice(const Call& call) {
 
 Terms split(const Call& call) {
   const Term x = call.input(0);
-  const int64_t axis = x.axis(call.integer("axis", 0)), total = x.size(axis);
+  const int64_t axis = x.axis(call.integer("axis", 0));
+  const Affine total = x.extent(axis);
   const int64_t count = std::ssize(call.node.outputs);
   if (call.integer("num_outputs", count) != count) {
     fail("num_outputs is {}, but the node has {}", call.integer("num_outputs"), count);
   }
-  Ints sizes = call.list("split", 1).value_or(Ints{});
+  Affines sizes = call.has_input(1) || call.has("split") ? call.amounts("split", 1) : Affines{};
   if (sizes.empty() && count > 0) {
-    const int64_t each = (total + count - 1) / count;
-    for (int64_t k = 0; k < count; ++k) {
-      sizes.push_back(std::clamp<int64_t>(total - k * each, 0, each));
-    }
+    const Affine each = ceildiv(total, count);
+    for (int64_t k = 0; k < count; ++k) sizes.push_back(clamped(total - each * k, 0, each));
   }
   check_amounts(sizes, "split", 0);
-  Terms parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    if (start + size <= total) parts.push_back(x.slice(axis, start, start + size));
-    start += size;
+  if (sizes.size() != count || !ir::agree(std::reduce(sizes.begin(), sizes.end()), total)) {
+    fail("sizes {} do not split {} into {} outputs", ir::str(sizes), total.str(), count);
   }
-  if (start != total || sizes.size() != count) {
-    fail("sizes {} do not split {} into {} outputs", ir::str(sizes), total, count);
+  Terms parts;
+  Affine start;
+  for (const Affine& size : sizes) {
+    parts.push_back(x.slice(axis, start, start + size));
+    start = start + size;
   }
   return parts;
 }
@@ -238,31 +269,48 @@ Ints border_positions(std::string_view mode, int64_t size, int64_t begin, int64_
   return positions;
 }
 
+/// The elements that stand before an axis, or else after it.
+Term border(std::string_view mode, Term x, int64_t axis, const Affine& count, bool is_after) {
+  const Affine size = x.extent(axis);
+  if (!size.is_open() && !count.is_open()) {
+    const int64_t begin = is_after ? size.constant() : -count.constant();
+    return x.take(border_positions(mode, size.constant(), begin, begin + count.constant()), axis);
+  }
+  const Affine reach = mode == "edge" ? 1 : mode == "wrap" ? count : count + 1;
+  if (!is_at_least(size, reach)) ir::to_ints({size, count});  // It goes round more than once.
+  const bool takes_end = is_after != (mode == "wrap");
+  const Term end = takes_end ? x.slice(axis, size - reach, size) : x.slice(axis, 0, reach);
+  if (mode == "wrap") return end;
+  if (mode == "reflect") return end.slice(axis, !is_after, count + !is_after).reverse({axis});
+  Affines shape = x.extents();
+  shape[axis] = count;
+  return end.broadcast_to(shape);
+}
+
 Term pad(const Call& call) {
   Term x = call.input(0);
-  const Ints amounts = call.required_list("pads", 1);
+  const Affines amounts = call.amounts("pads", 1);
   const Ints axes = x.axes(call.list("axes", 3).value_or(ir::range(0, x.rank())));
   if (amounts.size() != 2 * axes.size()) fail("pads must have {} entries", 2 * axes.size());
   check_amounts(amounts, "pads", -ir::kMaxElements);
-  Ints low(x.rank()), high(x.rank());
+  Affines low(x.rank()), high(x.rank());
   for (size_t k = 0; k < axes.size(); ++k) {
     low[axes[k]] = amounts[k];
     high[axes[k]] = amounts[axes.size() + k];
   }
   const std::string_view mode = call.choice("mode", {"constant", "reflect", "edge", "wrap"});
   if (mode == "constant") {
-    const Term fill = call.has_input(2) && call.input(2).count() > 0
+    const Term fill = call.has_input(2) && !call.input(2).is_empty()
                           ? call.input(2).reshape({})
                           : x.scalar(call.real("value", 0));
     return x.sibling(call.builder.pad(x.value(), fill.value(), low, high));
   }
   for (const int64_t axis : axes) {
-    x = x.slice(axis, std::max<int64_t>(-low[axis], 0),
-                x.size(axis) + std::min<int64_t>(high[axis], 0));
-    const int64_t size = x.size(axis);
-    const Ints before = border_positions(mode, size, std::min<int64_t>(-low[axis], 0), 0);
-    const Ints after = border_positions(mode, size, size, size + std::max<int64_t>(high[axis], 0));
-    x = concatenate({x.take(before, axis), x, x.take(after, axis)}, axis);
+    const auto positive = [](const Affine& n) { return ir::settled(max(n, 0)); };
+    x = x.slice(axis, positive(-low[axis]), x.extent(axis) - positive(-high[axis]));
+    x = concatenate({border(mode, x, axis, positive(low[axis]), false), x,
+                     border(mode, x, axis, positive(high[axis]), true)},
+                    axis);
   }
   return x;
 }
@@ -279,7 +327,7 @@ Term depth_to_space(const Call& call) {
   if (depth * block * block != x.size(1)) {
     fail("the channels of {} do not form blocks of {} by {}", x.type().str(), block, block);
   }
-  const int64_t n = x.size(0), height = x.size(2), width = x.size(3);
+  const Affine n = x.extent(0), height = x.extent(2), width = x.extent(3);
   const Term spread =
       call.choice("mode", {"DCR", "CRD"}) == "DCR"
           ? x.reshape({n, block, block, depth, height, width}).transpose({0, 3, 4, 1, 5, 2})
@@ -289,19 +337,20 @@ Term depth_to_space(const Call& call) {
 
 Term space_to_depth(const Call& call) {
   const Term x = call.input(0, 4);
-  const int64_t block = block_size(call), height = x.size(2) / block, width = x.size(3) / block;
-  if (height * block != x.size(2) || width * block != x.size(3)) {
+  const int64_t block = block_size(call);
+  const Affine height = floordiv(x.extent(2), block), width = floordiv(x.extent(3), block);
+  if (!ir::agree({height * block, width * block}, x.extents(2, 4))) {
     fail("the pixels of {} do not form blocks of {} by {}", x.type().str(), block, block);
   }
-  return x.reshape({x.size(0), x.size(1), height, block, width, block})
+  return x.reshape({x.extent(0), x.size(1), height, block, width, block})
       .transpose(call.choice("mode", {"DCR", "CRD"}) == "DCR" ? Ints{0, 3, 5, 1, 2, 4}
                                                               : Ints{0, 1, 3, 5, 2, 4})
-      .reshape({x.size(0), x.size(1) * block * block, height, width});
+      .reshape({x.extent(0), x.size(1) * block * block, height, width});
 }
 
 /// For each element of a matrix, how far above the main diagonal it lies.
 Term diagonal_numbers(Term x) {
-  const Ints shape{x.size(-2), x.size(-1)};
+  const Affines shape{x.extent(-2), x.extent(-1)};
   return x.iota(shape, 1) - x.iota(shape, 0);
 }
 
@@ -322,7 +371,7 @@ Term concat(const Call& call) {
 }
 
 Term size_of(const Call& call) {
-  return call.input(0).indices({call.input(0).count()}).reshape({});
+  return call.input(0).indices({ir::product(call.input(0).extents())}).reshape({});
 }
 
 }  // namespace

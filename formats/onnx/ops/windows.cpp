@@ -25,7 +25,7 @@ Ints window_amounts(const Call& call, std::string_view name, const Ints& fallbac
 /// How a kernel moves over the axes after the batch and the channels.
 struct Sliding {
   Sliding(const Call& call, const Ints& kernel_if_omitted)
-      : input(call.input(0).sizes(2, call.input(0).rank())),
+      : input(call.input(0).extents(2, call.input(0).rank())),
         kernel(window_amounts(call, "kernel_shape", kernel_if_omitted, 1)),
         strides(window_amounts(call, "strides", Ints(input.size(), 1), 1)),
         dilations(window_amounts(call, "dilations", Ints(input.size(), 1), 1)),
@@ -40,20 +40,22 @@ struct Sliding {
   int64_t span(int k) const { return (kernel[k] - 1) * dilations[k] + 1; }
   bool keeps_size() const { return auto_pad.starts_with("SAME"); }
 
-  void share_padding(int k, int64_t total) {
-    const int64_t half = total >> 1;  // Rounded down, also if the total is negative.
+  void share_padding(int k, const Affine& total) {
+    const Affine half = floordiv(total, 2);
     low[k] = auto_pad == "SAME_UPPER" ? half : total - half;
     high[k] = total - low[k];
   }
 
   void pad_automatically() {
     for (int k = 0; k < rank() && keeps_size(); ++k) {
-      const int64_t steps = (input[k] + strides[k] - 1) / strides[k] - 1;
-      share_padding(k, std::max<int64_t>(steps * strides[k] + span(k) - input[k], 0));
+      const Affine steps = ceildiv(input[k], strides[k]) - 1;
+      share_padding(k, std::max<int64_t>((steps * strides[k] + span(k) - input[k]).constant(), 0));
     }
   }
 
-  Ints input, kernel, strides, dilations, low, high;
+  Affines input;
+  Ints kernel, strides, dilations;
+  Affines low, high;
   std::string_view auto_pad;
 };
 
@@ -64,7 +66,7 @@ Term convolve(const Call& call, Term w, const ir::Window& window) {
   const Term x = call.input(0).move_axis(1, -1);
   Term y = x.sibling(call.builder.convolution(
       x.value(), w.value(), window, call.integer("group", 1), ir::accumulator_type(x.element())));
-  if (call.has_input(2)) y = y + call.input(2, 1).widened().broadcast_to(y.shape());
+  if (call.has_input(2)) y = y + call.input(2, 1).widened().broadcast_to(y.extents());
   return y.to(x.element()).move_axis(-1, 1);
 }
 
@@ -97,10 +99,10 @@ Term transposed_convolution(const Call& call) {
   }
   ir::Window window{.x_dilation = s.strides, .window_dilation = s.dilations};
   for (int k = 0; k < s.rank(); ++k) {
-    const int64_t full = s.strides[k] * (s.input[k] - 1) + extra[k] + s.span(k);
+    const Affine full = s.strides[k] * (s.input[k] - 1) + extra[k] + s.span(k);
     if (!wanted.empty()) {
       // What output_shape asks for beyond the full result goes to the end, as output_padding does.
-      s.share_padding(k, std::max<int64_t>(full - wanted[k], 0));
+      s.share_padding(k, std::max<int64_t>(full.constant() - wanted[k], 0));
       s.high[k] = full - wanted[k] - s.low[k];
     } else if (s.keeps_size()) {
       s.share_padding(k, full - s.input[k] * s.strides[k]);
@@ -127,7 +129,7 @@ Term transposed_convolution(const Call& call) {
 struct Pool {
   explicit Pool(const Call& call) {
     call.require("kernel_shape");
-    Sliding s(call, Ints(call.input(0).sizes(2, call.input(0).rank()).size()));
+    Sliding s(call, Ints(call.input(0).extents(2, call.input(0).rank()).size()));
     s.pad_automatically();
     sizes = ir::join({1, 1}, s.kernel);
     window = {.stride = ir::join({1, 1}, s.strides),
@@ -136,13 +138,15 @@ struct Pool {
               .window_dilation = ir::join({1, 1}, s.dilations)};
     overhang.resize(sizes.size());
     for (int k = 0; k < s.rank() && call.flag("ceil_mode"); ++k) {
-      const int64_t room = s.input[k] + s.low[k] + s.high[k] - s.span(k);
-      if (room <= -s.strides[k]) continue;  // Even rounded up, there is no window.
-      int64_t last_start = (room + s.strides[k] - 1) / s.strides[k] * s.strides[k];
+      const Affine room = s.input[k] + s.low[k] + s.high[k] - s.span(k);
+      if (ir::decide(at_least(-s.strides[k], room)))
+        continue;  // Even rounded up, there is no window.
+      Affine last_start = ceildiv(room, s.strides[k]) * s.strides[k];
       // No window may start in the padding at the end.
-      if (last_start >= s.input[k] + s.low[k]) last_start -= s.strides[k];
-      overhang[k + 2] = last_start - room;
-      window.high[k + 2] += overhang[k + 2];
+      if (ir::decide(at_least(last_start, s.input[k] + s.low[k])))
+        last_start = last_start - s.strides[k];
+      overhang[k + 2] = (last_start - room).constant();
+      window.high[k + 2] = window.high[k + 2] + overhang[k + 2];
     }
   }
 
@@ -164,18 +168,20 @@ Term average_pool(const Call& call) {
   const Term sums = pool.reduce(x, ScalarOp::Add);
 
   // The divisor is the same pool over ones.
-  Ints counted = ir::join({1, 1}, x.sizes(2, x.rank()));
+  Affines counted = ir::join({1, 1}, x.extents(2, x.rank()));
   if (call.flag("count_include_pad")) {
     // ONNX's tests count what ceil_mode adds to a dilated pool. PyTorch, whose pools are never
     // dilated, does not count it, and its models must keep their meaning.
     if (std::ranges::max(pool.window.window_dilation) > 1) pool.overhang.assign(x.rank(), 0);
     for (int k = 0; k < x.rank(); ++k) {
-      counted[k] += std::exchange(pool.window.low[k], 0) + pool.window.high[k] - pool.overhang[k];
+      counted[k] = counted[k] + std::exchange(pool.window.low[k], 0) + pool.window.high[k] -
+                   pool.overhang[k];
     }
     pool.window.high = pool.overhang;
   }
-  const bool windows_are_full = std::ranges::all_of(ir::join(pool.window.low, pool.window.high),
-                                                    [](auto n) { return n <= 0; });
+  const bool windows_are_full =
+      std::ranges::all_of(ir::join(pool.window.low, pool.window.high),
+                          [](const Affine& n) { return n.constant() <= 0; });
   const Term counts = windows_are_full
                           ? x.scalar(ir::product(pool.sizes))
                           : pool.reduce(x.scalar(1).broadcast_to(counted), ScalarOp::Add);

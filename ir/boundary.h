@@ -1,0 +1,50 @@
+#pragma once
+
+// What a program and its callers agree on, beyond the types of the arguments and results.
+
+#include <string>
+#include <vector>
+
+#include "ir/affine/simplify.h"
+
+namespace isoform::ir {
+
+/// A size that the source leaves to each call. Symbol k stands for that of dimension k.
+struct Dimension {
+  struct Place {
+    int argument, axis;
+  };
+
+  std::string name;
+  std::vector<Place> places;
+  Interval range;
+  /// Over the symbols: the open size with the number of this dimension, if the program has one.
+  Affine open_size;
+  std::string fixed_by;  ///< The op that needs it as a number, if one does.
+};
+
+/// Something that the dimensions of each call must meet.
+struct SizeCondition {
+  Constraint constraint;  ///< Over the symbols.
+  std::string asker;      ///< The op that needs it.
+};
+
+/// A caller may give the same memory for the two.
+struct Donation {
+  int argument, result;
+  /// If not negative, the result is the argument with more rows along this axis. The caller gives
+  /// the argument in memory that has room for them: see ir/donations.h.
+  int growing_axis = -1;
+  bool is_asked = false;  ///< Every call overwrites the argument, unless it is given a result.
+
+  friend bool operator==(const Donation&, const Donation&) = default;
+};
+
+struct Boundary {
+  std::vector<Dimension> dimensions;
+  std::vector<SizeCondition> conditions;
+  std::vector<Donation> donations;
+  bool has_status = false;  ///< The last result is that of with_status.
+};
+
+}  // namespace isoform::ir
