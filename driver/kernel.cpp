@@ -1,6 +1,7 @@
 #include "driver/kernel.h"
 
 #include <algorithm>
+#include <bit>
 #include <boost/container/small_vector.hpp>
 
 #include "driver/rows.h"
@@ -12,10 +13,13 @@ namespace {
 
 using boost::container::small_vector;
 
+constexpr int kSizeClasses = 63;
+
 /// Frees a result, and tells that it was one.
 struct ResultOwner {
   size_t name_hash;
-  void operator()(std::byte* memory) const { runtime::FreeMemory()(memory); }
+  std::shared_ptr<std::byte> leased;
+  void operator()(std::byte*) { leased.reset(); }
 };
 
 /// Whether the caller hands an earlier result back, and so is likely to do that again.
@@ -51,10 +55,12 @@ void run_entry(const Kernel::State& state, const void* const* arguments, void* c
 Array new_result(const Kernel::State& state, size_t k, const TensorType& type) {
   const auto& [name, declared] = state.image.signature.results.at(k);
   try {
-    const std::shared_ptr<std::byte> memory =
-        declared == type ? driver::lease(state.result_memory[k])
-                         : std::shared_ptr<std::byte>(runtime::allocate(type.bytes()).release(),
-                                                      ResultOwner{std::hash<std::string>()(name)});
+    std::shared_ptr<std::byte> memory =
+        driver::lease(declared == type ? state.result_memory[k]
+                                       : state.memory_by_size.at(std::bit_width<uint64_t>(
+                                             std::max<int64_t>(type.bytes(), 1) - 1)));
+    if (declared != type)
+      memory = {memory.get(), ResultOwner{std::hash<std::string>()(name), memory}};
     return {type, memory.get(), memory};
   } catch (const std::bad_alloc&) {
     fail("out of memory: result '{}' is {}, of {} bytes", name, type.str(), type.bytes());
@@ -188,6 +194,8 @@ Kernel make_kernel(KernelImage image, RunFunction run) {
     state->result_memory[donation.result] =
         std::make_shared<runtime::WorkspacePool>(room.bytes(), /*is_sparse=*/true);
   }
+  for (int k = 0; k < kSizeClasses && !signature.dimensions.empty(); ++k)
+    state->memory_by_size.push_back(std::make_shared<runtime::WorkspacePool>(int64_t{1} << k));
   for (const ir::Dimension& dimension : signature.dimensions) {
     state->dimensions.push_back({dimension.name, {dimension.range.low, dimension.range.high}});
   }

@@ -28,6 +28,8 @@ struct Kernel::State {
   /// For each result of a fixed size, and each that grows in a room. Arrays that outlive the kernel
   /// keep theirs alive.
   std::vector<std::shared_ptr<runtime::WorkspacePool>> result_memory;
+  /// For the other results: pool k has blocks of 2^k bytes.
+  std::vector<std::shared_ptr<runtime::WorkspacePool>> memory_by_size;
   std::vector<Dimension> dimensions;
   std::vector<int> overwritten;
 };

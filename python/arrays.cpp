@@ -19,8 +19,31 @@ constexpr int64_t kPooledBytes = 16 << 10;
 
 std::array<PyObject*, ir::kElements.size()> dtypes;
 
+/// bf16 comes from ml_dtypes, which takes as long to import as a model takes to compile. So it
+/// waits until it is needed.
 PyArray_Descr* descriptor(ElementType element) {
-  return reinterpret_cast<PyArray_Descr*>(dtypes[static_cast<size_t>(element)]);
+  PyObject*& dtype = dtypes[static_cast<size_t>(element)];
+  if (dtype == nullptr) {
+    if (element == ElementType::BF16) nb::module_::import_("ml_dtypes");
+    dtype = nb::module_::import_("numpy")
+                .attr("dtype")(ir::info(element).numpy_name.data())
+                .release()
+                .ptr();
+  }
+  return reinterpret_cast<PyArray_Descr*>(dtype);
+}
+
+/// NumPy's own types are told without a look at bf16.
+std::optional<ElementType> element_with(PyArray_Descr* dtype) {
+  if (const auto* known = std::ranges::find(dtypes, reinterpret_cast<PyObject*>(dtype));
+      known != dtypes.end())
+    return static_cast<ElementType>(known - dtypes.begin());
+  for (const ElementType element : ir::kElementTypes) {
+    if (element != ElementType::BF16 && PyArray_EquivTypes(dtype, descriptor(element)))
+      return element;
+  }
+  if (PyArray_EquivTypes(dtype, descriptor(ElementType::BF16))) return ElementType::BF16;
+  return std::nullopt;
 }
 
 PyArrayObject* as_dense_array(nb::handle object) {
@@ -87,14 +110,8 @@ std::optional<Array> try_to_borrow(nb::handle object) {
   if (const Array* result = result_behind(object)) return *result;
   PyArrayObject* array = as_dense_array(object);
   if (!array) return std::nullopt;
-  const auto* element =
-      std::ranges::find(ir::kElementTypes.data(), ir::kElementTypes.data() + dtypes.size(),
-                        PyArray_DESCR(array), descriptor);
-  if (element != ir::kElementTypes.data() + dtypes.size())
+  if (const std::optional<ElementType> element = element_with(PyArray_DESCR(array)))
     return Array({*element, shape_of(array)}, PyArray_DATA(array));
-  for (const ElementType other : ir::kElementTypes) {
-    if (has_element(array, other)) return Array({other, shape_of(array)}, PyArray_DATA(array));
-  }
   return std::nullopt;
 }
 
@@ -169,19 +186,16 @@ nb::object call_quickly(const Kernel& kernel, const nb::tuple& arguments) {
 
 void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
-  nb::module_::import_("ml_dtypes");  // Teaches NumPy the name "bfloat16".
-  const nb::object dtype = nb::module_::import_("numpy").attr("dtype");
-  for (const ir::ElementInfo& element : ir::kElements) {
-    dtypes[static_cast<size_t>(element.type)] = dtype(element.numpy_name.data()).release().ptr();
-  }
 }
 
-nb::handle dtype_of(ElementType element) { return dtypes[static_cast<size_t>(element)]; }
+nb::handle dtype_of(ElementType element) {
+  return reinterpret_cast<PyObject*>(descriptor(element));
+}
 
 ElementType element_of(nb::handle dtype) {
-  for (const ElementType element : ir::kElementTypes) {
-    if (dtype.equal(dtype_of(element))) return element;
-  }
+  const nb::object given = nb::module_::import_("numpy").attr("dtype")(dtype);
+  if (const auto element = element_with(reinterpret_cast<PyArray_Descr*>(given.ptr())))
+    return *element;
   throw Error("arrays of " + std::string(nb::repr(dtype).c_str()) + " are not supported");
 }
 

@@ -250,7 +250,14 @@ class TilingSearch {
     const Work epilogue = epilogue_work(nest_, t.column_dim, tile.width);
     const int most_vectors = std::min<int64_t>(blocks_of(most_columns, tile.width), kMostVectors);
     std::optional<Tiling> best;
-    for (int vectors = is_one_row ? most_vectors : 1; vectors <= most_vectors; ++vectors) {
+    // Only whole panels are fetched ahead, and a call with few of the open rows would wait for
+    // them.
+    const Lie& b = lie_[t.b];
+    const bool streams_panels = !b.is_at_hand && b.term_step == extent * b.bytes &&
+                                extent <= kMostVectors / 2 * lanes_ &&
+                                std::ranges::any_of(row, [&](int64_t dim) { return is_open(dim); });
+    for (int vectors = is_one_row || streams_panels ? most_vectors : 1; vectors <= most_vectors;
+         ++vectors) {
       tile.columns = static_cast<int>(std::min<int64_t>(vectors * tile.width, most_columns));
       for (tile.rows = 1; tile.rows <= kMostRows; ++tile.rows) consider(t, epilogue, best);
     }

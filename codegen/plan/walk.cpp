@@ -26,7 +26,7 @@ class WalkPlanner {
         target_(target),
         first_(static_cast<int>(kernel.grid.size())),
         row_tiles_(blocks_of(shape[Contraction::kRow], tile_.rows)),
-        typical_row_tiles_(blocks_of(typical_count(Contraction::kRow), tile_.rows)),
+        fetching_tiles_(blocks_of(few_rows(), tile_.rows)),
         rows_share_b_(!c.factors[1].position.uses_dim(first_ + Contraction::kRow)) {}
 
   void plan() {
@@ -37,9 +37,13 @@ class WalkPlanner {
   }
 
  private:
-  int64_t typical_count(Contraction::Loop loop) const {
-    const Affine count = c_.counters[loop].live_count().substitute(ir::Affines(first_, 0));
-    return ir::typical_sizes({count})[0];
+  /// If the rows are open, a call with few of them should still fetch all of the next panels.
+  int64_t few_rows() const {
+    constexpr int64_t kTypicalOverFew = 4;
+    const Affine count =
+        c_.counters[Contraction::kRow].live_count().substitute(ir::Affines(first_, 0));
+    const int64_t typical = ir::typical_sizes({count})[0];
+    return count.is_open() ? blocks_of(typical, kTypicalOverFew) : typical;
   }
   const Parameter& array(int factor) const { return kernel_.parameters[c_.factors[factor].source]; }
   int64_t bytes(int factor) const { return ir::byte_size(array(factor).element); }
@@ -193,11 +197,11 @@ class WalkPlanner {
            step});
     }
     if (fetches_b && c_.summed.back().strides[1] == tile_.columns * tile_.terms &&
-        typical_row_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
+        fetching_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
       const int64_t row_bytes = tile_.columns * lane_bytes(1),
-                    step = blocks_of(row_bytes, typical_row_tiles_);
+                    step = blocks_of(row_bytes, fetching_tiles_);
       const Affine tiles_before =
-          (row_tiles_ == typical_row_tiles_ ? row_tile_ : min(row_tile_, typical_row_tiles_ - 1)) *
+          (row_tiles_ == fetching_tiles_ ? row_tile_ : min(row_tile_, fetching_tiles_ - 1)) *
               block_panels +
           index(TileWalk::kPanel);
       walk.streams.push_back({b.source,
@@ -213,7 +217,7 @@ class WalkPlanner {
   const Kernel& kernel_;
   const ir::Target& target_;
   int first_;  ///< The dimension of the first loop, of the nest and of the walk alike.
-  int64_t row_tiles_, typical_row_tiles_;
+  int64_t row_tiles_, fetching_tiles_;
   bool rows_share_b_;
   Affine first_panel_, row_tile_;
 };

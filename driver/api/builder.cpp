@@ -41,7 +41,7 @@ Builder::Value Builder::constant(const Array& value) {
 }
 
 Builder::Value Builder::splat(TensorType type, double value) {
-  return Value{ir_->splat(ir::Scalar::of_float(type.element, value), std::move(type.shape))};
+  return Value{ir_->splat(ir::Scalar::of_float(type.element, value), type.shape)};
 }
 
 Builder::Value Builder::op(std::string_view name, const std::vector<Value>& operands,

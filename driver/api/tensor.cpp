@@ -195,28 +195,28 @@ Tensor convert(const Tensor& x, ElementType type) {
   return TensorTerms::map(x, [&](formats::Term t) { return t.to(type); });
 }
 
-Tensor reshape(const Tensor& x, Shape shape) {
-  return TensorTerms::map(x, [&](formats::Term t) { return t.reshape(std::move(shape)); });
+Tensor reshape(const Tensor& x, const Shape& shape) {
+  return TensorTerms::map(x, [&](formats::Term t) { return t.reshape(shape); });
 }
 
 Tensor transpose(const Tensor& x, const Axes& order) {
   return TensorTerms::map(x, [&](formats::Term t) { return t.transpose(t.axes(order)); });
 }
 
-Tensor broadcast_to(const Tensor& x, Shape shape) {
-  return TensorTerms::map(x, [&](formats::Term t) { return t.broadcast_to(std::move(shape)); });
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  return TensorTerms::map(x, [&](formats::Term t) { return t.broadcast_to(shape); });
 }
 
-Tensor slice(const Tensor& x, Shape start, Shape limit, Shape stride) {
-  return TensorTerms::map(x, [&](formats::Term t) {
-    return t.builder().slice(t.value(), std::move(start), std::move(limit), std::move(stride));
-  });
+Tensor slice(const Tensor& x, const Shape& start, const Shape& limit, const Shape& stride) {
+  return TensorTerms::map(
+      x, [&](formats::Term t) { return t.builder().slice(t.value(), start, limit, stride); });
 }
 
-Tensor pad(const Tensor& x, const TensorOrNumber& fill, Shape low, Shape high, Shape interior) {
+Tensor pad(const Tensor& x, const TensorOrNumber& fill, const Shape& low, const Shape& high,
+           const Shape& interior) {
   const TensorTerms terms(x);
-  return terms.tensor(terms.builder->pad(terms[x].value(), terms.beside(x, fill).value(),
-                                         std::move(low), std::move(high), std::move(interior)));
+  return terms.tensor(
+      terms.builder->pad(terms[x].value(), terms.beside(x, fill).value(), low, high, interior));
 }
 
 Tensor reverse(const Tensor& x, const Axes& axes) {

@@ -92,11 +92,12 @@ Tensor clamp(const TensorOrNumber& low, const Tensor& x, const TensorOrNumber& h
 Tensor select(const Tensor& predicate, const TensorOrNumber& a, const TensorOrNumber& b);
 Tensor convert(const Tensor& x, ElementType type);
 
-Tensor reshape(const Tensor& x, Shape shape);
+Tensor reshape(const Tensor& x, const Shape& shape);
 Tensor transpose(const Tensor& x, const Axes& order);
-Tensor broadcast_to(const Tensor& x, Shape shape);
-Tensor slice(const Tensor& x, Shape start, Shape limit, Shape stride = {});
-Tensor pad(const Tensor& x, const TensorOrNumber& fill, Shape low, Shape high, Shape interior = {});
+Tensor broadcast_to(const Tensor& x, const Shape& shape);
+Tensor slice(const Tensor& x, const Shape& start, const Shape& limit, const Shape& stride = {});
+Tensor pad(const Tensor& x, const TensorOrNumber& fill, const Shape& low, const Shape& high,
+           const Shape& interior = {});
 Tensor reverse(const Tensor& x, const Axes& axes);
 Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis);
 /// NumPy's take, with the indices clamped into range.

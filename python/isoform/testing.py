@@ -64,6 +64,8 @@ def random_case(
     `ops` and `dtypes` narrow what it may hold. It gives the same results in every form that
     `numerics` allows, so `assert_same` needs no tolerance.
     """
+    import ml_dtypes  # noqa: F401 - it teaches NumPy the name "bfloat16".
+
     require_choice("numerics", numerics, "strict", "relaxed")
     return Case(
         *_isoform.random_case(

@@ -10,6 +10,7 @@
 #include "formats/mlir/read.h"
 #include "formats/onnx/read.h"
 #include "ir/affine/simplify.h"
+#include "ir/limits.h"
 #include "rules/dsl/rule.h"
 #include "support/error.h"
 
@@ -17,6 +18,18 @@ namespace isoform {
 namespace {
 
 using Parser = void (*)(std::string bytes);
+
+void read_onnx(std::string bytes) {
+  const auto model = formats::OnnxModel::parse(std::move(bytes), "fuzz");
+  std::vector<ir::Type> arguments;
+  for (const formats::DeclaredInput& input : model.inputs()) {
+    ir::Type& type = arguments.emplace_back(ir::Type{input.element});
+    if (!input.dimensions) continue;
+    for (const auto& [size, symbol] : *input.dimensions) type.shape.push_back(size.value_or(2));
+    ir::check_limits(type);
+  }
+  model.build(arguments);
+}
 
 /// Whatever is read and printed must be read again.
 void read_and_print_mlir(std::string bytes) {
@@ -31,8 +44,7 @@ void read_and_print_mlir(std::string bytes) {
 
 const std::map<std::string, Parser> kParsers{
     {"mlir", read_and_print_mlir},
-    {"onnx",
-     [](std::string bytes) { formats::OnnxModel::parse(std::move(bytes), "fuzz").build(); }},
+    {"onnx", read_onnx},
     {"rules", [](std::string bytes) { rules::parse_rules(Source("fuzz", std::move(bytes))); }},
     {"affine",
      [](std::string bytes) {

@@ -126,3 +126,18 @@ def test_overlaps_among_many_outputs_are_found():
     assert_array_equal(memory, [-1, 1, -1, -2, 2, -2])
     with pytest.raises(isoform.Error, match=r"out\[2\] overlaps"):
         kernel(x, out=[memory[3:5], memory[:2], memory[4:]])
+
+
+def test_ml_dtypes_is_imported_only_for_bf16():
+    script = """
+import sys, isoform, numpy as np
+text = '''func.func @main(%x: tensor<2xf32>) -> tensor<2xT> {
+  %y = stablehlo.convert %x : (tensor<2xf32>) -> tensor<2xT>
+  return %y : tensor<2xT>
+}'''
+for name in "f16", "bf16":
+    y = isoform.compile(text.replace("xT", "x" + name))(np.float32([1, 2]))
+    print(y.dtype, "ml_dtypes" in sys.modules)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert printed.split() == ["float16", "False", "bfloat16", "True"]
