@@ -1,6 +1,7 @@
 #include "codegen/plan/walk.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace isoform::codegen {
 namespace {
@@ -37,13 +38,14 @@ class WalkPlanner {
   }
 
  private:
+  int64_t typical_rows() const {
+    const Affine count = c_.counters[Contraction::kRow].live_count();
+    return ir::typical_sizes({count.substitute(ir::Affines(first_, 0))})[0];
+  }
   /// If the rows are open, a call with few of them should still fetch all of the next panels.
   int64_t few_rows() const {
-    constexpr int64_t kTypicalOverFew = 4;
-    const Affine count =
-        c_.counters[Contraction::kRow].live_count().substitute(ir::Affines(first_, 0));
-    const int64_t typical = ir::typical_sizes({count})[0];
-    return count.is_open() ? blocks_of(typical, kTypicalOverFew) : typical;
+    const int64_t typical = typical_rows();
+    return c_.counters[Contraction::kRow].is_open() ? std::lround(std::sqrt(typical)) : typical;
   }
   const Parameter& array(int factor) const { return kernel_.parameters[c_.factors[factor].source]; }
   int64_t bytes(int factor) const { return ir::byte_size(array(factor).element); }
@@ -197,7 +199,7 @@ class WalkPlanner {
            step});
     }
     if (fetches_b && c_.summed.back().strides[1] == tile_.columns * tile_.terms &&
-        fetching_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
+        typical_rows() <= kMostPrefetchingTiles * tile_.rows && kernel_.grid.empty()) {
       const int64_t row_bytes = tile_.columns * lane_bytes(1),
                     step = blocks_of(row_bytes, fetching_tiles_);
       const Affine tiles_before =
