@@ -30,10 +30,18 @@ std::string legend_of(const ir::Program& program) {
          (count < program.argument_count() ? ", ..." : "");
 }
 
+/// The weights, and what follows from open sizes alone. A formula spells those out.
+std::vector<bool> without_arguments(const ir::Program& program) {
+  std::vector<bool> is_known(program.size());
+  for (Value v = program.argument_count(); v < program.size(); ++v)
+    is_known[v] = std::ranges::all_of(program[v].operands, [&](Value x) { return is_known[x]; });
+  return is_known;
+}
+
 /// The input or the output of a search.
 struct ComparedProgram {
   ComparedProgram(const ir::Program& whole, rules::Closure& closure)
-      : program(whole), terms(closure.add(whole)), is_weight(ir::constant_nodes(whole)) {}
+      : program(whole), terms(closure.add(whole)), is_weight(without_arguments(whole)) {}
 
   /// A broadcast is shown as its operand, so changes neither begin nor end at one.
   Value source(Value v) const {

@@ -135,3 +135,9 @@ def test_a_random_program_is_right_at_every_size(seed):
             else:
                 np.testing.assert_array_equal(after, before)
         assert all(k["verdict"] != "refuted" for k in kernel.report["kernels"])
+
+
+def test_changes_beside_values_of_sizes_alone_are_explained(cli, tmp_path):
+    (tmp_path / "f.mlir").write_text(RandomProgram(9).exported().mlir_module())
+    explained = cli("explain", tmp_path / "f.mlir", "--shape=n=2..50", "--shape=m=2..50")
+    assert "A call is predicted" in explained.stdout

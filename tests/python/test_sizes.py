@@ -142,6 +142,18 @@ def test_a_library_takes_its_sizes_from_c(cli, tmp_path):
     subprocess.run(["./a.out"], cwd=tmp_path, check=True)
 
 
+def test_a_library_for_a_range_holds_no_path(cli, tmp_path):
+    (tmp_path / "f.mlir").write_text("""
+      func.func @main(%x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+        %sum = stablehlo.add %x, %y : tensor<?xf32>
+        return %sum : tensor<?xf32>
+      }""")
+    ranges = ["--shape=in0[0]=2..9", "--shape=in1[0]=2..9"]
+    cli("compile", tmp_path / "f.mlir", *ranges, "-o", tmp_path / "f.so")
+    written = (tmp_path / "f.so").read_bytes()
+    assert b"stablehlo.add needs" in written and bytes(tmp_path) not in written
+
+
 def test_a_donated_argument_is_updated_unless_the_call_is_refused():
     kernel = isoform.compile(LOOKUP, donate_argnums="state")
     state, row = normal(64, 4), normal(1, 4)
