@@ -108,14 +108,19 @@ class Call {
   }
 
   std::vector<Array> run() {
-    small_vector<size_t, 8> to_gather;
+    std::vector<std::pair<const ir::Donation*, Array>> dense_results;
     for (size_t k = 0; k < signature_.donations.size(); ++k) {
       const ir::Donation& donation = signature_.donations[k];
       if (donation.growing_axis < 0) continue;
-      if (!results_[donation.result] &&
-          !is_handed_back(arguments_[donation.argument], signature_.results[donation.result]))
-        to_gather.push_back(donation.result);
+      const Array& past = arguments_[donation.argument];
+      const bool is_dense =
+          !results_[donation.result] && !is_handed_back(past, signature_.results[donation.result]);
       append_in_room(donation, signature_.donation_bounds[k]);
+      if (!is_dense) continue;
+      // Now, while the old rows are in the cache.
+      const Array dense = new_result(state_, donation.result, results_[donation.result]->type());
+      driver::copy_rows(past, dense.data(), dense.type().shape);
+      dense_results.emplace_back(&donation, dense);
     }
     for (size_t k = 0; k < in_.size(); ++k) {
       if (in_[k] == nullptr) in_[k] = arguments_[k].data();
@@ -128,10 +133,11 @@ class Call {
       if (out_[k] == nullptr) out_[k] = results[k].data();
     }
     run_entry(state_, in_.data(), out_.data(), sizes_.data());
-    for (const size_t k : to_gather) {
-      const Array dense = new_result(state_, k, results[k].type());
-      driver::copy_rows(results[k], dense.data(), dense.type().shape);
-      results[k] = dense;
+    for (const auto& [donation, dense] : dense_results) {
+      const int axis = donation->growing_axis;
+      driver::copy_rows(std::exchange(results[donation->result], dense), dense.data(),
+                        dense.type().shape, axis,
+                        arguments_[donation->argument].type().shape[axis]);
     }
     return results;
   }

@@ -28,23 +28,30 @@ const Array& Array::gathered() const {
 
 namespace driver {
 
-void copy_rows(const Array& from, void* to, const ir::Ints& layout) {
-  const auto& [element, shape] = from.type();
+void copy_rows(const Array& from, void* to, const ir::Ints& layout, int axis, int64_t skipped) {
+  auto [element, shape] = from.type();
   if (from.type().count() == 0) return;
   const Array::View source = from.view();
   const Shape strides = byte_strides(layout, element);
+  const auto* first_in = static_cast<const std::byte*>(source.data);
+  auto* first_out = static_cast<std::byte*>(to);
+  if (skipped > 0) {
+    shape[axis] -= skipped;
+    first_in += skipped * source.byte_strides[axis];
+    first_out += skipped * strides[axis];
+  }
   // The last axes lie together on both sides.
   size_t loops = shape.size();
   int64_t run = ir::byte_size(element);
   while (loops > 0 && source.byte_strides[loops - 1] == run && strides[loops - 1] == run)
     run *= shape[--loops];
-  const auto copy = [&](const auto& self, size_t axis, const std::byte* in,
+  const auto copy = [&](const auto& self, size_t loop, const std::byte* in,
                         std::byte* out) -> void {
-    if (axis == loops) return void(std::memcpy(out, in, run));
-    for (int64_t k = 0; k < shape[axis]; ++k)
-      self(self, axis + 1, in + k * source.byte_strides[axis], out + k * strides[axis]);
+    if (loop == loops) return void(std::memcpy(out, in, run));
+    for (int64_t k = 0; k < shape[loop]; ++k)
+      self(self, loop + 1, in + k * source.byte_strides[loop], out + k * strides[loop]);
   };
-  copy(copy, 0, static_cast<const std::byte*>(source.data), static_cast<std::byte*>(to));
+  copy(copy, 0, first_in, first_out);
 }
 
 std::shared_ptr<std::byte> lease(const std::shared_ptr<runtime::WorkspacePool>& pool) {

@@ -30,8 +30,10 @@ std::shared_ptr<Room> room_to_append(const Array& past, int axis, int64_t rows,
 
 Array view_of(std::shared_ptr<Room> room, TensorType type);
 
-/// Copies an array, wherever it lies, to memory that is laid out for this shape.
-void copy_rows(const Array& from, void* to, const ir::Ints& layout);
+/// Copies an array, wherever it lies, to memory that is laid out for this shape. So many rows of an
+/// axis are left out at its start.
+void copy_rows(const Array& from, void* to, const ir::Ints& layout, int axis = 0,
+               int64_t skipped = 0);
 
 /// Memory of the pool, which goes back there with the last owner.
 std::shared_ptr<std::byte> lease(const std::shared_ptr<runtime::WorkspacePool>& pool);

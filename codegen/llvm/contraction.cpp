@@ -143,7 +143,26 @@ class TileEmitter {
     });
   }
 
-  /// Goes from the walk's dimensions to the nest's.
+  /// Goes from the walk's dimensions to the nest's. Gives the numbers among the live points.
+  Registers bind_origin(const std::array<Affine, 3>& places) {
+    Registers origin;
+    for (const Affine& place : places) origin.push_back(e_.index(place));
+    for (int k = 0; k < std::ssize(origin); ++k) e_.bind(first_loop_ + k, counted(k, origin[k]));
+    return origin;
+  }
+
+  LLVMValueRef start_of(const TileWalk::Stream& stream) {
+    LLVMValueRef first = e_.index(stream.first);
+    const Emitter::Scope scope(e_);
+    bind_origin(stream.origin);
+    e_.bind(dim(Contraction::kColumn), m_.i64(0));
+    const auto& [source, position] = c_.factors[stream.factor];
+    const Array& array = e_.array(source);
+    return element_address(m_, ElementType::U8,
+                           element_address(m_, array.element, array.address, e_.index(position)),
+                           first);
+  }
+
   void enter_tile() {
     LLVMValueRef number = e_.index(Affine::dim(first_loop_ + TileWalk::kPart));
     const auto is = [&](int64_t value) {
@@ -159,13 +178,8 @@ class TileEmitter {
                     number};
     LLVMValueRef slot = e_.index(walk_.slot);
     prefetches_.clear();
-    for (const TileWalk::Stream& stream : walk_.streams) {
-      prefetches_.push_back(element_address(m_, ElementType::U8, e_.array(stream.source).address,
-                                            e_.index(stream.first)));
-    }
-    Registers origin;
-    for (const Affine& place : walk_.origin) origin.push_back(e_.index(place));
-    for (int k = 0; k < std::ssize(origin); ++k) e_.bind(first_loop_ + k, counted(k, origin[k]));
+    for (const TileWalk::Stream& stream : walk_.streams) prefetches_.push_back(start_of(stream));
+    const Registers origin = bind_origin(walk_.origin);
     first_row_ = origin[Contraction::kRow];
     rows_.clear();
     for (int row = 0; row < tile_.rows && has_open_rows(); ++row) {

@@ -29,10 +29,11 @@ struct TileWalk {
     kPanel,    ///< Within the block, which so stays in the cache.
   };
 
-  /// What each step of the sum fetches ahead, in bytes from the array's start.
+  /// What each step of the sum fetches ahead.
   struct Stream {
-    int source;
-    ir::Affine first;
+    int factor;
+    std::array<ir::Affine, 3> origin;  ///< Of a tile, counted as below.
+    ir::Affine first;                  ///< In bytes from where the factor starts for that tile.
     int64_t step;
   };
 

@@ -164,21 +164,13 @@ class WalkPlanner {
     walk.slot = index(TileWalk::kRowTile) * block_panels + index(TileWalk::kPanel);
   }
 
-  /// Where a factor starts, in bytes, for the tile so many rows further down in a panel.
-  Affine start(int factor, const Affine& panel, int rows_on) const {
-    const auto& [batch, own_panel, row] = c_.walk.origin;
-    return c_.factors[factor].position.substitute(
-               ir::join(ir::dims(first_), {batch, panel, row + rows_on, 0})) *
-           bytes(factor);
-  }
-
   /// Each tile fetches its own stretch of a's next rows, and of b's next block or part.
   void add_streams() {
     // With many rows, the first tile's wait for memory does not matter.
     constexpr int64_t kMostPrefetchingTiles = 48;
     const auto& [block_panels, group_tiles, parted_loop, part_size] = c_.blocking;
-    const auto& [a, b] = c_.factors;
     TileWalk& walk = c_.walk;
+    const auto& [batch, panel, row] = walk.origin;
     const int64_t depth = c_.depth();
     const bool fetches_b = is_distant(array(1), target_) && rows_share_b_;
     if (part_size != 0) {
@@ -186,29 +178,29 @@ class WalkPlanner {
       const int64_t step = c_.summed[0].strides[1] * bytes(1);
       const Affine across =
           index(TileWalk::kRowTile) * (blocks_of(tile_.columns, group_tiles) * lane_bytes(1));
-      walk.streams.push_back(
-          {b.source, start(1, walk.origin[1], 0) + walk.end * step + across, step});
+      walk.streams.push_back({1, walk.origin, walk.end * step + across, step});
       return;
     }
     if (is_distant(array(0), target_) && c_.summed.size() == 1 &&
         c_.summed[0].strides[0] == tile_.terms &&
-        a.position.stride(first_ + Contraction::kRow) == depth * tile_.terms) {
+        c_.factors[0].position.stride(first_ + Contraction::kRow) == depth * tile_.terms) {
       const int64_t step = blocks_of(tile_.rows * lane_bytes(0), block_panels);
-      walk.streams.push_back(
-          {a.source, start(0, first_panel_, tile_.rows) + index(TileWalk::kPanel) * (depth * step),
-           step});
+      walk.streams.push_back({0,
+                              {batch, first_panel_, row + tile_.rows},
+                              index(TileWalk::kPanel) * (depth * step),
+                              step});
     }
     if (fetches_b && c_.summed.back().strides[1] == tile_.columns * tile_.terms &&
-        typical_rows() <= kMostPrefetchingTiles * tile_.rows && kernel_.grid.empty()) {
+        fetching_tiles_ <= kMostPrefetchingTiles && kernel_.grid.empty()) {
       const int64_t row_bytes = tile_.columns * lane_bytes(1),
                     step = blocks_of(row_bytes, fetching_tiles_);
       const Affine tiles_before =
           (row_tiles_ == fetching_tiles_ ? row_tile_ : min(row_tile_, fetching_tiles_ - 1)) *
               block_panels +
           index(TileWalk::kPanel);
-      walk.streams.push_back({b.source,
-                              start(1, first_panel_, 0) + block_panels * depth * row_bytes +
-                                  tiles_before * (depth * step),
+      walk.streams.push_back({1,
+                              {batch, first_panel_, row},
+                              block_panels * depth * row_bytes + tiles_before * (depth * step),
                               step});
     }
   }
