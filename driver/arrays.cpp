@@ -66,7 +66,9 @@ ir::Tensor snapshot(const Array& array) {
 }
 
 std::vector<Parameter> arguments_of(const ir::Program& program) {
-  return named(program.argument_names(), program.argument_types());
+  std::vector<Parameter> arguments = named(program.argument_names(), program.argument_types());
+  if (program.boundary().draws_noise) arguments.pop_back();
+  return arguments;
 }
 
 std::vector<Parameter> results_of(const ir::Program& program) {

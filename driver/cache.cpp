@@ -88,7 +88,8 @@ class Fingerprint {
     add_all(program.nodes(), program.results(), program.argument_names(), program.result_names(),
             program.assertions());
     const ir::Boundary& boundary = program.boundary();
-    add_all(boundary.dimensions, boundary.conditions, boundary.donations);
+    add_all(boundary.dimensions, boundary.conditions, boundary.donations, boundary.draws_noise);
+    if (boundary.sequel) add_all(boundary.sequel->key, boundary.sequel->forwarded);
   }
 
   std::unique_ptr<XXH3_state_t, decltype(&XXH3_freeState)> state_{XXH3_createState(),

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::string_view kImageMagic = "isoform\x1a";
 /// Version 2 adds assertions, whose status an earlier reader would not make room for.
-/// Version 3 adds open sizes and donations.
+/// Version 3 adds open sizes, donations, noise and sequels.
 constexpr uint32_t kImageVersion = 3;
 
 /// Followed by the constants, the code, the report, and the rest as MessagePack.

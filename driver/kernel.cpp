@@ -34,15 +34,18 @@ bool overlap(const Array& a, const Array& b) {
   return std::less()(x, y + b.type().bytes()) && std::less()(y, x + a.type().bytes());
 }
 
-void run_entry(const Kernel::State& state, const void* const* arguments, void* const* results,
-               const int64_t* sizes) {
+void run_entry(const Kernel::State& state, driver::Noise& noise, const void* const* arguments,
+               void* const* results, const int64_t* sizes) {
   const DefaultFloatMode float_mode;
   const auto& [signature, report, compiled, assertions] = state.image;
   try {
-    if (assertions.empty() && signature.dimensions.empty()) return state.run(arguments, results);
+    if (assertions.empty() && signature.dimensions.empty() && !signature.draws_noise)
+      return state.run(arguments, results);
     int32_t status = 0;
     small_vector<const void*, 256> in(arguments, arguments + signature.arguments.size());
     small_vector<void*, 256> out(results, results + signature.results.size());
+    std::array<uint64_t, 2> drawn{};
+    if (signature.draws_noise) in.push_back((drawn = noise.next()).data());
     in.push_back(sizes);
     out.push_back(&status);
     state.run(in.data(), out.data());
@@ -70,8 +73,9 @@ Array new_result(const Kernel::State& state, size_t k, const TensorType& type) {
 /// One call on arrays.
 class Call {
  public:
-  Call(const Kernel::State& state, const std::vector<Array>& arguments)
+  Call(const Kernel::State& state, driver::Noise& noise, const std::vector<Array>& arguments)
       : state_(state),
+        noise_(noise),
         signature_(state.image.signature),
         arguments_(arguments),
         sizes_(signature_.sizes_of(arguments)),
@@ -132,7 +136,7 @@ class Call {
                                     : new_result(state_, k, signature_.result_type(k, sizes_)));
       if (out_[k] == nullptr) out_[k] = results[k].data();
     }
-    run_entry(state_, in_.data(), out_.data(), sizes_.data());
+    run_entry(state_, noise_, in_.data(), out_.data(), sizes_.data());
     for (const auto& [donation, dense] : dense_results) {
       const int axis = donation->growing_axis;
       driver::copy_rows(std::exchange(results[donation->result], dense), dense.data(),
@@ -171,6 +175,7 @@ class Call {
   }
 
   const Kernel::State& state_;
+  driver::Noise& noise_;
   const driver::Signature& signature_;
   const std::vector<Array>& arguments_;
   const ir::Ints sizes_;
@@ -217,6 +222,11 @@ Kernel make_kernel(KernelImage image) {
 
 }  // namespace driver
 
+Kernel::Kernel(std::shared_ptr<const State> state)
+    : state_(std::move(state)), noise_(std::make_shared<driver::Noise>()) {}
+
+void Kernel::seed(uint64_t value) const { noise_->seed(value); }
+
 const std::vector<Parameter>& Kernel::arguments() const {
   return state_->image.signature.arguments;
 }
@@ -239,7 +249,7 @@ std::vector<TensorType> Kernel::result_types(const std::vector<Array>& given) co
 }
 
 void Kernel::run(const void* const* arguments, void* const* results, const int64_t* sizes) const {
-  if (dimensions().empty()) return run_entry(*state_, arguments, results, nullptr);
+  if (dimensions().empty()) return run_entry(*state_, *noise_, arguments, results, nullptr);
   if (sizes == nullptr) fail("the kernel needs the size of dimension '{}'", dimensions()[0].name);
   const driver::Signature& signature = state_->image.signature;
   const std::span all(sizes, dimensions().size());
@@ -260,13 +270,13 @@ Array Kernel::allocate_result(size_t index) const {
 }
 
 std::vector<Array> Kernel::operator()(const std::vector<Array>& given) const {
-  Call call(*state_, given);
+  Call call(*state_, *noise_, given);
   call.overwrite_arguments();
   return call.run();
 }
 
 void Kernel::operator()(const std::vector<Array>& given, const std::vector<Array>& results) const {
-  Call(*state_, given).run_into(results);
+  Call(*state_, *noise_, given).run_into(results);
 }
 
 std::string Kernel::serialize() const {

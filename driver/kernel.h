@@ -6,13 +6,14 @@
 #include <vector>
 
 #include "driver/image.h"
+#include "driver/noise.h"
 #include "isoform/isoform.h"
 #include "runtime/workspace.h"
 
 namespace isoform {
 namespace driver {
 
-/// The dimensions, if there are any, are one more argument.
+/// Any noise, and then any dimensions, are one more argument each.
 using RunFunction = std::function<void(const void* const* arguments, void* const* results)>;
 
 /// Loads the image's code.

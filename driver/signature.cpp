@@ -108,6 +108,8 @@ Signature Signature::of(const ir::Program& program) {
   }
   for (const ir::Donation& donation : boundary.donations)
     signature.donation_bounds.push_back(program[donation.argument].type.shape);
+  signature.draws_noise = boundary.draws_noise;
+  if (boundary.sequel) signature.sequel = {boundary.sequel->key, boundary.sequel->forwarded};
   return signature;
 }
 
@@ -185,6 +187,8 @@ TensorType Signature::result_type(size_t k, std::span<const int64_t> sizes) cons
 void Signature::write(json& description) const {
   description["arguments"] = to_json(arguments);
   description["results"] = to_json(results);
+  if (draws_noise) description["draws_noise"] = true;
+  if (sequel) description["sequel"] = {{"key", sequel->key}, {"forwarded", sequel->forwarded}};
   for (const ir::Dimension& dimension : dimensions) {
     json places = json::array();
     for (const auto& [argument, axis] : dimension.places) places.push_back({argument, axis});
@@ -215,6 +219,9 @@ void Signature::write(json& description) const {
 Signature Signature::read(const json& description) {
   Signature signature{parameters_from(description.at("arguments")),
                       parameters_from(description.at("results"))};
+  signature.draws_noise = description.value("draws_noise", false);
+  if (const auto sequel = description.find("sequel"); sequel != description.end())
+    signature.sequel = {sequel->at("key"), sequel->at("forwarded")};
   for (const json& entry : description.value("dimensions", json::array())) {
     ir::Dimension& dimension = signature.dimensions.emplace_back(
         ir::Dimension{entry.at("name"), {}, {entry.at("low"), entry.at("high")}});

@@ -20,6 +20,9 @@ struct Signature {
   /// For each donation, the shape that memory is laid out for.
   std::vector<ir::Ints> donation_bounds;
 
+  bool draws_noise = false;          ///< The code takes one more argument.
+  std::optional<ir::Sequel> sequel;  ///< Only its key, and what is forwarded.
+
   static Signature of(const ir::Program& program);
 
   /// The dimensions of a call. An Error names the first array or dimension that does not fit.

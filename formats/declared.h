@@ -19,8 +19,6 @@ struct DeclaredInput {
   std::string name;
   ElementType element;
   std::optional<std::vector<DeclaredSize>> dimensions;  ///< Nothing if even the rank is open.
-  /// Its values decide a shape or an axis, so it must be among the constants.
-  bool decides_shape = false;
 
   bool is_open() const;
   /// "f32[batch, 3, ?]".

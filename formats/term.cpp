@@ -103,6 +103,25 @@ Term Term::reshape(Amounts shape) const {
   return sibling(builder_->reshape(value_, std::move(shape)));
 }
 
+Term Term::unsqueeze(int64_t axis) const {
+  Affines shape = extents();
+  shape.insert(shape.begin() + normalize_axis(axis, rank() + 1), 1);
+  return reshape(shape);
+}
+
+Term Term::split(int64_t axis, const Affine& outer, const Affine& inner) const {
+  axis = this->axis(axis);
+  if (!ir::agree(extent(axis), outer * inner))
+    fail("axis {} of {} is not {} times {}", axis, type().str(), outer.str(), inner.str());
+  return reshape(ir::join(ir::join(extents(0, axis), {outer, inner}), extents(axis + 1, rank())));
+}
+
+Term Term::merge(int64_t axis) const {
+  axis = this->axis(axis);
+  return reshape(ir::join(ir::join(extents(0, axis), {extent(axis) * extent(axis + 1)}),
+                          extents(axis + 2, rank())));
+}
+
 Term Term::transpose(Ints perm) const {
   if (perm.size() != rank() || !ir::is_permutation(perm)) {
     fail("{} is not a permutation of the axes of {}", ir::str(perm), type().str());
@@ -225,6 +244,12 @@ Term concatenate(const Terms& parts, int64_t axis) {
   });
   if (filled.size() <= 1) return filled.empty() ? parts[0] : filled[0];
   return parts[0].sibling(parts[0].builder().concatenate(values_of(filled), axis));
+}
+
+Term stack(const Terms& parts, int64_t axis) {
+  Terms columns;
+  for (const Term part : parts) columns.push_back(part.unsqueeze(axis));
+  return concatenate(columns, columns.at(0).axis(axis));
 }
 
 Term dot(Term a, Ints a_labels, Term b, Ints b_labels) {

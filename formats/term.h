@@ -71,6 +71,12 @@ class Term {
   Term widened() const { return to(ir::accumulator_type(element())); }
 
   Term reshape(Amounts shape) const;
+  /// With a further axis of size 1, which is then this one.
+  Term unsqueeze(int64_t axis) const;
+  /// An axis as two.
+  Term split(int64_t axis, const Affine& outer, const Affine& inner) const;
+  /// An axis and the next as one.
+  Term merge(int64_t axis) const;
   Term flatten() const { return reshape({ir::product(extents())}); }
   Term transpose(Ints perm) const;
   Term move_axis(int64_t from, int64_t to) const;
@@ -87,6 +93,7 @@ class Term {
   Term take(const Ints& positions, int64_t axis) const;
 
   Term reduce(Ints axes, ScalarOp combiner) const;
+  Term reduce_all(ScalarOp combiner) const { return reduce(ir::range(0, rank()), combiner); }
   /// Undoes a reduction's loss of `axes`, by broadcasting to the shape of `original`.
   Term spread(const Term& original, const Ints& axes) const;
 
@@ -116,6 +123,8 @@ Affines broadcast_shapes(const Amounts& a, const Amounts& b);
 /// At least one operand must be a Term.
 Term elementwise(ScalarOp op, std::initializer_list<Operand> operands);
 Term concatenate(const Terms& parts, int64_t axis);
+/// Along a new axis.
+Term stack(const Terms& parts, int64_t axis);
 /// See ir::kDot.
 Term dot(Term a, Ints a_labels, Term b, Ints b_labels);
 Term softmax(Term x, const Ints& axes);
@@ -156,6 +165,8 @@ inline Term log(Term x) { return x.apply(ScalarOp::Log); }
 inline Term log1p(Term x) { return x.apply(ScalarOp::LogPlusOne); }
 inline Term tanh(Term x) { return x.apply(ScalarOp::Tanh); }
 inline Term logistic(Term x) { return x.apply(ScalarOp::Logistic); }
+inline Term floor(Term x) { return x.apply(ScalarOp::Floor); }
+inline Term round_even(Term x) { return x.apply(ScalarOp::RoundNearestEven); }
 inline Term is_nan(Term x) { return x != x; }
 
 /// Functions that frameworks have and isoform spells with several ops. Widen 16-bit floats first.

@@ -2,6 +2,8 @@
 
 // What a program and its callers agree on, beyond the types of the arguments and results.
 
+#include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -40,11 +42,29 @@ struct Donation {
   friend bool operator==(const Donation&, const Donation&) = default;
 };
 
+class Program;
+
+/// What is left to read of a source in which sizes depend on the data. The program before it gives
+/// the numbers that it waits for, as an i64 vector, and then the arrays that it goes on from.
+struct Sequel {
+  /// Any other number is compiled in.
+  static bool may_be_size(int64_t number) { return number >= 0 && number <= int64_t{1} << 31; }
+
+  std::string key;                 ///< Equal only for equal sequels of one source.
+  std::vector<int64_t> forwarded;  ///< The arguments that it needs too.
+  std::string reason;              ///< Why one program cannot do it all.
+  /// Its program takes an empty array [size, 0] for each number, those arrays and those arguments.
+  std::function<Program(const std::vector<int64_t>& numbers)> read;
+};
+
 struct Boundary {
   std::vector<Dimension> dimensions;
   std::vector<SizeCondition> conditions;
   std::vector<Donation> donations;
   bool has_status = false;  ///< The last result is that of with_status.
+  /// The last argument is a ui64[2] that callers never see: a seed, and the number of the call.
+  bool draws_noise = false;
+  std::shared_ptr<const Sequel> sequel;
 };
 
 }  // namespace isoform::ir

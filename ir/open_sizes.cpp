@@ -50,8 +50,10 @@ class SizeSolver {
     for (int readings = 0;; ++readings) {
       try {
         Program program = read(sizes_);
-        boundary_.donations = program.boundary().donations;
-        return std::move(program).with(std::move(boundary_));
+        Boundary boundary = program.boundary();
+        boundary.dimensions = std::move(boundary_.dimensions);
+        boundary.conditions = std::move(boundary_.conditions);
+        return std::move(program).with(std::move(boundary));
       } catch (const Undecided& question) {
         asker_ = question.asker;
         if (!call_ && question.need == Need::Answer &&
@@ -285,6 +287,17 @@ class SizeSolver {
 };
 
 }  // namespace
+
+Interval class_of(int64_t size, bool is_batch, bool sets_one_apart) {
+  // The first classes end here, and each later one so many times further. Memory is laid out for
+  // the end of a class, and work is priced at its middle.
+  constexpr int64_t kFirstBatches = 16, kFirstSizes = 512, kClassRatio = 4;
+  const int64_t least = sets_one_apart ? 2 : 1;
+  if (size < least) return {size, size};
+  Interval sizes{least, is_batch ? kFirstBatches : kFirstSizes};
+  while (sizes.high < size) sizes = {sizes.high + 1, sizes.high * kClassRatio};
+  return sizes;
+}
 
 Program read_with_open_sizes(std::vector<Dimension> dimensions, const std::optional<Ints>& call,
                              const SizedReader& read) {

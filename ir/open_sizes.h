@@ -10,6 +10,10 @@
 
 namespace isoform::ir {
 
+/// The sizes that share a kernel with this one. The classes part all sizes among them, so that a
+/// call's kernel, and with it the last bits of its results, never depends on earlier calls.
+Interval class_of(int64_t size, bool is_batch = false, bool sets_one_apart = true);
+
 /// Makes the program, given each dimension in terms of open sizes.
 using SizedReader = std::function<Program(const Affines& sizes)>;
 

@@ -105,8 +105,10 @@ Program at_sizes(const Program& program, const Affines& sizes) {
                      : node.is(kSize) ? b.size(fixed.amounts("value")[0], node.type.element)
                                       : b.copy(fixed, pick(values, node.operands)));
   }
-  return b.finish_like(program, pick(values, program.results()))
-      .with({.donations = program.boundary().donations});
+  Boundary boundary = program.boundary();
+  boundary.dimensions.clear();
+  boundary.conditions.clear();
+  return b.finish_like(program, pick(values, program.results())).with(std::move(boundary));
 }
 
 bool any_node(const Program& program, const std::function<bool(const Node&)>& is_wanted) {

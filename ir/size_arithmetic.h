@@ -21,6 +21,7 @@ class SizeArithmetic {
   std::optional<Tensor> numbers(Value v);
   /// Whether it is a function of the open sizes, and of no argument.
   bool follows_sizes(Value v) { return origin(v) == Origin::Sizes; }
+  bool depends_on_arguments(Value v) { return origin(v) == Origin::Arguments; }
 
  private:
   enum class Origin : uint8_t { Constants, Sizes, Arguments };

@@ -270,13 +270,27 @@ nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out
   return nb::none();
 }
 
-nb::object call(const ModelKernel& model, const nb::tuple& arguments) {
-  const std::optional<std::vector<Array>> in = try_to_borrow_all(arguments);
-  const std::optional<Kernel> kernel =
-      in && in->size() == model.inputs().size() ? model.find(*in) : std::nullopt;
-  return kernel && kernel->arguments().size() == in->size()
-             ? call_on_arrays(*kernel, arguments, *in)
-             : not_implemented();
+void advance(ModelKernel::Call& call, nb::handle compile) {
+  while (true) {
+    std::optional<Program> missing;
+    {
+      const GilReleased others_may_run;
+      if (call.advance()) return;
+      missing = call.program();
+    }
+    call.add(nb::cast<Kernel>(compile(*missing)));
+  }
+}
+
+nb::object call(const ModelKernel& model, const nb::tuple& arguments, nb::handle compile) {
+  std::optional<std::vector<Array>> in = try_to_borrow_all(arguments);
+  const auto has_type = [](const Array& given, const Model::Input& input) {
+    return given.type().element == input.type.element;
+  };
+  if (!in || !std::ranges::equal(*in, model.inputs(), has_type)) return not_implemented();
+  ModelKernel::Call call(model, std::move(*in));
+  advance(call, compile);
+  return call_on_arrays(call.kernel(), arguments, call.arguments());
 }
 
 }  // namespace isoform::python

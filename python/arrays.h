@@ -39,7 +39,9 @@ bool is_result(nb::handle array);
 /// NumPy array, or a result, and can be overwritten if it is to be. `out` is None, or a tuple of
 /// dense and writable arrays for the results.
 nb::object call(const Kernel& kernel, const nb::tuple& arguments, nb::handle out);
-/// Likewise with the kernel that takes the arguments. NotImplemented too if there is none yet.
-nb::object call(const ModelKernel& model, const nb::tuple& arguments);
+/// Likewise with the kernels that take the arguments. `compile` makes one from a Program.
+nb::object call(const ModelKernel& model, const nb::tuple& arguments, nb::handle compile);
+/// Up to the last stage.
+void advance(ModelKernel::Call& call, nb::handle compile);
 
 }  // namespace isoform::python

@@ -27,6 +27,29 @@ nb::list describe(const std::vector<Parameter>& parameters) {
   return list;
 }
 
+nb::list describe(const std::vector<ModelMetadata::Value>& values) {
+  nb::list list;
+  for (const auto& [name, type, shape] : values)
+    list.append(nb::make_tuple(lenient_str(name), type, shape));
+  return list;
+}
+
+nb::dict describe(const ModelMetadata& metadata) {
+  nb::dict all, properties;
+  for (const auto& [key, value] : metadata.properties)
+    properties[lenient_str(key)] = lenient_str(value);
+  all["producer_name"] = lenient_str(metadata.producer_name);
+  all["domain"] = lenient_str(metadata.domain);
+  all["description"] = lenient_str(metadata.description);
+  all["graph_name"] = lenient_str(metadata.graph_name);
+  all["graph_description"] = lenient_str(metadata.graph_description);
+  all["version"] = metadata.version;
+  all["custom_metadata_map"] = properties;
+  all["inputs"] = describe(metadata.inputs);
+  all["outputs"] = describe(metadata.outputs);
+  return all;
+}
+
 std::map<ArgumentKey, Array> constants_of(const nb::dict& given) {
   std::map<ArgumentKey, Array> constants;
   for (const auto [key, array] : given)
@@ -137,15 +160,18 @@ void define_model(nb::module_& m) {
       .def("inputs",
            [](const Model& model) {
              nb::list list;
-             for (const auto& [name, type, must_be_constant] : model.inputs()) {
-               list.append(nb::make_tuple(lenient_str(name), dtype_of(type.element), type.shape,
-                                          must_be_constant));
-             }
+             for (const auto& [name, type] : model.inputs())
+               list.append(nb::make_tuple(lenient_str(name), dtype_of(type.element), type.shape));
              return list;
            })
-      .def("is_settled_by",
+      .def("defaulted_inputs", &Model::defaulted_inputs)
+      .def("overriding", &Model::overriding)
+      .def("metadata", [](const Model& model) { return describe(model.metadata()); })
+      .def("bind_if_settled",
            [](const Model& model, nb::handle source) {
-             return model.is_settled_by(bindings_of(source));
+             const Bindings bindings = bindings_of(source);
+             const GilReleased others_may_run;
+             return model.bind_if_settled(bindings);
            })
       .def("bind", [](const Model& model, nb::handle source, bool is_module) {
         const Bindings bindings = bindings_of(source);
@@ -167,27 +193,28 @@ void define_model_kernel(nb::module_& m) {
                constants[nb::cast(key)] = to_numpy(array);
              return constants;
            })
-      .def("call", [](const ModelKernel& self,
-                      const nb::tuple& arguments) { return call(self, arguments); })
-      .def("find", [](const ModelKernel& self,
-                      const nb::list& arrays) { return self.find(borrow_all(arrays)); })
+      .def("call", [](const ModelKernel& self, const nb::tuple& arguments,
+                      nb::handle compile) { return call(self, arguments, compile); })
+      .def("last_stage",
+           [](const ModelKernel& self, const nb::list& arrays, nb::handle compile) {
+             ModelKernel::Call call(self, borrow_all(arrays));
+             advance(call, compile);
+             return std::pair(call.kernel(),
+                              call.has_run_stages() ? to_numpy(call.arguments()) : arrays);
+           })
+      .def("seed", &ModelKernel::seed)
       .def("program_for",
            [](const ModelKernel& self, const nb::list& arrays) {
              const std::vector<Array> arguments = borrow_all(arrays);
              const GilReleased others_may_run;
              return self.program_for(arguments);
            })
-      .def("decisive_bytes",
-           [](const ModelKernel& self, const nb::list& arrays) {
-             return bytes_of(self.decisive_bytes(borrow_all(arrays)));
-           })
-      .def("add", [](const ModelKernel& self, const nb::bytes& decisive,
-                     const Kernel& kernel) { self.add({string_of(decisive), kernel}); })
+      .def("add", [](const ModelKernel& self, const nb::bytes& stage,
+                     const Kernel& kernel) { self.add({string_of(stage), kernel}); })
       .def("variants", [](const ModelKernel& self) {
         nb::list variants;
-        for (const auto& [decisive, kernel] : self.variants())
-          variants.append(
-              nb::make_tuple(bytes_of(decisive), nb::cast(kernel, nb::rv_policy::copy)));
+        for (const auto& [stage, kernel] : self.variants())
+          variants.append(nb::make_tuple(bytes_of(stage), nb::cast(kernel, nb::rv_policy::copy)));
         return variants;
       });
 }
@@ -235,6 +262,7 @@ void define_kernel(nb::module_& m) {
       .def("arguments", [](const Kernel& kernel) { return describe(kernel.arguments()); })
       .def("results", [](const Kernel& kernel) { return describe(kernel.results()); })
       .def("report", &Kernel::report)
+      .def("seed", &Kernel::seed)
       .def("overwritten_arguments", &Kernel::overwritten_arguments)
       .def("result_types",
            [](const Kernel& kernel, const nb::list& arrays) {

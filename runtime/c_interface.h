@@ -9,11 +9,15 @@ namespace isoform::runtime {
 inline constexpr int kInterfaceVersion = 1;
 inline constexpr const char* kDescriptionSymbol = "isoform_kernel_description";
 
+/// After the name of a kernel with random ops: a call that is given the noise as a last argument.
+inline constexpr const char* kCallWithNoise = "call_with_noise";
+
 enum Status : int {
   kOk,
   kUnsupportedCpu,
   kOutOfMemory,
   kMisalignedWorkspace,
+  kNoNoise,              ///< The system gave no seed.
   kFirstAssertion = 64,  ///< Failed. The others follow.
 };
 

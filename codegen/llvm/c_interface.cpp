@@ -112,7 +112,7 @@ define private void @isoform.parallel_for(ptr %context, ptr %task, ptr %closure,
   ret void
 }}
 
-define i32 @{name}_call(ptr %arguments, ptr %results, {sizes_parameter}ptr %given) #0 {{
+define i32 @{name}_{call}(ptr %arguments, ptr %results, {sizes_parameter}ptr %given) #0 {{
   %all_arguments = alloca ptr, i64 {with_sizes}
   %host = alloca [3 x ptr]
   %all_results = alloca ptr, i64 {with_status}
@@ -192,6 +192,48 @@ run:
 attributes #0 = {{ "target-cpu"="{baseline}" "target-features"="" }}
 )";
 
+/// For a kernel with random ops. It gives the arguments as driver/noise.h does.
+constexpr std::string_view kNoiseWrapper = R"(
+@isoform.seed = private global i64 0
+@isoform.calls = private global i64 0
+@isoform.is_seeded = private global i32 0
+
+declare i32 @getentropy(ptr, i64)
+
+define void @{name}_seed(i64 %seed) #0 {{
+  store atomic i64 %seed, ptr @isoform.seed seq_cst, align 8
+  store atomic i64 0, ptr @isoform.calls seq_cst, align 8
+  store atomic i32 1, ptr @isoform.is_seeded seq_cst, align 4
+  ret void
+}}
+
+define i32 @{name}_call(ptr %arguments, ptr %results, {sizes_parameter}ptr %given) #0 {{
+  %all = alloca ptr, i64 {with_sizes}
+  %noise = alloca [2 x i64]
+  %flag = load atomic i32, ptr @isoform.is_seeded seq_cst, align 4
+  %seed = load atomic i64, ptr @isoform.seed seq_cst, align 8
+  store i64 %seed, ptr %noise
+  %is_seeded = icmp ne i32 %flag, 0
+  br i1 %is_seeded, label %run, label %draw
+draw:
+  %failure = call i32 @getentropy(ptr %noise, i64 8)
+  %has_noise = icmp eq i32 %failure, 0
+  br i1 %has_noise, label %run, label %refused
+refused:
+  ret i32 {no_noise}
+run:
+  %number = atomicrmw add ptr @isoform.calls, i64 1 seq_cst
+  %number_at = getelementptr i64, ptr %noise, i32 1
+  store i64 %number, ptr %number_at
+  %given_bytes = sub i64 {argument_bytes}, 8
+  call void @llvm.memcpy.p0.p0.i64(ptr %all, ptr %arguments, i64 %given_bytes, i1 false)
+  %noise_at = getelementptr i8, ptr %all, i64 %given_bytes
+  store ptr %noise, ptr %noise_at
+  %status = call i32 @{name}_{call}(ptr %all, ptr %results, {sizes_parameter}ptr %given)
+  ret i32 %status
+}}
+)";
+
 std::map<FeatureWord, uint32_t> required_bits(const ir::Target& target) {
   std::map<FeatureWord, uint32_t> masks;
   for (const FeatureBit& bit : feature_bits(target)) masks[bit.word] |= 1U << bit.bit;
@@ -201,7 +243,7 @@ std::map<FeatureWord, uint32_t> required_bits(const ir::Target& target) {
 std::string wrapper_text(const ir::Target& target, std::string_view entry, std::string_view name,
                          const Plan& plan, size_t results) {
   const int64_t workspace_bytes = plan.call.workspace_bytes;
-  const bool is_open = !plan.boundary.dimensions.empty();
+  const bool is_open = !plan.boundary.dimensions.empty(), draws_noise = plan.boundary.draws_noise;
   std::string checks;
   int count = 0;
   for (const auto& [word, mask] : required_bits(target)) {
@@ -215,11 +257,14 @@ std::string wrapper_text(const ir::Target& target, std::string_view entry, std::
   using namespace runtime;
   return std::string(is_aarch64(target) ? kArmProbes : kX86Probes) +
          fmt::format(
-             fmt::runtime(kCallWrapper), arg("name", name), arg("entry", entry),
-             arg("version", kInterfaceVersion), arg("checks", checks), arg("check_count", count),
-             arg("alignment", kAlignment), arg("unsupported", int{kUnsupportedCpu}),
-             arg("exhausted", int{kOutOfMemory}), arg("misaligned", int{kMisalignedWorkspace}),
-             arg("with_status", results + 1), arg("result_bytes", results * sizeof(void*)),
+             fmt::runtime(std::string(kCallWrapper) +
+                          std::string(draws_noise ? kNoiseWrapper : "")),
+             arg("name", name), arg("call", draws_noise ? kCallWithNoise : "call"),
+             arg("no_noise", int{kNoNoise}), arg("entry", entry), arg("version", kInterfaceVersion),
+             arg("checks", checks), arg("check_count", count), arg("alignment", kAlignment),
+             arg("unsupported", int{kUnsupportedCpu}), arg("exhausted", int{kOutOfMemory}),
+             arg("misaligned", int{kMisalignedWorkspace}), arg("with_status", results + 1),
+             arg("result_bytes", results * sizeof(void*)),
              arg("with_sizes", plan.arguments.size() + 1),
              arg("argument_bytes", plan.arguments.size() * sizeof(void*)),
              arg("sizes_parameter", is_open ? "ptr %sizes, " : ""),

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/limits.h"
+#include "ir/open_sizes.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -11,23 +12,9 @@ namespace {
 
 using formats::DeclaredInput;
 
-/// The first classes of sizes end here, and each later one so many times further. Memory is laid
-/// out for the end of a class, and work is priced at its middle.
-constexpr int64_t kFirstBatches = 16, kFirstSizes = 512, kClassRatio = 4;
-
 std::string dimension_name(const DeclaredInput& input, size_t axis) {
   const std::string symbol = input.dimensions ? (*input.dimensions)[axis].symbol : "";
   return symbol.empty() ? fmt::format("{}[{}]", input.name, axis) : symbol;
-}
-
-/// The classes part all sizes among them, so that a call's kernel, and with it the last bits of its
-/// results, never depends on earlier calls.
-ir::Interval class_of(int64_t size, bool is_batch, bool sets_one_apart) {
-  const int64_t least = sets_one_apart ? 2 : 1;
-  if (size < least) return {size, size};
-  ir::Interval sizes{least, is_batch ? kFirstBatches : kFirstSizes};
-  while (sizes.high < size) sizes = {sizes.high + 1, sizes.high * kClassRatio};
-  return sizes;
 }
 
 /// A batch comes first in an argument that has other open axes. One of them at 1, as in a decoder's
@@ -45,7 +32,7 @@ void choose_classes(OpenArguments& open, const ir::Ints& unranged) {
   const bool has_one_row =
       std::ranges::any_of(unranged, [&](int64_t k) { return sizes[k] == 1 && !is_batch(k); });
   for (const int64_t k : unranged)
-    open.dimensions[k].range = class_of(sizes[k], is_batch(k), !is_batch(k) || has_one_row);
+    open.dimensions[k].range = ir::class_of(sizes[k], is_batch(k), !is_batch(k) || has_one_row);
 }
 
 }  // namespace
@@ -128,8 +115,7 @@ std::optional<int64_t> InputSizes::size_of(const DeclaredInput& input, size_t ax
 }
 
 bool InputSizes::is_settled(const DeclaredInput& input) const {
-  if (input.decides_shape || !input.dimensions)
-    return !input.decides_shape && shapes_.contains(input.name);
+  if (!input.dimensions) return shapes_.contains(input.name);
   return std::ranges::all_of(ir::range(0, std::ssize(*input.dimensions)), [&](int64_t axis) {
     return size_of(input, axis) || ranges_.contains(dimension_name(input, axis));
   });
@@ -142,12 +128,6 @@ bool InputSizes::is_settled() const {
 
 OpenArguments InputSizes::arguments() const {
   for (const DeclaredInput* input : arguments_) {
-    if (input->decides_shape) {
-      fail(
-          "input '{0}' decides a shape or an axis, so it must be known at compile time; "
-          "give it with --constant {0}=FILE.npy",
-          input->name);
-    }
     if (is_settled(*input)) continue;
     size_t axis = 0;
     while (input->dimensions &&

@@ -32,8 +32,9 @@ std::string name_of(const Model& model, const ArgumentKey& key) {
 
 using Constants = std::map<std::string, ir::Tensor>;
 /// Makes the program whose arguments, of these types, are the inputs that are not among the
-/// constants.
-using Reader = std::function<ir::Program(const std::vector<ir::Type>&, const Constants&)>;
+/// constants. The flag is that of OnnxModel::build.
+using Reader =
+    std::function<ir::Program(const std::vector<ir::Type>&, const Constants&, bool avoids_stages)>;
 
 /// `inner` within a program that takes `outer`: each an argument's name, its type, and its position
 /// in `inner` or else -1. The other arguments of `inner` are `fixed`.
@@ -61,7 +62,7 @@ ir::Program wrapped(const ir::Program& inner, const std::vector<Outer>& outer,
 
 Reader mlir_reader(std::shared_ptr<const Source> source, formats::Resources resources,
                    std::vector<formats::DeclaredInput> inputs) {
-  return [=](const std::vector<ir::Type>& given, const Constants& constants) {
+  return [=](const std::vector<ir::Type>& given, const Constants& constants, bool) {
     std::vector<ir::Type> types;
     std::vector<Outer> outer;
     std::map<int64_t, ir::Tensor> fixed;
@@ -170,7 +171,7 @@ struct Model::Contents {
            input.dimensions.value_or(std::vector<formats::DeclaredSize>())) {
         shape.push_back(dimension.size.value_or(-1));
       }
-      inputs.push_back({input.name, {input.element, shape}, input.decides_shape});
+      inputs.push_back({input.name, {input.element, shape}});
     }
   }
 
@@ -195,14 +196,16 @@ struct Model::Contents {
     return contents;
   }
 
+  static Contents of_onnx(const std::string& name, const formats::OnnxModel& model) {
+    Contents contents(name, model.inputs(), std::bind_front(&formats::OnnxModel::build, model));
+    contents.onnx = model;
+    return contents;
+  }
+
   static Contents parse(const Bytes& bytes, std::string name, const formats::ExternalData& data) {
     return Task::run([&] {
-      if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes.view())) {
-        const auto model = formats::OnnxModel::parse(bytes, name, data);
-        Contents contents(name, model.inputs(), std::bind_front(&formats::OnnxModel::build, model));
-        contents.onnx = model;
-        return contents;
-      }
+      if (name.ends_with(".onnx") || formats::looks_like_onnx(bytes.view()))
+        return of_onnx(name, formats::OnnxModel::parse(bytes, name, data));
       const auto source =
           std::make_shared<const Source>(std::move(name), std::string(bytes.view()));
       bytes.page_out();
@@ -226,23 +229,24 @@ struct Model::Contents {
       if (all[k].name.empty() || all[k].name == fmt::format("in{}", positions[k]))
         all[k].name = fmt::format("in{}", k);
     }
-    return {name, all,
-            [all, positions, own = declared, inner = read](const std::vector<ir::Type>& given,
-                                                           const Constants& constants) {
-              std::vector<Outer> outer;
-              std::vector<ir::Type> types;
-              Constants kept;
-              for (size_t k = 0; k < all.size(); ++k) {
-                const auto constant = constants.find(all[k].name);
-                if (constant != constants.end() && positions[k] >= 0)
-                  kept.emplace(own[positions[k]].name, constant->second);
-                if (constant != constants.end()) continue;
-                outer.push_back({all[k].name, given.at(outer.size()),
-                                 positions[k] < 0 ? -1 : std::ssize(types)});
-                if (positions[k] >= 0) types.push_back(outer.back().type);
-              }
-              return wrapped(inner(types, kept), outer, {});
-            }};
+    return {
+        name, all,
+        [all, positions, own = declared, inner = read](
+            const std::vector<ir::Type>& given, const Constants& constants, bool avoids_stages) {
+          std::vector<Outer> outer;
+          std::vector<ir::Type> types;
+          Constants kept;
+          for (size_t k = 0; k < all.size(); ++k) {
+            const auto constant = constants.find(all[k].name);
+            if (constant != constants.end() && positions[k] >= 0)
+              kept.emplace(own[positions[k]].name, constant->second);
+            if (constant != constants.end()) continue;
+            outer.push_back(
+                {all[k].name, given.at(outer.size()), positions[k] < 0 ? -1 : std::ssize(types)});
+            if (positions[k] >= 0) types.push_back(outer.back().type);
+          }
+          return wrapped(inner(types, kept, avoids_stages), outer, {});
+        }};
   }
 
   /// Puts the source's name before an Error.
@@ -273,7 +277,7 @@ struct Model::Contents {
       constants.emplace(name_of(model, key), driver::snapshot(array));
     return Program(ir::make_body(Task::run([&] {
       return ir::read_with_open_sizes(open.dimensions, open.call, [&](const ir::Affines& sizes) {
-        return read(naming([&] { return open.at(sizes); }), constants);
+        return read(naming([&] { return open.at(sizes); }), constants, !open.call);
       });
     })));
   }
@@ -296,7 +300,10 @@ Program with_donated(const Program& program, const Model& model, const Bindings&
     positions.push_back(
         static_cast<int>(input - std::ranges::count_if(bindings.constants, is_before)));
   }
-  return positions.empty() ? program : program.donating(positions);
+  if (positions.empty()) return program;
+  if (program.ir().boundary().sequel)
+    fail("a model whose sizes depend on the data cannot be given arguments to overwrite");
+  return program.donating(positions);
 }
 
 }  // namespace
@@ -363,8 +370,23 @@ std::optional<size_t> Model::find_input(const ArgumentKey& key) const {
   return std::nullopt;
 }
 
-bool Model::is_settled_by(const Bindings& bindings) const {
-  return contents_->mlir || contents_->sizes(*this, bindings).is_settled();
+Model Model::overriding(const std::vector<std::string>& names) const {
+  if (!contents_->onnx) fail("only the inputs of an ONNX model have defaults");
+  return Model(Contents::of_onnx(
+      contents_->name, contents_->naming([&] { return contents_->onnx->overriding(names); })));
+}
+
+ModelMetadata Model::metadata() const {
+  return contents_->onnx ? contents_->onnx->metadata() : ModelMetadata();
+}
+
+std::optional<Program> Model::bind_if_settled(const Bindings& bindings) const {
+  if (contents_->mlir) return bind(bindings);
+  const driver::InputSizes sizes = contents_->sizes(*this, bindings);
+  if (!sizes.is_settled()) return std::nullopt;
+  const Program program = contents_->make(*this, bindings, sizes.arguments());
+  if (program.ir().boundary().sequel) return std::nullopt;
+  return with_donated(program, *this, bindings);
 }
 
 Program Model::bind_for_call(const Bindings& bindings, const std::vector<Shape>& shapes) const {
@@ -386,7 +408,10 @@ Program Model::bind(const Bindings& bindings) const {
   if (!contents_->mlir) {
     const driver::InputSizes sizes = contents_->sizes(*this, bindings);
     const driver::OpenArguments open = contents_->naming([&] { return sizes.arguments(); });
-    return with_donated(contents_->make(*this, bindings, open), *this, bindings);
+    const Program program = contents_->make(*this, bindings, open);
+    if (const auto& sequel = program.ir().boundary().sequel)
+      contents_->naming([&] { fail("{}", sequel->reason); });
+    return with_donated(program, *this, bindings);
   }
   if (!bindings.ranges.empty())
     fail("'{}' is not a dimension: all sizes of the program are fixed",

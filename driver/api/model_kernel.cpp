@@ -3,10 +3,9 @@
 #include <mutex>
 
 #include "driver/arrays.h"
-#include "driver/signature.h"
-#include "ir/builder.h"
+#include "driver/kernel.h"
+#include "driver/stages.h"
 #include "isoform/isoform.h"
-#include "support/bytes.h"
 #include "support/error.h"
 #include "support/task.h"
 
@@ -17,7 +16,7 @@ struct ModelKernel::State {
   Bindings bindings;
   Options options;
   std::vector<Model::Input> inputs;
-  bool has_decisive_inputs = false;
+  std::shared_ptr<driver::Noise> noise = std::make_shared<driver::Noise>();
   std::list<Variant> variants;
   std::mutex mutex;
 
@@ -30,9 +29,29 @@ struct ModelKernel::State {
     });
   }
 
-  void require_one_each(const std::vector<Array>& arguments) const {
-    if (arguments.size() == inputs.size()) return;
-    fail("the model takes {} arguments, not {}", inputs.size(), arguments.size());
+  std::optional<Kernel> find(const std::string& stage, const std::vector<Array>& arguments) {
+    return with_variants([&](std::list<Variant>& all) -> std::optional<Kernel> {
+      const auto found = std::find_if(all.rbegin(), all.rend(), [&](const Variant& variant) {
+        return variant.stage == stage && variant.kernel.takes(arguments);
+      });
+      if (found == all.rend()) return std::nullopt;
+      all.splice(all.end(), all, std::prev(found.base()));
+      return all.back().kernel;
+    });
+  }
+
+  std::vector<Shape> shapes_of(const std::vector<Array>& arguments) const {
+    if (arguments.size() != inputs.size())
+      fail("the model takes {} arguments, not {}", inputs.size(), arguments.size());
+    std::vector<Shape> shapes;
+    for (size_t k = 0; k < arguments.size(); ++k) {
+      const auto& [name, type] = inputs[k];
+      if (arguments[k].type().element != type.element)
+        fail("argument {} ('{}') must be {}, not {}", k, name, type.str(),
+             arguments[k].type().str());
+      shapes.push_back(arguments[k].type().shape);
+    }
+    return shapes;
   }
 };
 
@@ -47,95 +66,67 @@ ModelKernel::ModelKernel(Model model, Bindings bindings, Options options)
   for (size_t k = 0; k < all.size(); ++k) {
     if (!is_bound[k]) state_->inputs.push_back(all[k]);
   }
-  state_->has_decisive_inputs = std::ranges::any_of(inputs(), &Model::Input::must_be_constant);
 }
 
 const Bindings& ModelKernel::bindings() const { return state_->bindings; }
 const std::vector<Model::Input>& ModelKernel::inputs() const { return state_->inputs; }
+void ModelKernel::seed(uint64_t value) const { state_->noise->seed(value); }
 
 std::vector<Array> ModelKernel::operator()(const std::vector<Array>& arguments) const {
-  std::optional<Kernel> kernel = find(arguments);
-  if (!kernel) {
-    kernel = compile(program_for(arguments), state_->options);
-    if (!find(arguments)) add({decisive_bytes(arguments), *kernel});  // Another thread may have.
-  }
-  return state_->has_decisive_inputs ? (*kernel)(run_time_arguments(arguments))
-                                     : (*kernel)(arguments);
-}
-
-std::string ModelKernel::decisive_bytes(const std::vector<Array>& arguments) const {
-  state_->require_one_each(arguments);
-  std::string bytes;
-  for (size_t k = 0; state_->has_decisive_inputs && k < arguments.size(); ++k) {
-    const auto& [name, type, must_be_constant] = inputs()[k];
-    if (!must_be_constant) continue;
-    const TensorType& given = arguments[k].type();
-    if (given.element != type.element)
-      fail("input '{}' must hold {}, but is {}", name, ir::name(type.element), given.str());
-    bytes += ir::str(given.shape);
-    bytes += driver::to_ir(arguments[k]).shared_bytes().view();
-  }
-  return bytes;
-}
-
-std::optional<Kernel> ModelKernel::find(const std::vector<Array>& arguments) const {
-  const std::string bytes = decisive_bytes(arguments);
-  const std::vector<Array> fewer =
-      state_->has_decisive_inputs ? run_time_arguments(arguments) : std::vector<Array>();
-  return state_->with_variants([&](std::list<Variant>& variants) -> std::optional<Kernel> {
-    const auto found =
-        std::find_if(variants.rbegin(), variants.rend(), [&](const Variant& variant) {
-          return variant.decisive_bytes == bytes &&
-                 variant.kernel.takes(state_->has_decisive_inputs ? fewer : arguments);
-        });
-    if (found == variants.rend()) return std::nullopt;
-    variants.splice(variants.end(), variants, std::prev(found.base()));
-    return variants.back().kernel;
-  });
+  Call call(*this, arguments);
+  while (!call.advance()) call.add(compile(call.program(), state_->options));
+  return call.kernel()(call.arguments());
 }
 
 Program ModelKernel::program_for(const std::vector<Array>& arguments) const {
-  state_->require_one_each(arguments);
-  Bindings all = bindings();
-  std::vector<Shape> shapes;
-  for (size_t k = 0; k < arguments.size(); ++k) {
-    const auto& [name, type, must_be_constant] = inputs()[k];
-    if (arguments[k].type().element != type.element && !must_be_constant)
-      fail("argument {} ('{}') must be {}, not {}", k, name, type.str(), arguments[k].type().str());
-    must_be_constant ? void(all.constants.emplace(name, arguments[k]))
-                     : shapes.push_back(arguments[k].type().shape);
-  }
-  return state_->model.bind_for_call(all, shapes);
-}
-
-Program ModelKernel::fixed_program_for(const std::vector<Array>& arguments) const {
-  const Program open = program_for(arguments);
-  const ir::Ints sizes = driver::Signature::of(open.ir()).sizes_of(run_time_arguments(arguments));
-  return sizes.empty() ? open : Program(ir::make_body(Task::run([&] {
-    return driver::at_dimensions(open.ir(), sizes);
-  })));
+  return state_->model.bind_for_call(bindings(), state_->shapes_of(arguments));
 }
 
 void ModelKernel::add(Variant variant) const {
+  variant.kernel.noise_ = state_->noise;
   state_->with_variants([&](std::list<Variant>& variants) {
     variants.push_back(std::move(variant));
     if (variants.size() > kMostVariants) variants.pop_front();
   });
 }
 
-std::vector<Array> ModelKernel::run_time_arguments(const std::vector<Array>& arguments) const {
-  state_->require_one_each(arguments);
-  std::vector<Array> taken;
-  for (size_t k = 0; k < arguments.size(); ++k) {
-    if (!inputs()[k].must_be_constant) taken.push_back(arguments[k]);
-  }
-  return taken;
-}
-
 std::vector<ModelKernel::Variant> ModelKernel::variants() const {
   return state_->with_variants([](const std::list<Variant>& variants) {
     return std::vector(variants.begin(), variants.end());
   });
+}
+
+ModelKernel::Call::Call(const ModelKernel& model, std::vector<Array> arguments)
+    : model_(model), arguments_(std::move(arguments)) {}
+
+bool ModelKernel::Call::advance() {
+  while (kernel_ || (kernel_ = model_.state_->find(stage_, arguments_))) {
+    const auto& sequel = kernel_->state_->image.signature.sequel;
+    if (!sequel) return true;
+    if (numbers_.empty()) first_shapes_ = model_.state_->shapes_of(arguments_);
+    driver::NextStage next = driver::next_stage(*sequel, arguments_, (*kernel_)(arguments_));
+    numbers_.push_back(std::move(next.numbers));
+    stage_ = std::move(next.key);
+    arguments_ = std::move(next.arguments);
+    kernel_.reset();
+  }
+  return false;
+}
+
+Program ModelKernel::Call::program() {
+  if (numbers_.empty()) first_shapes_ = model_.state_->shapes_of(arguments_);
+  for (; stages_read_ <= numbers_.size(); ++stages_read_) {
+    program_ = program_ ? driver::next_program(*program_, numbers_[stages_read_ - 1])
+                        : model_.state_->model.bind_for_call(model_.bindings(), first_shapes_);
+  }
+  return program_.value();
+}
+
+void ModelKernel::Call::add(Kernel kernel) {
+  kernel.noise_ = model_.state_->noise;
+  if (!model_.state_->find(stage_, arguments_))
+    model_.add({stage_, kernel});  // Another thread may have.
+  kernel_ = std::move(kernel);
 }
 
 }  // namespace isoform

@@ -2,7 +2,9 @@
 
 #include "driver/arrays.h"
 #include "driver/for_compiler.h"
+#include "driver/noise.h"
 #include "driver/signature.h"
+#include "driver/stages.h"
 #include "ir/donations.h"
 #include "ir/interpreter.h"
 #include "support/error.h"
@@ -43,6 +45,11 @@ std::vector<Array> Program::interpret(const std::vector<Array>& given,
   const ir::Ints sizes = driver::Signature::of(*ir_).sizes_of(given);
   std::vector<ir::Tensor> tensors;
   for (const Array& array : given) tensors.push_back(driver::snapshot(array));
+  if (ir_->boundary().draws_noise) {
+    const auto [seed, call] = driver::Noise().next();
+    tensors.push_back(ir::Tensor::of_ints(
+        ElementType::U64, {static_cast<int64_t>(seed), static_cast<int64_t>(call)}));
+  }
   tensors = Task::run(interrupted,
                       [&] { return ir::interpret(driver::at_dimensions(*ir_, sizes), tensors); });
   const size_t visible = ir_->visible_result_count();
@@ -54,7 +61,9 @@ std::vector<Array> Program::interpret(const std::vector<Array>& given,
     // A result may be one of the program's own constants, which the caller must not reach.
     values.push_back(driver::to_public(result.copy()));
   }
-  return values;
+  if (!ir_->boundary().sequel) return values;
+  const driver::NextStage next = driver::next_stage(*ir_->boundary().sequel, given, values);
+  return driver::next_program(*this, next.numbers).interpret(next.arguments, interrupted);
 }
 
 }  // namespace isoform

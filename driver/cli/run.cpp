@@ -7,7 +7,9 @@
 #include "driver/compare.h"
 #include "driver/report.h"
 #include "driver/signature.h"
+#include "driver/stages.h"
 #include "formats/arrays/npy.h"
+#include "ir/builder.h"
 #include "isoform/backend.h"
 #include "support/error.h"
 #include "support/stopwatch.h"
@@ -130,9 +132,7 @@ Call read_call(const RunFlags& flags) {
   }
   const std::vector<Array> given = read_arguments(flags.arrays, wanted);
   if (is_one_archive(flags.arrays)) bind_defaulted_inputs(model, flags.arrays[0], bindings);
-  const ModelKernel bound(model, bindings);
-  return {bindings.ranges.empty() ? bound.fixed_program_for(given) : bound.program_for(given),
-          bound.run_time_arguments(given)};
+  return {ModelKernel(model, bindings).program_for(given), given};
 }
 
 /// The median of the calls that fit in a tenth of a second.
@@ -209,16 +209,23 @@ void write_results(const RunFlags& flags, const Kernel& kernel, const std::vecto
 }
 
 std::vector<Array> call_and_time(const Kernel& kernel, const std::vector<Array>& arguments,
-                                 const RunFlags& flags) {
+                                 const RunFlags& flags, uint64_t stage = 0) {
   flags.summarize(kernel.report());
   // With arrays of its own for the results, no call overwrites an argument.
-  std::vector<Array> results;
-  for (const TensorType& type : kernel.result_types(arguments)) results.emplace_back(type);
+  const auto new_results = [&] {
+    std::vector<Array> arrays;
+    for (const TensorType& type : kernel.result_types(arguments)) arrays.emplace_back(type);
+    return arrays;
+  };
+  const std::vector<Array> results = new_results();
+  if (flags.seed) kernel.seed(*flags.seed + (stage << 32));
   const Stopwatch call;
   kernel(arguments, results);
+  const double first_call = call.seconds();
   if (!flags.quiet) {
+    // Later calls may draw other noise.
     fmt::print(stderr, "measured    {} a call\n",
-               driver::duration_text(time_calls(kernel, arguments, results, call.seconds())));
+               driver::duration_text(time_calls(kernel, arguments, new_results(), first_call)));
   }
   return results;
 }
@@ -254,17 +261,37 @@ void run_library(const RunFlags& flags) {
                 call_and_time(kernel, arguments_for(kernel.arguments(), flags), flags));
 }
 
+/// One stage without its sequel, and with the sizes of this call unless they are to stay open.
+Program alone(const Program& program, const std::vector<Array>& arguments, bool stays_open) {
+  const ir::Ints sizes = driver::Signature::of(program.ir()).sizes_of(arguments);
+  if (!program.ir().boundary().sequel && (stays_open || sizes.empty())) return program;
+  ir::Program own = stays_open ? program.ir() : driver::at_dimensions(program.ir(), sizes);
+  ir::Boundary boundary = own.boundary();
+  boundary.sequel.reset();
+  return Program(ir::make_body(std::move(own).with(std::move(boundary))));
+}
+
 void run_program(const RunFlags& flags) {
   Options options = flags.options();
   options.cache = !flags.no_cache;
   Offload offload{.whatever_the_price = flags.always_offload};
   if (flags.backend == "cblas") offload.backends = {cblas_backend()};
 
-  const auto [program, arguments] = read_call(flags);
-  const Kernel kernel = compile(program, options, offload);
-  const std::vector<Array> results = call_and_time(kernel, arguments, flags);
-  if (flags.check) check_results(program, arguments, results, options, flags.quiet);
-  write_results(flags, kernel, results);
+  const bool has_ranges = !flags.bindings().ranges.empty();
+  auto [program, arguments] = read_call(flags);
+  for (uint64_t stage = 0;; ++stage) {
+    const Program called = alone(program, arguments, has_ranges);
+    if (flags.check && called.ir().boundary().draws_noise)
+      throw UsageError("--check cannot compare a program that draws random numbers");
+    const Kernel kernel = compile(called, options, offload);
+    const std::vector<Array> results = call_and_time(kernel, arguments, flags, stage);
+    if (flags.check) check_results(called, arguments, results, options, flags.quiet);
+    const auto& sequel = program.ir().boundary().sequel;
+    if (!sequel) return write_results(flags, kernel, results);
+    const driver::NextStage next = driver::next_stage(*sequel, arguments, results);
+    program = driver::next_program(program, next.numbers);
+    arguments = next.arguments;
+  }
 }
 
 void run_and_write(const RunFlags& flags) {
@@ -283,7 +310,7 @@ Command run_command() {
           flags->all_options({
               {"ARRAYS", &flags->arrays, "The arguments: .npy files, or one .npz"},
               {"--random", &flags->random, "Makes up the arguments"},
-              {"--seed", &flags->seed, "For --random"},
+              {"--seed", &flags->seed, "For --random, and for random ops"},
               {"-o,--output", &flags->output, "An .npz for the results, as out0, out1, ..."},
               {"--check", &flags->check, "Compares with the input program, interpreted and in f64"},
               {"--backend",

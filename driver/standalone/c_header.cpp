@@ -72,7 +72,7 @@ extern const int64_t {name}_workspace_bytes;
 
 /* Arrays are dense and row-major, and a result must overlap no other array. Calls are reentrant.{donations} */
 int {name}_call(const void* const* arguments, void* const* results, {sizes_parameter}const isoform_context* context);
-
+{seed}
 static inline int {name}_run({parameters}
     const isoform_context* context) {{
   const void* const arguments[] = {{{argument_names}NULL}};
@@ -231,6 +231,9 @@ std::string c_header(const std::string& name, const KernelImage& image) {
     failures += fmt::format("    case ISOFORM_ASSERTION_FAILED + {}: return {};\n", failure++,
                             c_string(message));
   };
+  if (signature.draws_noise)
+    failures += fmt::format("    case {}: return \"the system gives no random numbers\";\n",
+                            int{runtime::kNoNoise});
   for (const ir::Assertion& assertion : image.assertions) add_failure(assertion.message);
   for (const ir::SizeCheck& check : signature.checks) add_failure(check.message);
   using fmt::arg;
@@ -245,6 +248,12 @@ std::string c_header(const std::string& name, const KernelImage& image) {
               runtime::kAlignment),
       arg("threads", target.threads), arg("arrays", in.tables + out.tables),
       arg("dimensions", describe_dimensions(name, signature, sizes)), arg("donations", donations),
+      arg("seed", signature.draws_noise
+                      ? fmt::format("\n/* From now on, calls draw the sequence of this seed. Until "
+                                    "then, each draws fresh noise. */\n"
+                                    "void {}_seed(uint64_t seed);\n",
+                                    name)
+                      : ""),
       arg("sizes_parameter", sizes.empty() ? "" : "const int64_t* sizes,\n    "),
       arg("sizes_name", sizes.empty() ? "" : "sizes, "),
       arg("sizes_list",

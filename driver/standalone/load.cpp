@@ -87,18 +87,19 @@ Kernel Kernel::load(const std::filesystem::path& path, int threads) {
   codegen::require_runnable({description["triple"], description["cpu"], description["features"]});
 
   const std::string name = description["name"];
-  const auto call = library->find<runtime::Call>(name + "_call");
-  const auto sized_call = library->find<runtime::SizedCall>(name + "_call");
+  const driver::Signature signature = driver::Signature::read(description);
+  const std::string entry = name + "_" + (signature.draws_noise ? runtime::kCallWithNoise : "call");
+  const auto call = library->find<runtime::Call>(entry);
+  const auto sized_call = library->find<runtime::SizedCall>(entry);
   const auto* bytes = library->find<const int64_t*>(name + "_workspace_bytes");
   if (!call || !bytes) fail("'{}' does not export its kernel", path.string());
-  const driver::Signature signature = driver::Signature::read(description);
   const bool is_open = !signature.dimensions.empty();
   const auto workspaces =
       std::make_shared<runtime::WorkspacePool>(*bytes, runtime::is_better_sparse(*bytes, is_open));
   const int limit = driver::host_for({.threads = threads}).threads;
   const auto assertions = description.value("assertions", std::vector<std::string>());
-  const auto run = [=, count = signature.arguments.size(), loaded = library](
-                       const void* const* arguments, void* const* results) {
+  const auto run = [=, count = signature.arguments.size() + signature.draws_noise,
+                    loaded = library](const void* const* arguments, void* const* results) {
     runtime::Memory workspace = workspaces->take();
     const runtime::Context context{workspace.get(), limited_parallel_for, const_cast<int*>(&limit)};
     const runtime::Status status =

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/onnx/import.h"
+#include "formats/onnx/support.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -14,9 +16,75 @@ void check_table_size(int64_t entries) {
   }
 }
 
-Term Call::input(size_t k) const {
+Term Item::tensor() const {
+  if (is_sequence) fail("a sequence stands where a tensor must");
+  return terms[0];
+}
+
+Item Item::map(const std::function<Term(Term)>& function) const {
+  Item mapped = *this;
+  for (Term& term : mapped.terms) term = function(term);
+  return mapped;
+}
+
+Terms tensors_of(const Items& items) {
+  Terms tensors;
+  for (const Item& item : items) tensors.push_back(item.tensor());
+  return tensors;
+}
+
+Item constant_of(ir::Builder& builder, const StoredTensor& stored) {
+  const NarrowType* narrow = narrow_type(stored.data_type);
+  if (!narrow) return Term(builder, builder.constant(stored.value()));
+  return {decoded(*narrow, Term(builder, builder.constant(stored.data)), stored.shape), narrow};
+}
+
+Items OpTranslation::operator()(const Call& call) const {
+  if (const auto* whole = std::get_if<Items (*)(const Call&)>(&translate)) return (*whole)(call);
+  const auto* one = std::get_if<Term (*)(const Call&)>(&translate);
+  const NarrowType* narrow = call.has_input(0) ? call.item(0).narrow : nullptr;
+  Items results;
+  for (const Term result : one ? Terms{(*one)(call)} : std::get<1>(translate)(call))
+    results.emplace_back(result, narrow && narrow->holder == result.element() ? narrow : nullptr);
+  return results;
+}
+
+const Item& Call::item(size_t k) const {
   if (!has_input(k)) fail("input {} is missing", k);
   return *given[k];
+}
+
+Term Call::input(size_t k) const { return item(k).tensor(); }
+
+std::optional<Term> Call::optional_input(size_t k) const {
+  return has_input(k) ? std::optional(input(k)) : std::nullopt;
+}
+
+Terms Call::as(std::string_view op, const std::vector<std::optional<Term>>& inputs,
+               const std::map<std::string, Ints>& attributes) const {
+  GraphNode other = node;
+  other.inputs.clear();
+  for (const auto& [name, integers] : attributes) other.attributes[name] = {.integers = integers};
+  Call call{importer, builder, sizes, other};
+  for (const std::optional<Term>& term : inputs) {
+    call.given.emplace_back(term);
+    const auto is_it = [&](const auto& own) {
+      return own && term && own->terms.size() == 1 && own->terms[0].value() == term->value();
+    };
+    const size_t k = std::ranges::find_if(given, is_it) - given.begin();
+    other.inputs.push_back(k < given.size() ? node.inputs[k]
+                                            : fmt::format("{} of {}", other.inputs.size(), op));
+  }
+  return tensors_of(op_translations().at(op)(call));
+}
+
+Affine Call::size_from(Term count, Terms* kept) const {
+  const auto output = std::ranges::find_if_not(node.outputs, &std::string::empty);
+  const Terms all =
+      importer.settled({output == node.outputs.end() ? "" : *output, "size"},
+                       ir::join({count.to(ElementType::I64)}, kept ? *kept : Terms()));
+  if (kept) kept->assign(all.begin() + 1, all.end());
+  return sizes.elements(all[0].value()).value()[0];
 }
 
 Term Call::input(size_t k, int rank) const {
@@ -34,23 +102,21 @@ Terms Call::inputs() const {
 }
 
 void Call::check_same_element_type() const {
-  for (const std::optional<Term>& term : given) {
-    if (term && term->element() != input(0).element()) {
-      fail("{} and {} have different element types", input(0).type().str(), term->type().str());
+  for (size_t k = 0; k < given.size(); ++k) {
+    if (has_input(k) && input(k).element() != input(0).element()) {
+      fail("{} and {} have different element types", input(0).type().str(), input(k).type().str());
     }
   }
 }
 
 void Call::require_at_run_time(Term holds, std::string_view otherwise) const {
-  builder.require(holds.value(),
-                  {fmt::format("node '{}' ({}): {}", node.place(), node.op_type, otherwise)});
+  builder.require(holds.value(), {fmt::format("{}: {}", node.str(), otherwise)});
 }
 
 ir::Tensor Call::constant(size_t k) const {
   check_table_size(input(k).count());
   if (auto value = sizes.numbers(input(k).value())) return *value;
-  fail("input '{}' must be known at compile time, but depends on the model's inputs",
-       node.inputs[k]);
+  throw Waiting{{input(k).value()}};
 }
 
 ir::Scalar Call::constant_scalar(size_t k) const {
@@ -85,6 +151,11 @@ Affines Call::amounts(size_t k) const {
   return ir::to_affines(constant(k).to_ints());
 }
 
+Affine Call::amount(size_t k) const {
+  if (input(k).count() != 1) constant_scalar(k);  // For its refusal.
+  return amounts(k)[0];
+}
+
 Affines Call::amounts(std::string_view name, size_t k) const {
   return has_input(k) ? amounts(k) : ir::to_affines(required_list(name, k));
 }
@@ -96,6 +167,11 @@ void Call::require(std::string_view name) const {
 const NodeAttribute& Call::attribute(std::string_view name) const {
   require(name);
   return node.attributes.find(name)->second;
+}
+
+const Graph& Call::graph(std::string_view name) const {
+  if (!attribute(name).graph) fail("attribute '{}' must be a graph", name);
+  return *attribute(name).graph;
 }
 
 int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) const {

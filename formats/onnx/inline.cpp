@@ -67,6 +67,7 @@ class Inliner {
     Graph copy{
         .initializers = graph.initializers, .inputs = graph.inputs, .outputs = graph.outputs};
     for (StoredTensor& weight : copy.initializers) frame.rename(weight.name);
+    for (ValueInfo& input : copy.inputs) frame.rename(input.name);
     for (ValueInfo& output : copy.outputs) frame.rename(output.name);
     append(graph.nodes, frame, depth, copy.nodes);
     return copy;

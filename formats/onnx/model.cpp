@@ -89,6 +89,15 @@ ValueInfo decode_value_info(Message message) {
   return info;
 }
 
+ModelMetadata::Value described(const ValueInfo& info) {
+  ModelMetadata::Value value{info.name, type_name(info.data_type.value_or(0))};
+  if (!info.dimensions) return value;
+  value.shape.emplace();
+  for (const auto& [size, symbol] : *info.dimensions)
+    size ? value.shape->emplace_back(*size) : value.shape->emplace_back(symbol);
+  return value;
+}
+
 class ModelDecoder {
  public:
   ModelDecoder(const Bytes& bytes, const ExternalData& external)
@@ -100,6 +109,23 @@ class ModelDecoder {
     std::optional<int64_t> opset;
     for (Message message(bytes_.view().data(), bytes_.view().size()); message.next();) {
       switch (message.tag_and_type()) {
+        case sized(2):  // producer_name
+          metadata_.producer_name = message.get_string();
+          break;
+        case sized(4):  // domain
+          metadata_.domain = message.get_string();
+          break;
+        case varint(5):  // model_version
+          metadata_.version = message.get_int64();
+          break;
+        case sized(6):  // doc_string
+          metadata_.description = message.get_string();
+          break;
+        case sized(14): {  // metadata_props
+          const auto [key, value] = key_and_value(message.get_message());
+          metadata_.properties[std::string(key)] = value;
+          break;
+        }
         case sized(7):  // graph
           body.push_back(message.get_message());
           break;
@@ -120,6 +146,11 @@ class ModelDecoder {
     model.opset = opset.value_or(0);
     model.graph = graph(body, 0);
     model.files = tensors_.files();
+    model.metadata = metadata_;
+    std::ranges::transform(model.graph.inputs, std::back_inserter(model.metadata.inputs),
+                           described);
+    std::ranges::transform(model.graph.outputs, std::back_inserter(model.metadata.outputs),
+                           described);
     return model;
   }
 
@@ -180,6 +211,12 @@ class ModelDecoder {
       switch (message.tag_and_type()) {
         case sized(1):  // node
           graph.nodes.push_back(node(message.get_message(), depth));
+          break;
+        case sized(2):  // name
+          depth == 0 ? void(metadata_.graph_name = message.get_string()) : message.skip();
+          break;
+        case sized(10):  // doc_string
+          depth == 0 ? void(metadata_.graph_description = message.get_string()) : message.skip();
           break;
         case sized(5):  // initializer
           graph.initializers.push_back(tensors_.dense(message.get_message()));
@@ -302,6 +339,7 @@ class ModelDecoder {
 
   Bytes bytes_;
   TensorDecoder tensors_;
+  ModelMetadata metadata_;
   int64_t node_count_ = 0;
 };
 
@@ -312,6 +350,12 @@ std::string GraphNode::place() const {
   const auto output = std::ranges::find_if_not(outputs, [](auto& text) { return text.empty(); });
   return output == outputs.end() ? "" : *output;
 }
+
+std::string GraphNode::op() const {
+  return is_default_domain(domain) ? op_type : domain + "." + op_type;
+}
+
+std::string GraphNode::str() const { return fmt::format("node '{}' ({})", place(), op_type); }
 
 Model decode_model(const Bytes& bytes, const ExternalData& external) {
   if (bytes.view().starts_with("version https://git-lfs")) {

@@ -12,17 +12,21 @@
 #include "formats/declared.h"
 #include "formats/onnx/external_data.h"
 #include "ir/tensor.h"
+#include "isoform/metadata.h"
 
 namespace isoform::formats::onnx {
 
 /// The element type that a TensorProto.DataType stands for. Refuses the others by name.
 ElementType element_type(int64_t data_type);
+bool is_plain_type(int64_t data_type);
+std::string type_name(int64_t data_type);
 
 /// A tensor in the file. One of an unsupported type is refused only if it is used.
 struct StoredTensor {
   std::string name;
   int64_t data_type = 0;
-  ir::Tensor data;
+  ir::Ints shape;
+  ir::Tensor data;  ///< Of a narrow type, its bytes.
 
   const ir::Tensor& value() const {
     element_type(data_type);  // For its refusal.
@@ -49,9 +53,16 @@ struct GraphNode {
   int64_t opset = 0;  ///< Of the default domain. inline_functions() fills it in.
   std::vector<std::string> inputs, outputs;  ///< An empty name is an omitted optional one.
   NodeAttributes attributes;
+  // put_in_order() fills these in.
+  std::vector<std::string> captures;  ///< What its graphs read from outside themselves.
+  int number = 0;                     ///< Among all nodes of the model.
 
   /// Its name, or else that of its first output: exporters may leave nodes unnamed.
   std::string place() const;
+  /// Its op, with any domain but the default one in front.
+  std::string op() const;
+  /// "node 'x' (Add)".
+  std::string str() const;
 };
 
 struct ValueInfo {
@@ -64,6 +75,7 @@ struct Graph {
   std::vector<GraphNode> nodes;
   std::vector<StoredTensor> initializers;
   std::vector<ValueInfo> inputs, outputs;
+  int number = 0;  ///< Among all graphs of the model. put_in_order() fills it in.
 };
 
 struct FunctionId {
@@ -88,6 +100,7 @@ struct Model {
   Files files;
   int64_t opset = 0;
   Graph graph;
+  ModelMetadata metadata;
   std::map<FunctionId, Function> functions;
 };
 

@@ -2,126 +2,97 @@
 
 #include <algorithm>
 
-#include "formats/onnx/import.h"
 #include "formats/onnx/inline.h"
-#include "support/error.h"
-#include "support/source.h"
-#include "support/text.h"
+#include "formats/onnx/order.h"
+#include "formats/onnx/stages.h"
+#include "formats/onnx/support.h"
 
 namespace isoform::formats {
 namespace {
 
-/// Runs `action`, and puts the model's name before any Error.
-template <class Action>
-auto naming_model(const std::string& name, Action action) {
-  try {
-    return action();
-  } catch (const ir::Undecided&) {
-    throw;
-  } catch (const Error& error) {
-    throw LocatedError(fmt::format("{}: error: {}", name, error.what()));
-  }
+DeclaredInput input_named(const onnx::Graph& graph, const std::string& name) {
+  const auto info = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
+  if (info == graph.inputs.end()) fail("the model has no input named '{}'", name);
+  return {name, onnx::element_type(info->data_type.value_or(0)), info->dimensions};
 }
 
-DeclaredInput describe_input(const onnx::ValueInfo& info) {
-  try {
-    if (!info.data_type) fail("only tensors are supported, not sequences, maps or optionals");
-    return {info.name, onnx::element_type(*info.data_type), info.dimensions};
-  } catch (const Error& error) {
-    fail("input '{}': {}", info.name, error.what());
-  }
-}
-
-std::vector<DeclaredInput> describe_inputs(const onnx::Graph& graph) {
-  const std::set<std::string> needed = onnx::compile_time_values(graph);
+std::vector<DeclaredInput> inputs_without_defaults(const onnx::Graph& graph) {
   std::set<std::string> defined;
   for (const onnx::StoredTensor& weight : graph.initializers) defined.insert(weight.name);
   std::vector<DeclaredInput> inputs;
   for (const onnx::ValueInfo& info : graph.inputs) {
-    if (!defined.insert(info.name).second) continue;
-    inputs.push_back(describe_input(info));
-    inputs.back().decides_shape = needed.contains(info.name);
+    if (defined.insert(info.name).second) inputs.push_back(input_named(graph, info.name));
   }
   return inputs;
 }
 
-void check_constant(const onnx::Graph& graph, const std::string& name, const ir::Type& type) {
-  const auto info = std::ranges::find(graph.inputs, name, &onnx::ValueInfo::name);
-  if (info == graph.inputs.end()) fail("the model has no input named '{}'", name);
-  if (const DeclaredInput input = describe_input(*info); input.element != type.element) {
-    fail("input '{}' is {}, not {}", name, input.type_str(), type.str());
-  }
-}
-
 }  // namespace
 
-struct OnnxModel::State {
-  std::string name;
-  onnx::Files files;
-  onnx::Graph graph;
-  std::vector<DeclaredInput> inputs;
-};
-
 OnnxModel OnnxModel::parse(const Bytes& bytes, std::string name, const ExternalData& external) {
-  const auto state = std::make_shared<State>(State{std::move(name)});
-  naming_model(state->name, [&] {
-    const onnx::Model model = onnx::decode_model(bytes, external);
-    state->files = model.files;
-    state->graph = onnx::inline_functions(model);
-    onnx::check_support(state->graph);
-    state->inputs = describe_inputs(state->graph);
+  return onnx::naming_model(name, [&] {
+    const onnx::Model decoded = onnx::decode_model(bytes, external);
+    onnx::Graph graph = onnx::inline_functions(decoded);
+    onnx::check_support(graph);
+    onnx::put_in_order(graph);
+    OnnxModel model;
+    model.inputs_ = inputs_without_defaults(graph);
+    model.parsed_ = std::make_shared<onnx::ParsedModel>(
+        onnx::ParsedModel{name, decoded.files, std::move(graph), decoded.metadata});
+    return model;
   });
-  OnnxModel model;
-  model.state_ = state;
-  return model;
 }
 
 std::map<std::string, std::string_view> OnnxModel::files() const {
   std::map<std::string, std::string_view> views;
-  for (const auto& [location, bytes] : state_->files) views[location] = bytes.view();
+  for (const auto& [location, bytes] : parsed_->files) views[location] = bytes.view();
   return views;
 }
 
+const ModelMetadata& OnnxModel::metadata() const { return parsed_->metadata; }
+
 std::vector<std::string> OnnxModel::defaulted_inputs() const {
   std::set<std::string> names;
-  for (const onnx::ValueInfo& info : state_->graph.inputs) names.insert(info.name);
+  for (const onnx::ValueInfo& info : parsed_->graph.inputs) names.insert(info.name);
   for (const DeclaredInput& input : inputs()) names.erase(input.name);
   return {names.begin(), names.end()};
 }
 
-const std::vector<DeclaredInput>& OnnxModel::inputs() const { return state_->inputs; }
+OnnxModel OnnxModel::overriding(const std::vector<std::string>& names) const {
+  OnnxModel model = *this;
+  for (const std::string& name : names) {
+    if (std::ranges::count(model.inputs_, name, &DeclaredInput::name) > 0)
+      fail("input '{}' has no default", name);
+    model.inputs_.push_back(input_named(parsed_->graph, name));
+  }
+  return model;
+}
 
 ir::Program OnnxModel::build(const std::vector<ir::Type>& arguments,
-                             const std::map<std::string, ir::Tensor>& constants) const {
-  return naming_model(state_->name, [&] {
-    const onnx::Graph& graph = state_->graph;
+                             const std::map<std::string, ir::Tensor>& constants,
+                             bool avoids_stages) const {
+  return onnx::naming_model(parsed_->name, [&] {
     ir::Builder builder;
-    std::map<std::string, Term> values;
+    onnx::Progress start;
+    onnx::Scope& values = start.scopes[parsed_->graph.number];
     for (const DeclaredInput& input : inputs()) {
       if (constants.contains(input.name)) continue;
-      values.emplace(input.name,
+      values.emplace(onnx::Name(input.name, ""),
                      Term(builder, builder.argument(arguments.at(values.size()), input.name)));
     }
     for (const auto& [name, tensor] : constants) {
-      check_constant(graph, name, tensor.type());
-      values.emplace(name, Term(builder, builder.constant(tensor)));
+      if (const DeclaredInput input = input_named(parsed_->graph, name);
+          input.element != tensor.type().element)
+        fail("input '{}' is {}, not {}", name, input.type_str(), tensor.type().str());
+      values.emplace(onnx::Name(name, ""), Term(builder, builder.constant(tensor)));
     }
-    const Terms results = onnx::import_graph(graph, values, builder);
-    std::vector<std::string> names;
-    for (const onnx::ValueInfo& output : graph.outputs) names.push_back(output.name);
-    return builder.finish(values_of(results), names);
+    return onnx::read_stage(parsed_, builder, start, avoids_stages);
   });
 }
 
-std::vector<OnnxOpInfo> onnx_ops() {
-  std::vector<OnnxOpInfo> ops;
-  for (const auto& [name, op] : onnx::op_translations()) {
-    ops.push_back({name});
-    for (const auto& input : op.compile_time_inputs) {
-      ops.back().compile_time_inputs.push_back(input.name);
-    }
-  }
-  return ops;
+std::vector<std::string_view> onnx_ops() {
+  std::vector<std::string_view> names;
+  for (const auto& [name, op] : onnx::op_translations()) names.push_back(name);
+  return names;
 }
 
 }  // namespace isoform::formats

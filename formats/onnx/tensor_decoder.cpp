@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "formats/onnx/narrow_types.h"
 #include "support/error.h"
 
 namespace isoform::formats::onnx {
@@ -21,14 +22,9 @@ constexpr DataType kDataTypes[] = {
     {"int32", ElementType::I32}, {"int64", ElementType::I64}, {"string"},
     {"bool", ElementType::I1}, {"float16", ElementType::F16}, {"double", ElementType::F64},
     {"uint32", ElementType::U32}, {"uint64", ElementType::U64}, {"complex64"}, {"complex128"},
-    {"bfloat16", ElementType::BF16}, {"float8e4m3fn"}, {"float8e4m3fnuz"}, {"float8e5m2"},
-    {"float8e5m2fnuz"}, {"uint4"}, {"int4"}, {"float4e2m1"}, {"float8e8m0"}, {"uint2"}, {"int2"},
+    {"bfloat16", ElementType::BF16},
     // clang-format on
 };
-
-bool is_supported(int64_t data_type) {
-  return data_type >= 0 && data_type < std::ssize(kDataTypes) && kDataTypes[data_type].element;
-}
 
 template <class T>
 void append_bytes(T value, std::string& bytes) {
@@ -66,12 +62,20 @@ ir::Tensor densify(const ir::Tensor& values, const ir::Tensor& indices, const ir
 
 }  // namespace
 
+bool is_plain_type(int64_t data_type) {
+  return data_type >= 0 && data_type < std::ssize(kDataTypes) && kDataTypes[data_type].element;
+}
+
 ElementType element_type(int64_t data_type) {
-  if (is_supported(data_type)) return *kDataTypes[data_type].element;
-  if (data_type < 0 || data_type >= std::ssize(kDataTypes)) {
-    fail("element type number {} is not supported", data_type);
-  }
-  fail("element type {} is not supported", kDataTypes[data_type].name);
+  if (is_plain_type(data_type)) return *kDataTypes[data_type].element;
+  fail("element type {} is not supported{}", type_name(data_type),
+       narrow_type(data_type) ? " here, but only in weights and between ops" : "");
+}
+
+std::string type_name(int64_t data_type) {
+  if (const NarrowType* narrow = narrow_type(data_type)) return std::string(narrow->name);
+  const bool is_known = data_type >= 0 && data_type < std::ssize(kDataTypes);
+  return is_known ? std::string(kDataTypes[data_type].name) : fmt::format("number {}", data_type);
 }
 
 /// Where a tensor's bytes are, if they are in another file.
@@ -81,19 +85,7 @@ struct ExternalPlace {
   std::optional<uint64_t> length;
 
   void read_entry(Message entry) {
-    std::string_view key, value;
-    while (entry.next()) {
-      switch (entry.tag_and_type()) {
-        case sized(1):  // key
-          key = view_of(entry);
-          break;
-        case sized(2):  // value
-          value = view_of(entry);
-          break;
-        default:
-          entry.skip();
-      }
-    }
+    const auto [key, value] = key_and_value(entry);
     if (key == "location") location = value;
     if (key != "offset" && key != "length") return;
     const auto [end, error] =
@@ -170,9 +162,14 @@ StoredTensor TensorDecoder::dense(Message message) {
         message.skip();
     }
   }
-  if (!is_supported(stored.data_type)) return stored;
+  const NarrowType* narrow = narrow_type(stored.data_type);
+  if (!narrow && !is_plain_type(stored.data_type)) return stored;
   try {
-    stored.data = elements({element_type(stored.data_type), shape}, std::move(storage));
+    ir::Type type{narrow ? ElementType::U8 : element_type(stored.data_type), shape};
+    ir::check_limits(type);
+    if (narrow) type.shape = {(type.count() * narrow->bits + 7) / 8};
+    stored.shape = shape;
+    stored.data = elements(type, std::move(storage));
   } catch (const Error& error) {
     fail("tensor '{}': {}", stored.name, error.what());
   }
@@ -180,7 +177,6 @@ StoredTensor TensorDecoder::dense(Message message) {
 }
 
 ir::Tensor TensorDecoder::elements(const ir::Type& type, Storage storage) {
-  ir::check_limits(type);
   if (storage.is_external) {
     const Bytes& file = external_file(storage.place.location);
     return borrow(type, file.part(storage.place.bytes_in(file.view(), type)));

@@ -27,6 +27,24 @@ inline std::string_view view_of(Message& message) {
   return {view.data(), view.size()};
 }
 
+/// Of a StringStringEntryProto.
+inline std::pair<std::string_view, std::string_view> key_and_value(Message entry) {
+  std::string_view key, value;
+  while (entry.next()) {
+    switch (entry.tag_and_type()) {
+      case sized(1):  // key
+        key = view_of(entry);
+        break;
+      case sized(2):  // value
+        value = view_of(entry);
+        break;
+      default:
+        entry.skip();
+    }
+  }
+  return {key, value};
+}
+
 /// Protobuf would merge a second message into the first, but tensors must lie in one piece.
 inline void take_once(std::optional<Message>& taken, Message& message, std::string_view field) {
   if (taken) fail("the field '{}' is given twice", field);

@@ -16,6 +16,10 @@
 
 namespace isoform {
 
+namespace driver {
+class Noise;
+}
+
 std::string_view version();
 
 struct Optimized {
@@ -80,7 +84,7 @@ std::string score(const std::vector<Program>& programs, const Options& options =
 class Kernel {
  public:
   struct State;
-  explicit Kernel(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  explicit Kernel(std::shared_ptr<const State> state);
 
   /// Opens a shared library that compile_to_file() wrote.
   static Kernel load(const std::filesystem::path& library, int threads = 0);
@@ -110,6 +114,10 @@ class Kernel {
   void run(const void* const* arguments, void* const* results,
            const int64_t* sizes = nullptr) const;
 
+  /// From now on, its random ops draw the sequence that this seed gives. Until then, each call
+  /// draws fresh noise.
+  void seed(uint64_t value) const;
+
   /// Room for a result of a fixed size, not cleared. It reuses the memory of results that the
   /// caller has dropped.
   Array allocate_result(size_t index) const;
@@ -120,7 +128,10 @@ class Kernel {
   static Kernel deserialize(std::string_view bytes);
 
  private:
+  friend class ModelKernel;
+
   std::shared_ptr<const State> state_;
+  std::shared_ptr<driver::Noise> noise_;
 };
 
 /// Optimizes for this machine, proves each step, and generates code.
@@ -131,7 +142,7 @@ Kernel compile(const Program& program, const Options& options = {});
 class ModelKernel {
  public:
   struct Variant {
-    std::string decisive_bytes;  ///< Of the arguments that decide a shape, with their own shapes.
+    std::string stage;  ///< Empty for the first, and so unless sizes depend on the data.
     Kernel kernel;
   };
   static constexpr size_t kMostVariants = 64;
@@ -146,17 +157,39 @@ class ModelKernel {
   /// Compiles first, if no kernel takes these arguments.
   std::vector<Array> operator()(const std::vector<Array>& arguments) const;
 
-  // The steps of a call.
-  std::optional<Kernel> find(const std::vector<Array>& arguments) const;
+  /// As for a Kernel.
+  void seed(uint64_t value) const;
+
+  /// A call in steps, for those who compile in their own way. The model outlives it.
+  class Call {
+   public:
+    Call(const ModelKernel& model, std::vector<Array> arguments);
+
+    /// Runs every stage but the last. False if it stopped at one that has no kernel yet.
+    bool advance();
+    /// That of the stage at which it is.
+    Program program();
+    void add(Kernel kernel);
+    /// Once it has advanced: what is left to call.
+    const Kernel& kernel() const { return kernel_.value(); }
+    const std::vector<Array>& arguments() const { return arguments_; }
+    bool has_run_stages() const { return !numbers_.empty(); }
+
+   private:
+    const ModelKernel& model_;
+    std::vector<Array> arguments_;
+    std::string stage_;
+    std::optional<Kernel> kernel_;
+    std::vector<Shape> first_shapes_;
+    std::vector<std::vector<int64_t>> numbers_;  ///< That each stage so far has found.
+    std::optional<Program> program_;             ///< Of stage number `stages_read_` - 1.
+    size_t stages_read_ = 0;
+  };
+
+  /// The first stage for these arguments.
   Program program_for(const std::vector<Array>& arguments) const;
-  /// Likewise, with every size fixed.
-  Program fixed_program_for(const std::vector<Array>& arguments) const;
-  std::string decisive_bytes(const std::vector<Array>& arguments) const;
   /// Past kMostVariants, the one that was used longest ago goes.
   void add(Variant variant) const;
-  /// Those that the program takes: the others are compiled in.
-  std::vector<Array> run_time_arguments(const std::vector<Array>& arguments) const;
-
   /// The one that was used last comes last.
   std::vector<Variant> variants() const;
 

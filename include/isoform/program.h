@@ -11,6 +11,7 @@
 
 #include <functional>
 #include "isoform/array.h"
+#include "isoform/metadata.h"
 #include "isoform/operation.h"
 
 namespace isoform {
@@ -78,8 +79,6 @@ class Model {
   struct Input {
     std::string name;
     TensorType type;  ///< A dimension that is left open is -1.
-    /// Its values decide shapes in the program, so it must be among the constants.
-    bool must_be_constant = false;
   };
 
   static Model read(const std::filesystem::path& path);
@@ -106,14 +105,18 @@ class Model {
   /// The inputs of an ONNX model that have a default. They are weights, which constants may
   /// replace.
   std::vector<std::string> defaulted_inputs() const;
+  /// The same model, in which these of them are inputs like the others, at the end of the list.
+  Model overriding(const std::vector<std::string>& names) const;
+  /// Empty unless it is an ONNX model.
+  ModelMetadata metadata() const;
   /// The position of the input that a key means: its position, its name, or "in0", "in1" and so on.
   std::optional<size_t> find_input(const ArgumentKey& key) const;
-  /// Whether the bindings give each dimension a size or a range. If they do, bind() says what is
-  /// missing.
-  bool is_settled_by(const Bindings& bindings) const;
   Program bind(const Bindings& bindings = {}) const;
+  /// Nothing, where bind() would refuse because sizes are left to each call or to the data.
+  std::optional<Program> bind_if_settled(const Bindings& bindings) const;
   /// The program for a call that gives the other inputs these shapes, in order. It leaves their
-  /// sizes open as far as it can: docs/sizes.md.
+  /// sizes open as far as it can, and is only the first stage if others depend on the data:
+  /// docs/sizes.md.
   Program bind_for_call(const Bindings& bindings, const std::vector<Shape>& shapes) const;
   /// For optimize(), which rewrites every public function: it takes a module without a @main too.
   Program bind_module(const Bindings& bindings = {}) const;

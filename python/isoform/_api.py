@@ -10,7 +10,7 @@ from . import _isoform
 from ._arrays import dense_arguments, in_order, parameters
 from ._cost import Cost, as_number
 from ._jax_source import is_lowered, without_locations
-from ._kernel import Kernel, ShapeSpecializingKernel, compile_program
+from ._kernel import Kernel, kernel_for
 from ._options import Emit, Extract, Numerics, PathLike, make_options, thread_count
 from ._source import Source
 
@@ -64,9 +64,7 @@ def compile(
         why=why,
     )
     read = Source(source, constants, shapes, donate_argnums)
-    if not read.is_settled():
-        return ShapeSpecializingKernel(read, options)
-    return compile_program(read.program(), options)
+    return kernel_for(read, options)
 
 
 @dataclass(frozen=True)
@@ -159,7 +157,7 @@ def interpret(source: Any, /, *arguments: Any, **named: Any) -> Any:
     arrays = read.dense_inputs(in_order(read.open_inputs, arguments, named))
     program = read.bound().program_for(arrays)
     expected = parameters(program.arguments())
-    results = program.interpret(dense_arguments(expected, read.run_time_inputs(arrays)))
+    results = program.interpret(dense_arguments(expected, arrays))
     return results[0] if len(results) == 1 else tuple(results)
 
 

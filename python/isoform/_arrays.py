@@ -21,7 +21,7 @@ class Parameter(NamedTuple):
 
 
 def parameters(described: Sequence[Sequence[Any]]) -> list[Parameter]:
-    return [Parameter(name, dtype, tuple(shape)) for name, dtype, shape, *_ in described]
+    return [Parameter(name, dtype, tuple(shape)) for name, dtype, shape in described]
 
 
 def type_text(dtype: np.dtype[Any], shape: Sequence[int]) -> str:

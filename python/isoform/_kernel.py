@@ -24,13 +24,15 @@ from ._isoform import Error
 from ._options import Options
 from ._source import Source
 
-__all__ = ["Kernel", "Parameter", "ShapeSpecializingKernel", "compile_program"]
+__all__ = ["Kernel", "Parameter", "ShapeSpecializingKernel", "compile_program", "kernel_for"]
 
 QUIET_SECONDS = 0.5  # A compile that is over sooner shows no progress.
 
 
 class Kernel:
     """A compiled program. It may be called from many threads, after a fork, and it pickles."""
+
+    _defaults: "Defaults | None" = None
 
     def __init__(self, native: _isoform.Kernel) -> None:
         self._native = native
@@ -41,6 +43,8 @@ class Kernel:
             results = self._native.call(arguments)
             if results is not NotImplemented:
                 return results
+        if self._defaults and (other := self._defaults.kernel_taking(named)):
+            return other(*arguments, out=out, **named)
         arrays = dense_arguments(self.arguments, in_order(self.arguments, arguments, named))
         if out is not None:
             return self._call_into(arrays, out)
@@ -50,6 +54,17 @@ class Kernel:
                 a.copy() if k in own and not a.flags.writeable else a for k, a in enumerate(arrays)
             )
         )
+
+    def seed(self, seed: int) -> None:
+        """Makes random ops draw the sequence of this seed from now on, and not fresh noise."""
+        if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**64:
+            raise Error(f"a seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
+        self._seed(int(seed))
+        if self._defaults:
+            self._defaults.seed(int(seed))
+
+    def _seed(self, seed: int) -> None:
+        self._native.seed(seed)
 
     @cached_property
     def arguments(self) -> list[Parameter]:
@@ -122,19 +137,22 @@ class ShapeSpecializingKernel(Kernel):
     def __init__(self, source: Source, options: Options) -> None:
         self._source, self._options = source, options
         self._model = source.bound()
+        self._defaults = Defaults.of(source, options)
+        self._compile = lambda program: compile_program(program, options)._native
 
     def __call__(self, /, *arguments: Any, out: Any = None, **named: Any) -> Any:
         if out is None and not named:
-            results = self._model.call(arguments)
+            results = self._model.call(arguments, self._compile)
             if results is not NotImplemented:
                 return results
-        source = self._source
-        arrays = source.dense_inputs(in_order(source.open_inputs, arguments, named))
-        if (native := self._model.find(arrays)) is None:
-            native = compile_program(self._model.program_for(arrays), self._options)._native
-            if self._model.find(arrays) is None:  # Another thread may have been quicker.
-                self._model.add(self._model.decisive_bytes(arrays), native)
-        return Kernel(native)(*source.run_time_inputs(arrays), out=out)
+        if self._defaults and (other := self._defaults.kernel_taking(named)):
+            return other(*arguments, out=out, **named)
+        arrays = self._source.dense_inputs(in_order(self.arguments, arguments, named))
+        native, last_arguments = self._model.last_stage(arrays, self._compile)
+        return Kernel(native)(*last_arguments, out=out)
+
+    def _seed(self, seed: int) -> None:
+        self._model.seed(seed)
 
     @cached_property
     def arguments(self) -> list[Parameter]:
@@ -150,23 +168,58 @@ class ShapeSpecializingKernel(Kernel):
         return self._latest_kernel().report
 
     def __reduce__(self) -> tuple[Any, ...]:
-        variants = [(decisive, Kernel(native)) for decisive, native in self._model.variants()]
+        variants = [(stage, Kernel(native)) for stage, native in self._model.variants()]
         return ShapeSpecializingKernel, (self._source, self._options), {"variants": variants}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        for decisive, kernel in state["variants"] if "variants" in state else self._first(state):
-            self._model.add(decisive, kernel._native)
+        for stage, kernel in state["variants"] if "variants" in state else self._first(state):
+            self._model.add(stage, kernel._native)
 
     def _first(self, state: dict[str, Any]) -> Iterator[tuple[bytes, Kernel]]:
-        """The first pickles key a kernel by each argument's shape, and its dtype and bytes."""
-        for key, kernel in sorted(
-            state["_kernels"].items(), key=lambda v: v[1] is state.get("_latest")
-        ):
-            pairs = zip(key, self._source.decides_shape, strict=True)
-            parts = [str(list(shape)).encode() + v[1] for (shape, v), decides in pairs if decides]
-            yield b"".join(parts), kernel
+        """Of the first pickles. A kernel with the value of an argument compiled in is made anew."""
+        for kernel in sorted(state["_kernels"].values(), key=lambda k: k is state.get("_latest")):
+            if len(kernel.arguments) == len(self.arguments):
+                yield b"", kernel
 
     def _latest_kernel(self) -> Kernel:
         if not (variants := self._model.variants()):
             raise Error("nothing is compiled yet: call the kernel, or pass shapes= to compile")
         return Kernel(variants[-1][1])
+
+
+class Defaults:
+    """The inputs of an ONNX model that are weights, until a call names them."""
+
+    def __init__(self, source: Source, options: Options, names: set[str]) -> None:
+        self._source, self._options, self._names = source, options, names
+        self._kernels: dict[tuple[str, ...], Kernel] = {}
+        self._seed: int | None = None
+
+    @staticmethod
+    def of(source: Source, options: Options) -> "Defaults | None":
+        names = set(source.model.defaulted_inputs()) - set(source.constants)
+        return Defaults(source, options, names) if names else None
+
+    def kernel_taking(self, named: dict[str, Any]) -> Kernel | None:
+        if not (names := tuple(sorted(self._names.intersection(named)))):
+            return None
+        if names not in self._kernels:
+            kernel = ShapeSpecializingKernel(self._source.overriding(names), self._options)
+            if self._seed is not None:
+                kernel.seed(self._seed)
+            self._kernels.setdefault(names, kernel)
+        return self._kernels[names]
+
+    def seed(self, seed: int) -> None:
+        self._seed = seed
+        for kernel in list(self._kernels.values()):
+            kernel.seed(seed)
+
+
+def kernel_for(source: Source, options: Options) -> Kernel:
+    """Compiles now if the sizes are settled, and otherwise as calls settle them."""
+    if (program := source.settled_program()) is None:
+        return ShapeSpecializingKernel(source, options)
+    kernel = compile_program(program, options)
+    kernel._defaults = Defaults.of(source, options)
+    return kernel

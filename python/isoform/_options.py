@@ -88,10 +88,10 @@ class Options:
 
 def make_options(
     *,
-    numerics: Numerics,
-    rules: Iterable[PathLike],
-    disabled_rules: Iterable[str],
-    limits: dict[str, float] | None,
+    numerics: Numerics = "relaxed",
+    rules: Iterable[PathLike] = (),
+    disabled_rules: Iterable[str] = (),
+    limits: dict[str, float] | None = None,
     allow_unproved_rules: bool = False,
     optimize: bool = True,
     extract: Extract = "fast",

@@ -28,6 +28,8 @@ class ModelFiles(NamedTuple):
 
 
 def open_model(source: Any, keeps_text: bool) -> _isoform.Model:
+    if isinstance(source, _isoform.Model):
+        return source
     if isinstance(source, FileCopy):
         return _isoform.Model.parse(*source)
     if isinstance(source, ModelFiles):
@@ -93,8 +95,7 @@ class Source:
             source = Export.of(source)
         self.model = open_model(source, keeps_text)
         self._exported = source if isinstance(source, Export) else None
-        described = self.model.inputs()
-        inputs = parameters(described)
+        inputs = parameters(self.model.inputs())
 
         given = {checked_key(key): sizes for key, sizes in (shapes or {}).items()}
         self.shapes = {k: checked_shape(k, s) for k, s in given.items() if not isinstance(s, range)}
@@ -110,16 +111,24 @@ class Source:
                 value, f"the constant for {key!r}", fixed.dtype if fixed else None
             )
         self.open_inputs: list[Parameter] = list(still_open.values())
-        self.decides_shape: list[bool] = [described[k][3] for k in still_open]
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The files may have changed since, or be missing on the machine that unpickles.
-        ranges = {name: range(low, high + 1) for name, (low, high) in self.ranges.items()}
         stored = self._exported or ModelFiles(self.model.files())
-        return Source, (stored, self.constants, {**self.shapes, **ranges}, self.donated)
+        return Source, (stored, self.constants, self._sizes(), self.donated)
 
-    def is_settled(self) -> bool:
-        return self.model.is_settled_by(self)
+    def _sizes(self) -> dict[Key, Any]:
+        return self.shapes | {k: range(low, high + 1) for k, (low, high) in self.ranges.items()}
+
+    def settled_program(self) -> _isoform.Program | None:
+        """None if sizes are left to each call, or depend on the data."""
+        return self.model.bind_if_settled(self)
+
+    def overriding(self, names: Sequence[str]) -> "Source":
+        """The same, in which these inputs with defaults are inputs like the others."""
+        return Source(
+            self.model.overriding(list(names)), self.constants, self._sizes(), self.donated
+        )
 
     def program(self, *, is_module: bool = False) -> _isoform.Program:
         """A module, which only `optimize` takes, needs no function called main."""
@@ -136,6 +145,3 @@ class Source:
             as_argument(value, f"argument {k} ({parameter.name!r})", parameter)
             for k, (parameter, value) in enumerate(zip(self.open_inputs, given, strict=True))
         ]
-
-    def run_time_inputs(self, arrays: Sequence[Array]) -> list[Array]:
-        return [a for a, decides in zip(arrays, self.decides_shape, strict=True) if not decides]

@@ -10,15 +10,15 @@ namespace isoform::formats {
 namespace {
 
 std::string op_table() {
-  std::string table = "\n| Ops | Inputs needed at compile time |\n| --- | --- |\n";
-  std::map<std::string, std::vector<std::string_view>> ops_by_inputs;
-  for (const auto& [name, inputs] : onnx_ops()) {
-    const auto quoted = [](std::string_view input) { return "`" + std::string(input) + "`"; };
-    ops_by_inputs[joined(inputs, ", ", quoted)].push_back(name);
+  std::string table = "\n| Domain | Ops |\n| --- | --- |\n";
+  std::map<std::string, std::vector<std::string_view>> ops_by_domain;
+  for (const std::string_view name : onnx_ops()) {
+    const size_t start = name.rfind('.') + 1;
+    ops_by_domain[start == 0 ? "ai.onnx" : std::string(name.substr(0, start - 1))].push_back(
+        name.substr(start));
   }
-  for (const auto& [inputs, ops] : ops_by_inputs) {
-    table += "| " + joined(ops) + " | " + (inputs.empty() ? "none" : inputs) + " |\n";
-  }
+  for (const auto& [domain, ops] : ops_by_domain)
+    table += "| `" + domain + "` | " + joined(ops) + " |\n";
   return table;
 }
 

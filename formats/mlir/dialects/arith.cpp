@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "formats/formulas.h"
 #include "formats/mlir/dialects/dialects.h"
-#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/expand.h"
 
 namespace isoform::formats::mlir {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "formats/formulas.h"
 #include "formats/mlir/dialects/dialects.h"
-#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
 #include "formats/mlir/syntax/literal.h"
 

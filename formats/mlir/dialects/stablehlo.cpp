@@ -4,8 +4,8 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <cstdio>
 
+#include "formats/formulas.h"
 #include "formats/mlir/dialects/dialects.h"
-#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
 #include "formats/mlir/dialects/stablehlo_accuracy.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "formats/formulas.h"
 #include "formats/mlir/dialects/dialects.h"
-#include "formats/mlir/dialects/formulas.h"
 #include "formats/mlir/dialects/stablehlo.h"
 #include "formats/mlir/expand.h"
 #include "ir/compose.h"

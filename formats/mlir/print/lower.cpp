@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <unordered_set>
-#include "formats/mlir/dialects/formulas.h"
+#include "formats/formulas.h"
 #include "formats/mlir/expand.h"
 #include "ir/compose.h"
 #include "ir/rebuild.h"

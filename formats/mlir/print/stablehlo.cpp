@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "formats/mlir/dialects/formulas.h"
+#include "formats/formulas.h"
 #include "formats/mlir/expand.h"
 #include "formats/mlir/print.h"
 #include "formats/mlir/print/function.h"

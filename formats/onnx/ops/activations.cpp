@@ -32,12 +32,15 @@ Term selu(const Call& call, Term x) {
   return elu(x, call.real("alpha", 1.67326319f)) * call.real("gamma", 1.05070102f);
 }
 
-Term gelu(const Call& call, Term x) {
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  const Term s = call.choice("approximate", {"none", "tanh"}) == "none"
-                     ? (x * (1 / sqrt2)).apply(ScalarOp::Erf)
-                     : tanh((x + square(x) * x * 0.044715) * (sqrt2 * inv_sqrtpi));
-  return x * 0.5 * (s + 1);
+Term chosen_gelu(const Call& call, Term x) {
+  return gelu(x, call.choice("approximate", {"none", "tanh"}) == "tanh");
+}
+
+Term shrink(const Call& call) {
+  const Term x = call.input(0);
+  const Term real = ir::is_float(x.element()) ? x.widened() : x.to(ElementType::F64);
+  const double bias = call.real("bias", 0), limit = call.real("lambd", 0.5f);
+  return select(real < -limit, real + bias, select(real > limit, real - bias, 0)).to(x.element());
 }
 
 Term hard_swish(const Call&, Term x) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
@@ -50,6 +53,13 @@ Term parametric_relu(const Call& call) {
 }
 
 }  // namespace
+
+Term gelu(Term x, bool by_tanh) {
+  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
+  const Term s = by_tanh ? tanh((x + square(x) * x * 0.044715) * (sqrt2 * inv_sqrtpi))
+                         : (x * (1 / sqrt2)).apply(ScalarOp::Erf);
+  return x * 0.5 * (s + 1);
+}
 
 Activation activation(std::string_view name, ActivationParameters& parameters) {
   auto& [alphas, betas] = parameters;
@@ -88,7 +98,7 @@ OpTable activation_ops() {
   return {
       {"Celu", {1, "alpha"}, formula<celu>},
       {"Elu", {1, "alpha"}, formula<named_activation>},
-      {"Gelu", {1, "approximate"}, formula<gelu>},
+      {"Gelu", {1, "approximate"}, formula<chosen_gelu>},
       {"HardSigmoid", {1, "alpha beta"}, formula<named_activation>},
       {"HardSwish", {1}, formula<hard_swish>},
       {"LeakyRelu", {1, "alpha"}, formula<named_activation>},
@@ -96,11 +106,13 @@ OpTable activation_ops() {
       {"PRelu", {2}, parametric_relu},
       {"Relu", {1}, [](const Call& c) { return maximum(c.input(0), 0); }},
       {"Selu", {1, "alpha gamma"}, formula<selu>},
+      {"Shrink", {1, "bias lambd"}, shrink},
       {"Sigmoid", {1}, [](const Call& c) { return logistic(c.input(0)); }},
       {"Softplus", {1}, formula<named_activation>},
       {"Softsign", {1}, formula<named_activation>},
       {"Swish", {1, "alpha"}, formula<swish>},
       {"Tanh", {1}, [](const Call& c) { return tanh(c.input(0)); }},
+      {"ThresholdedRelu", {1, "alpha"}, formula<named_activation>},
   };
 }
 

@@ -8,6 +8,8 @@
 
 namespace isoform::formats::onnx {
 
+Term gelu(Term x, bool by_tanh);
+
 using Activation = std::function<Term(Term)>;
 
 struct ActivationParameters {

@@ -1,5 +1,7 @@
 // Attention and rotary embeddings.
 
+#include "formats/onnx/ops/attention.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -12,16 +14,6 @@ namespace {
 
 /// The positions of the inputs.
 enum AttentionInput { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
-
-/// [batch, sequence, heads * size] as [batch, sequence, heads, size].
-Term split_heads(Term x, int64_t heads) {
-  if (heads < 1 || x.size(2) % heads != 0) fail("{} does not have {} heads", x.type().str(), heads);
-  return x.reshape({x.extent(0), x.extent(1), heads, x.size(2) / heads});
-}
-
-Term merge_heads(Term x) {
-  return x.reshape({x.extent(0), x.extent(1), ir::product(x.sizes(2, 4))});
-}
 
 /// What is added to scores of shape [batch, heads, queries, keys], to each of which it broadcasts.
 Terms score_biases(const Call& call, Term scores) {
@@ -74,19 +66,6 @@ Term without_blind_rows(const Call& call, Term x, const Terms& biases) {
   return select(best == -kInfinity, 0, x);
 }
 
-/// The product of each head of `a` with one of `b`. Neighbouring heads of `a` may share a head of
-/// `b`, which is not copied for them.
-Term multiply_heads(Term a, Term b, const Ints& b_labels) {
-  const Affine batch = a.extent(0), queries = a.extent(2);
-  const int64_t heads = a.size(1), shared = b.size(1);
-  if (shared == 0 || heads % shared != 0) {
-    fail("{} query heads cannot share {} key heads", heads, shared);
-  }
-  const Term rows = a.reshape({batch, shared, heads / shared * queries, a.extent(3)});
-  const Term y = dot(rows, {0, 1, 2, -1}, b.to(a.element()), b_labels);
-  return y.reshape({batch, heads, queries, y.extent(3)});
-}
-
 Terms attention(const Call& call) {
   const ElementType element = call.input(kQuery).element();
   const bool heads_are_merged = call.input(kQuery).rank() == 3;
@@ -106,7 +85,7 @@ Terms attention(const Call& call) {
 
   const double scale = call.has("scale") ? call.real("scale", 1) : 1 / std::sqrt(q.size(3));
   const double cap = call.real("softcap", 0);
-  const Term scores = multiply_heads(q.widened(), k, {0, 1, 3, -1}) * scale;
+  const Term scores = multiply_heads(q.widened(), k, true) * scale;
   const Term capped = cap > 0 ? tanh(scores / cap) * cap : scores;
   const Terms biases = score_biases(call, scores);
   Term masked = capped;
@@ -115,8 +94,8 @@ Terms attention(const Call& call) {
   const bool widens = ir::is_float(asked) && ir::bit_width(asked) > ir::bit_width(masked.element());
   const ElementType precision = widens ? asked : masked.element();
   const Term weights = softmax(masked.to(precision), {3}).to(masked.element());
-  Term y = without_blind_rows(call, multiply_heads(weights, v, {0, 1, -1, 3}), biases).to(element);
-  if (heads_are_merged) y = merge_heads(y.move_axis(1, 2));
+  Term y = without_blind_rows(call, multiply_heads(weights, v, false), biases).to(element);
+  if (heads_are_merged) y = y.move_axis(1, 2).merge(2);
 
   const Terms stages{scores, capped, masked, without_blind_rows(call, weights, biases)};
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
@@ -160,6 +139,23 @@ Term rotary_embedding(const Call& call) {
 }
 
 }  // namespace
+
+Term split_heads(Term x, int64_t heads) {
+  if (heads < 1 || x.size(2) % heads != 0) fail("{} does not have {} heads", x.type().str(), heads);
+  return x.split(2, heads, x.size(2) / heads);
+}
+
+Term multiply_heads(Term a, Term b, bool sums_last_axis) {
+  const int64_t heads = a.size(1), shared = b.size(1);
+  if (shared == 0 || heads % shared != 0)
+    fail("{} query heads cannot share {} key heads", heads, shared);
+  b = b.to(a.element());
+  if (shared == heads)
+    return dot(a, {0, 1, 2, -1}, b, sums_last_axis ? Ints{0, 1, 3, -1} : Ints{0, 1, -1, 3});
+  return dot(a.split(1, shared, heads / shared), {0, 1, 2, 3, -1}, b,
+             sums_last_axis ? Ints{0, 1, 4, -1} : Ints{0, 1, -1, 4})
+      .merge(1);
+}
 
 OpTable attention_ops() {
   return {{"Attention",

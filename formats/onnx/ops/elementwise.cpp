@@ -2,6 +2,7 @@
 
 #include <cfloat>
 
+#include "formats/formulas.h"
 #include "formats/onnx/call.h"
 #include "support/error.h"
 
@@ -118,14 +119,33 @@ Term is_infinite(const Call& call) {
   return x.like(ir::Scalar::of_int(ElementType::I1, 0));
 }
 
-Terms dropout(const Call& call) {
+Item cast_to(const Call& call, const NarrowType& type) {
+  return {converted(type, call.input(0), call.flag("saturate", true)), &type};
+}
+
+Items cast(const Call& call) {
+  const NarrowType* narrow = narrow_type(call.integer("to"));
+  return {narrow ? cast_to(call, *narrow) : call.input(0).to(element_type(call.integer("to")))};
+}
+
+Items cast_like(const Call& call) {
+  const NarrowType* narrow = call.item(1).narrow;
+  return {narrow ? cast_to(call, *narrow) : call.input(0).to(call.input(1).element())};
+}
+
+Term bit_cast(const Call& call) {
   const Term x = call.input(0);
-  if (call.has_input(2) && call.constant_scalar(2).to_int() != 0 &&
-      (!call.has_input(1) || call.constant_scalar(1).to_float() != 0)) {
-    fail("training mode is not supported");
-  }
-  const ElementType mask = call.opset() < 10 ? x.element() : ElementType::I1;
-  return {x, x.like(ir::Scalar::of_int(mask, 1))};
+  const ElementType to = element_type(call.integer("to"));
+  if (call.item(0).narrow || ir::byte_size(to) != ir::byte_size(x.element()))
+    fail("the bits of {} cannot be read as {}",
+         call.item(0).narrow ? call.item(0).narrow->name : ir::name(x.element()), ir::name(to));
+  return x.element() == ElementType::I1 || to == ElementType::I1 ? x.to(to) : x.as(to);
+}
+
+Term hyperbolic(const Call& call) {
+  std::string name = call.node.op_type;
+  name[0] = static_cast<char>(name[0] - 'A' + 'a');
+  return special_function(name)(call.input(0));
 }
 
 }  // namespace
@@ -137,37 +157,35 @@ OpTable elementwise_ops() {
       {"Acos",
        {1},
        [](const Call& c) { return acos(c.input(0).widened()).to(c.input(0).element()); }},
+      {"Acosh", {1}, hyperbolic},
       {"Add", {2}, binary<Add>},
       {"And", {2}, binary<And>},
       {"Asin",
        {1},
        [](const Call& c) { return asin(c.input(0).widened()).to(c.input(0).element()); }},
+      {"Asinh", {1}, hyperbolic},
       {"Atan", {1}, [](const Call& c) { return atan(c.input(0)); }},
+      {"Atanh", {1}, hyperbolic},
+      {"BitCast", {1, "to"}, bit_cast},
       {"BitShift", {2, "direction"}, bit_shift},
       {"BitwiseAnd", {2}, binary<And>},
       {"BitwiseNot", {1}, unary<Not>},
       {"BitwiseOr", {2}, binary<Or>},
       {"BitwiseXor", {2}, binary<Xor>},
-      {"Cast",
-       {1, "round_mode saturate to"},
-       [](const Call& c) { return c.input(0).to(element_type(c.integer("to"))); }},
-      {"CastLike",
-       {2, "round_mode saturate"},
-       [](const Call& c) { return c.input(0).to(c.input(1).element()); },
-       {},
-       1},
+      {"Cast", {1, "round_mode saturate to"}, cast},
+      {"CastLike", {2, "round_mode saturate"}, cast_like},
       {"Ceil", {1}, unary<Ceil>},
       {"Clip", {3, "max min"}, clip},
       {"Cos", {1}, unary<Cosine>},
+      {"Cosh", {1}, hyperbolic},
       {"Div", {2}, binary<Divide>},
-      {"Dropout", {3, "ratio seed"}, dropout, {{2, "training_mode"}}},
       {"Equal", {2}, binary<Eq>},
       {"Erf", {1}, error_function},
       {"Exp", {1}, unary<Exponential>},
       {"Floor", {1}, unary<Floor>},
       {"Greater", {2}, binary<Gt>},
       {"GreaterOrEqual", {2}, binary<Ge>},
-      {"Identity", {1}, [](const Call& c) { return c.input(0); }},
+      {"Identity", {1}, [](const Call& c) { return Items{c.item(0)}; }},
       {"IsInf", {1, "detect_negative detect_positive"}, is_infinite},
       {"IsNaN", {1}, [](const Call& c) { return is_nan(c.input(0)); }},
       {"Less", {2}, binary<Lt>},
@@ -186,6 +204,7 @@ OpTable elementwise_ops() {
       {"Round", {1}, unary<RoundNearestEven>},
       {"Sign", {1}, sign},
       {"Sin", {1}, unary<Sine>},
+      {"Sinh", {1}, hyperbolic},
       {"Sqrt", {1}, unary<Sqrt>},
       {"Sub", {2}, binary<Subtract>},
       {"Sum", {kAnyNumber}, sum_of_inputs},

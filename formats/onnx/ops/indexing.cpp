@@ -1,6 +1,9 @@
 // Ops that find or use positions at run time. An index out of range is an error of the call. Where
 // that cannot be said, as in StableHLO, a gather clamps it and a scatter skips it.
 
+#include <algorithm>
+
+#include "formats/indexing.h"
 #include "formats/onnx/call.h"
 #include "ir/limits.h"
 #include "support/error.h"
@@ -118,21 +121,6 @@ Term gather_nd(const Call& call) {
   return rows.gather(index.clamped(), 0);
 }
 
-/// `rows` with each row of `updates` combined into the one at its position.
-Term scattered(Term rows, Term positions, Term updates, std::string_view reduction) {
-  ir::Builder body;
-  const Term old(body, body.argument({rows.element()})),
-      update(body, body.argument({rows.element()}));
-  const Term combined = reduction == "add"   ? old + update
-                        : reduction == "mul" ? old * update
-                        : reduction == "max" ? maximum(old, update)
-                        : reduction == "min" ? minimum(old, update)
-                                             : update;
-  return rows.sibling(
-      rows.builder().add_opaque(ir::kScatter, values_of({rows, positions, updates}),
-                                {ir::Bodies{ir::make_body(body.finish({combined.value()}))}})[0]);
-}
-
 /// Each row's own value counts once. Integers are rounded down.
 Term scattered_mean(Term rows, Term positions, Term updates) {
   const ElementType element = rows.element();
@@ -141,7 +129,9 @@ Term scattered_mean(Term rows, Term positions, Term updates) {
       ir::is_float(element) ? ElementType::F64 : ir::integer_type(64, ir::is_signed(element));
   rows = rows.to(wide);
   updates = updates.to(wide);
-  const auto total = [&](Term own, Term added) { return scattered(own, positions, added, "add"); };
+  const auto total = [&](Term own, Term added) {
+    return scattered(own, positions, added, ScalarOp::Add);
+  };
   const Term ones = rows.scalar(1);
   const Term counts =
       total(ones.broadcast_to({rows.size(0)}), ones.broadcast_to(positions.shape()));
@@ -164,9 +154,14 @@ Term scatter_rows(const Call& call, Term rows, const FlatIndex& index) {
   const Term updates = given.reshape(ir::join({ir::product(positions.extents())}, row));
   const std::string_view reduction =
       call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
-  const Term result = reduction == "mean"
-                          ? scattered_mean(rows, positions.flatten(), updates)
-                          : scattered(rows, positions.flatten(), updates, reduction);
+  const ScalarOp combiner = reduction == "add"   ? ScalarOp::Add
+                            : reduction == "mul" ? ScalarOp::Multiply
+                            : reduction == "max" ? ScalarOp::Maximum
+                                                 : ScalarOp::Minimum;
+  const Term result = reduction == "mean" ? scattered_mean(rows, positions.flatten(), updates)
+                      : reduction == "none"
+                          ? scattered(rows, positions.flatten(), updates)
+                          : scattered(rows, positions.flatten(), updates, combiner);
   return result.reshape(call.input(0).extents());
 }
 
@@ -191,24 +186,51 @@ Term one_hot(const Call& call) {
   return select(indices.spread(classes, {axis}) == classes, values.at(0, 1), values.at(0, 0));
 }
 
-/// NaN counts as the largest value, and equal values keep their order.
 Terms top_k(const Call& call) {
   const Term x = call.input(0);
   const int64_t axis = x.axis(call.integer("axis", -1));
-  const int64_t k =
-      call.opset() < 10 || call.has("k") ? call.integer("k") : call.constant_scalar(1).to_int();
-  if (k < 0 || k > x.size(axis)) fail("k is {}, but the axis has size {}", k, x.size(axis));
+  const Affine k = call.opset() < 10 || call.has("k") ? call.integer("k") : call.amount(1);
+  if (!ir::decide(at_least(k, 0), ir::Undecided::Need::Truth) ||
+      !ir::decide(at_least(x.size(axis), k), ir::Undecided::Need::Truth))
+    fail("k is {}, but the axis has size {}", k.str(), x.size(axis));
+  const auto [values, positions] = sorted(x, axis, call.flag("largest", true));
+  return {values.slice(axis, 0, k), positions.slice(axis, 0, k)};
+}
 
-  ir::Builder body;
-  Term a(body, body.argument({x.element()})), b(body, body.argument({x.element()}));
-  body.argument({ElementType::I64});
-  body.argument({ElementType::I64});
-  if (!call.flag("largest", true)) std::swap(a, b);
-  const Term before = ir::is_float(x.element()) ? (a > b) | (is_nan(a) & ~is_nan(b)) : a > b;
-  const ir::Values sorted =
-      call.builder.add_opaque(ir::kSort, values_of({x, x.iota(x.extents(), axis)}),
-                              {axis, ir::Bodies{ir::make_body(body.finish({before.value()}))}});
-  return {x.sibling(sorted[0]).slice(axis, 0, k), x.sibling(sorted[1]).slice(axis, 0, k)};
+Term reverse_sequence(const Call& call) {
+  const Term x = call.input(0);
+  const int64_t time = call.integer("time_axis", 0), batch = call.integer("batch_axis", 1);
+  if (x.rank() < 2 || std::minmax(time, batch) != std::minmax<int64_t>(0, 1))
+    fail("time_axis and batch_axis must be 0 and 1");
+  const Term steps = x.iota(x.extents(), time);
+  const Term lengths = call.input(1, 1).to(ElementType::I64).broadcast(x.extents(), {batch});
+  call.require_at_run_time((lengths >= 0) & (lengths <= lengths.number(x.extent(time))),
+                           "a length is out of range for the sequence");
+  return call.as("GatherElements", {x, select(steps < lengths, lengths - 1 - steps, steps)},
+                 {{"axis", {time}}})[0];
+}
+
+Term tensor_scatter(const Call& call) {
+  const Term cache = call.input(0), update = call.input(1, cache.rank());
+  const int64_t axis = cache.axis(call.integer("axis", -2));
+  const Ints others = ir::other_axes(cache.rank(), {axis});
+  if (axis == 0 || update.element() != cache.element() ||
+      !ir::agree(ir::pick(update.extents(), others), ir::pick(cache.extents(), others)))
+    fail("{} cannot be written into {} along axis {}", update.type().str(), cache.type().str(),
+         axis);
+  const Affines rows = update.extents(0, axis + 1), row = cache.extents(axis + 1, cache.rank());
+  Term places = cache.iota(rows, axis);
+  if (call.has_input(2))
+    places = places + call.input(2, 1).to(ElementType::I64).broadcast(rows, {0});
+  const Term length = places.number(cache.extent(axis));
+  if (call.choice("mode", {"linear", "circular"}) == "circular") places = places % length;
+  call.require_at_run_time((places >= 0) & (places < length),
+                           "the update does not fit into the cache");
+  const Term positions =
+      positions_in(cache, cache.extents(0, axis)).unsqueeze(-1) * length + places;
+  return scattered(cache.reshape(ir::join({ir::product(cache.extents(0, axis + 1))}, row)),
+                   positions.flatten(), update.reshape(ir::join({ir::product(rows)}, row)))
+      .reshape(cache.extents());
 }
 
 }  // namespace
@@ -218,10 +240,13 @@ OpTable indexing_ops() {
       {"Gather", {2, "axis"}, gather},
       {"GatherElements", {2, "axis"}, gather_elements},
       {"GatherND", {2, "batch_dims"}, gather_nd},
-      {"OneHot", {3, "axis"}, one_hot, {{1, "depth"}}},
+      {"OneHot", {3, "axis"}, one_hot},
+      {"ReverseSequence", {2, "batch_axis time_axis"}, reverse_sequence},
+      {"Scatter", {3, "axis"}, scatter_elements},
       {"ScatterElements", {3, "axis reduction"}, scatter_elements},
       {"ScatterND", {3, "reduction"}, scatter_nd},
-      {"TopK", {2, "axis k largest sorted"}, top_k, {{1, "K"}}},
+      {"TensorScatter", {3, "axis mode"}, tensor_scatter},
+      {"TopK", {2, "axis k largest sorted"}, top_k},
   };
 }
 

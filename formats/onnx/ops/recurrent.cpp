@@ -1,15 +1,13 @@
-// LSTM and GRU, as loops over time.
+// RNN, LSTM and GRU, as loops over time.
 
+#include "formats/indexing.h"
+#include "formats/loop_builder.h"
 #include "formats/onnx/call.h"
-#include "formats/onnx/closed_body.h"
 #include "formats/onnx/ops/activations.h"
 #include "support/error.h"
 
 namespace isoform::formats::onnx {
 namespace {
-
-/// Up to this many time steps are written out, where the optimizer sees across them.
-constexpr int64_t kMaxUnrolledSteps = 2;
 
 /// The positions of the inputs. Only an LSTM has a second state, and peepholes.
 enum RecurrentInput {
@@ -21,35 +19,6 @@ enum RecurrentInput {
   kStates,
   kPeepholes = 7
 };
-
-/// Gives a step's own form of a value from outside the loop.
-using Bring = std::function<Term(Term)>;
-using LoopStep = std::function<Terms(Term counter, Terms state, const Bring&)>;
-
-Terms repeat(const Affine& count, Terms state, const LoopStep& step) {
-  ir::Builder& outer = state[0].builder();
-  const auto counter_at = [&](int64_t k) { return state[0].indices({k}).reshape({}); };
-  if (count.is_constant() && count.constant() <= kMaxUnrolledSteps) {
-    for (int64_t k = 0; k < count.constant(); ++k)
-      state = step(counter_at(k), state, std::identity());
-    return state;
-  }
-  const ir::Values initial = values_of(ir::join({counter_at(0)}, state));
-  ClosedBody body(outer, outer.size());
-  Terms carried;
-  for (const ir::Value v : initial) {
-    carried.emplace_back(body.builder(), body.builder().argument(outer.type(v)));
-  }
-  const Terms next =
-      ir::join({carried[0] + 1}, step(carried[0], {carried.begin() + 1, carried.end()},
-                                      [&](Term x) { return body.bring(x); }));
-  const ir::Bodies bodies{
-      ir::make_body(body.builder().finish({(carried[0] < carried[0].number(count)).value()})),
-      ir::make_body(body.builder().finish(ir::join(values_of(next), body.captures())))};
-  const ir::Values last =
-      outer.add_opaque(ir::kWhile, ir::join(initial, body.captured()), {bodies});
-  return terms_of(outer, {last.begin() + 1, last.begin() + 1 + std::ssize(state)});
-}
 
 /// What one direction of a recurrent layer has at each step. Gates lie side by side.
 struct Cell {
@@ -81,6 +50,10 @@ struct RecurrentLayer {
   /// From the input's share in the gates and the states, gives the next states, output first.
   Terms (*step)(const Cell&, Term from_input, const Terms& states, const Bring&);
 };
+
+Terms plain_step(const Cell& cell, Term from_input, const Terms& states, const Bring& bring) {
+  return {cell.activate(0, from_input + cell.recur(states[0], 0, 0, bring))};
+}
 
 Terms lstm_step(const Cell& cell, Term from_input, const Terms& states, const Bring& bring) {
   enum Gate { kInput, kOutput, kForget, kCandidate };
@@ -129,9 +102,7 @@ Terms run_direction(const RecurrentLayer& layer, const Cell& cell, Term projecte
       output = select(running, output, 0);
       for (size_t k = 0; k < after.size(); ++k) after[k] = select(running, after[k], before[k]);
     }
-    const Term row = output.reshape(ir::join({1}, output.extents())), zero = time.scalar(0);
-    after.push_back(row.sibling(row.builder().add(
-        ir::kDynamicUpdateSlice, values_of({before.back(), row, time, zero, zero}))));
+    after.push_back(with_row(before.back(), time, output));
     return after;
   });
 }
@@ -211,6 +182,7 @@ Terms recurrent(const Call& call, const RecurrentLayer& layer) {
   return outputs;
 }
 
+Terms rnn(const Call& call) { return recurrent(call, {1, 1, {"Tanh"}, plain_step}); }
 Terms gru(const Call& call) { return recurrent(call, {3, 1, {"Sigmoid", "Tanh"}, gru_step}); }
 Terms lstm(const Call& call) {
   return recurrent(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, lstm_step});
@@ -228,7 +200,10 @@ OpTable recurrent_ops() {
            {8,
             "activation_alpha activation_beta activations clip direction hidden_size input_forget "
             "layout"},
-           lstm}};
+           lstm},
+          {"RNN",
+           {6, "activation_alpha activation_beta activations clip direction hidden_size layout"},
+           rnn}};
 }
 
 }  // namespace isoform::formats::onnx

@@ -299,10 +299,30 @@ class GridSampler {
   std::optional<Term> rows_;    ///< The input, with a row of channels for each pixel.
 };
 
+Term affine_grid(const Call& call) {
+  const Term theta = call.input(0, 3).widened();
+  const Affines size = call.amounts(1);
+  const int64_t axes = theta.size(1);
+  if (size.size() != axes + 2 || theta.size(2) != axes + 1 || !ir::agree(size[0], theta.extent(0)))
+    fail("theta {} does not fit size {}", theta.type().str(), ir::str(size));
+  const Affines space(size.begin() + 2, size.end());
+  Terms coordinates;
+  for (int64_t k = axes; k-- > 0;) {
+    const Term index = theta.iota(space, k).to(theta.element()), count = index.number(space[k]);
+    coordinates.push_back(call.flag("align_corners") ? index * 2 / maximum(count - 1, 1) - 1
+                                                     : (index * 2 + 1) / count - 1);
+  }
+  coordinates.push_back(coordinates.at(0).like(1.0));
+  return dot(theta, {0, axes + 1, -1}, stack(coordinates, axes),
+             ir::join(ir::range(1, axes + 1), {-1}))
+      .to(call.input(0).element());
+}
+
 }  // namespace
 
 OpTable resampling_ops() {
   return {
+      {"AffineGrid", {2, "align_corners"}, affine_grid},
       {"GridSample",
        {2, "align_corners mode padding_mode"},
        [](const Call& call) { return GridSampler(call).result(); }},
@@ -310,9 +330,8 @@ OpTable resampling_ops() {
        {4,
         "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
         "extrapolation_value keep_aspect_ratio_policy mode nearest_mode"},
-       resize,
-       {{1, "roi"}, {2, "scales"}, {3, "sizes"}}},
-      {"Upsample", {2, "mode scales"}, resize, {{1, "scales"}}},
+       resize},
+      {"Upsample", {2, "mode scales"}, resize},
   };
 }
 

@@ -31,13 +31,12 @@ void check_amounts(const Affines& amounts, std::string_view what, int64_t lowest
   }
 }
 
-Term constant_node(const Call& call) {
+Items constant_node(const Call& call) {
   if (call.node.attributes.size() != 1) fail("it must have exactly one attribute");
   const auto& [name, given] = *call.node.attributes.begin();
+  if (given.tensor) return {constant_of(call.builder, *given.tensor)};
   ir::Tensor value;
-  if (given.tensor) {
-    value = given.tensor->value();
-  } else if (name == "value_int" || name == "value_ints") {
+  if (name == "value_int" || name == "value_ints") {
     value = ir::Tensor::of_ints(ElementType::I64, given.integers);
   } else if (name == "value_float" || name == "value_floats") {
     value = ir::Tensor(ir::Type{ElementType::F32, {std::ssize(given.reals)}});
@@ -48,7 +47,7 @@ Term constant_node(const Call& call) {
     fail("attribute '{}' is not supported", name);
   }
   const Term term(call.builder, call.builder.constant(value));
-  return name == "value_int" || name == "value_float" ? term.reshape({}) : term;
+  return {name == "value_int" || name == "value_float" ? term.reshape({}) : term};
 }
 
 Term constant_of_shape(const Call& call) {
@@ -73,6 +72,13 @@ double range_length(ir::Scalar start, ir::Scalar limit, ir::Scalar delta) {
 }
 
 Affine steps_in_range(const Call& call, ir::Scalar delta) {
+  const auto is_data = [&](size_t k) {
+    return call.sizes.depends_on_arguments(call.input(k).value());
+  };
+  if (ir::is_float(delta.type) && (is_data(0) || is_data(1))) {
+    const auto real = [&](size_t k) { return call.input(k).reshape({}).to(ElementType::F64); };
+    return call.size_from(maximum(((real(1) - real(0)) / real(2)).apply(ScalarOp::Ceil), 0));
+  }
   if (ir::is_integer(delta.type) && call.input(0).count() == 1 && call.input(1).count() == 1) {
     const Affines ends = ir::join(call.amounts(0), call.amounts(1));
     const int64_t step = std::clamp(delta.to_int(), -ir::kMaxElements, ir::kMaxElements);
@@ -315,6 +321,20 @@ Term pad(const Call& call) {
   return x;
 }
 
+Term center_crop_pad(const Call& call) {
+  Term x = call.input(0);
+  const Ints axes = x.axes(call.integers("axes", ir::range(0, x.rank())));
+  const Affines sizes = call.amounts(1);
+  if (sizes.size() != axes.size()) fail("shape must have {} entries", axes.size());
+  check_amounts(sizes, "shape", 0);
+  for (size_t k = 0; k < axes.size(); ++k) {
+    const Affine more = sizes[k] - x.extent(axes[k]);
+    const Affine before = is_at_least(more, 0) ? floordiv(more, 2) : -floordiv(-more, 2);
+    x = x.pad(axes[k], before, more - before, x.scalar(0));
+  }
+  return x;
+}
+
 int64_t block_size(const Call& call) {
   const int64_t block = call.integer("blocksize");
   if (block < 1 || block > kMaxBlockSize) fail("blocksize {} is out of range", block);
@@ -378,31 +398,29 @@ Term size_of(const Call& call) {
 
 OpTable shape_ops() {
   return {
+      {"CenterCropPad", {2, "axes"}, center_crop_pad},
       {"Concat", {kAnyNumber, "axis"}, concat},
       {"Constant",
        {0, "sparse_value value value_float value_floats value_int value_ints"},
        constant_node},
-      {"ConstantOfShape", {1, "value"}, constant_of_shape, {{0, "input"}}},
+      {"ConstantOfShape", {1, "value"}, constant_of_shape},
       {"DepthToSpace", {1, "blocksize mode"}, depth_to_space},
-      {"Expand", {2}, expand, {{1, "shape"}}},
-      {"EyeLike", {1, "dtype k"}, eye_like, {}, 0},
+      {"Expand", {2}, expand},
+      {"EyeLike", {1, "dtype k"}, eye_like},
       {"Flatten", {1, "axis"}, flatten},
-      {"Pad", {4, "mode pads value"}, pad, {{1, "pads"}, {3, "axes"}}},
-      {"Range", {3, "stash_type"}, range, {{0, "start"}, {1, "limit"}, {2, "delta"}}},
-      {"Reshape", {2, "allowzero"}, reshape, {{1, "shape"}}},
-      {"Shape", {1, "end start"}, shape_of, {}, 0},
-      {"Size", {1}, size_of, {}, 0},
-      {"Slice",
-       {5, "axes ends starts"},
-       slice,
-       {{1, "starts"}, {2, "ends"}, {3, "axes"}, {4, "steps"}}},
+      {"Pad", {4, "mode pads value"}, pad},
+      {"Range", {3, "stash_type"}, range},
+      {"Reshape", {2, "allowzero"}, reshape},
+      {"Shape", {1, "end start"}, shape_of},
+      {"Size", {1}, size_of},
+      {"Slice", {5, "axes ends starts"}, slice},
       {"SpaceToDepth", {1, "blocksize mode"}, space_to_depth},
-      {"Split", {2, "axis num_outputs split"}, split, {{1, "split"}}},
-      {"Squeeze", {2, "axes"}, squeeze, {{1, "axes"}}},
-      {"Tile", {2}, tile, {{1, "repeats"}}},
+      {"Split", {2, "axis num_outputs split"}, split},
+      {"Squeeze", {2, "axes"}, squeeze},
+      {"Tile", {2}, tile},
       {"Transpose", {1, "perm"}, transpose},
       {"Trilu", {2, "upper"}, triangle},
-      {"Unsqueeze", {2, "axes"}, unsqueeze, {{1, "axes"}}},
+      {"Unsqueeze", {2, "axes"}, unsqueeze},
   };
 }
 

@@ -1,4 +1,4 @@
-#include "formats/mlir/dialects/formulas.h"
+#include "formats/formulas.h"
 
 #include <algorithm>
 #include <bit>
@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace isoform::formats::mlir {
+namespace isoform::formats {
 namespace {
 
 using std::numbers::ln2;
@@ -183,6 +183,10 @@ Term SpecialFunction::operator()(Term x) const {
 
 std::span<const SpecialFunction> special_functions() { return kSpecialFunctions; }
 
+const SpecialFunction& special_function(std::string_view name) {
+  return *std::ranges::find(kSpecialFunctions, name, &SpecialFunction::name);
+}
+
 Term zeta(Term s, Term q) { return hurwitz_zeta(in_double(s), in_double(q)).to(s.element()); }
 
 Term polygamma(Term n, Term x) {
@@ -278,4 +282,4 @@ Term multiply_high(Term x, Term y) {
   return ir::is_signed(element) ? high - select(x < 0, y, 0.0) - select(y < 0, x, 0.0) : high;
 }
 
-}  // namespace isoform::formats::mlir
+}  // namespace isoform::formats

@@ -1,13 +1,13 @@
 #pragma once
 
-// Functions of single elements that the dialects have, as formulas over the ops that isoform has.
+// Functions of single elements that frameworks have, as formulas over the ops that isoform has.
 
 #include <span>
 #include <string_view>
 
 #include "formats/term.h"
 
-namespace isoform::formats::mlir {
+namespace isoform::formats {
 
 /// A function of one float.
 struct SpecialFunction {
@@ -20,6 +20,7 @@ struct SpecialFunction {
 };
 
 std::span<const SpecialFunction> special_functions();
+const SpecialFunction& special_function(std::string_view name);
 
 // These take floats of one type.
 /// Hurwitz's zeta function: the sum of (q + k)^-s from k = 0.
@@ -43,4 +44,4 @@ Term multiply_high(Term x, Term y);
 /// Returns `x`, or refuses it.
 Term require_float(Term x);
 
-}  // namespace isoform::formats::mlir
+}  // namespace isoform::formats
