@@ -27,7 +27,7 @@ std::string tensor_text(const Tensor& tensor) {
 
 }  // namespace
 
-bool Node::is_contraction() const { return is(kDot) || is(kConvolution); }
+bool Node::is_contraction() const { return is(kDot) || is(kBlockDot) || is(kConvolution); }
 
 const Ints& Node::ints(std::string_view name) const {
   if (const auto* list = std::get_if<Affines>(&attr(name))) to_ints(*list);

@@ -24,7 +24,7 @@ struct Node {
   std::shared_ptr<const Location> location;  ///< May be null.
 
   bool is(const OpDef& def) const { return op == &def; }
-  bool is_contraction() const;  ///< A dot or a convolution.
+  bool is_contraction() const;  ///< A dot of either kind, or a convolution.
   const Attribute& attr(std::string_view name) const { return attrs[op->attr_index(name)]; }
   int64_t number(std::string_view name) const { return std::get<int64_t>(attr(name)); }
   /// Amounts that are open throw Undecided.

@@ -4,10 +4,14 @@
 
 namespace isoform::ir {
 
-const DotInstruction* Target::dot_for(ElementType x, ElementType y, int64_t terms) const {
+bool DotInstruction::takes(DotOperand first, DotOperand second) const {
+  return (first.is_small || (includes(a, first.type) && !needs_small_a)) &&
+         (second.is_small || includes(b, second.type));
+}
+
+const DotInstruction* Target::dot_for(DotOperand x, DotOperand y, int64_t terms) const {
   const auto found = std::ranges::find_if(dots, [&](const DotInstruction& dot) {
-    return dot.terms() == terms && ((includes(dot.a, x) && includes(dot.b, y)) ||
-                                    (includes(dot.a, y) && includes(dot.b, x)));
+    return dot.terms() == terms && (dot.takes(x, y) || dot.takes(y, x));
   });
   return found == dots.end() ? nullptr : &*found;
 }

@@ -23,12 +23,20 @@ struct Rates {
   double fork_seconds = 8e-6;    ///< To hand a kernel to other threads and wait for them.
 };
 
+/// A factor of a DotInstruction.
+struct DotOperand {
+  ElementType type;
+  bool is_small = false;  ///< From 0 to 127, and so a byte of either kind.
+};
+
 /// An instruction that adds to each i32 lane the products of as many narrow elements as fill it.
 struct DotInstruction {
   ElementType a, b;
-  double cost = 1;  ///< In multiply-adds.
+  double cost = 1;             ///< In multiply-adds.
+  bool needs_small_a = false;  ///< It would saturate otherwise.
 
   int terms() const { return byte_size(ElementType::I32) / byte_size(a); }
+  bool takes(DotOperand first, DotOperand second) const;
 };
 
 /// The machine that code is planned for. The defaults describe a typical one with AVX2.
@@ -48,7 +56,7 @@ struct Target {
 
   int lanes(ElementType type) const { return std::max(vector_bytes / byte_size(type), 1); }
   /// One that takes so many terms of these types, in either order. Null if there is none.
-  const DotInstruction* dot_for(ElementType x, ElementType y, int64_t terms) const;
+  const DotInstruction* dot_for(DotOperand x, DotOperand y, int64_t terms) const;
   /// The widths of the two register tiles that suit so many columns, the better one first.
   std::array<int64_t, 2> panel_widths(ElementType sum, int64_t columns) const;
 };

@@ -15,15 +15,16 @@ enum Trust : uint8_t {
   kRoundedConstants = 16,
   kRelaxedPolicy = 32,
   kLawsOfPowers = 64,
+  kWholeNumbers = 128,
 };
 
 /// A set of Trust bits.
 using Trusted = uint8_t;
 
 inline std::vector<std::string> names(Trusted trusted) {
-  constexpr const char* kNames[] = {"rounding",      "math functions",    "reindexing",
-                                    "ring laws",     "rounded constants", "relaxed policy",
-                                    "laws of powers"};
+  constexpr const char* kNames[] = {"rounding",       "math functions",    "reindexing",
+                                    "ring laws",      "rounded constants", "relaxed policy",
+                                    "laws of powers", "whole numbers"};
   std::vector<std::string> list;
   for (size_t bit = 0; bit < std::size(kNames); ++bit) {
     if ((trusted >> bit & 1) != 0) list.emplace_back(kNames[bit]);

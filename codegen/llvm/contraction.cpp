@@ -392,18 +392,32 @@ class TileEmitter {
     const Contraction::SummedLoop& loop = c_.summed[level];
     const auto at = [&](LLVMValueRef k) { return moved(offsets, level, k); };
     const bool is_blocked = totals_ && is_whole() && c_.blocks->loop == level;
-    const auto run = [&](const Totals::Round& round) {
+    const auto in_scope = [&](const Totals::Round& round) {
+      return [&](LLVMValueRef k, const Registers& carried) {
+        const Emitter::Scope scope(e_);
+        if (loop.named) e_.bind(c_.sum->first_dim + *loop.named, k);
+        return round(k, carried);
+      };
+    };
+    const auto run = [&](const Totals::Round& each) {
+      const Totals::Round round = in_scope(each);
       return is_blocked ? totals_->loop(end, 1, sums, round)
                         : emit_loop(m_, begin, end, 1, sums, round);
     };
-    if (level + 1 < c_.summed.size()) {
+    const bool is_innermost = level + 1 == c_.summed.size();
+    const Totals::Round step = [&](LLVMValueRef k, const Registers& carried) {
+      if (is_innermost) return sum_step(addresses, at(k), carried);
+      return sum_loop(level + 1, m_.i64(0), summed_end(level + 1), addresses, at(k), carried);
+    };
+    if (level == 0 && c_.has_blocks()) {
       return run([&](LLVMValueRef k, const Registers& carried) {
-        return sum_loop(level + 1, m_.i64(0), summed_end(level + 1), addresses, at(k), carried);
+        Registers fresh = carried;
+        std::fill_n(fresh.begin(), addresses[0].size(),
+                    constant(m_, {c_.products->type, 0}, lanes()).value);
+        return with_block(carried, step(k, fresh));
       });
     }
-    const auto step = [&](LLVMValueRef k, const Registers& carried) {
-      return sum_step(addresses, at(k), carried);
-    };
+    if (!is_innermost) return run(step);
     if (is_inner()) {
       const int64_t rest = loop.size % lanes();
       sums = is_blocked ? totals_->loop(m_.i64(loop.size - rest), lanes(), sums, step)
@@ -415,18 +429,40 @@ class TileEmitter {
         (!is_whole() && level == c_.blocking.parted_loop)) {
       return run(step);
     }
-    for (int64_t k = 0; k < loop.size; ++k) sums = step(m_.i64(k), sums);
+    for (int64_t k = 0; k < loop.size; ++k) sums = in_scope(step)(m_.i64(k), sums);
     return sums;
+  }
+
+  /// Adds the scaled sums of one block to those of the earlier ones.
+  Registers with_block(const Registers& sums, Registers block) {
+    for (int row = 0; row < tile_.rows; ++row) {
+      for_vectors(m_.i64(row), tile_.width, [&](int vector) {
+        const int k = row * row_sums() + vector;
+        e_.define(c_.products, {block[k], c_.products->type});
+        const std::vector<Lanes> x = e_.values(c_.sum->args[1]->args);
+        block[k] =
+            multiply_add(m_, splat(m_, x[0], lanes()), splat(m_, x[1], lanes()), {sums[k], type_})
+                .value;
+      });
+    }
+    return block;
+  }
+
+  /// Runs of terms, still narrow, from the elements that were loaded for them.
+  Lanes decoded_runs(int factor, Lanes loaded) {
+    const Emitter::Scope scope(e_);
+    e_.define(decoded_read(c_.factor(factor), c_.products->first_dim), loaded);
+    return e_.value(unwidened(c_.factor(factor)));
   }
 
   /// A factor for the kth accumulator, from the elements that were loaded for it.
   Lanes decoded(int factor, int k, Lanes loaded) {
-    if (only_widens(c_.factor(factor))) return convert(m_, loaded, type_);
+    if (only_widens(c_.factor(factor))) return convert(m_, loaded, c_.products->type);
     const Emitter::Scope scope(e_);
     e_.bind(dim(Contraction::kRow), row_number(m_.i64(k / row_sums())));
     e_.bind(dim(Contraction::kColumn), m_.i64(column_of(k)));
     if (factor == 1 && !is_inner()) e_.vectorize(dim(Contraction::kColumn), lanes(), lanes());
-    e_.define(decoded_read(c_.factor(factor), c_.sum->first_dim), loaded);
+    e_.define(decoded_read(c_.factor(factor), c_.products->first_dim), loaded);
     return e_.value(c_.factor(factor));
   }
 
@@ -440,7 +476,7 @@ class TileEmitter {
       const ElementType element = e_.array(c_.factors[factor].source).element;
       LLVMValueRef at = element_address(m_, element, addresses[factor][k], offsets[factor]);
       x = load(m_, element, at, tile_.terms * (factor == 1 || is_inner() ? lanes() : 1));
-      if (tile_.terms > 1) return x;
+      if (tile_.terms > 1) return x = decoded_runs(factor, x);
       x = splat(m_, decoded(factor, k, x), lanes());
       if (repeated > 0) {
         std::vector<int> picks = counting(lanes());
@@ -449,14 +485,16 @@ class TileEmitter {
       }
       return x;
     };
+    std::array<ir::DotOperand, 2> kinds{};
+    if (tile_.terms > 1)
+      kinds = {dot_operand(c_.factor(0)).value(), dot_operand(c_.factor(1)).value()};
     // The shorter side of the tile is held in registers while the longer is walked.
     const int count = tile_.rows * row_sums();
     for (int n = 0; n < count; ++n) {
       const int k = tile_.rows >= row_sums() ? n : n % tile_.rows * row_sums() + n / tile_.rows;
-      const Lanes b = operand(1, k), a = operand(0, k), sum{sums[k], type_};
-      sums[k] =
-          (tile_.terms > 1 ? add_products(m_, a, b, tile_.terms, sum) : multiply_add(m_, a, b, sum))
-              .value;
+      const Lanes b = operand(1, k), a = operand(0, k), sum{sums[k], c_.products->type};
+      sums[k] = (tile_.terms > 1 ? add_products(m_, a, b, kinds, sum) : multiply_add(m_, a, b, sum))
+                    .value;
     }
     auto ahead = sums.begin() + count;
     for (const TileWalk::Stream& stream : walk_.streams) {

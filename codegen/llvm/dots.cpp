@@ -46,15 +46,19 @@ std::vector<ir::DotInstruction> dot_instructions(const ir::Target& target) {
       has_feature(target, "avx512vnni") || (bytes < 64 && has_feature(target, "avxvnni"));
   constexpr double kWithAddition = 1.2;  // VNNI has both in one instruction.
   dots.push_back({I16, I16, has_vnni ? 1 : kWithAddition});
+  constexpr double kInTwoSteps = 2.2;
   if (has_vnni) dots.push_back({U8, I8});
+  if (!has_vnni && bytes > 16) dots.push_back({U8, I8, kInTwoSteps, /*needs_small_a=*/true});
   return dots;
 }
 
-Lanes add_products(Module& m, Lanes run, Lanes runs, int terms, Lanes sums) {
+Lanes add_products(Module& m, Lanes run, Lanes runs, const std::array<ir::DotOperand, 2>& kinds,
+                   Lanes sums) {
+  const int terms = run.count();
   const int lanes = sums.count(), bits = lanes * ir::bit_width(I32);
   if (bits < kLeastBits) return one_by_one(m, run, runs, terms, sums);
-  const ir::DotInstruction& dot = *m.target().dot_for(run.type, runs.type, terms);
-  const bool is_run_first = ir::includes(dot.a, run.type) && ir::includes(dot.b, runs.type);
+  const ir::DotInstruction& dot = *m.target().dot_for(kinds[0], kinds[1], terms);
+  const bool is_run_first = dot.takes(kinds[0], kinds[1]);
   Lanes a = repeated(m, convert(m, run, is_run_first ? dot.a : dot.b), lanes);
   Lanes b = convert(m, runs, is_run_first ? dot.b : dot.a);
   if (!is_run_first) std::swap(a, b);
@@ -65,7 +69,13 @@ Lanes add_products(Module& m, Lanes run, Lanes runs, int terms, Lanes sums) {
                     {LLVMTypeOf(sums.value), LLVMTypeOf(a.value)}, {sums.value, a.value, b.value}),
         sums.type};
   }
-  if (dot.a == U8) {
+  if (dot.needs_small_a) {
+    const std::string_view pairs = bits == 512   ? "llvm.x86.avx512.pmaddubs.w.512"
+                                   : bits == 256 ? "llvm.x86.avx2.pmadd.ub.sw"
+                                                 : "llvm.x86.ssse3.pmadd.ub.sw.128";
+    a = {m.intrinsic(pairs, {}, {a.value, b.value}), I16};
+    b = constant(m, {I16, 1}, a.count());
+  } else if (dot.a == U8) {
     return {m.intrinsic(fmt::format("llvm.x86.avx512.vpdpbusd.{}", bits), {},
                         {sums.value, as_words(m, a, lanes), as_words(m, b, lanes)}),
             sums.type};

@@ -39,13 +39,13 @@ std::optional<Stage> split_off_bare_sum(Nest& nest, std::vector<Buffer>& buffers
     if (bare.shape.size() == nest.shape.size()) continue;
     const int64_t count = ir::product(typical_shape(nest, 0));
     const double apart =
-        least_seconds(bare, target) + copy_seconds(product->type(), count, true, target);
+        least_seconds(bare, target) + copy_seconds(product->sum->type, count, true, target);
     if (kWorthPass * apart > least_seconds(nest, target)) continue;
-    buffers.push_back({.element = product->type(),
+    buffers.push_back({.element = product->sum->type,
                        .count = ir::product(nest.shape),
                        .reason = {"holds sums whose readers would leave no room for a tile"}});
     if (!nest.live.empty()) buffers.back().fill = Fill{count};
-    nest = replaced(nest, product->sum, ir::Expr::read(buffer, product->type(), {position}));
+    nest = replaced(nest, product->sum, ir::Expr::read(buffer, product->sum->type, {position}));
     return Stage{.nest = whole};
   }
   return std::nullopt;

@@ -80,14 +80,17 @@ std::vector<Contraction::SummedLoop> summed_loops(const Product& product, const 
   ir::Ints order = summing_order(product, 1 - tiling.b);
   std::erase(order, tiling.term_dim);
   std::ranges::stable_partition(order, [&](int64_t dim) { return dim != tiling.vector_dim; });
+  if (product.has_blocks())
+    std::ranges::stable_partition(order, [&](int64_t dim) { return dim == product.first_summed; });
   std::vector<Contraction::SummedLoop> loops;
   for (const int64_t dim : order) {
     Contraction::SummedLoop loop{
         product.sizes[dim], {*product.stride(1 - tiling.b, dim), *product.stride(tiling.b, dim)}};
-    if (const Affine& size = product.sum->index[dim - product.first_summed]; size.is_open())
-      loop.limit = size;
-    if (!loops.empty() && !loop.limit && !loops.back().limit &&
-        loops.back().strides[0] == loop.size * loop.strides[0] &&
+    const int position = static_cast<int>(dim) - product.first_summed;
+    if (const Affine size = product.terms()[position]; size.is_open()) loop.limit = size;
+    if ((product.named & dim_bit(static_cast<int>(dim))) != 0) loop.named = position;
+    if (!loops.empty() && !loop.limit && !loops.back().limit && !loop.named &&
+        !loops.back().named && loops.back().strides[0] == loop.size * loop.strides[0] &&
         loops.back().strides[1] == loop.size * loop.strides[1]) {
       loop.size *= loops.back().size;
       loops.pop_back();
@@ -117,6 +120,7 @@ Expr condition_for_use(const Nest& nest, const Expr& sum) {
 std::optional<SumBlocks> blocks_of_sum(const Contraction& c) {
   ir::Ints rounds;
   for (const Contraction::SummedLoop& loop : c.summed) rounds.push_back(loop.size);
+  if (c.has_blocks()) rounds.resize(1);
   if (c.tiling.form == Form::Inner) rounds.back() /= c.tiling.tile.lanes;
   const std::optional<SumBlocks> blocks = sum_blocks(c.sum->type, rounds, kTileChain);
   const int64_t parts = c.walk.parts();
@@ -168,8 +172,10 @@ bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& ta
   auto [shape, dims] = regroup(*product, c.tiling);
   nest.live = at_start(nest.live, product->first_loop);
   nest = reindex(nest, grid, shape, dims);
-  const std::vector<Expr> parts = subexprs(nest);
-  c.sum = *std::ranges::find_if(parts, is_sum_of_products);
+  std::vector<Expr> sums = subexprs(nest);
+  std::erase_if(sums, std::not_fn(is_sum_of_products));
+  c.products = sums.front();
+  c.sum = sums.back();
   dims.resize(product->rank(), 0);
   for (const int k : {0, 1}) {
     const Expr read = product->even_read(k == 1 ? c.tiling.b : 1 - c.tiling.b);

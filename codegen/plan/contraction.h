@@ -75,12 +75,15 @@ struct Contraction {
     int64_t size = 1;
     std::array<int64_t, 2> strides{};  ///< Of a and b.
     std::optional<ir::Affine> limit;   ///< Where it ends, if that is open.
+    /// Which of the summed dimensions it is, if a factor or a scale is computed from that.
+    std::optional<int> named;
   };
 
   Tiling tiling;
   std::array<Counter, 3> counters;  ///< Of the batch, the panel and the row.
   double typical_points = 0;
-  ir::Expr sum;                    ///< What the tile stands for in the nest's stores.
+  ir::Expr sum;       ///< What the tile stands for in the nest's stores.
+  ir::Expr products;  ///< As in Product. If there are blocks, the first summed loop counts them.
   std::array<Access, 2> factors;   ///< With the summed loops at zero.
   std::vector<SummedLoop> summed;  ///< Outermost first, and without the terms of one instruction.
   Blocking blocking;
@@ -98,7 +101,12 @@ struct Contraction {
 
   /// The factor a or b, as the sum has it.
   const ir::Expr& factor(int k) const {
-    return sum->args[1]->args[k == 1 ? tiling.b : 1 - tiling.b];
+    return products->args[1]->args[k == 1 ? tiling.b : 1 - tiling.b];
+  }
+  bool has_blocks() const { return products != sum; }
+  bool has_named_loop() const {
+    return std::ranges::any_of(summed,
+                               [](const SummedLoop& loop) { return loop.named.has_value(); });
   }
   bool is_open() const { return std::ranges::any_of(counters, &Counter::is_open); }
   /// The number of steps in a sum, at the sizes that work is priced at.

@@ -329,6 +329,8 @@ std::string_view Fusion::reason_to_store(Value v) const {
     return "would be summed in the order of a pack or a shuffle";
   const auto stored_if = [](bool holds, std::string_view text) { return holds ? text : ""; };
   if (facts.is_constant && at_run_time) {
+    // A tile writes out a loop over so few values.
+    if (facts.is_formula && in_product && ir::product(facts.shape) == 2) return {};
     return stored_if(!facts.is_formula || in_product || facts.weight > store_instructions(v),
                      "depends on no argument");
   }

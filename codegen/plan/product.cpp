@@ -32,19 +32,36 @@ Expr decoded_read(const Expr& factor, int first_summed) {
   Expr read;
   for (const Expr& part : subexprs({&factor, 1})) {
     if (part->kind == Expr::Kind::Apply || part->kind == Expr::Kind::Constant) continue;
+    if (part->kind == Expr::Kind::Index && (free_dims(part) & ~dims_from(first_summed)) == 0)
+      continue;
     const bool moves = (free_dims(part) & dims_from(first_summed)) != 0;
     if (part->kind != Expr::Kind::Read || (moves && read)) return {};
     if (moves) read = part;
   }
   const bool decodes = read && ir::byte_size(read->type) < ir::byte_size(factor->type) &&
-                       free_dims(read) == free_dims(factor);
+                       ((free_dims(read) ^ free_dims(factor)) & ~dims_from(first_summed)) == 0;
   return decodes ? read : Expr();
 }
 
-bool only_widens(const Expr& factor) {
-  if (factor->kind != Expr::Kind::Apply) return factor->kind == Expr::Kind::Read;
-  return factor->op == ir::ScalarOp::Convert && ir::includes(factor->type, factor->args[0]->type) &&
-         only_widens(factor->args[0]);
+Expr unwidened(Expr factor) {
+  while (factor->kind == Expr::Kind::Apply && factor->op == ir::ScalarOp::Convert &&
+         ir::includes(factor->type, factor->args[0]->type))
+    factor = Expr(factor->args[0]);
+  return factor;
+}
+
+bool only_widens(const Expr& factor) { return unwidened(factor)->kind == Expr::Kind::Read; }
+
+std::optional<ir::DotOperand> dot_operand(const Expr& factor) {
+  const Expr e = unwidened(factor);
+  const auto is_read = [](const Expr& part) { return part->kind == Expr::Kind::Read; };
+  if (std::ranges::count_if(subexprs({&e, 1}), is_read) != 1) return std::nullopt;
+  const auto is_small = [](const Expr& mask) {
+    return mask->kind == Expr::Kind::Constant &&
+           mask->value.bits <= std::numeric_limits<int8_t>::max();
+  };
+  return {{e->type, e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::And &&
+                        std::ranges::any_of(e->args, is_small)}};
 }
 
 int64_t pace(const Expr& factor, int64_t dim) {
@@ -65,7 +82,7 @@ ir::Ints Product::among(DimSet set, int first, int end) const {
 }
 
 Expr Product::even_read(int factor) const {
-  const Expr read = decoded_read(factors[factor], first_summed);
+  const Expr read = decoded_read(factors[factor], products->first_dim);
   for (int dim = first_summed; read && dim < rank(); ++dim) {
     if (!read->index[0].stride(dim)) return {};
   }
@@ -84,11 +101,14 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
   for (const Expr& e : subexprs(nest)) {
     if (std::ranges::any_of(e->args, [&](const Expr& arg) { return holders.contains(arg); })) {
       // Under a guard or a binder, the sum's reads may be out of range at some points.
-      if (e->kind != Expr::Kind::Apply) return std::nullopt;
+      const bool adds_blocks = is_sum_of_products(e) && !product.has_blocks() &&
+                               e->index.size() == 1 && !e->index[0].is_open();
+      if (e->kind != Expr::Kind::Apply && !adds_blocks) return std::nullopt;
+      if (adds_blocks) product.sum = e;
       holders.insert(e);
     } else if (is_sum_of_products(e)) {
       if (product.sum) return std::nullopt;
-      product.sum = e;
+      product.sum = product.products = e;
       holders.insert(e);
     }
     const auto is_read = [&](const Store& store) { return store.target == e->source; };
@@ -96,12 +116,18 @@ std::optional<Product> find_product(const Nest& nest, int grid_rank) {
     if (e->kind == Expr::Kind::Read && std::ranges::any_of(nest.stores, is_read)) return {};
   }
   if (!product.sum || product.sum->first_dim != product.first_summed) return std::nullopt;
-  const Expr zero = Expr::constant({product.type(), 0});
-  const Expr& term = product.sum->args[1];
-  if (term->kind != Expr::Kind::Apply || product.sum->args[0] != zero) return std::nullopt;
-  product.factors = {term->args[0], term->args[1]};
+  for (const Expr& sum : {product.sum, product.products}) {
+    if (sum->args[1]->kind != Expr::Kind::Apply || sum->args[0] != Expr::constant({sum->type, 0}))
+      return std::nullopt;
+  }
+  product.factors = {product.products->args[1]->args[0], product.products->args[1]->args[1]};
+  if (product.has_blocks()) product.named = dim_bit(product.first_summed);
+  for (const Expr& e : subexprs(product.factors)) {
+    if (e->kind == Expr::Kind::Index)
+      product.named |= dims_of(e->index[0]) & dims_from(product.first_summed);
+  }
   const ir::Ints grid(grid_rank, 1);
-  const ir::Affines& terms = product.sum->index;
+  const ir::Affines terms = product.terms();
   product.sizes = ir::join(ir::join(grid, nest.shape), ir::bounds_on(terms));
   product.typical =
       ir::join(ir::join(grid, typical_shape(nest, grid_rank)), ir::typical_sizes(terms));

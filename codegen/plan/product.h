@@ -7,11 +7,14 @@
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/plan.h"
+#include "ir/target.h"
 
 namespace isoform::codegen {
 
 struct Product {
   ir::Expr sum;  ///< The Reduce.
+  /// The Reduce of the products: `sum` itself, unless that adds up blocks, each of which is scaled.
+  ir::Expr products;
   std::array<ir::Expr, 2> factors;
   /// The sizes of the nest's loops and then of the summed ones, by dimension; 1 for the grid's.
   ir::Ints sizes;
@@ -21,7 +24,15 @@ struct Product {
   DimSet open = 0;
   DimSet exact = 0;  ///< As exact_dims gives them, once the arrays are known.
 
-  ElementType type() const { return sum->type; }
+  /// The summed dimensions that matter to more than where the factors are read.
+  DimSet named = 0;
+
+  ElementType type() const { return products->type; }
+  bool has_blocks() const { return products != sum; }
+  /// The size of each summed dimension.
+  ir::Affines terms() const {
+    return has_blocks() ? ir::join(sum->index, products->index) : sum->index;
+  }
   int rank() const { return static_cast<int>(sizes.size()); }
   /// The dimensions from `first` up to `end` that are in `set` and have more than one point.
   ir::Ints among(DimSet set, int first, int end) const;
@@ -38,10 +49,15 @@ struct Product {
 };
 
 /// The Read of which a factor is made: by conversions or, if it is of a narrower type, by
-/// arithmetic with values that the sum does not change. Null if there is none.
+/// arithmetic with its indices and with values that the sum does not change. Null if there is none.
 ir::Expr decoded_read(const ir::Expr& factor, int first_summed);
 /// Whether the factor has the very value of its decoded_read.
 bool only_widens(const ir::Expr& factor);
+
+/// The factor without the conversions that only widen it.
+ir::Expr unwidened(ir::Expr factor);
+/// The factor as an instruction would take it, unless it is made of more than one read.
+std::optional<ir::DotOperand> dot_operand(const ir::Expr& factor);
 
 /// Roughly how far a factor moves in memory along a dimension, whatever guards it.
 int64_t pace(const ir::Expr& factor, int64_t dim);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <unordered_set>
 #include <utility>
 
 namespace isoform::codegen {
@@ -29,8 +30,25 @@ constexpr double kIntegerProduct = 2;
 /// All that it takes to make a vector of a factor, but for the load of its elements.
 Work decoding_work(const ir::Expr& factor) {
   Work work;
-  for (const ir::Expr& e : subexprs({&factor, 1})) work += vector_work(e, kNoDim, 1);
+  std::unordered_set<ir::Expr> from_memory;  // The rest is known in a loop that is written out.
+  for (const ir::Expr& e : subexprs({&factor, 1})) {
+    if (e->kind != ir::Expr::Kind::Read &&
+        std::ranges::none_of(e->args, [&](const ir::Expr& x) { return from_memory.contains(x); }))
+      continue;
+    from_memory.insert(e);
+    work += vector_work(e, kNoDim, 1);
+  }
   --work.accesses;
+  return work;
+}
+
+/// For one vector of results along `dim`: to scale the sums of a block, and add them to the others.
+Work block_work(const Product& product, int dim, int width) {
+  const ir::Expr term = rewritten(product.sum->args[1], [&](const ir::Expr& e) {
+    return e == product.products ? e->args[0] : e;
+  });
+  Work work;
+  for (const ir::Expr& e : subexprs({&term, 1})) work += vector_work(e, dim, width);
   return work;
 }
 
@@ -56,9 +74,10 @@ class TilingSearch {
       lie_[k] = {read,
                  bytes,
                  product.elements(k) / batch * bytes <= target.l1_bytes / 2,
-                 bytes * least_step(k, product.summed()),
+                 bytes * least_step(k, product.summed(FreeDims()(read))),
                  bytes * least_step(k, product.loops(~dims_[1 - k])),
-                 decoding_work(product.factors[k])};
+                 decoding_work(product.factors[k]),
+                 decoding_work(unwidened(product.factors[k]))};
     }
   }
 
@@ -77,11 +96,12 @@ class TilingSearch {
   /// How a factor lies in memory.
   struct Lie {
     ir::Expr read;
-    int bytes;          ///< Of an element.
-    bool is_at_hand;    ///< What one point of the batch reads of it stays in the first level.
-    int64_t term_step;  ///< In bytes, along the summed loops.
-    int64_t own_step;   ///< Along the loops that the other factor does not use.
-    Work decoding;      ///< Of one vector.
+    int bytes;             ///< Of an element.
+    bool is_at_hand;       ///< What one point of the batch reads of it stays in the first level.
+    int64_t term_step;     ///< In bytes, along the summed loops.
+    int64_t own_step;      ///< Along the loops that the other factor does not use.
+    Work decoding;         ///< Of one vector.
+    Work narrow_decoding;  ///< Likewise, for an instruction that widens it.
   };
 
   /// The shortest step that the factor takes along some dimensions.
@@ -125,22 +145,22 @@ class TilingSearch {
       add_outer(base);
       Tiling parted = base;
       parted.part_terms = base.members[2].empty() ? 8 : 16;
-      if (product_.summed(product_.open).empty() && has_far_vectors(b) &&
+      if (product_.summed(product_.open | product_.named).empty() && has_far_vectors(b) &&
           depth_ > 2 * parted.part_terms)
         add_outer(parted);
     }
-    for (const int64_t dim : product_.summed()) {
+    for (const int64_t dim : product_.summed(~product_.named)) {
       if (product_.stride(0, dim) != 1 || product_.stride(1, dim) != 1 || is_open(dim)) continue;
-      add_inner(base, static_cast<int>(dim));
+      if (product_.named == 0) add_inner(base, static_cast<int>(dim));
       add_several_terms(base, static_cast<int>(dim));
     }
   }
 
   const ir::DotInstruction* instruction_for(int64_t terms) const {
-    const bool are_plain = ir::is_integer(product_.type()) &&
-                           ir::bit_width(product_.type()) == 32 &&
-                           std::ranges::all_of(product_.factors, only_widens);
-    return are_plain ? target_.dot_for(lie_[0].read->type, lie_[1].read->type, terms) : nullptr;
+    const auto a = dot_operand(product_.factors[0]), b = dot_operand(product_.factors[1]);
+    const bool are_plain =
+        ir::is_integer(product_.type()) && ir::bit_width(product_.type()) == 32 && a && b;
+    return are_plain ? target_.dot_for(*a, *b, terms) : nullptr;
   }
 
   void add_several_terms(Tiling t, int dim) {
@@ -180,8 +200,10 @@ class TilingSearch {
       // A scalar that is narrower than a lane takes a shuffle to fill a vector.
       const bool is_spread = k != t.b && t.form == Form::Outer &&
                              lie_[k].bytes * t.tile.terms < ir::byte_size(product_.type());
-      const Work each = dot ? Work{.operations = lie_[k].bytes < ir::byte_size(dot->a) ? 1.0 : 0}
-                            : lie_[k].decoding;
+      const Work each =
+          dot ? lie_[k].narrow_decoding +
+                    Work{.operations = lie_[k].bytes < ir::byte_size(dot->a) ? 1.0 : 0}
+              : lie_[k].decoding;
       work += loads[k] * (each + Work{.operations = is_spread ? 1.0 : 0});
     }
     return work;
@@ -222,6 +244,11 @@ class TilingSearch {
     const double parts = t.part_terms == 0 ? 1 : blocks_of(depth_, t.part_terms);
     const double tiles = 1.0 * count(t.members[0]) * count(t.members[1]) * row_tiles;
     t.steps = tiles * steps * step;
+    if (product_.has_blocks()) {
+      const bool spills = 2 * sums + held + 2 > target_.vector_registers;
+      t.steps += tiles * product_.sizes[product_.first_summed] * sums *
+                 (block_work_ + Work{.accesses = spills ? 2.0 : 0});
+    }
     t.edges =
         tiles * (tile.rows * tile.vectors() * epilogue +
                  Work{.operations = parts * kTileInstructions +
@@ -248,6 +275,7 @@ class TilingSearch {
     tile.lanes = tile.width =
         static_cast<int>(std::bit_floor<uint64_t>(std::min<int64_t>(lanes_, most_columns)));
     const Work epilogue = epilogue_work(nest_, t.column_dim, tile.width);
+    if (product_.has_blocks()) block_work_ = block_work(product_, t.column_dim, tile.width);
     const int most_vectors = std::min<int64_t>(blocks_of(most_columns, tile.width), kMostVectors);
     std::optional<Tiling> best;
     // Only whole panels are fetched ahead, and a call with few of the open rows would wait for
@@ -302,6 +330,7 @@ class TilingSearch {
   int lanes_;
   int64_t depth_;
   std::array<Lie, 2> lie_{};
+  Work block_work_;  ///< For the tiling that is being considered.
   std::vector<Tiling> found_;
 };
 

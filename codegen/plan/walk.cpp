@@ -63,6 +63,7 @@ class WalkPlanner {
   }
 
   void choose_parts() {
+    if (c_.has_named_loop()) return;
     // What a tile's walk takes of the cache. A stride leaves out some of its sets, up to a point.
     const auto footprint = [&](int factor, int64_t least) {
       return c_.depth() *

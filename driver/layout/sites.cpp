@@ -4,6 +4,7 @@
 
 #include "codegen/plan/instantiate.h"
 #include "ir/rebuild.h"
+#include "rules/graph/ranges.h"
 
 namespace isoform::driver {
 namespace {
@@ -22,6 +23,7 @@ class SiteFinder {
       : program_(program),
         narrowing_(narrowing),
         narrowest_(narrowing.of(program, given.narrowest)),
+        ranges_(program, {}, /*most_read=*/1),
         sole_user_(program.size(), -1) {
     const std::vector<int> users = ir::user_counts(program);
     for (const Node& node : program.nodes()) {
@@ -88,7 +90,9 @@ class SiteFinder {
     const ir::Ints& shape = program_[node.operands[1]].type.shape;
     int64_t terms = 1;
     for (size_t k = 0; k < shape.size(); ++k) {
-      if (node.is(ir::kDot) ? node.ints("b_labels")[k] < 0 : k + 1 < shape.size())
+      if (node.is(ir::kDot)        ? node.ints("b_labels")[k] < 0
+          : node.is(ir::kBlockDot) ? k > 0
+                                   : k + 1 < shape.size())
         terms *= shape[k];
     }
     return terms > codegen::kFewTerms;
@@ -130,6 +134,9 @@ class SiteFinder {
       term.arguments.push_back(copy);
       term.around.is_weight.push_back(is_weight_[v]);
       term.around.narrowest.push_back(narrowest_[v]);
+      const bool is_whole = is_weight_[v] && ir::is_integer(narrowest_[v]);
+      term.around.ranges.push_back(is_whole ? ranges_.of(v)
+                                            : ir::ValueRange::any(node.type.element));
       return term.taken[v] = term.builder.argument(node.type);
     }
     ir::Values operands;
@@ -170,7 +177,8 @@ class SiteFinder {
   const ir::Program& program_;
   ir::Narrowing& narrowing_;
   std::vector<ElementType> narrowest_;
-  ir::Values sole_user_;  ///< Or -1.
+  mutable rules::ProgramRanges ranges_;  ///< They tell of fields of bits, without reading them.
+  ir::Values sole_user_;                 ///< Or -1.
   std::vector<bool> is_weight_, is_laid_out_;
 };
 

@@ -65,18 +65,19 @@ double share_of_calls(const Node& control) {
   return is_fallback ? kRarely : 1;
 }
 
-/// The type in which each class would lie in memory. Our own kernels keep a weight as narrow as its
-/// values allow, and scale one of integers as they read it.
+/// The type in which each class would lie in memory. Our own kernels keep a weight or an integer as
+/// narrow as its values allow, and scale a weight of integers as they read it.
 std::vector<ElementType> types_in_memory(const ir::Alternatives& alternatives,
                                          const Pricing& pricing) {
   constexpr int kDeepest = 16;
   std::vector<std::optional<ElementType>> known(alternatives.classes.size());
+  std::vector<bool> is_scaled(known.size());
   const auto of = [&](const auto& self, ir::Value c, int depth) -> ElementType {
     const ir::Alternatives::Class& forms = alternatives.classes[c];
     if (known[c]) return *known[c];
     known[c] = forms.type.element;
-    if (!forms.depends_only_on_weights || pricing.audience != Audience::OwnKernels ||
-        depth > kDeepest)
+    const bool may_be_narrow = forms.depends_only_on_weights || ir::is_integer(forms.type.element);
+    if (!may_be_narrow || pricing.audience != Audience::OwnKernels || depth > kDeepest)
       return *known[c];
     const Node& node = forms.nodes.front();
     std::vector<ElementType> operands;
@@ -85,10 +86,19 @@ std::vector<ElementType> types_in_memory(const ir::Alternatives& alternatives,
       return alternatives.classes[x].nodes.front().is(ir::kBroadcastInDim);
     };
     const size_t k = !operands.empty() && is_spread(node.operands[0]) ? 1 : 0;
-    const bool scales = node.op->has(ir::kElementwise) && operands.size() == 2 &&
-                        is_spread(node.operands[1 - k]) && ir::is_integer(operands[k]) &&
+    const bool scales = ir::is_float(forms.type.element) && node.op->has(ir::kElementwise) &&
+                        operands.size() == 2 && is_spread(node.operands[1 - k]) &&
+                        ir::is_integer(operands[k]) &&
                         ir::is_narrower(operands[k], forms.type.element);
-    return *(known[c] = scales ? operands[k] : pricing.narrowing->of(node, operands));
+    // A tile applies a scale only if it finds it right there, and so not one for each block.
+    const bool hides_scale =
+        !node.is(ir::kTranspose) && !node.op->has(ir::kElementwise) &&
+        std::ranges::any_of(node.operands, [&](ir::Value x) -> bool { return is_scaled[x]; });
+    is_scaled[c] = (scales && node.op->scalar == ir::ScalarOp::Multiply) ||
+                   (node.is(ir::kTranspose) && is_scaled[node.operands[0]]);
+    return *(known[c] = hides_scale ? forms.type.element
+                        : scales    ? operands[k]
+                                    : pricing.narrowing->of(node, operands));
   };
   std::vector<ElementType> types;
   for (ir::Value c = 0; c < std::ssize(known); ++c) types.push_back(of(of, c, 0));
@@ -260,15 +270,13 @@ double Prices::read(ir::Value c) const {
 }
 
 double Prices::store(ir::Value c) const {
-  return pricing_.target.rates.kernel_seconds +
-         transfer(static_cast<double>(type(c).typical().bytes()));
+  return pricing_.target.rates.kernel_seconds + transfer(distinct_bytes_[c]);
 }
 
 uint64_t Prices::key_of(const Node& node) const {
   uint64_t key = hash_mix(std::hash<std::string_view>()(node.op->name), node.attrs.hash());
   for (const ir::Value c : node.operands) {
-    key = hash_mix(hash_mix(key, type(c).hash()),
-                   is_weight(c) ? 1 + static_cast<int>(held_as_[c]) : 0);
+    key = hash_mix(hash_mix(key, type(c).hash()), 2 * static_cast<int>(held_as_[c]) + is_weight(c));
   }
   return key;
 }
@@ -313,7 +321,9 @@ double Prices::planned(const Node& node) {
   ir::Builder b;
   ir::Values operands;
   for (const ir::Value c : node.operands) {
-    operands.push_back(is_weight(c) ? some_weight(b, type(c), held_as_[c]) : b.argument(type(c)));
+    operands.push_back(is_weight(c)
+                           ? some_weight(b, type(c), held_as_[c])
+                           : b.convert(b.argument(type(c).with(held_as_[c])), type(c).element));
   }
   double seconds = predict(b.finish({b.copy(node, operands)}), pricing_);
   for (const ir::Value c : node.operands) seconds += read(c) - transfer(distinct_bytes_[c]);

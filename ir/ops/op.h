@@ -114,6 +114,8 @@ struct OpDef {
   std::vector<Type> (*infer_results)(const OpView&) = nullptr;
   Evaluator evaluate = nullptr;
   const Declaration* declared = nullptr;
+  /// The only type that the next operand can have after these, if there is just one. Optional.
+  std::optional<SymbolicType> (*next_operand)(std::span<const SymbolicType> earlier) = nullptr;
 
   /// Whether what it makes of a `stored` still lies as that does.
   bool keeps_layout() const { return has(kMovesData) || has(kElementwise); }

@@ -59,6 +59,10 @@ extern const OpDef kReduceWindow;
 /// k of the result. Negative labels are summed over and occur in both operands; canonically they
 /// are -1, -2, ... in the order of `a_labels`. No label repeats within an operand.
 extern const OpDef kDot;
+/// block_dot(a, b, p, q, u, v): a is [rows..., block, term] and b is [column, block, term]. The
+/// others lack the terms. Element (i, j) is the sum over the blocks of (a[i] . b[j] - u[i] v[j])
+/// p[i] q[j].
+extern const OpDef kBlockDot;
 /// convolution(x, w; stride, low, high, x_dilation, w_dilation, groups, type): x is [batch,
 /// space..., feature], w is [space..., in / groups, out], and the result is laid out like x. Other
 /// layouts are transposes, for rules to cancel. `groups` is a list of one amount.

@@ -117,6 +117,47 @@ void renumber_summed_labels(std::vector<Attribute>& attrs) {
   }
 }
 
+/// The scales and then the offsets, each for a and then for b.
+std::optional<SymbolicType> next_of_block_dot(std::span<const SymbolicType> earlier) {
+  if (earlier.size() < 2 || earlier[earlier.size() % 2].shape.empty()) return std::nullopt;
+  const auto& [element, shape] = earlier[earlier.size() % 2];
+  return {{earlier.size() < 4 ? ElementType::F32 : element, {shape.begin(), shape.end() - 1}}};
+}
+
+SymbolicType infer_block_dot(const OpView& op) {
+  const Affines &a = op.shape(0), &b = op.shape(1);
+  op.require(a.size() >= 2 && b.size() == 3, "the factors must end in blocks of terms");
+  require_same_shape(op, {a.end() - 2, a.end()}, {b[1], b[2]});
+  op.require(op.element(0) == op.element(1) &&
+                 (op.element(0) == ElementType::F32 || op.element(0) == ElementType::I32),
+             "the factors must both be f32 or i32");
+  for (std::vector types{op.type(0), op.type(1)}; types.size() < op.operand_count();) {
+    const int k = static_cast<int>(types.size());
+    types.push_back(next_of_block_dot(types).value());
+    op.require(op.element(k) == types[k].element,
+               "the scales must be f32, and the offsets of the factors' type");
+    require_same_shape(op, op.shape(k), types[k].shape);
+  }
+  return {ElementType::F32, join({a.begin(), a.end() - 2}, Affines{b[0]})};
+}
+
+Expr define_block_dot(const OpView& op, const Affines& out) {
+  using enum ScalarOp;
+  const int rank = static_cast<int>(out.size());
+  const Affine block = Affine::dim(rank), term = Affine::dim(rank + 1);
+  const auto product_of = [&](int first, const Affines& inner) {
+    return Expr::apply(Multiply, {op.read(first, join({out.begin(), out.end() - 1}, inner)),
+                                  op.read(first + 1, join({out.back()}, inner))});
+  };
+  const auto sum_of = [&](int dim, const Expr& e) {
+    return Expr::reduce(Add, rank + dim, {op.shape(1)[1 + dim]}, Expr::constant({e->type, 0}), e);
+  };
+  const Expr within =
+      Expr::apply(Subtract, {sum_of(1, product_of(0, {block, term})), product_of(4, {block})});
+  return sum_of(
+      0, Expr::apply(Multiply, {Expr::convert(op.element(2), within), product_of(2, {block})}));
+}
+
 SymbolicType infer_convolution(const OpView& op) {
   op.require(op.rank(0) >= 2 && op.rank(1) == op.rank(0), "the ranks must be equal and at least 2");
   op.require(op.element(0) == op.element(1), "the element types differ");
@@ -219,6 +260,14 @@ const OpDef kDot{
     .canonicalize = renumber_summed_labels,
 };
 
+const OpDef kBlockDot{
+    .name = "block_dot",
+    .operands = {"a", "b", "a_scales", "b_scales", "a_offsets", "b_offsets"},
+    .infer = infer_block_dot,
+    .define = define_block_dot,
+    .next_operand = next_of_block_dot,
+};
+
 const OpDef kConvolution{
     .name = "convolution",
     .operands = {"x", "w"},
@@ -233,6 +282,6 @@ const OpDef kConvolution{
     .define = define_convolution,
 };
 
-OpList reduction_ops() { return {&kReduce, &kReduceWindow, &kDot, &kConvolution}; }
+OpList reduction_ops() { return {&kReduce, &kReduceWindow, &kDot, &kBlockDot, &kConvolution}; }
 
 }  // namespace isoform::ir

@@ -248,6 +248,8 @@ TermId Evaluator::build_op(const RuleNode& node, const SymbolicType& expected) {
   std::vector<std::pair<size_t, NodeId>> waiting;
   SymbolicType place{expected.element, is_elementwise ? expected.shape : Affines{}};
   const auto add_operand = [&](NodeId operand) {
+    if (op.next_operand)
+      return operands.push_back(tensor(operand, op.next_operand(types(operands)).value_or(place)));
     if (!rule_[operand].repeats && takes_type_from_place(operand)) {
       waiting.emplace_back(operands.size(), operand);
       operands.push_back(-1);

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/interpreter.h"
+#include "ir/limits.h"
 #include "rules/dsl/declared_op.h"
 #include "rules/dsl/evaluator.h"
 #include "support/error.h"
@@ -27,7 +28,8 @@ class LeftBuilder {
     if (node.kind == RuleNode::Kind::Op || node.kind == RuleNode::Kind::Apply) {
       term = build_op(node);
     } else {
-      const SymbolicType type = given ? *given : chooser_.tensor(telling_place(id, place));
+      const SymbolicType type =
+          given ? *given : chooser_.tensor(with_stated_type(id, telling_place(id, place)));
       term = node.kind == RuleNode::Kind::Splat
                  ? build_splat(node.args[0], type)
                  : evaluator_.add_term(
@@ -55,6 +57,29 @@ class LeftBuilder {
     const bool is_index =
         place.op == &ir::kBroadcastInDim && std::ranges::any_of(rule_.nodes, is_indexed_by_it);
     return is_index ? Place{.op = &ir::kGather, .position = 1} : place;
+  }
+
+  /// The literal in a condition `what(variable) == literal`.
+  std::optional<int64_t> stated(std::string_view what, NodeId variable) const {
+    for (std::vector<NodeId> pending = rule_.conditions; !pending.empty();) {
+      const NodeId condition = pending.back();
+      pending.pop_back();
+      if (rule_[condition].calls("and")) pending = ir::join(std::move(pending), rule_[condition].args);
+      if (!rule_[condition].calls("==")) continue;
+      const RuleNode &asked = rule_[rule_[condition].args[0]],
+                     &answer = rule_[rule_[condition].args[1]];
+      if (asked.calls(what) && asked.args[0] == variable && answer.kind == RuleNode::Kind::Literal)
+        return answer.integer;
+    }
+    return std::nullopt;
+  }
+
+  Place with_stated_type(NodeId variable, Place place) const {
+    if (const auto element = stated("element", variable))
+      place.element = static_cast<ElementType>(*element);
+    if (const auto rank = stated("rank", variable); rank && *rank <= ir::kMaxRank)
+      place.rank = static_cast<int>(*rank);
+    return place;
   }
 
   bool is_free(NodeId id) const {
@@ -109,6 +134,8 @@ class LeftBuilder {
   std::optional<SymbolicType> dictated_type(const ir::OpDef* op, size_t position, bool is_splat,
                                             std::span<const TermId> terms) const {
     if (op == nullptr) return std::nullopt;
+    if (op->next_operand)
+      return op->next_operand(evaluator_.types({terms.begin(), terms.begin() + position}));
     if (op->role(position) == ir::Role::Filler && terms[0] >= 0) {
       return SymbolicType{evaluator_.type(terms[0]).element, {}};
     }
@@ -126,12 +153,14 @@ class LeftBuilder {
   TermId build_op(const RuleNode& node) {
     const std::vector<Operand> operands = list_operands(node);
     const bool is_elementwise = node.op == nullptr || node.op->has(ir::kElementwise);
+    const bool is_in_order = node.op != nullptr && node.op->next_operand != nullptr;
     const int turn = evaluator_.turn();
     std::vector<TermId> terms(operands.size(), -1);
     std::vector<SymbolicType> known;
     for (const bool splats : {false, true}) {
       for (int k = 0; k < operands.size(); ++k) {
-        if ((rule_[operands[k].node].kind == RuleNode::Kind::Splat) != splats) continue;
+        if ((rule_[operands[k].node].kind == RuleNode::Kind::Splat && !is_in_order) != splats)
+          continue;
         evaluator_.set_turn(operands[k].turn);
         terms[k] = build(operands[k].node, {node.op, is_elementwise, k, known},
                          dictated_type(node.op, k, splats, terms));

@@ -58,6 +58,7 @@ enum class Fact : uint8_t {
   IsBroadcast,
   IsConcatenation,
   IsStructured,
+  IsQuantized,
   IsInvariant,
   IsLaidOut,
   // These i1 values bear on rounding alone, which no proof sees. facts.h says what they mean.
@@ -101,6 +102,9 @@ struct Place {
   bool is_elementwise = false;
   int position = 0;
   std::span<const ir::SymbolicType> earlier;  ///< The operands of `op` that are already known.
+  // What the rule's conditions say outright of the variable there. No other choice would meet them.
+  std::optional<ElementType> element;
+  std::optional<int> rank;
 };
 
 struct Operation {

@@ -365,6 +365,8 @@ class RuleMatcher : Oracle {
         return truth(!match_.forms(term, &ir::kConcatenate).empty());
       case Fact::IsStructured:
         return truth(is_structured(match_, term));
+      case Fact::IsQuantized:
+        return truth(is_quantized(match_, term));
       case Fact::IsInvariant:
         return truth(match_.is_invariant(term));
       case Fact::IsLaidOut:

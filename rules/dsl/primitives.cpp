@@ -301,6 +301,7 @@ std::vector<Primitive> make_primitives() {
     {"is_weight", {Tensor}, Truth, OfVariable, ask<Fact::IsWeight>},
     {"is_broadcast", {Tensor}, Truth, OfVariable, ask<Fact::IsBroadcast>},
     {"is_concatenation", {Tensor}, Truth, OfVariable, ask<Fact::IsConcatenation>},
+    {"is_quantized", {Tensor}, Truth, OfVariable, ask<Fact::IsQuantized>},
     {"is_structured", {Tensor}, Truth, OfVariable, ask<Fact::IsStructured>},
     {"is_invariant", {Tensor}, Truth, OfVariable, ask<Fact::IsInvariant>},
     {"is_laid_out", {Tensor}, Truth, OfVariable, ask<Fact::IsLaidOut>},

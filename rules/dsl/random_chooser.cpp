@@ -41,12 +41,15 @@ SymbolicType RandomChooser::tensor(const Place& place) {
   if (is_index) return {I32, sizes(place.op == &ir::kGather ? upto(2) : 0)};
   if (place.op == &ir::kSegmentSum && place.position == 1) return {I64, sizes(1)};
   const bool is_select = place.op != nullptr && place.op->scalar == ir::ScalarOp::Select;
-  const ElementType element = is_select && place.position == 0 ? I1
-                              : strays()                       ? any_element()
-                                                               : element_;
+  const ElementType element = place.element                      ? *place.element
+                              : is_select && place.position == 0 ? I1
+                              : strays()                         ? any_element()
+                                                                 : element_;
   const bool copies_shape = place.is_elementwise || chance(0.2);
   if (copies_shape && !place.earlier.empty()) return {element, place.earlier[0].shape};
-  return {element, sizes(varies_ranks_ && chance(0.5) ? upto(4) : rank_)};
+  return {element, sizes(place.rank                     ? *place.rank
+                         : varies_ranks_ && chance(0.5) ? upto(4)
+                                                        : rank_)};
 }
 
 Attribute RandomChooser::attribute(const ir::OpDef& op, std::span<const SymbolicType> operands,

@@ -24,8 +24,8 @@ constexpr int kMaxExpansions = 10'000;
 using NodeKind = RuleNode::Kind;
 
 bool is_contraction(const RuleNode& node) {
-  return node.op == &ir::kDot || node.op == &ir::kConvolution || node.op == &ir::kReduce ||
-         node.op == &ir::kReduceWindow;
+  return node.op == &ir::kDot || node.op == &ir::kBlockDot || node.op == &ir::kConvolution ||
+         node.op == &ir::kReduce || node.op == &ir::kReduceWindow;
 }
 
 class Resolver {

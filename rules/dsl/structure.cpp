@@ -38,6 +38,20 @@ Terms carriers_of_structure(Match& match, Term form) {
   return keeps ? operands : Terms();
 }
 
+/// Whether a wanted form is found on the way down from `t` through the `parts` of each.
+bool is_made_of(Match& match, Term t, const auto& is_wanted, const auto& parts) {
+  Terms seen{t};
+  for (size_t next = 0; next < seen.size() && next < kMostClassesSeen; ++next) {
+    for (const Term form : match.forms(seen[next], nullptr)) {
+      if (is_wanted(form)) return true;
+      for (const Term part : parts(match, form)) {
+        if (std::ranges::count(seen, part) == 0) seen.push_back(part);
+      }
+    }
+  }
+  return false;
+}
+
 /// Where a tensor may be other than zero: at `indices[i]`, for each i along `axis`.
 struct HotLine {
   int64_t axis;
@@ -90,33 +104,24 @@ bool never_meet(const HotLine& a, const HotLine& b) {
 }  // namespace
 
 bool is_structured(Match& match, Term t) {
-  Terms seen{t};
-  for (size_t next = 0; next < seen.size() && next < kMostClassesSeen; ++next) {
-    for (const Term form : match.forms(seen[next], nullptr)) {
-      if (match.op(form) == &ir::kDot || match.op(form) == &ir::kPad ||
-          constant_mask(match, form)) {
-        return true;
-      }
-      for (const Term part : carriers_of_structure(match, form)) {
-        if (std::ranges::count(seen, part) == 0) seen.push_back(part);
-      }
-    }
-  }
-  return false;
+  const auto has_structure = [&](Term form) {
+    return match.op(form) == &ir::kDot || match.op(form) == &ir::kPad || constant_mask(match, form);
+  };
+  return is_made_of(match, t, has_structure, carriers_of_structure);
+}
+
+bool is_quantized(Match& match, Term t) {
+  const auto converts_integers = [&](Term form) {
+    return match.op(form) == &ir::kConvert && ir::is_float(match.type(form).element) &&
+           ir::is_integer(match.type(match.operands(form)[0]).element);
+  };
+  return is_made_of(match, t, converts_integers, carriers_of_structure);
 }
 
 bool is_laid_out(Match& match, Term t) {
-  Terms seen{t};
-  for (size_t next = 0; next < seen.size() && next < kMostClassesSeen; ++next) {
-    for (const Term form : match.forms(seen[next], nullptr)) {
-      if (match.op(form) == &ir::kStored) return true;
-      if (!match.op(form)->keeps_layout()) continue;
-      for (const Term part : match.operands(form)) {
-        if (std::ranges::count(seen, part) == 0) seen.push_back(part);
-      }
-    }
-  }
-  return false;
+  return is_made_of(
+      match, t, [&](Term form) { return match.op(form) == &ir::kStored; },
+      [](Match& m, Term form) { return m.op(form)->keeps_layout() ? m.operands(form) : Terms(); });
 }
 
 bool is_sum_of_one_hots(Match& match, Term t, int64_t axis) {

@@ -9,6 +9,9 @@ namespace isoform::rules {
 /// mask, or is made of such by sums, scales and rearranging.
 bool is_structured(Match& match, Term t);
 
+/// Whether `t` is made of converted integers by sums, scales and rearranging.
+bool is_quantized(Match& match, Term t);
+
 /// Whether `t` is made from a `stored` value.
 bool is_laid_out(Match& match, Term t);
 

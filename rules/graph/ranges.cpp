@@ -283,8 +283,13 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
   return ValueRange::any(element);
 }
 
-ProgramRanges::ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings)
+ProgramRanges::ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings,
+                             int64_t most_read)
     : program_(program), ranges_(program.size()) {
+  for (ir::Value v = 0; v < program.size(); ++v) {
+    if (program[v].is(ir::kConstant) && program[v].type.count() > most_read)
+      ranges_[v] = ValueRange::any(program[v].type.element);
+  }
   for (ir::Value k = 0; k < program.argument_count(); ++k)
     ranges_[k] = surroundings.range(program[k]);
 }

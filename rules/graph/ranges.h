@@ -2,6 +2,7 @@
 
 // Interval analysis. Proofs assume what it says, so it is kept small and errs on the wide side.
 
+#include <limits>
 #include <span>
 
 #include <optional>
@@ -25,7 +26,9 @@ ir::ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, co
 /// Works ranges out on demand, since that means reading the weights.
 class ProgramRanges {
  public:
-  ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings);
+  /// A constant of more than `most_read` elements may then hold anything.
+  ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings,
+                int64_t most_read = std::numeric_limits<int64_t>::max());
   ir::ValueRange of(ir::Value wanted);
 
   /// What a loop or a branch of the program tells its bodies; a loop's condition aside.

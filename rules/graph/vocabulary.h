@@ -42,7 +42,7 @@ struct Label {
   bool is_open = false;             ///< Its attributes depend on an open size.
 
   bool is(const ir::OpDef& def) const { return op == &def; }
-  bool is_contraction() const { return is(ir::kDot) || is(ir::kConvolution); }
+  bool is_contraction() const { return is(ir::kDot) || is(ir::kBlockDot) || is(ir::kConvolution); }
   const ir::Tensor& value() const { return std::get<ir::Tensor>(attrs[0]); }
 };
 

@@ -62,18 +62,32 @@ class TileProver {
     return !uses_dims(e, 0, first_) && !uses_dims(e, depth());
   }
 
-  /// A tile loads one Read of a factor, and takes all else in it to be the same for every term.
+  /// Whether the tile has the value of each summed dimension that `e` uses.
+  bool uses_only_named(const Affine& e) const {
+    for (int k = 0; k < std::ssize(terms()); ++k) {
+      const auto is_it = [&](const Contraction::SummedLoop& loop) { return loop.named == k; };
+      if (e.uses_dim(depth() + k) && std::ranges::none_of(c_.summed, is_it)) return false;
+    }
+    return true;
+  }
+
+  ir::Affines terms() const {
+    return c_.has_blocks() ? ir::join(c_.sum->index, c_.products->index) : c_.sum->index;
+  }
+
+  /// A tile loads one Read of a factor, and computes the rest at the named loops' indices.
   Expr moving_read(const Expr& factor) const {
     Expr moving, any;
     ir::for_each(factor, [&](const Expr& e) {
-      if (e->kind == Expr::Kind::Apply) {
-        const bool widens = e->op == ScalarOp::Convert && ir::includes(e->type, e->args[0]->type);
-        demand(widens || tile_.terms == 1,
-               "an instruction multiplies a factor that is not decoded");
-      } else if (e->kind != Expr::Kind::Constant) {
+      if (e->kind == Expr::Kind::Index) {
+        demand(!uses_dims(e->index[0], 0, depth()) && uses_only_named(e->index[0]),
+               "a tile's factor needs an index that the tile lacks");
+      } else if (e->kind != Expr::Kind::Constant && e->kind != Expr::Kind::Apply) {
         demand(e->kind == Expr::Kind::Read, "a tile's factor is not in memory");
-        const bool moves = uses_dims(e->index[0], depth());
+        const bool moves = uses_dims(e->index[0], c_.products->first_dim);
         demand(!moves || !moving || moving == e, "a tile's factor has two reads that move");
+        demand(moves || tile_.terms == 1,
+               "an instruction takes a factor that is made of two reads");
         (moves ? moving : any) = e;
       }
     });
@@ -81,20 +95,42 @@ class TileProver {
     return moving ? moving : any;
   }
 
+  /// Each block's sum starts from zero, and is scaled at the end of a round of the first loop.
+  void check_blocks() const {
+    const auto holds_products = [&](const Expr& e) { return contains(e, c_.products); };
+    ir::for_each(c_.sum->args[1], [&](const Expr& e) {
+      demand(e->kind == Expr::Kind::Apply || std::ranges::none_of(e->args, holds_products),
+             "a tile sums a block that its nest may skip");
+    });
+    demand(c_.sum->index.size() == 1 && c_.summed.size() > 1 && c_.summed[0].named == 0 &&
+               holds_products(c_.sum) && (!c_.blocks || c_.blocks->loop == 0),
+           "a tile's first loop is not that over the blocks");
+  }
+
   void check_factors() const {
-    const Expr& sum = c_.sum;
-    demand(sum->kind == Expr::Kind::Reduce && sum->op == ScalarOp::Add &&
-               sum->first_dim == depth() && sum->args[0] == Expr::constant({sum->type, 0}) &&
-               applies(sum->args[1], ScalarOp::Multiply),
-           "what the tiles stand for is no sum of products");
+    for (const Expr& sum : {c_.sum, c_.products}) {
+      demand(sum->kind == Expr::Kind::Reduce && sum->op == ScalarOp::Add &&
+                 sum->first_dim == depth() + (sum != c_.sum) &&
+                 sum->args[0] == Expr::constant({sum->type, 0}) &&
+                 applies(sum->args[1], ScalarOp::Multiply),
+             "what the tiles stand for is no sum of products");
+    }
+    if (c_.has_blocks()) check_blocks();
+    demand(!c_.has_named_loop() || (!is_inner() && walk_.parts() == 1),
+           "a tile of this form cannot name its loops");
     const std::array reads{moving_read(c_.factor(0)), moving_read(c_.factor(1))};
 
     const Region region = region_of(kernel_, nest_.shape);
-    const ir::Affines first_term = ir::join(ir::dims(depth()), ir::Affines(sum->index.size(), 0));
+    const ir::Affines first_term = ir::join(ir::dims(depth()), ir::Affines(terms().size(), 0));
     std::vector<Contraction::SummedLoop> loops;
-    for (const Affine& size : sum->index)
+    for (const Affine& size : terms()) {
+      const int k = static_cast<int>(loops.size());
       loops.push_back(
-          {ir::bound_of(size), {}, size.is_open() ? std::optional(size) : std::nullopt});
+          {ir::bound_of(size),
+           {},
+           size.is_open() ? std::optional(size) : std::nullopt,
+           uses_only_named(Affine::dim(depth() + k)) ? std::optional(k) : std::nullopt});
+    }
     for (const int k : {0, 1}) {
       const Affine& position = reads[k]->index[0];
       demand(reads[k]->source == c_.factors[k].source &&
@@ -112,11 +148,11 @@ class TileProver {
   /// Each of the tile's summed loops is some of the sum's, one around the other.
   void demand_same_loops(std::vector<Contraction::SummedLoop> loops) const {
     std::erase_if(loops, [](const auto& loop) { return loop.size == 1; });
-    for (auto [size, strides, limit] : ir::join(c_.summed, {{tile_.terms, {1, 1}}})) {
+    for (auto [size, strides, limit, named] : ir::join(c_.summed, {{tile_.terms, {1, 1}}})) {
       while (size != 1) {
         const auto inner = std::ranges::find_if(loops, [&](const auto& loop) {
-          return loop.strides == strides && loop.limit == limit && size > 0 &&
-                 (limit ? size == loop.size : size % loop.size == 0);
+          return loop.strides == strides && loop.limit == limit && loop.named == named &&
+                 size > 0 && (limit || named ? size == loop.size : size % loop.size == 0);
         });
         demand(inner != loops.end(), "a tile sums other terms than its nest");
         size /= inner->size;
@@ -136,7 +172,7 @@ class TileProver {
                is_vector(tile_.lanes) && is_vector(tile_.width) && tile_.width <= tile_.columns,
            "a tile does not span its panel");
     const int column = first_ + Contraction::kColumn;
-    const auto& [size, strides, limit] = c_.summed.back();
+    const auto& [size, strides, limit, named] = c_.summed.back();
     const bool are_contiguous =
         is_inner() ? tile_.terms == 1 && !limit && strides == std::array<int64_t, 2>{1, 1} &&
                          size >= tile_.lanes && tile_.width == tile_.columns &&

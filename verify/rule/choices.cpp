@@ -172,6 +172,7 @@ class SymbolicChooser : public rules::Chooser {
 
   // These leave out only what the op's type rule would refuse.
   ElementType element_at(const rules::Place& place) {
+    if (place.element) return *place.element;
     const ir::Role role = role_at(place);
     if (role == ir::Role::Segments) return ElementType::I64;
     if (role == ir::Role::Start || role == ir::Role::Indices) {
@@ -187,6 +188,11 @@ class SymbolicChooser : public rules::Chooser {
   Affines shape_at(const rules::Place& place) {
     if (role_at(place) == ir::Role::Start) return {};
     if (role_at(place) == ir::Role::Segments) return symbols(1, 0);
+    if (place.rank && *place.rank <= family_.rank &&
+        (place.earlier.empty() || !place.is_elementwise)) {
+      note_rank(*place.rank);
+      return symbols(*place.rank, 0);
+    }
     if (place.earlier.empty()) return symbols(rank(), 0);
     if (place.is_elementwise) return place.earlier[0].shape;
     const bool has_one_rank = place.op == &ir::kConcatenate || place.op == &ir::kConvolution;

@@ -442,7 +442,10 @@ class ScalarEncoder {
     if (to == ElementType::I1) return flag(a.value != 0);
     if (ir::is_float(to)) {
       if (from == ElementType::I1) return either(is_set(a), number(to, 1), number(to, 0));
-      const Encoded x = opaque(e, {a});
+      // One function for integers of every type, which so need only be equal.
+      const bool is_widened = ir::bit_width(from) < 64;
+      const Expr wide = is_widened ? Expr::convert(ElementType::I64, e->args[0]) : e->args[0];
+      const Encoded x = opaque(Expr::convert(to, wide), {encode(wide)});
       require(!x.nan && x.zero() == (a.value == 0));
       require(x.negative == (ir::is_signed(from) ? a.value < 0 : no()));
       if (to != ElementType::F16 || ir::bit_width(from) == 8) require(!x.infinite);

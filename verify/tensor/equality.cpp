@@ -215,7 +215,28 @@ bool Equality::equal_plain(const Expr& a, const Expr& b, const Context& context)
   }
   if (equal_by_masks(*this, a, b, context)) return true;
   Abstraction abstraction(*this, context, a, b);
-  return abstraction.is_trivial() || equal_polynomials(*this, a, b, context) || abstraction.prove();
+  return abstraction.is_trivial() || equal_polynomials(*this, a, b, context) ||
+         abstraction.prove() || equal_at_both_values(a, b, context);
+}
+
+/// An index with two values may settle which of two reads another one is.
+bool Equality::equal_at_both_values(const Expr& a, const Expr& b, const Context& context) {
+  Expr index;
+  ir::Interval range;
+  for (const Expr& side : {a, b}) {
+    ir::for_each(side, [&](const Expr& e) {
+      if (index || e->kind != Kind::Index) return;
+      range = ir::range_of(e->index[0], context.bounds);
+      if (range.low == range.high - 1) index = e;
+    });
+  }
+  return index && std::ranges::all_of(std::array{range.low, range.high}, [&](int64_t value) {
+           const std::optional<Context> inner =
+               context.extended({}, holds(ir::equal(index->index[0], value)));
+           const Expr number = Expr::constant(ir::Scalar::of_int(index->type, value));
+           return !inner ||
+                  equal(replace_outer(a, index, number), replace_outer(b, index, number), *inner);
+         });
 }
 
 /// For sides that hold reductions but are not equal as a whole by the laws of one combiner.

@@ -28,6 +28,7 @@ class Equality final : public Judge {
   bool bind(const ir::Expr& a, const ir::Expr& b, const ir::Expr& binder, Context context);
   bool equal_atoms(const ir::Expr& a, const ir::Expr& b, const Context& context);
   bool equal_plain(const ir::Expr& a, const ir::Expr& b, const Context& context);
+  bool equal_at_both_values(const ir::Expr& a, const ir::Expr& b, const Context& context);
   bool equal_by_parts(const ir::Expr& a, const ir::Expr& b, const Context& context);
 
   const Premises& premises_;

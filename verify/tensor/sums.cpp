@@ -10,6 +10,7 @@
 #include "support/task.h"
 #include "verify/scalar/fold.h"
 #include "verify/tensor/expand.h"
+#include "verify/tensor/whole_sums.h"
 
 namespace isoform::verify {
 
@@ -429,8 +430,11 @@ bool equal_combinations(Judge& judge, ScalarOp combiner, const Expr& a, const Ex
 
 }  // namespace
 
-bool equal_polynomials(Judge& judge, const Expr& a, const Expr& b, const Context& context) {
+bool equal_polynomials(Judge& judge, const Expr& one, const Expr& other, const Context& context) {
   const Premises& premises = judge.premises();
+  const bool is_relaxed = premises.numerics == Numerics::Relaxed;
+  const Expr a = is_relaxed ? with_real_sums(judge, one, context) : one;
+  const Expr b = is_relaxed ? with_real_sums(judge, other, context) : other;
   if (!is_arithmetic(a, premises) && !is_arithmetic(b, premises)) return false;
   const auto has_zero_factor = [&](const Summand& s, const Context& inner) {
     return std::ranges::any_of(s.factors, [&](const Expr& factor) {

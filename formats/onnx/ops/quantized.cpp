@@ -144,6 +144,17 @@ Term table(const Call& call, size_t k, const Ints& shape) {
   return call.input(k).reshape(shape);
 }
 
+/// Each block of the last axis as bytes times one scale.
+Term rounded_to_bytes(Term x, int64_t block) {
+  constexpr double kMost = 127;
+  const Term blocks = x.split(-1, x.size(-1) / block, block);
+  const Term scales = abs(blocks).reduce({x.rank()}, ScalarOp::Maximum) / kMost;
+  const auto spread = [&](Term t) { return t.spread(blocks, {x.rank()}); };
+  const Term levels =
+      clamp(-kMost, round_even(blocks / spread(select(scales == 0, 1, scales))), kMost).to(I8);
+  return (levels.to(I32).to(x.element()) * spread(scales)).merge(-2);
+}
+
 Term n_bit_matmul(const Call& call) {
   enum Input { kActivations, kWeights, kScales, kZeros, kGroups, kBias };
   if (call.has_input(kGroups)) fail("g_idx is not supported");
@@ -174,7 +185,10 @@ Term n_bit_matmul(const Call& call) {
       (levels.to(a.element()) * table(call, kScales, {columns, blocks, 1}).to(a.element()))
           .merge(1)
           .slice(1, 0, depth);
-  const Term y = dot(a, ir::join(ir::range(0, a.rank() - 1), {-1}), w, {a.rank() - 1, -1});
+  constexpr int64_t kAllowsBytes = 4;
+  const bool rounds = call.integer("accuracy_level", 0) == kAllowsBytes && depth % block == 0;
+  const Term y = dot(rounds ? rounded_to_bytes(a, block) : a,
+                     ir::join(ir::range(0, a.rank() - 1), {-1}), w, {a.rank() - 1, -1});
   return plus_input(call, y, kBias).to(call.input(kActivations).element());
 }
 

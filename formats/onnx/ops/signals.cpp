@@ -80,6 +80,12 @@ Term cosine_window(const Call& call, double constant, double first, double secon
   return window.to(element_type(call.integer("output_datatype", 1)));
 }
 
+Term hamming_window(const Call& call) {
+  if (call.opset() < 29 && !call.has("alpha") && !call.has("beta"))
+    return cosine_window(call, 25.0 / 46, 21.0 / 46, 0);
+  return cosine_window(call, call.real("alpha", 0.54f), call.real("beta", 0.46f), 0);
+}
+
 /// Triangles whose corners are whole bins, evenly spaced in mels.
 Term mel_weights(const Call& call) {
   const int64_t bands = positive(call, 0), length = positive(call, 1), rate = positive(call, 2);
@@ -114,9 +120,7 @@ OpTable signal_ops() {
        {1, "output_datatype periodic"},
        [](const Call& c) { return cosine_window(c, 0.42, 0.5, 0.08); }},
       {"DFT", {3, "axis inverse onesided"}, discrete_fourier},
-      {"HammingWindow",
-       {1, "output_datatype periodic"},
-       [](const Call& c) { return cosine_window(c, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HammingWindow", {1, "alpha beta output_datatype periodic"}, hamming_window},
       {"HannWindow",
        {1, "output_datatype periodic"},
        [](const Call& c) { return cosine_window(c, 0.5, 0.5, 0); }},

@@ -45,7 +45,7 @@ class ExampleChooser : public RandomChooser {
 
   Expr fact(const Question& question, const Instance& so_far) override {
     const auto [fact, variable, other, narrow] = question;
-    if (fact == Fact::IsLaidOut) return truth(false);
+    if (fact == Fact::IsLaidOut || fact == Fact::IsQuantized) return truth(false);
     if (fact == Fact::Fits) {
       // The answer to a question stays, whenever it is asked again.
       return truth(fits_.try_emplace({variable, narrow}, chance(0.5)).first->second);
