@@ -22,11 +22,13 @@ struct ResultOwner {
   void operator()(std::byte*) { leased.reset(); }
 };
 
-/// Whether the caller hands an earlier result back, and so is likely to do that again.
-bool is_handed_back(const Array& argument, const Parameter& result) {
+/// Whether the caller hands back a result that grows, and so is likely to do that again.
+bool is_handed_back(const Array& argument, const driver::Signature& signature) {
   if (argument.rows() != nullptr) return true;
   const auto* owner = std::get_deleter<ResultOwner>(argument.owner());
-  return owner != nullptr && owner->name_hash == std::hash<std::string>()(result.name);
+  return owner != nullptr && std::ranges::any_of(signature.donations, [&](const ir::Donation& d) {
+           return owner->name_hash == std::hash<std::string>()(signature.results[d.result].name);
+         });
 }
 
 bool overlap(const Array& a, const Array& b) {
@@ -117,8 +119,7 @@ class Call {
       const ir::Donation& donation = signature_.donations[k];
       if (donation.growing_axis < 0) continue;
       const Array& past = arguments_[donation.argument];
-      const bool is_dense =
-          !results_[donation.result] && !is_handed_back(past, signature_.results[donation.result]);
+      const bool is_dense = !results_[donation.result] && !is_handed_back(past, signature_);
       append_in_room(donation, signature_.donation_bounds[k]);
       if (!is_dense) continue;
       // Now, while the old rows are in the cache.
@@ -126,6 +127,7 @@ class Call {
       driver::copy_rows(past, dense.data(), dense.type().shape);
       dense_results.emplace_back(&donation, dense);
     }
+    for (const int64_t k : signature_.unread) in_[k] = arguments_[k].view().data;
     for (size_t k = 0; k < in_.size(); ++k) {
       if (in_[k] == nullptr) in_[k] = arguments_[k].data();
     }

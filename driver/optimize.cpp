@@ -101,6 +101,11 @@ struct OptimizedBody {
   ir::Body optimized;
 };
 
+struct Priced {
+  ir::Program program;
+  double seconds;
+};
+
 class Optimizer {
  public:
   explicit Optimizer(const OptimizeOptions& options)
@@ -273,7 +278,7 @@ class Optimizer {
     const auto is_better = [&](const ir::Choice& choice) {
       const ir::Program program = candidate(input, saturation, choice);
       if (program == input || (around.is_over_scalars && !is_over_scalars(program))) return false;
-      const double seconds = price_in(around, program, pricing_);
+      const double seconds = price(program, around);
       const bool is_shorter = !has_improved && program.size() < input.size();
       if (!(seconds < least || (seconds == least && is_shorter))) return false;
       least = seconds;
@@ -309,7 +314,20 @@ class Optimizer {
 
   double predict(const ir::Program& program, const ir::Surroundings& around = {}) {
     const Lap lap{result_.seconds.extract};
-    return price_in(around, program, pricing_);
+    return price(program, around);
+  }
+
+  /// The input and the best program are each asked about twice, and a price takes a whole plan.
+  double price(const ir::Program& program, const ir::Surroundings& around) {
+    if (around.is_body) return price_in(around, program, pricing_);
+    const auto known = std::ranges::find(priced_, program, &Priced::program);
+    if (known != priced_.end()) return known->seconds;
+    const double seconds = price_in(around, program, pricing_);
+    if (priced_.empty() || seconds < priced_.back().seconds) {
+      priced_.resize(std::min<size_t>(priced_.size(), 1));
+      priced_.push_back({program, seconds});
+    }
+    return seconds;
   }
 
   const OptimizeOptions& options_;
@@ -319,6 +337,7 @@ class Optimizer {
   rules::Bans bans_;
   std::vector<OptimizedBody> bodies_;  ///< Equal ones are optimized once.
   double runs_ = 1;                    ///< How often a call runs the program that is searched.
+  std::vector<Priced> priced_;         ///< The first program, and the cheapest since.
   Optimized result_;
 };
 

@@ -109,7 +109,12 @@ Signature Signature::of(const ir::Program& program) {
   for (const ir::Donation& donation : boundary.donations)
     signature.donation_bounds.push_back(program[donation.argument].type.shape);
   signature.draws_noise = boundary.draws_noise;
-  if (boundary.sequel) signature.sequel = {boundary.sequel->key, boundary.sequel->forwarded};
+  if (boundary.sequel) {
+    signature.sequel = {boundary.sequel->key, boundary.sequel->forwarded};
+    const std::vector<int> users = ir::user_counts(program);
+    std::ranges::copy_if(boundary.sequel->forwarded, std::back_inserter(signature.unread),
+                         [&](int64_t k) { return users[k] == 0; });
+  }
   return signature;
 }
 
@@ -188,7 +193,9 @@ void Signature::write(json& description) const {
   description["arguments"] = to_json(arguments);
   description["results"] = to_json(results);
   if (draws_noise) description["draws_noise"] = true;
-  if (sequel) description["sequel"] = {{"key", sequel->key}, {"forwarded", sequel->forwarded}};
+  if (sequel)
+    description["sequel"] = {
+        {"key", sequel->key}, {"forwarded", sequel->forwarded}, {"unread", unread}};
   for (const ir::Dimension& dimension : dimensions) {
     json places = json::array();
     for (const auto& [argument, axis] : dimension.places) places.push_back({argument, axis});
@@ -220,8 +227,10 @@ Signature Signature::read(const json& description) {
   Signature signature{parameters_from(description.at("arguments")),
                       parameters_from(description.at("results"))};
   signature.draws_noise = description.value("draws_noise", false);
-  if (const auto sequel = description.find("sequel"); sequel != description.end())
+  if (const auto sequel = description.find("sequel"); sequel != description.end()) {
     signature.sequel = {sequel->at("key"), sequel->at("forwarded")};
+    sequel->at("unread").get_to(signature.unread);
+  }
   for (const json& entry : description.value("dimensions", json::array())) {
     ir::Dimension& dimension = signature.dimensions.emplace_back(
         ir::Dimension{entry.at("name"), {}, {entry.at("low"), entry.at("high")}});

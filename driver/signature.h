@@ -22,6 +22,7 @@ struct Signature {
 
   bool draws_noise = false;          ///< The code takes one more argument.
   std::optional<ir::Sequel> sequel;  ///< Only its key, and what is forwarded.
+  ir::Ints unread;  ///< Forwarded arguments that may lie in any way, as a cache does.
 
   static Signature of(const ir::Program& program);
 

@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <map>
-#include <unordered_map>
-#include <unordered_set>
 
 #include "ir/rebuild.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/interner.h"
+#include "support/scratch.h"
 #include "support/text.h"
 
 namespace isoform::ir {
@@ -51,7 +50,7 @@ class Substitution {
  private:
   int shift_;
   Affines dims_;
-  std::unordered_map<const ExprNode*, Expr> memo_;
+  ScratchMap<const ExprNode*, Expr> memo_;
 };
 
 class BoundedSimplifier {
@@ -106,7 +105,7 @@ class BoundedSimplifier {
   }
 
   Bounds bounds_;
-  std::unordered_map<const ExprNode*, Expr> memo_;
+  ScratchMap<const ExprNode*, Expr> memo_;
   std::vector<std::unique_ptr<BoundedSimplifier>> inner_;
 };
 
@@ -238,7 +237,7 @@ Expr inline_operands(const Expr& definition, int rank, std::span<const Expr> ope
 Expr simplify(const Expr& e, const Bounds& bounds) { return BoundedSimplifier(bounds)(e); }
 
 void for_each(const Expr& e, const std::function<void(const Expr&)>& visit) {
-  std::unordered_set<const ExprNode*> seen;
+  ScratchSet<const ExprNode*> seen;
   const auto walk = [&](const auto& self, const Expr& at) -> void {
     if (!seen.insert(at.get()).second) return;
     for (const Expr& argument : at->args) self(self, argument);

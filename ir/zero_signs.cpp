@@ -1,6 +1,7 @@
 #include "ir/zero_signs.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "ir/ops/ops.h"
@@ -22,6 +23,13 @@ bool is_sum_without_negative_zeros(const Node& node, const UniformOperand& unifo
          (is_known_not_negative_zero(uniform(0)) || is_known_not_negative_zero(uniform(1)));
 }
 
+/// As in x / max(norm, epsilon).
+bool is_kept_from_zero(const Node& node, const UniformOperand& uniform) {
+  if (node.op->scalar != ScalarOp::Maximum) return false;
+  return std::ranges::any_of(std::array{uniform(0), uniform(1)},
+                             [](const std::optional<Scalar>& x) { return x && x->to_float() > 0; });
+}
+
 UniformOperand uniform_operands(const Program& program, Value v) {
   return [&program, v](int k) { return uniform_value(program, program[v].operands[k]); };
 }
@@ -34,7 +42,9 @@ bool zero_signs_show(const Node& node, int operand, bool show_in_result,
   if (node.is(kBarrier) || node.is(kFallback)) return show_in_result;
   if (node.is(kScatter)) return show_in_result || zero_signs_show_inside(node);
   if (node.is(kBitcastConvert) || node.op->has(kOpaque) || node.op->declared) return true;
-  if (!is_float(node.type.element) || is_sum_without_negative_zeros(node, uniform)) return false;
+  if (!is_float(node.type.element) || is_sum_without_negative_zeros(node, uniform) ||
+      is_kept_from_zero(node, uniform))
+    return false;
   switch (node.op->scalar.value_or(Add)) {
     case Atan2:
     case Rsqrt:
@@ -109,7 +119,9 @@ bool picked_zeros_show(const Program& program, bool show_in_results) {
     const bool combines = node.is(kReduce) || node.is(kReduceWindow);
     const auto op = combines ? node.scalar_op("combiner") : node.op->scalar;
     const bool picks = node.is(kClamp) || op == ScalarOp::Maximum || op == ScalarOp::Minimum;
-    if (picks && show[v] && is_float(node.type.element)) return true;
+    if (picks && show[v] && is_float(node.type.element) &&
+        !is_kept_from_zero(node, uniform_operands(program, v)))
+      return true;
     for (const Body& body : node.bodies()) {
       if (picked_zeros_show(*body, show[v] || !node.is(kFallback))) return true;
     }

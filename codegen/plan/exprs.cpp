@@ -1,5 +1,6 @@
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/live.h"
+#include "support/scratch.h"
 
 #include <unordered_set>
 
@@ -70,7 +71,7 @@ std::vector<Expr> exprs_of(std::span<const Store> stores) {
 
 std::vector<Expr> subexprs(std::span<const Expr> roots) {
   std::vector<Expr> found;
-  std::unordered_set<const ir::ExprNode*> seen;
+  ScratchSet<const ir::ExprNode*> seen;
   const auto visit = [&](const auto& self, const Expr& e) -> void {
     if (!seen.insert(e.get()).second) return;
     for (const Expr& argument : e->args) self(self, argument);
@@ -82,7 +83,7 @@ std::vector<Expr> subexprs(std::span<const Expr> roots) {
 
 std::vector<Occurrence> occurrences(std::span<const Expr> roots) {
   std::vector<Occurrence> found;
-  std::unordered_set<const ir::ExprNode*> seen;
+  ScratchSet<const ir::ExprNode*> seen;
   std::vector<Occurrence> around{{}};
   FreeDims free_dims;
   const auto visit = [&](const auto& self, const Expr& e, size_t level) -> void {

@@ -1,11 +1,11 @@
 #include "codegen/plan/instantiate.h"
 
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
 #include "codegen/plan/exprs.h"
 #include "ir/scalar/evaluate.h"
+#include "support/scratch.h"
 
 namespace isoform::codegen {
 namespace {
@@ -163,7 +163,7 @@ class Instantiator {
   Context context_;
   bool has_fma_;
   const ReadOperand& read_;
-  std::unordered_map<const ir::ExprNode*, Expr> done_;
+  ScratchMap<const ir::ExprNode*, Expr> done_;
 };
 
 }  // namespace

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
-#include <unordered_set>
 
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/instantiate.h"
 #include "codegen/plan/live.h"
 #include "codegen/plan/product.h"
 #include "ir/affine/integers.h"
+#include "support/scratch.h"
 
 namespace isoform::codegen {
 namespace {
@@ -221,7 +221,7 @@ class CutFinder {
   const ir::Ints& shape_;
   int first_;
   bool keep_contraction_;
-  std::unordered_set<const ir::ExprNode*> seen_;
+  ScratchSet<const ir::ExprNode*> seen_;
   std::map<int, ir::Ints> points_;
   DimSet irregular_ = 0;
 };

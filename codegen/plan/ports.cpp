@@ -78,6 +78,7 @@ void settle_ports(Plan& plan) {
       port.room = std::exchange(plan.call.workspace_bytes,
                                 plan.call.workspace_bytes + whole_lines(port.type.bytes()));
   };
+  for (Port& port : plan.arguments) port.is_copied &= steps_with(plan.call.steps, port.buffer) > 0;
   for (std::vector<Port>* ports : {&plan.arguments, &plan.results}) {
     for (Port& port : *ports) {
       if (port.is_copied) give_room(port);

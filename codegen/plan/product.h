@@ -3,6 +3,7 @@
 // A sum of products as the planner finds it in a nest.
 
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "codegen/plan/exprs.h"
@@ -28,6 +29,7 @@ struct Product {
   DimSet named = 0;
 
   ElementType type() const { return products->type; }
+  bool decodes_in_turns() const { return std::popcount(named) > (has_blocks() ? 1 : 0); }
   bool has_blocks() const { return products != sum; }
   /// The size of each summed dimension.
   ir::Affines terms() const {

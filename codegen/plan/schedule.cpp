@@ -16,6 +16,7 @@ using ir::Expr;
 
 // Budgets for the time to compile, in subexpressions.
 constexpr int64_t kLargestBody = 500;
+constexpr int64_t kLargestSetupBody = 128;    ///< It runs once.
 constexpr int64_t kLargestDoubledBody = 100;  ///< That takes two registers at a time in any case.
 constexpr int64_t kLargestInterleavedBody = 800;
 constexpr int64_t kLargestBlock = 16;
@@ -67,6 +68,10 @@ class Scheduler {
     std::optional<int> partner;
   };
 
+  int64_t largest_body(const Nest& nest) const {
+    return kernel_.parameters[nest.stores[0].target].is_constant ? kLargestSetupBody : kLargestBody;
+  }
+
   Choice choose(const Nest& nest, Survey& survey) const {
     Choice best;
     double least = survey.scalar_work().instructions();
@@ -85,7 +90,7 @@ class Scheduler {
       for (int partner = survey.loops() - 1; partner >= 0; --partner) {
         const int64_t copies = std::min(nest.shape[partner], kFewTerms);
         if (partner != loop && (exact & dim_bit(partner)) == 0 &&
-            survey.size() * copies <= kLargestBody)
+            survey.size() * copies <= largest_body(nest))
           consider(loop, partner);
       }
     }
@@ -97,7 +102,7 @@ class Scheduler {
     const bool transposes = survey.transposes(loop, partner);
     int64_t block =
         transposes ? std::clamp<int64_t>(survey.width(loop), kBlock, kLargestBlock) : kBlock;
-    while (block > kFewTerms && survey.size() * block > kLargestBody) block /= 2;
+    while (block > kFewTerms && survey.size() * block > largest_body(nest)) block /= 2;
     if (extent <= kFewTerms) return add(unroll(nest, grid_, partner));
     if (extent <= block) {
       return vectorize(unroll(nest, grid_, partner), loop - (partner < loop ? 1 : 0), true);

@@ -227,7 +227,9 @@ class TilingSearch {
     const bool is_inner = t.form == Form::Inner,
                rows_share_b = !ir::contains(t.members[2], t.column_dim);
     const int across = is_inner ? tile.columns : tile.vectors(), sums = tile.rows * across;
-    const int held = rows_share_b ? std::min(tile.rows, across) : 1;
+    // Fields of bits are decoded in turns, and the vectors that hold them wait meanwhile.
+    const int waiting = !product_.decodes_in_turns() ? 0 : rows_share_b ? across : sums;
+    const int held = waiting + (rows_share_b ? std::min(tile.rows, across) : 1);
     const bool fuses = target_.has_fma && ir::is_float(product_.type());
     if (tile.rows > rows || sums + held + (fuses ? 1 : 2) > target_.vector_registers) return;
 

@@ -18,7 +18,8 @@ std::string dimension_name(const DeclaredInput& input, size_t axis) {
 }
 
 /// A batch comes first in an argument that has other open axes. One of them at 1, as in a decoder's
-/// step, asks for other loops than many rows do. A batch of 1 does so only together with that.
+/// step, asks for other loops than many rows do. A batch of 1 does so only together with that,
+/// or with the empty cache of a decoder's first step.
 void choose_classes(OpenArguments& open, const ir::Ints& unranged) {
   const auto is_batch = [&](int64_t k) {
     return std::ranges::any_of(open.dimensions[k].places, [&](const ir::Dimension::Place& place) {
@@ -29,10 +30,10 @@ void choose_classes(OpenArguments& open, const ir::Ints& unranged) {
     });
   };
   const ir::Ints& sizes = open.call.value();
-  const bool has_one_row =
-      std::ranges::any_of(unranged, [&](int64_t k) { return sizes[k] == 1 && !is_batch(k); });
+  const bool may_decode =
+      std::ranges::any_of(unranged, [&](int64_t k) { return sizes[k] <= 1 && !is_batch(k); });
   for (const int64_t k : unranged)
-    open.dimensions[k].range = ir::class_of(sizes[k], is_batch(k), !is_batch(k) || has_one_row);
+    open.dimensions[k].range = ir::class_of(sizes[k], is_batch(k), !is_batch(k) || may_decode);
 }
 
 }  // namespace

@@ -34,9 +34,10 @@ OptimizeOptions for_one_thread(OptimizeOptions options) {
   return options;
 }
 
-bool has_large_weight(const Site& site, const ir::Target& target) {
+bool is_worth_sharing(const Site& site, const ir::Target& target) {
   for (ir::Value v = 0; v < site.term.argument_count(); ++v) {
-    if (site.around.is_weight[v] && site.term[v].type.bytes() >= target.l2_bytes) return true;
+    const int64_t large = site.are_weights_far ? target.l1_bytes : target.l2_bytes;
+    if (site.around.is_weight[v] && site.term[v].type.bytes() >= large) return true;
   }
   return false;
 }
@@ -45,7 +46,11 @@ bool has_large_weight(const Site& site, const ir::Target& target) {
 double copies_held(const Site& site, const codegen::Plan& plan) {
   double least = 0, held = 0;
   for (ir::Value v = 0; v < site.term.argument_count(); ++v) {
-    if (site.around.is_weight[v]) least += site.term[v].type.with(site.around.narrowest[v]).bytes();
+    if (!site.around.is_weight[v]) continue;
+    const ir::Type narrowest = site.term[v].type.with(site.around.narrowest[v]);
+    const auto& [low, high, may_be_nan] = site.around.ranges[v];
+    const bool fits_nibbles = ir::is_integer(low.type) && 1.0 * high.to_int() - low.to_int() < 16;
+    least += fits_nibbles ? narrowest.count() / 2 : narrowest.bytes();
   }
   for (const codegen::Buffer& buffer : plan.buffers) {
     if (buffer.place == codegen::Buffer::Place::Constants) held += buffer.bytes();
@@ -94,7 +99,7 @@ const Layouts::Solution& Layouts::solve(const Site& site) {
   rules::Saturation saturation =
       rules::saturate(site.term, rewrites_, limits, bans_, false, site.around);
   std::vector<ir::Choice> choices = extract::every_choice(saturation.alternatives(), kMostTerms);
-  const bool may_be_shared = has_large_weight(site, options_.pricing.target);
+  const bool may_be_shared = is_worth_sharing(site, options_.pricing.target);
   if (may_be_shared) std::ranges::rotate(choices, choices.begin() + 1);
 
   std::vector<double> prices(choices.size());

@@ -20,6 +20,9 @@ constexpr double kChangeSurcharge = 1 + 1e-6;
 /// The choices in a tensor program are local, and settle sooner than those in a general e-graph.
 constexpr double kTensorEffort = 0.45;
 
+/// Each view's choice is planned whole, which takes a large program as long as the search did.
+constexpr int kMostClassesForTwoViews = 6000;
+
 /// A graph whose first classes are those of the alternatives. Later ones are their twins.
 class PricedGraph {
  public:
@@ -173,7 +176,8 @@ std::vector<ir::Choice> promising_choices(const Alternatives& alternatives, cons
   std::vector<PricedGraph> views;
   if (pricing.audience == Audience::OwnKernels && !pricing.own_price)
     views.push_back(with_twins(alternatives, prices));
-  views.push_back(all_stored(alternatives, prices));
+  if (views.empty() || std::ssize(alternatives.classes) <= kMostClassesForTwoViews)
+    views.push_back(all_stored(alternatives, prices));
 
   const Graph plain = unpriced(alternatives);
   Options each = options;

@@ -52,6 +52,14 @@ bool has_plain_layout(const Node& dot) {
   return is_ordered(a, b) || is_ordered(b, a);
 }
 
+Node commuted(Node dot) {
+  std::vector<ir::Attribute> attrs = dot.attrs.values();
+  std::swap(attrs[0], attrs[1]);
+  std::swap(dot.operands[0], dot.operands[1]);
+  dot.attrs = ir::Attributes(std::move(attrs));
+  return dot;
+}
+
 bool is_splat(const Node& node) {
   return node.is(ir::kBroadcastInDim) && node.ints("dims").empty();
 }
@@ -315,6 +323,14 @@ const Prices::Demand& Prices::demand(const Node& node) const {
 }
 
 double Prices::planned(const Node& node) {
+  // Both orders of a dot's operands are in the graph, and one plan serves for the two.
+  const auto rank = [&](int k) {
+    return std::pair(is_weight(node.operands[k]), type(node.operands[k]).hash());
+  };
+  if (node.is(ir::kDot) && rank(0) > rank(1)) {
+    constexpr double kLosesTies = 1 + 1e-5;
+    return planned(commuted(node)) * (is_weight(node.operands[0]) ? kLosesTies : 1);
+  }
   const auto [known, is_new] = planned_.try_emplace(key_of(node));
   if (!is_new) return known->second;
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <tuple>
+#include <utility>
 
 #include "ir/affine/integers.h"
 #include "ir/affine/open.h"
@@ -184,14 +185,12 @@ bool Affine::is_open() const { return sum_ && sum_->is_open; }
 Affine Affine::of_terms(std::vector<AffineTerm> terms, int64_t offset) {
   Affine result(offset);
   std::ranges::sort(terms, atom_precedes, &AffineTerm::atom);
-  AffineSum sum;
-  for (AffineTerm& term : terms) {
-    if (!sum.terms.empty() && sum.terms.back().atom == term.atom) {
-      sum.terms.back().coefficient = checked_add(sum.terms.back().coefficient, term.coefficient);
-    } else {
-      sum.terms.push_back(std::move(term));
-    }
+  for (size_t k = 1; k < terms.size(); ++k) {
+    if (terms[k].atom != terms[k - 1].atom) continue;
+    terms[k].coefficient =
+        checked_add(std::exchange(terms[k - 1].coefficient, 0), terms[k].coefficient);
   }
+  AffineSum sum{std::move(terms)};
   std::erase_if(sum.terms, [](const AffineTerm& term) { return term.coefficient == 0; });
   if (sum.terms.empty()) return result;
   for (const auto& [atom, coefficient] : sum.terms) {
@@ -256,7 +255,7 @@ std::optional<int64_t> Affine::stride(int dim) const {
 int Affine::size() const { return sum_ ? sum_->size : 0; }
 
 Affine Affine::substitute(std::span<const Affine> dims, std::span<const Affine> symbols) const {
-  if (!sum_) return *this;
+  if (!sum_ || (sum_->dims == 0 && symbols.empty())) return *this;
   const auto replaced = [&](const AtomPointer& atom) {
     if (atom->kind == AtomKind::Open) return of_atom(atom);
     if (!atom->is_variable()) {
@@ -271,6 +270,7 @@ Affine Affine::substitute(std::span<const Affine> dims, std::span<const Affine> 
   }
 
   std::vector<AffineTerm> all;
+  all.reserve(2 * terms().size());
   int64_t offset = offset_;
   for (const auto& [atom, coefficient] : terms()) {
     const Affine part = replaced(atom);
@@ -339,8 +339,9 @@ Affine operator+(const Affine& a, const Affine& b) {
     result.offset_ = offset;
     return result;
   }
-  std::vector<AffineTerm> terms(a.terms().begin(), a.terms().end());
-  terms.insert(terms.end(), b.terms().begin(), b.terms().end());
+  std::vector<AffineTerm> terms;
+  terms.reserve(a.terms().size() + b.terms().size());
+  for (const Affine* e : {&a, &b}) std::ranges::copy(e->terms(), std::back_inserter(terms));
   return Affine::of_terms(std::move(terms), offset);
 }
 

@@ -286,8 +286,10 @@ TermId Evaluator::build_op(const RuleNode& node, const SymbolicType& expected) {
 bool Evaluator::assume_elements() {
   for (const Instance::Term& term : instance_.terms) {
     for (const Affine& size : term.type.shape) {
-      if (size == 0) return false;
-      if (size.is_constant()) continue;
+      if (const std::optional<bool> has_some = at_least(size, 1).decided()) {
+        if (!*has_some) return false;
+        continue;
+      }
       const Expr is_positive = Expr::if_else({at_least(size, 1)}, truth(true), truth(false));
       if (std::ranges::count(instance_.conditions, is_positive) == 0) {
         instance_.conditions.push_back(is_positive);

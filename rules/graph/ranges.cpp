@@ -82,14 +82,27 @@ ValueRange scan_elements(const ir::Tensor& tensor) {
   constexpr int kTop = 8 * sizeof(Bits) - 1;
   const Bits sign = ir::is_float(type) || ir::is_signed(type) ? Bits{1} << kTop : 0;
   const Bits flipped = ir::is_float(type) ? static_cast<Bits>(~sign) : 0;
-  Bits low = std::numeric_limits<Bits>::max(), high = 0;
+  using Keys [[gnu::vector_size(16)]] = Bits;
+  constexpr size_t kLanes = sizeof(Keys) / sizeof(Bits);
   const std::span<const std::byte> bytes = tensor.bytes();
-  for (const std::byte *at = bytes.data(), *end = at + bytes.size(); at < end; at += sizeof(Bits)) {
-    Bits bits;
-    std::memcpy(&bits, at, sizeof bits);
-    const Bits key = bits ^ sign ^ (flipped & -(bits >> kTop));
-    low = std::min(low, key);
-    high = std::max(high, key);
+  const auto key_of = [&](auto bits) { return bits ^ sign ^ (flipped & -(bits >> kTop)); };
+  Keys lows = ~Keys{}, highs{};
+  size_t at = 0;
+  for (Keys bits; at + sizeof bits <= bytes.size(); at += sizeof bits) {
+    std::memcpy(&bits, &bytes[at], sizeof bits);
+    const Keys keys = key_of(bits);
+    lows = keys < lows ? keys : lows;
+    highs = keys > highs ? keys : highs;
+  }
+  Bits low = std::numeric_limits<Bits>::max(), high = 0;
+  for (size_t k = 0; k < kLanes; ++k) {
+    low = std::min<Bits>(low, lows[k]);
+    high = std::max<Bits>(high, highs[k]);
+  }
+  for (Bits bits = 0; at < bytes.size(); at += sizeof bits) {
+    std::memcpy(&bits, &bytes[at], sizeof bits);
+    low = std::min<Bits>(low, key_of(bits));
+    high = std::max<Bits>(high, key_of(bits));
   }
   const auto of_key = [&](Bits key) {
     return Scalar{type, static_cast<Bits>(key ^ sign ^ (key & sign ? 0 : flipped))};

@@ -211,8 +211,8 @@ void spell_weights_of_dot(Match& match) {
       continue;
     }
     const int64_t along = labels[0] < 0 ? 0 : 1;
-    if (!match.is_first_visit(weight, along) || !has_many_zeros(match.sample(weight)) ||
-        is_left_to_rules(match, weight, along)) {
+    if (!match.is_first_visit(weight, along) || is_quantized(match, weight) ||
+        !has_many_zeros(match.sample(weight)) || is_left_to_rules(match, weight, along)) {
       continue;
     }
     const std::optional<ir::Tensor> matrix = match.whole_value(weight);

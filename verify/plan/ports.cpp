@@ -64,6 +64,9 @@ void check_side(const Plan& plan, const std::vector<Port>& ports,
         });
     const bool ends_in_time = ir::has_no_gaps(port.type) && buffer.fill &&
                               buffer.fill->end == ir::product(port.type.extents());
+    const auto is_named = [&](const Step& step) { return names(step, port.buffer); };
+    if (place == Buffer::Place::Argument && std::ranges::none_of(plan.call.steps, is_named))
+      continue;
     demand(!port.type.is_open() || (is_given_room    ? !port.is_copied
                                     : port.is_copied ? port.room.has_value()
                                                      : ends_in_time),

@@ -7,6 +7,7 @@
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/hash.h"
+#include "support/scratch.h"
 #include "verify/scalar/fold.h"
 
 namespace isoform::verify {
@@ -212,7 +213,7 @@ class Unfolder::Scope {
   Sources sources_;
   Affines dims_;
   Place& place_;
-  std::unordered_map<const ir::ExprNode*, Expr> done_;
+  ScratchMap<const ir::ExprNode*, Expr> done_;
 };
 
 void Unfolder::stop_at(ArrayId array) {

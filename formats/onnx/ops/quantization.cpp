@@ -1,9 +1,12 @@
 // To and from quantized values.
 
 #include <cmath>
+#include <cstring>
+#include <limits>
 
 #include "formats/onnx/call.h"
 #include "formats/onnx/ops/quantization.h"
+#include "support/bytes.h"
 #include "support/error.h"
 
 namespace isoform::formats::onnx {
@@ -80,7 +83,8 @@ Terms quantize_dynamically(const Call& call) {
   const Term x = call.input(0).widened();
   const Term low = minimum(x.reduce_all(ScalarOp::Minimum), 0),
              high = maximum(x.reduce_all(ScalarOp::Maximum), 0);
-  const Term scale = select(high == low, 1, (high - low) / 255);
+  constexpr double kLeastScale = std::numeric_limits<float>::denorm_min();
+  const Term scale = select(high == low, 1, maximum((high - low) / 255, kLeastScale));
   const Term zero = saturated(0 - low / scale, std::nullopt, U8);
   return {saturated(x / scale, zero, U8), scale, zero};
 }
@@ -88,17 +92,22 @@ Terms quantize_dynamically(const Call& call) {
 }  // namespace
 
 void check_scales(const Call& call, size_t k, bool divides) {
-  constexpr int64_t kMostChecked = 1 << 16;  // Larger tables are not touched until they are packed.
   if (!ir::is_float(call.input(k).element()))
     fail("the scale '{}' is {}, but must hold floats", call.node.inputs[k],
          call.input(k).type().str());
   const std::optional<ir::Tensor> known = call.input(k).literal();
-  for (int64_t i = 0; known && i < known->type().count() && known->type().count() <= kMostChecked;
-       ++i) {
-    const double scale = known->at(i).to_float();
+  if (!known) return;
+  const auto check = [&](double scale) {
     if (!std::isfinite(scale) || (divides && scale == 0))
       fail("the scale '{}' holds {}", call.node.inputs[k], scale);
+  };
+  const bool is_single = known->type().element == F32;  // There may be millions of those.
+  for (int64_t i = 0, count = known->type().count(); i < count; ++i) {
+    float single = 0;
+    if (is_single) std::memcpy(&single, known->data() + i * sizeof single, sizeof single);
+    check(is_single ? single : known->at(i).to_float());
   }
+  known->shared_bytes().page_out();
 }
 
 Term repeated(Term blocks, Term x, int64_t axis, int64_t block) {
