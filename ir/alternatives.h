@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "ir/program.h"
@@ -17,6 +18,8 @@ struct Alternatives {
     std::vector<bool> is_measured;
     /// How often it is computed in a run of the program: less than once, if it can leave a loop.
     double runs = 1;
+    /// Of a weight whose integers lie within 15 of this one, so that two can share a byte.
+    std::optional<int64_t> least_nibble;
   };
 
   std::vector<Class> classes;

@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <map>
+#include <numeric>
 
 #include "codegen/llvm/control.h"
 #include "codegen/llvm/kernel.h"
 #include "codegen/llvm/scalar.h"
+#include "codegen/plan/estimate.h"
 #include "runtime/abi.h"
 #include "support/error.h"
 
@@ -20,6 +22,9 @@ constexpr int kEntryParameters = kClosure;
 
 /// LLVM's time grows with the square of a function's length, so longer routines are cut into parts.
 constexpr int64_t kStepsInPart = 128;
+
+/// Beside steps that take so many seconds, the code that calls them need not be good.
+constexpr double kLongStep = 1e-6;
 
 int64_t length_of(const Step& step) {
   int64_t length = 1;
@@ -68,6 +73,12 @@ class EntryEmitter {
 
   LLVMValueRef emit(const Steps& steps, const std::string& name) {
     open_sizes_ = &steps == &plan_.call.steps ? plan_.boundary.dimensions.size() : 0;
+    const double count =
+        std::transform_reduce(steps.begin(), steps.end(), 0.0, std::plus(), length_of);
+    const auto only_runs = [](const Step& step) { return step.kind != Step::Kind::While; };
+    is_worth_optimizing_ = &steps == &plan_.call.steps &&
+                           (!std::ranges::all_of(steps, only_runs) ||
+                            estimate(plan_, plan_.target.rates).seconds < kLongStep * count);
     prepare(steps);
     LLVMValueRef entry = begin(name, kEntryParameters);
     LLVMSetLinkage(entry, LLVMExternalLinkage);
@@ -120,6 +131,9 @@ class EntryEmitter {
     LLVMBasicBlockRef caller = LLVMGetInsertBlock(m_.builder());
     const Registers outer = pointers_;
     LLVMValueRef part = begin("isoform.part", kPointers);
+    if (!is_worth_optimizing_) {
+      for (const char* attribute : {"noinline", "optnone"}) m_.add_attribute(part, attribute);
+    }
     emit_inside();
     LLVMBuildRetVoid(m_.builder());
     LLVMPositionBuilderAtEnd(m_.builder(), caller);
@@ -264,6 +278,7 @@ class EntryEmitter {
   Module& m_;
   const Plan& plan_;
   bool profile_;
+  bool is_worth_optimizing_ = true;
   std::map<int, LLVMValueRef> kernels_;
   std::map<BufferId, size_t> traded_;  ///< The place of each swapped buffer in kTraded.
   size_t most_parameters_ = 0, open_sizes_ = 0;

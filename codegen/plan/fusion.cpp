@@ -267,7 +267,7 @@ void Fusion::decide(Value v) {
       pass_on(v, *site);
     } else {
       facts.role = Role::Root;
-      pass_on(v, own_site(v));
+      if (is_planned(v)) pass_on(v, own_site(v));
     }
   }
   facts.sites = {};

@@ -49,6 +49,8 @@ class Fusion {
   Role role(ir::Value v) const { return facts_[v].role; }
   /// Why a value that could have been inlined is not.
   std::string_view reason(ir::Value v) const { return facts_[v].reason; }
+  /// A prediction leaves out how constants are made.
+  bool is_planned(ir::Value v) const { return purpose_ != Purpose::Predict || !is_constant(v); }
   /// Known at compile time.
   bool is_constant(ir::Value v) const { return facts_[v].is_constant; }
   /// Its shape, with a 1 for each axis along which it does not vary.

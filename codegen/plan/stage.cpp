@@ -257,7 +257,7 @@ class Stager {
       staging_.staged.buffers.back().reason = {fusion_.reason(v)};
       staging_.staged.buffers.back().has_zero_runs = has_zero_runs(program_, v);
     }
-    if (ir::product(shape) == 0) return;
+    if (ir::product(shape) == 0 || !fusion_.is_planned(root)) return;
     Nest nest = nest_over(kept);
     const std::vector<Expr> elements = fusion_.expand(root, homes_);
     std::vector<Claim> claims;

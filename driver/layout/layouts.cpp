@@ -7,6 +7,7 @@
 #include "extract/tensor/choices.h"
 #include "ir/rebuild.h"
 #include "rules/dsl/rewrites.h"
+#include "rules/graph/ranges.h"
 #include "support/stopwatch.h"
 
 namespace isoform::driver {
@@ -48,8 +49,7 @@ double copies_held(const Site& site, const codegen::Plan& plan) {
   for (ir::Value v = 0; v < site.term.argument_count(); ++v) {
     if (!site.around.is_weight[v]) continue;
     const ir::Type narrowest = site.term[v].type.with(site.around.narrowest[v]);
-    const auto& [low, high, may_be_nan] = site.around.ranges[v];
-    const bool fits_nibbles = ir::is_integer(low.type) && 1.0 * high.to_int() - low.to_int() < 16;
+    const bool fits_nibbles = rules::least_nibble(site.around.ranges[v]).has_value();
     least += fits_nibbles ? narrowest.count() / 2 : narrowest.bytes();
   }
   for (const codegen::Buffer& buffer : plan.buffers) {

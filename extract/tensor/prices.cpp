@@ -113,6 +113,15 @@ std::vector<ElementType> types_in_memory(const ir::Alternatives& alternatives,
   return types;
 }
 
+ir::Value some_nibbles(ir::Builder& b, const ir::Type& type, int64_t least) {
+  const auto with = [&](ir::ScalarOp op, ir::Value x, int64_t number) {
+    return b.add(ir::elementwise(op), {x, b.splat_like(x, static_cast<double>(number))});
+  };
+  const ir::Value bytes = some_weight(b, type.with(ElementType::U8), ElementType::U8);
+  const ir::Value codes = b.convert(with(ir::ScalarOp::And, bytes, 15), ElementType::I32);
+  return b.convert(least == 0 ? codes : with(ir::ScalarOp::Subtract, codes, -least), type.element);
+}
+
 /// A program as the only alternative to itself.
 ir::Alternatives only_alternative(const ir::Program& program) {
   const std::vector<bool> constant = ir::constant_nodes(program);
@@ -268,6 +277,11 @@ void Prices::measure_weights() {
   }
 }
 
+std::optional<int64_t> Prices::least_nibble(ir::Value c) const {
+  const bool may_be_packed = ir::is_integer(held_as_[c]) && type(c).rank() == 3;
+  return may_be_packed ? alternatives_.classes[c].least_nibble : std::nullopt;
+}
+
 double Prices::transfer(double bytes) const { return bytes / pricing_.target.rates.l3_bytes; }
 
 double Prices::read(ir::Value c) const {
@@ -285,6 +299,7 @@ uint64_t Prices::key_of(const Node& node) const {
   uint64_t key = hash_mix(std::hash<std::string_view>()(node.op->name), node.attrs.hash());
   for (const ir::Value c : node.operands) {
     key = hash_mix(hash_mix(key, type(c).hash()), 2 * static_cast<int>(held_as_[c]) + is_weight(c));
+    if (const std::optional<int64_t> least = least_nibble(c)) key = hash_mix(key, *least);
   }
   return key;
 }
@@ -337,7 +352,9 @@ double Prices::planned(const Node& node) {
   ir::Builder b;
   ir::Values operands;
   for (const ir::Value c : node.operands) {
-    operands.push_back(is_weight(c)
+    const std::optional<int64_t> least = least_nibble(c);
+    operands.push_back(least ? some_nibbles(b, type(c), *least)
+                       : is_weight(c)
                            ? some_weight(b, type(c), held_as_[c])
                            : b.convert(b.argument(type(c).with(held_as_[c])), type(c).element));
   }

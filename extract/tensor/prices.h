@@ -41,6 +41,7 @@ class Prices {
   bool is_weight(ir::Value c) const { return alternatives_.classes[c].depends_only_on_weights; }
 
   void measure_weights();
+  std::optional<int64_t> least_nibble(ir::Value c) const;  ///< Only blocks are kept so.
   double transfer(double bytes) const;
   double read(ir::Value c) const;
   uint64_t key_of(const ir::Node& node) const;

@@ -64,6 +64,7 @@ Terms Call::as(std::string_view op, const std::vector<std::optional<Term>>& inpu
                const std::map<std::string, Ints>& attributes) const {
   GraphNode other = node;
   other.inputs.clear();
+  other.op_type = op.substr(op.rfind('.') + 1);
   for (const auto& [name, integers] : attributes) other.attributes[name] = {.integers = integers};
   Call call{importer, builder, sizes, other};
   for (const std::optional<Term>& term : inputs) {

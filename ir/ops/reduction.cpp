@@ -128,17 +128,20 @@ SymbolicType infer_block_dot(const OpView& op) {
   const Affines &a = op.shape(0), &b = op.shape(1);
   op.require(a.size() >= 2 && b.size() == 3, "the factors must end in blocks of terms");
   require_same_shape(op, {a.end() - 2, a.end()}, {b[1], b[2]});
+  const ElementType scale = op.element(2);
+  op.require(scale == ElementType::F32 || scale == ElementType::F64,
+             "the scales must be f32 or f64");
   op.require(op.element(0) == op.element(1) &&
-                 (op.element(0) == ElementType::F32 || op.element(0) == ElementType::I32),
-             "the factors must both be f32 or i32");
+                 (op.element(0) == scale || op.element(0) == ElementType::I32),
+             "the factors must both be i32, or of the scales' type");
   for (std::vector types{op.type(0), op.type(1)}; types.size() < op.operand_count();) {
     const int k = static_cast<int>(types.size());
     types.push_back(next_of_block_dot(types).value());
-    op.require(op.element(k) == types[k].element,
-               "the scales must be f32, and the offsets of the factors' type");
+    op.require(op.element(k) == (k < 4 ? scale : op.element(0)),
+               "the scales must be of one type, and the offsets of the factors'");
     require_same_shape(op, op.shape(k), types[k].shape);
   }
-  return {ElementType::F32, join({a.begin(), a.end() - 2}, Affines{b[0]})};
+  return {scale, join({a.begin(), a.end() - 2}, Affines{b[0]})};
 }
 
 Expr define_block_dot(const OpView& op, const Affines& out) {

@@ -347,6 +347,15 @@ ir::Surroundings ProgramRanges::inside(const ir::Node& control) {
   return inner;
 }
 
+std::optional<int64_t> least_nibble(const ValueRange& range) {
+  const auto value = [](Scalar x) {
+    return ir::is_float(x.type) ? x.to_float() : static_cast<double>(ordinal(x));
+  };
+  const double low = value(range.low), high = value(range.high);
+  const bool fits = !range.may_be_nan && high - low < 16 && low >= -128 && high < 256;
+  return fits ? std::optional(static_cast<int64_t>(low)) : std::nullopt;
+}
+
 bool range_contains(const ValueRange& outer, const ValueRange& inner) {
   return ordinal(outer.low) <= ordinal(inner.low) && ordinal(inner.high) <= ordinal(outer.high) &&
          (outer.may_be_nan || !inner.may_be_nan);

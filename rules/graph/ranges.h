@@ -39,6 +39,9 @@ class ProgramRanges {
   std::vector<std::optional<ir::ValueRange>> ranges_;
 };
 
+/// Its low end, if it has no more than 16 whole numbers, which all fit a byte.
+std::optional<int64_t> least_nibble(const ir::ValueRange& range);
+
 bool range_contains(const ir::ValueRange& outer, const ir::ValueRange& inner);
 
 /// The values that compare as lying between two bounds, so both zeros or neither. Nothing if there

@@ -1,14 +1,22 @@
 """Every ONNX op, in its old and new forms, against ONNX Runtime or onnx's reference evaluator."""
 
-import copy
-
 import isoform
 import numpy as np
-import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-from onnx_models import Op, fixed, flags, graph, integers, normal, uniform
+from onnx_models import (
+    Op,
+    assert_alike,
+    by_onnx_runtime,
+    fixed,
+    flags,
+    graph,
+    integers,
+    normal,
+    uniform,
+    with_open_sizes,
+)
 
 F32 = np.float32
 IMAGE = normal(2, 4, 7, 6)
@@ -440,19 +448,7 @@ ONLY_IN_REFERENCE = {"Swish"}
 def expected(case):
     if case.name in ONLY_IN_REFERENCE:
         return ReferenceEvaluator(case.model).run(None, case.arguments)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(case.model.SerializeToString(), options)
-    return session.run(None, case.arguments)
-
-
-def with_open_sizes(model):
-    model = copy.deepcopy(model)
-    for declared in model.graph.input:
-        for axis, size in enumerate(declared.type.tensor_type.shape.dim):
-            size.dim_param = f"{declared.name}_{axis}"
-    return model
+    return by_onnx_runtime(case.model, case.arguments)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -460,10 +456,4 @@ def with_open_sizes(model):
 def test_op_gives_what_onnx_runtime_gives(case, is_open):
     model = with_open_sizes(case.model) if is_open else case.model
     results = isoform.compile(model, threads=1, cache=False)(*case.arguments.values())
-    results = results if isinstance(results, tuple) else (results,)
-    for got, want in zip(results, expected(case), strict=True):
-        assert (got.shape, got.dtype) == (want.shape, want.dtype)
-        if want.dtype.kind == "f":
-            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)
-        else:
-            np.testing.assert_array_equal(got, want)
+    assert_alike(results, expected(case))

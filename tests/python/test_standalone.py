@@ -13,6 +13,7 @@ import onnx.parser
 import onnxruntime
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from onnx_models import four_bit_layer, parsed
 from programs import AFFINE, ROOT, B, W, X, Y, lowered, unary
 
 C99 = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-I."]
@@ -110,6 +111,45 @@ def test_byte_products_on_aarch64_are_exact(cli, folder, kind, instruction):
     assert instruction in (folder / "k.s").read_text()
     got = run_filter("k.o", [x, w], ("aarch64-linux-gnu-gcc", "-static"), ["qemu-aarch64"])
     assert np.array_equal(got.view(np.int32), np.ravel(x.astype(np.int32) @ w))
+
+
+ARM = ("--target", "aarch64-linux-gnu", "--cpu", "neoverse-n1")
+
+
+@pytest.mark.parametrize(
+    ("machine", "instruction"), [(ARM, "sdot"), (("--cpu", "haswell"), "vpmaddubsw")], ids=str
+)
+def test_four_bit_weights_on_other_cpus(cli, folder, machine, instruction):
+    model, x, expected = four_bit_layer(4, rows=3)
+    onnx.save(model, "m.onnx")
+    for output in ("k.s", "k.o"):
+        cli("compile", "m.onnx", "-o", output, "--require-proved-kernels", *machine)
+    assert instruction in (folder / "k.s").read_text()
+    arm = ("aarch64-linux-gnu-gcc", "-static"), ["qemu-aarch64"]
+    tools = arm if machine == ARM else (("cc",), ["qemu-x86_64", "-cpu", "Haswell"])
+    assert_allclose(run_filter("k.o", [x], *tools), expected.ravel(), atol=1e-3)
+
+
+def test_noise_is_fresh_until_it_is_seeded(cli, folder):
+    model = parsed("g () => (float[4] y) { y = RandomNormal<shape = [4]>() }")
+    onnx.save(model, "m.onnx")
+    cli("compile", "m.onnx", "-o", "k.o")
+    (folder / "draw.c").write_text("""#include <stdio.h>\n#include "k.h"
+        int main(void) {
+          float y[3][4];
+          k_run(y[0], NULL);
+          k_seed(7);
+          k_run(y[1], NULL);
+          k_run(y[2], NULL);
+          return fwrite(y, sizeof y, 1, stdout) != 1;
+        }""")
+    subprocess.run(["cc", *C99, "draw.c", "k.o", "-lm", "-o", "draw"], check=True)
+    first, second = (np.frombuffer(subprocess.check_output("./draw"), "4f") for _ in range(2))
+    kernel = isoform.compile(model)
+    kernel.seed(7)
+    assert_array_equal(first[1:], [kernel(), kernel()])
+    assert_array_equal(first[1:], second[1:])
+    assert (first[0] != second[0]).all()
 
 
 def test_an_old_cpu_runs_baseline_code_and_refuses_newer(cli, layer):
