@@ -20,6 +20,7 @@ __all__ = [
     "NodeArg",
     "RunOptions",
     "SessionOptions",
+    "disable_telemetry_events",
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",
@@ -110,6 +111,10 @@ class RunOptions(_Settings):
     log_verbosity_level: int = 0
     logid: str = ""
 
+    def add_run_config_entry(self, key: str, value: str) -> None:
+        if key != "memory.enable_memory_arena_shrinkage":  # There is no arena.
+            raise Error(f"the run's config entry {key!r} is not supported")
+
 
 @dataclass(frozen=True)
 class NodeArg:
@@ -141,6 +146,10 @@ def get_device() -> str:
 
 def set_default_logger_severity(severity: int) -> None:
     """isoform logs nothing, at any severity."""
+
+
+def disable_telemetry_events() -> None:
+    """isoform sends none."""
 
 
 def set_seed(seed: int) -> None:

@@ -77,6 +77,22 @@ def test_sequences_of_a_fixed_length():
     agree(model, {"x": normal(3, 4)})
 
 
+def test_a_map_over_a_sequence():
+    model = parsed(
+        """g (float[2] x, float[3] y) => (float[5] z) {
+          pair = SequenceConstruct(x, y)
+          none = SequenceEmpty()
+          one = SequenceInsert(none, x)
+          extra = ConcatFromSequence<axis = 0>(one)
+          three = SequenceInsert(pair, extra)
+          two = SequenceErase(three)
+          mapped = SequenceMap<body = b (float[n] a) => (float[n] e) { e = Exp(a) }>(two)
+          z = ConcatFromSequence<axis = 0>(mapped)
+        }"""
+    )
+    agree(model, {"x": normal(2), "y": normal(3)})
+
+
 POSITIVE = """g (float[n] x) => (float[m] y, int64[1, m] at) {
   zero = Constant<value = float {0}>()
   keep = Greater(x, zero)
@@ -112,6 +128,21 @@ def test_a_range_and_an_expansion_of_a_computed_length():
         }"""
     )
     agree(model, *({"durations": uniform(0, 9, k)} for k in (3, 7, 200)))
+
+
+def test_a_range_of_floats_leaves_a_size_open():
+    model = parsed(
+        """g (float[n] x) => (float[n] y) {
+          size = Size(x)
+          limit = Cast<to = 1>(size)
+          zero = Constant<value = float {0}>()
+          one = Constant<value = float {1}>()
+          steps = Range(zero, limit, one)
+          y = Mul(x, steps)
+        }"""
+    )
+    kernel = agree(model, {"x": normal(5)}, {"x": normal(77)})
+    assert [size["fixed_by"] for size in kernel.report["sizes"]] == [""]
 
 
 @pytest.mark.parametrize("is_sorted", [0, 1])

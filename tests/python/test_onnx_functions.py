@@ -115,7 +115,7 @@ def one_node(node, inputs="x"):
     [
         (one_node(call("F0", ["x"], ["y"])), "a function calls itself"),
         (list(doubling(60)), "more than 1000000 nodes"),
-        (one_node(make_node("Det", ["x"], ["y"], "inner")), r"Det \(node 'outer/inner'\)"),
+        (one_node(make_node("Odd", ["x"], ["y"], "inner")), r"Odd \(node 'outer/inner'\)"),
         (one_node(make_node("Softmax", ["x"], ["y"], axis=7)), "node 'outer/y'.*axis 7"),
         (one_node(make_node("Constant", [], ["y"], value_int=1), inputs=[]), "only 0 inputs"),
     ],

@@ -440,7 +440,64 @@ CONTROL = [
     recurrent("GRU", 5, 2, lengths=[1, 5, 3], state=True, linear_before_reset=1),
 ]
 
-CASES = ELEMENTWISE + SHAPES + INDEXING + REDUCTIONS + CONTRACTIONS + WINDOWS + RESAMPLING + CONTROL
+SCORES, LABELS = normal(4, 5, 3), integers(0, 5, 4, 3)
+BOXES = F32([[0, 1, 4, 5], [1.5, 0, 3, 6], [-2, -1, 9, 9]]), integers(0, 2, 3)
+LINE = normal(1, 1, 2, 2)
+RARE = [
+    *ops("Sinh Cosh Asinh Hardmax ThresholdedRelu", CUBE, opset=21),
+    Op("Acosh", uniform(1, 50, 9), opset=21),
+    Op("Atanh", uniform(-1, 1, 9), opset=21),
+    Op("Shrink", CUBE, bias=0.2, lambd=0.6),
+    Op("ReduceLogSum", abs(CUBE), fixed([1])),
+    Op("MeanVarianceNormalization", IMAGE, axes=[0, 2]),
+    Op("Det", normal(3, 5, 5), opset=21),
+    Op("LpPool", IMAGE, kernel_shape=[2, 3], p=3, pads=[1, 0, 0, 1], opset=21),
+    Op(
+        "MaxUnpool",
+        LINE,
+        np.array([[[[5, 2], [8, 15]]]]),
+        kernel_shape=[2, 2],
+        strides=[2, 2],
+        opset=21,
+    ),
+    Op("CenterCropPad", CUBE, fixed([5, 2]), axes=[0, 2]),
+    Op("Col2Im", normal(1, 8, 12), fixed([4, 5]), fixed([2, 2])),
+    Op("AffineGrid", normal(2, 2, 3), fixed([2, 1, 3, 4])),
+    Op("ReverseSequence", CUBE, integers(1, 4, 4)),
+    Op("Scatter", CUBE, np.array([[[2], [0]]]), normal(1, 2, 1), opset=10),
+    Op("TensorScatter", IMAGE, normal(2, 4, 2, 6), np.array([0, 5])),
+    *(Op("RoiAlign", IMAGE, *BOXES, output_height=2, sampling_ratio=k, opset=21) for k in (0, 2)),
+    Op("DeformConv", IMAGE, normal(3, 4, 2, 2), normal(2, 8, 6, 5), opset=21),
+    *ops("HannWindow HammingWindow BlackmanWindow", fixed(9), opset=21),
+    Op("MelWeightMatrix", fixed(6), fixed(32), fixed(8000), reals(50), reals(3900), opset=21),
+    Op("NegativeLogLikelihoodLoss", SCORES, LABELS, abs(normal(5)), ignore_index=2, opset=21),
+    Op("SoftmaxCrossEntropyLoss", SCORES, LABELS, reduction="none", outputs=2, opset=21),
+    Op(
+        "RNN",
+        normal(3, 2, 5),
+        reals(normal(1, 4, 5)),
+        reals(normal(1, 4, 4)),
+        hidden_size=4,
+        opset=21,
+    ),
+    Op("CumProd", CUBE, fixed(1), reverse=1, opset=26),
+    Op("BitCast", CUBE, to=TensorProto.INT32, opset=26),
+    Op(
+        "QLinearMatMul",
+        BYTES // 2,
+        reals(0.5),
+        fixed(9, np.uint8),
+        BYTES.T // 2,
+        reals(0.25),
+        fixed(3, np.uint8),
+        reals(16),
+        fixed(1, np.uint8),
+        opset=21,
+    ),
+]
+
+CASES = ELEMENTWISE + SHAPES + INDEXING + REDUCTIONS + CONTRACTIONS + WINDOWS + RESAMPLING
+CASES += CONTROL + RARE
 # ONNX Runtime has no kernel for these at the newest opset.
 ONLY_IN_REFERENCE = {"Swish"}
 

@@ -157,7 +157,7 @@ def test_blocks_of_four_bits_along_the_first_axis():
     )
     x = normal(2, 70)
     want = x.astype(float) @ (w.astype(F32) * scales.repeat(16, 0)[:70])
-    assert_allclose(isoform.compile(model)(x), want, atol=2e-5)
+    assert_allclose(isoform.compile(model)(x), want, atol=1e-6 * abs(want).max())
 
 
 BYTES = integers(0, 256, 4, 6, dtype=U8)

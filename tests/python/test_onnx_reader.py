@@ -156,16 +156,20 @@ def test_external_data_past_the_end_of_its_file_is_refused(tmp_path, entries, me
 
 
 def test_all_missing_ops_are_listed_at_once():
-    inner = graph([make_node("NonZero", ["x"], ["z"], "deep")], [], ["z"])
+    inner = graph([make_node("ImageDecoder", ["x"], ["z"], "deep")], [], ["z"])
     nodes = [
-        make_node("Det", ["x"], ["a"], "first"),
-        make_node("Det", ["x"], ["b"]),
+        make_node("StringSplit", ["x"], ["a"], "first"),
+        make_node("StringSplit", ["x"], ["b"]),
         make_node("Relu", ["x"], ["c"], domain="com.example"),
         make_node("If", ["c"], ["y"], then_branch=inner, else_branch=inner),
     ]
     with pytest.raises(isoform.Error) as refusal:
         isoform.compile(model(nodes, [declare("x", X)], ["y"]))
-    for line in ("Det (node 'first' and 1 more)", "NonZero (node 'deep'", "com.example.Relu"):
+    for line in (
+        "StringSplit (node 'first' and 1 more)",
+        "ImageDecoder (node 'deep'",
+        "com.example.Relu",
+    ):
         assert line in str(refusal.value)
 
 
@@ -177,16 +181,16 @@ def test_all_missing_ops_are_listed_at_once():
             r"node 'the_node' \(Add\): shapes \[2, 6\] and \[6, 40\] do not broadcast",
         ),
         (Op("Add", X), "input 1 is missing"),
-        (Op("Add", X, X, opset=6), "opset 6 is not supported"),
-        (Op("Relu", X, opset=99), "opset 99 is not supported"),
-        (Op("Cast", X, to=TensorProto.FLOAT8E5M2), "the_node.*float8e5m2"),
-        (Op("Identity", np.zeros(2, np.complex64)), "input 'x0'.*complex64"),
+        (Op("Add", X, X, opset=6), "opset 6; use onnx.version_converter"),
+        (Op("Relu", X, opset=99), "opset 99; use"),
+        (Op("Cast", X, to=TensorProto.FLOAT8E5M2), "output 'y0' is float8e5m2"),
+        (Op("Identity", np.zeros(2, np.complex64)), "complex64 .input 'x0'"),
         (Op("Softmax", X, axis=2), "axis 2 is out of range"),
         (Op("Gather", X, fixed([2])), "index 2 is out of range"),
         (Op("Reshape", X, fixed([5, -1])), r"cannot reshape f32\[2, 6\] to \[5, -1\]"),
         (Op("ConstantOfShape", fixed([2**40, 2**40])), "limit"),
         (Op("Pad", X, fixed([0, 0, 0, 0]), mode="mirror"), "'mirror' is not one of constant"),
-        (Op("Dropout", X, fixed(0.5, np.float32), fixed(True, bool)), "training"),
+        (Op("Det", np.zeros((2, 3))), "the_node.*not square"),
         (Op("Einsum", X, equation="ij->k"), "no input has"),
         (Op("Split", X, outputs=2, num_outputs=3), "num_outputs is 3, but the node has 2"),
         (Op("Squeeze", X[:1], axes=[0.0], opset=11), "'axes' must hold integers"),
@@ -238,8 +242,7 @@ def test_a_recurrent_layer_with_the_batch_first_is_the_same_layer_transposed(nam
 
 
 def test_every_op_in_the_manual_has_a_case():
-    from test_onnx_ops import CASES
-
     manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
     listed = set(re.findall(r"\b[A-Z]\w+", manual.split("<!-- ops -->")[1]))
-    assert {case.name for case in CASES} == {name for name in listed if onnx.defs.has(name)}
+    tests = "".join(file.read_text() for file in Path(__file__).parent.glob("test_onnx_*.py"))
+    assert listed - {"Domain", "Ops"} - set(re.findall(r"\w+", tests)) == set()

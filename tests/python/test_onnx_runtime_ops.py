@@ -225,6 +225,11 @@ def fused_product():
 
 
 @draw
+def transposing_product():
+    return own("TransposeMatMul", normal(2, 5, 4), normal(5, 3), transA=1, **some(alpha=2.0))
+
+
+@draw
 def fused_activation():
     name, parameters = pick([("Relu", []), ("LeakyRelu", [0.2]), ("HardSigmoid", [0.3, 0.4])])
     names = ("activation_alpha", "activation_beta")
@@ -335,6 +340,17 @@ def quantized_convolution():
 
 
 @draw
+def quantized_recurrence():
+    kind, directions = pick([I8, U8]), pick([1, 2])
+    w, r = (Weight(levels(kind, directions, rows, 16)) for rows in (5, 4))
+    scale = Weight(uniform(0.002, 0.01, *pick([(directions,), (directions, 16)])))
+    zero = Weight(np.full(scale.value.shape, 0 if kind == I8 else 64, kind))
+    given = normal(3, 2, 5), w, r, weight(directions, 32), None, None, None, None
+    way = ["forward", "bidirectional"][directions - 1]
+    return own("DynamicQuantizeLSTM", *given, *(scale, zero) * 2, hidden_size=4, direction=way)
+
+
+@draw
 def linear_pipeline():
     x, reals = normal(between(1, 5), 4), lambda count: normal(count).tolist()
     transform = pick(["NONE", "LOGISTIC", "SOFTMAX"])
@@ -375,7 +391,9 @@ def test_op_gives_what_onnx_runtime_gives(make, seed):
     results = isoform.compile(model, threads=1, cache=False)(*case.arguments.values())
     # A real number near the middle of two levels may be rounded to either.
     rounds = "QLinear" in case.name or "QGemm" in case.name
-    assert_alike(results, expected, atol=1e-4, levels=int(rounds))
+    # ONNX Runtime rounds this op's activations to bytes, and isoform does not.
+    is_coarse = case.name.endswith("DynamicQuantizeLSTM")
+    assert_alike(results, expected, atol=2e-2 if is_coarse else 1e-4, levels=int(rounds))
 
 
 @pytest.mark.parametrize(

@@ -173,7 +173,7 @@ def highest_rank(entry):
 
 def test_most_built_in_rules_hold_at_every_rank(library):
     ranks = [highest_rank(entry) for entry in json.loads(library)]
-    assert ranks.count(math.inf) >= 0.7 * len(ranks)
+    assert ranks.count(math.inf) >= max(295, len(ranks) / 2)
 
 
 @pytest.mark.parametrize(

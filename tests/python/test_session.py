@@ -78,6 +78,8 @@ def test_what_cannot_be_honoured_is_refused_by_name():
         options.add_session_config_entry("session.set_denormal_as_zero", "1")
     with pytest.raises(isoform.Error, match="profile_file_prefix"):
         options.profile_file_prefix = "run"
+    with pytest.raises(isoform.Error, match="gpu_graph_id"):
+        stand_in.RunOptions().add_run_config_entry("gpu_graph_id", "1")
     options.enable_profiling = True
     with pytest.raises(isoform.Error, match="enable_profiling"):
         isoform.InferenceSession(BYTES, options)

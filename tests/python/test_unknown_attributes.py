@@ -20,17 +20,19 @@ def manual_table(page):
     return [[cell.strip(" `") for cell in row.split("|")[1:3]] for row in rows]
 
 
-ONNX_OPS = [op for ops, _ in manual_table("onnx.md") for op in ops.split(", ")]
+ONNX_DOMAINS = {domain: ops.split(", ") for domain, ops in manual_table("onnx.md")}
+ONNX_OPS = [op for op in ONNX_DOMAINS.pop("ai.onnx") if onnx.defs.has(op)]
 MLIR_OPS = [f"{dialect}.{op}" for dialect, ops in manual_table("mlir.md") for op in ops.split(", ")]
 
 
 def test_every_onnx_op_refuses_an_attribute_and_an_input_that_it_does_not_know():
     assert len(ONNX_OPS) > 120
-    for name in ONNX_OPS:
-        with pytest.raises(isoform.Error, match=f"{name}.*attribute 'future_mode'"):
+    for name in ONNX_OPS + [f"{domain}.{op}" for domain, ops in ONNX_DOMAINS.items() for op in ops]:
+        with pytest.raises(isoform.Error, match=f"attribute 'future_mode' of {name}"):
             isoform.compile(Op(name, future_mode=1).model)
+    for name in ONNX_OPS:
         if (most := onnx.defs.get_schema(name).max_input) < 100 and name != "Upsample":
-            with pytest.raises(isoform.Error, match=f"{name}.*input {most} "):
+            with pytest.raises(isoform.Error, match=f"input {most} "):
                 isoform.compile(Op(name, *[X] * (most + 1)).model)
 
 
@@ -43,7 +45,7 @@ def test_every_attribute_of_the_onnx_standard_is_known():
             try:
                 isoform.compile(Op(name, **{attribute: 1}).model, optimize=False)
             except isoform.Error as error:
-                assert f"attribute '{attribute}' is not" not in str(error) or name == "Constant"
+                assert f"attribute '{attribute}' of" not in str(error) or name == "Constant"
 
 
 def test_an_onnx_function_refuses_an_attribute_that_it_lacks_but_not_a_tools_note():

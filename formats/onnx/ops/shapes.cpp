@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "formats/onnx/call.h"
+#include "ir/affine/open.h"
 #include "ir/limits.h"
 #include "support/error.h"
 
@@ -71,6 +72,26 @@ double range_length(ir::Scalar start, ir::Scalar limit, ir::Scalar delta) {
   return static_cast<double>(steps);
 }
 
+/// Input k, if it is an integer, or a float that holds one exactly, as a size that was cast does.
+std::optional<Affine> whole_number(const Call& call, size_t k) {
+  constexpr int64_t kExact = 1 << 24;
+  const Term x = call.input(k);
+  if (x.count() != 1) return std::nullopt;
+  if (!ir::is_float(x.element())) return call.amount(k);
+  if (ir::bit_width(x.element()) < 32) return std::nullopt;
+  if (const std::optional<ir::Tensor> known = call.builder.evaluate(x.value())) {
+    const double value = known->at(0).to_float();
+    if (value != std::trunc(value) || std::abs(value) > kExact) return std::nullopt;
+    return static_cast<int64_t>(value);
+  }
+  const ir::Node& cast = call.builder[x.value()];
+  if (!cast.is(ir::kConvert) || !ir::is_integer(call.builder.element(cast.operands[0])))
+    return std::nullopt;
+  const Affine size = call.sizes.elements(cast.operands[0]).value()[0];
+  const auto [low, high] = ir::open_range(size);
+  return low >= -kExact && high <= kExact ? std::optional(size) : std::nullopt;
+}
+
 Affine steps_in_range(const Call& call, ir::Scalar delta) {
   const auto is_data = [&](size_t k) {
     return call.sizes.depends_on_arguments(call.input(k).value());
@@ -79,12 +100,11 @@ Affine steps_in_range(const Call& call, ir::Scalar delta) {
     const auto real = [&](size_t k) { return call.input(k).reshape({}).to(ElementType::F64); };
     return call.size_from(maximum(((real(1) - real(0)) / real(2)).apply(ScalarOp::Ceil), 0));
   }
-  if (ir::is_integer(delta.type) && call.input(0).count() == 1 && call.input(1).count() == 1) {
-    const Affines ends = ir::join(call.amounts(0), call.amounts(1));
-    const int64_t step = std::clamp(delta.to_int(), -ir::kMaxElements, ir::kMaxElements);
-    if (ir::is_open(ends))
-      return ir::settled(
-          max(ceildiv((ends[1] - ends[0]) * (step > 0 ? 1 : -1), std::abs(step)), 0));
+  const auto start = whole_number(call, 0), limit = whole_number(call, 1),
+             by = whole_number(call, 2);
+  if (start && limit && by && ir::is_open({*start, *limit})) {
+    const int64_t step = std::clamp(by->constant(), -ir::kMaxElements, ir::kMaxElements);
+    return ir::settled(max(ceildiv((*limit - *start) * (step > 0 ? 1 : -1), std::abs(step)), 0));
   }
   const double count = range_length(call.constant_scalar(0), call.constant_scalar(1), delta);
   if (!(count <= ir::kMaxElements)) fail("the range has {} elements, which is too many", count);
