@@ -57,13 +57,20 @@ void run_entry(const Kernel::State& state, driver::Noise& noise, const void* con
   }
 }
 
+/// That of its size, unless only the next has memory at hand.
+const std::shared_ptr<runtime::WorkspacePool>& pool_for(const Kernel::State& state, int64_t bytes) {
+  const size_t own = std::bit_width<uint64_t>(std::max<int64_t>(bytes, 1) - 1);
+  const auto& pools = state.memory_by_size;
+  const bool borrows =
+      own + 1 < pools.size() && !pools[own]->has_idle() && pools[own + 1]->has_idle();
+  return pools.at(borrows ? own + 1 : own);
+}
+
 Array new_result(const Kernel::State& state, size_t k, const TensorType& type) {
   const auto& [name, declared] = state.image.signature.results.at(k);
   try {
     std::shared_ptr<std::byte> memory =
-        driver::lease(declared == type ? state.result_memory[k]
-                                       : state.memory_by_size.at(std::bit_width<uint64_t>(
-                                             std::max<int64_t>(type.bytes(), 1) - 1)));
+        driver::lease(declared == type ? state.result_memory[k] : pool_for(state, type.bytes()));
     if (declared != type)
       memory = {memory.get(), ResultOwner{std::hash<std::string>()(name), memory}};
     return {type, memory.get(), memory};

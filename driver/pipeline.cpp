@@ -16,6 +16,7 @@
 #include "ir/donations.h"
 #include "rules/dsl/rewrites.h"
 #include "runtime/cpu_quota.h"
+#include "runtime/workspace.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/stopwatch.h"
@@ -252,8 +253,11 @@ Kernel compile(const Program& program, const Options& options) {
       cached->report = marked_cached(cached->report);
       return make_kernel(std::move(*cached));
     }
-    Outcome outcome = rewrite(input, options, pricing);
-    KernelImage image = generate(outcome, options);
+    KernelImage image = [&] {
+      Outcome outcome = rewrite(input, options, pricing);
+      return generate(outcome, options);
+    }();
+    runtime::trim_heap_beside(image.compiled.constants.size());
     if (uses_cache) store_cached(key, image);
     return make_kernel(std::move(image));
   });

@@ -1,5 +1,6 @@
 #include "runtime/workspace.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -42,8 +43,17 @@ void clear(std::byte* first, int64_t bytes) {
   std::fill(first + head + pages, first + bytes, std::byte{0});
 }
 
+void trim_heap_beside(int64_t constant_bytes) {
+  constexpr int64_t kWorthTrimming = 32 << 20;
+  if (constant_bytes > kWorthTrimming) malloc_trim(0);
+}
+
 WorkspacePool::~WorkspacePool() {
   for (auto& slot : idle_) owned(slot.load());
+}
+
+bool WorkspacePool::has_idle() const {
+  return std::ranges::any_of(idle_, [](const auto& slot) { return slot.load() != nullptr; });
 }
 
 Memory WorkspacePool::take() {

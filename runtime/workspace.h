@@ -23,6 +23,9 @@ Memory allocate_sparse(int64_t bytes);
 /// Makes part of such memory zero, and gives its whole pages back to the system.
 void clear(std::byte* first, int64_t bytes);
 
+/// Gives what a compile has freed back to the system, if it has so many bytes of constants.
+void trim_heap_beside(int64_t constant_bytes);
+
 /// Whether a workspace is better sparse. One that is laid out for the bounds of open sizes may be
 /// far larger than what any call uses.
 constexpr bool is_better_sparse(int64_t bytes, bool is_open) {
@@ -39,6 +42,7 @@ class WorkspacePool {
   WorkspacePool& operator=(const WorkspacePool&) = delete;
   ~WorkspacePool();
 
+  bool has_idle() const;
   Memory take();
   void give_back(Memory workspace);
 

@@ -1,7 +1,5 @@
 #include "codegen/llvm/setup.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "codegen/llvm/compile.h"
@@ -109,8 +107,7 @@ void page_out_weights(const Plan& plan) { std::ranges::for_each(plan.buffers, pa
 Constants evaluate_constants(const Plan& plan, Numerics numerics) {
   std::optional<Executable> code;
   if (!plan.setup.steps.empty()) code = compile_setup(plan, numerics);
-  constexpr int64_t kWorthTrimming = 32 << 20;
-  if (plan.constant_bytes > kWorthTrimming) malloc_trim(0);  // What LLVM and Z3 have freed.
+  runtime::trim_heap_beside(plan.constant_bytes);
   SetupRun setup(plan);
   setup.copy_plain_weights();
   if (code) setup.run(*code);

@@ -51,8 +51,12 @@ struct Sliding {
   /// The input's index for a place of the window and an offset in it.
   Affine source(size_t k, const Affine& size, const Affine& place, const Affine& offset,
                 Guard& inside) const {
-    return undilate(place * stride[k] + offset * window_dilation[k] - low[k], size, x_dilation[k],
-                    inside);
+    const Affine position = place * stride[k] + offset * window_dilation[k] - low[k];
+    const Affine index = undilate(position, size, x_dilation[k], inside);
+    // Bounds cannot show that a window ends within an open size, but the lack of padding does.
+    if (size.is_open() && at_least(0, high[k]).decided() == true)
+      inside.erase(std::ranges::find(inside, at_least((size - 1) * x_dilation[k], position)));
+    return index;
   }
 
   Affines stride, low, high, x_dilation, window_dilation;

@@ -15,7 +15,7 @@ import onnx
 import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from onnx_models import normal
+from onnx_models import assert_alike, by_onnx_runtime, normal, parsed
 from programs import ROOT
 
 
@@ -238,3 +238,19 @@ def test_the_example_ranks_sentences():
     command = [sys.executable, ROOT / "examples/serving/embed.py", *sentences]
     lines = subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines()
     assert [line[7:] for line in lines] == [sentences[2], sentences[1]]
+
+
+@pytest.mark.parametrize(
+    "op", ["Conv<pads = [4, 4], dilations = [2]>", "ConvTranspose<strides = [2]>"]
+)
+def test_a_convolution_along_an_open_axis_has_register_tiles(op, cli, tmp_path):
+    model = parsed(
+        f"g (float[1, 32, t] x) => (float[1, 32, u] y) {{ y = {op}(x, w) }}",
+        w=normal(32, 32, 5),
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    assert "a tile of" in cli("plan", tmp_path / "m.onnx", "--shape", "t=2..512").stdout
+    kernel = isoform.compile(model, require_proved_kernels=True)
+    for length in (2, 3, 77, 512):
+        x = normal(1, 32, length)
+        assert_alike(kernel(x), by_onnx_runtime(model, {"x": x}), atol=1e-4)
