@@ -308,6 +308,19 @@ class TileEmitter {
     return emit_if(m_, part.is_last, [&] { return totals_->finish(sums); }, goes_on);
   }
 
+  LLVMValueRef rows_left() { return m_.subtract(counts_[Contraction::kRow], first_row_); }
+
+  Registers sum_part(const Part& part, const Addresses& addresses, const Registers& sums) {
+    const auto of_rows = [&](int rows) {
+      summed_rows_ = rows;
+      return sum_loop(c_.blocking.parted_loop, part.begin, part.end, addresses, part.offsets, sums);
+    };
+    if (c_.short_rows == 0) return of_rows(tile_.rows);
+    return emit_if(
+        m_, m_.less(m_.i64(c_.short_rows), rows_left()), [&] { return of_rows(tile_.rows); },
+        [&] { return of_rows(c_.short_rows); });
+  }
+
   /// Adds one part to the sums, and stores the results after the last.
   void emit_tile(const Part& part, LLVMValueRef slot) {
     const Addresses addresses{tile_addresses(0), tile_addresses(1)};
@@ -334,11 +347,7 @@ class TileEmitter {
     sums = ir::join(sums, prefetches_);
     sums = emit_if(
         m_, c_.skips_zeros ? adds_something(part, addresses) : is_needed(),
-        [&] {
-          return sum_loop(c_.blocking.parted_loop, part.begin, part.end, addresses, part.offsets,
-                          sums);
-        },
-        [&] { return sums; });
+        [&] { return sum_part(part, addresses, sums); }, [&] { return sums; });
     if (totals_) sums = after_part(part, sums);
     if (is_inner()) sums = add_up_lanes(sums);
 
@@ -350,10 +359,7 @@ class TileEmitter {
       return;
     }
     each_vector([&](int k, LLVMValueRef at) { store(m_, {sums[k], type_}, at); });
-    LLVMValueRef rows =
-        has_open_rows()
-            ? m_.at_most(m_.subtract(counts_[Contraction::kRow], first_row_), tile_.rows)
-            : m_.i64(tile_.rows);
+    LLVMValueRef rows = has_open_rows() ? m_.at_most(rows_left(), tile_.rows) : m_.i64(tile_.rows);
     LLVMValueRef finished_rows = m_.select(part.is_last, rows, m_.i64(0));
     // A whole row as one long vector interleaves the chains of a math function, and is less to
     // emit.
@@ -492,6 +498,7 @@ class TileEmitter {
     const int count = tile_.rows * row_sums();
     for (int n = 0; n < count; ++n) {
       const int k = tile_.rows >= row_sums() ? n : n % tile_.rows * row_sums() + n / tile_.rows;
+      if (k / row_sums() >= summed_rows_) continue;
       const Lanes b = operand(1, k), a = operand(0, k), sum{sums[k], c_.products->type};
       sums[k] = (tile_.terms > 1 ? add_products(m_, a, b, kinds, sum) : multiply_add(m_, a, b, sum))
                     .value;
@@ -548,6 +555,7 @@ class TileEmitter {
   LLVMValueRef first_row_ = nullptr;      ///< Among the live rows.
   Registers rows_;                        ///< If they are open, the number of each row of the tile.
   LLVMValueRef row_numbers_ = nullptr;    ///< The same in memory.
+  int summed_rows_ = 0;                   ///< Of the tile that is being emitted.
   Registers prefetches_;  ///< Addresses that are carried through the summed loops, after the sums.
 };
 

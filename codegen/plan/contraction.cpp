@@ -19,6 +19,8 @@ constexpr int64_t kLongSum = 32;
 /// Beside more, a loop over them costs nothing, and is quicker to compile.
 constexpr int64_t kDeepestUnrolledSum = 128;
 constexpr double kLongestUnrolledEpilogue = 8;
+/// A second loop for the last few rows takes time to compile. Its stores must not be repeated.
+constexpr int64_t kWorthShortTile = 2 * kDeepestUnrolledSum;
 
 /// The nest's new shape, and each old dimension in terms of the new ones.
 std::pair<ir::Ints, ir::Affines> regroup(const Product& product, const Tiling& tiling) {
@@ -192,6 +194,8 @@ bool schedule_contraction(Nest& nest, const Kernel& kernel, const ir::Target& ta
       c.depth() <= kDeepestUnrolledSum && c.walk.parts() == 1 &&
       epilogue_work(nest, c.sum->first_dim - 1, c.tiling.tile.width).instructions() <=
           kLongestUnrolledEpilogue;
+  if (c.counters[Contraction::kRow].is_open() && c.depth() >= kWorthShortTile && !c.has_blocks())
+    c.short_rows = c.tiling.tile.rows / 2;
   nest.reason = options.size() == 1
                     ? Reason{"is the only tile that the operands' layout allows"}
                     : Reason{"is the cheapest of the tiles that the operands' layout allows",

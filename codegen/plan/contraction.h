@@ -98,6 +98,8 @@ struct Contraction {
   bool skips_zeros = false;
   /// Whether the stores are repeated for each row of the tile, or looped over.
   bool unrolls_stores = false;
+  /// A last tile with no more live rows than these sums only these. Zero if there is no such tile.
+  int short_rows = 0;
 
   /// The factor a or b, as the sum has it.
   const ir::Expr& factor(int k) const {

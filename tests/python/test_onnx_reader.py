@@ -7,7 +7,6 @@ from pathlib import Path
 import isoform
 import ml_dtypes
 import numpy as np
-import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 from onnx.helper import make_node

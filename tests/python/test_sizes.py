@@ -12,15 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx_models import assert_alike, by_onnx_runtime, normal, parsed
 from programs import ROOT
-
-
-def parsed(text):
-    return onnx.parser.parse_model('<ir_version: 9, opset_import: ["" : 18]>\n' + text)
 
 
 def exported(function, *shapes, dtype=np.float32):
@@ -254,3 +249,13 @@ def test_a_convolution_along_an_open_axis_has_register_tiles(op, cli, tmp_path):
     for length in (2, 3, 77, 512):
         x = normal(1, 32, length)
         assert_alike(kernel(x), by_onnx_runtime(model, {"x": x}), atol=1e-4)
+
+
+def test_every_count_of_rows_in_a_last_tile():
+    w = normal(700, 80)
+    kernel = isoform.compile(
+        parsed("g (float[n, 700] x) => (float[n, 80] y) { y = MatMul(x, w) }", w=w)
+    )
+    for rows in range(2, 32):
+        x = normal(rows, 700)
+        assert_allclose(kernel(x), x.astype(float) @ w, atol=2e-4)
