@@ -165,7 +165,8 @@ def check_providers(providers: Sequence[Any] | None, options: Sequence[Any] | No
     named = [p if isinstance(p, tuple) else (p, {}) for p in providers]
     if options:
         named = [(name, given) for (name, _), given in zip(named, options, strict=False)]
-    if CPU not in (settings := dict(named)):
+    settings: dict[str, Any] = dict(named)
+    if CPU not in settings:
         raise Error(f"the provider {named[0][0]!r} is not supported: isoform has only {CPU!r}")
     for key in settings[CPU] or ():
         if key not in ("arena_extend_strategy", "use_arena"):
@@ -242,8 +243,9 @@ class InferenceSession:
 
     def get_modelmeta(self) -> ModelMetadata:
         fields = {name: self._declared[name] for name in ModelMetadata.__annotations__}
-        version = NO_VERSION if fields["version"] is None else fields["version"]
-        return ModelMetadata(**fields | {"version": version})
+        if fields["version"] is None:
+            fields["version"] = NO_VERSION
+        return ModelMetadata(**fields)
 
     def get_session_options(self) -> SessionOptions:
         return self._options
