@@ -5,7 +5,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind REQUIRED CONFIG)
 
 nanobind_add_module(_isoform STABLE_ABI NB_SUPPRESS_WARNINGS
-  module.cpp arrays.cpp checks.cpp options.cpp threads.cpp)
+  module.cpp arrays.cpp checks.cpp options.cpp threads.cpp xla.cpp)
 target_link_libraries(_isoform PRIVATE isoform_driver Python::NumPy)
 # Shares a process with JAX and ONNX Runtime, so it exports nothing but its entry point.
 target_link_options(_isoform PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

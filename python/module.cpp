@@ -15,6 +15,7 @@
 #include "python/options.h"
 #include "python/text.h"
 #include "python/threads.h"
+#include "python/xla.h"
 
 namespace isoform::python {
 namespace {
@@ -295,4 +296,5 @@ NB_MODULE(_isoform, m) {
   define_program(m);
   define_model_kernel(m);
   define_checks(m);
+  define_xla(m);
 }

@@ -39,14 +39,15 @@ def read_module(module: Any, keeps_text: bool) -> _isoform.Model:
     arrays: dict[str, Any] = {}
 
     def detach(op: Any) -> Any:
-        value = op.attributes["value"] if op.name == "stablehlo.constant" else None
-        if isinstance(value, ir.DenseElementsAttr) and not value.is_splat:
-            with contextlib.suppress(TypeError, ValueError, BufferError):  # It gives no bf16.
-                if len(value) >= LEAST_DETACHED:
-                    array = dense(memoryview(value), "a constant")  # type: ignore[arg-type]
-                    named = ir.Attribute.parse(f"dense_resource<w{len(arrays)}> : {value.type}")
-                    op.attributes["value"] = named
-                    arrays[re.split("[<>]", str(named))[1]] = array  # MLIR may have renamed it.
+        # It gives no bf16, and no complex numbers.
+        with contextlib.suppress(TypeError, ValueError, BufferError):
+            value: Any = op.attributes["value"] if op.name == "stablehlo.constant" else None
+            is_dense = isinstance(value, ir.DenseElementsAttr)
+            if is_dense and not value.is_splat and len(value) >= LEAST_DETACHED:
+                array = dense(memoryview(value), "a constant")
+                named = ir.Attribute.parse(f"dense_resource<w{len(arrays)}> : {value.type}")
+                op.attributes["value"] = named
+                arrays[re.split("[<>]", str(named))[1]] = array  # MLIR may have renamed it.
         return ir.WalkResult.ADVANCE
 
     with module.context:

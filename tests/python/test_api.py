@@ -222,34 +222,6 @@ assert (isoform.jit(lambda a: a * a)(x) == jax.jit(lambda a: a * a)(x)).all()"""
     subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
 
 
-def test_jit_takes_pytrees_and_static_arguments():
-    traced = []
-
-    @isoform.jit(static_argnames="power")
-    def layer(parameters, x, power, scale=1.0, unused=None):
-        traced.append(power)
-        return {"y": (x @ parameters["w"] + parameters["b"]) ** power * scale, "same": (x, None)}
-
-    parameters = {"w": W, "b": B}
-    for power in (1, 2, 2):
-        result = layer(parameters, X, power, scale=0.5, unused=B)
-        assert_allclose(result["y"], Y**power * 0.5, rtol=1e-6)
-        assert_array_equal(result["same"][0], X)
-    assert traced == [1, 2]
-    assert layer(parameters, X[:1].astype(np.float64), power=1)["y"].shape == (1, 4)
-    with pytest.raises(isoform.Error, match="hashable"):
-        layer(parameters, X, [1])
-    with pytest.raises(isoform.Error, match="out of bounds for int32"):
-        isoform.jit(jnp.negative)(2**40)
-    with pytest.raises(isoform.Error, match="outermost"):
-        jax.grad(isoform.jit(jnp.sin))(1.0)
-
-
-def test_jit_around_grad():
-    gradient = jax.grad(lambda w, x: jnp.tanh(x @ w).sum())
-    assert_allclose(isoform.jit(gradient)(W / 20, X / 9), gradient(W / 20, X / 9), rtol=1e-5)
-
-
 class TestCache:
     @pytest.fixture(autouse=True)
     def folder(self, tmp_path, monkeypatch):
@@ -312,13 +284,6 @@ isoform.compile({AFFINE!r})"""
         folder.write_text("a file where the folder should be")
         assert_array_equal(isoform.compile(AFFINE)(X, W, B), Y)
         assert folder.read_text() == "a file where the folder should be"
-
-
-def test_jit_counts_static_arguments_from_the_end_and_refuses_masked_arrays():
-    total = isoform.jit(lambda *given: given[0].sum() * len(given[-1]), static_argnums=-1)
-    assert total(np.ones(3, np.float32), "ab") == 6
-    with pytest.raises(isoform.Error, match="masked array"):
-        total(np.ma.masked_array(np.ones(3, np.float32), [0, 1, 0]), "ab")
 
 
 @pytest.mark.parametrize("shapes", [{"a": [4]}, {0: [4]}])

@@ -1,0 +1,89 @@
+#include "python/xla.h"
+
+#include <boost/container/small_vector.hpp>
+#include <mutex>
+#include <random>
+#include <unordered_map>
+
+#include "isoform/isoform.h"
+#include "python/xla_abi.h"
+
+namespace isoform::python {
+namespace {
+
+namespace nb = nanobind;
+
+/// Lets XLA call a kernel for as long as it lives. Its number is random, so that an executable from
+/// another process finds no kernel, and not a wrong one.
+class Ticket {
+ public:
+  explicit Ticket(const Kernel& kernel) {
+    std::random_device entropy;
+    number_ = std::uniform_int_distribution<int64_t>()(entropy);
+    const std::lock_guard lock(table().mutex);
+    table().kernels.emplace(number_, kernel);
+  }
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+  ~Ticket() {
+    const std::lock_guard lock(table().mutex);
+    table().kernels.erase(number_);
+  }
+
+  int64_t number() const { return number_; }
+
+  static Kernel redeem(int64_t number) {
+    const std::lock_guard lock(table().mutex);
+    const auto found = table().kernels.find(number);
+    if (found == table().kernels.end())
+      throw Error("this executable calls a kernel of isoform that is not in this process");
+    return found->second;
+  }
+
+ private:
+  struct Table {
+    std::mutex mutex;
+    std::unordered_map<int64_t, Kernel> kernels;
+  };
+
+  static Table& table() {
+    static Table& all = *new Table;  // XLA's threads may outlive the statics.
+    return all;
+  }
+
+  int64_t number_;
+};
+
+auto addresses_of(const xla::Buffers& list) {
+  boost::container::small_vector<void*, 16> addresses;
+  for (int64_t k = 0; k < list.count; ++k) addresses.push_back(list.buffers[k]->data);
+  return addresses;
+}
+
+void* handle_call(const xla::Call* call) {
+  if (const xla::Extension* asked = call->header.extension;
+      asked != nullptr && asked->kind == xla::Extension::kAsksForMetadata) {
+    asked->metadata->version = {{sizeof(xla::Version), nullptr}, 0, 1};
+    asked->metadata->traits = 0;
+    return nullptr;
+  }
+  try {
+    Ticket::redeem(*static_cast<const int64_t*>(call->attributes.values[0]->value))
+        .run(addresses_of(call->arguments).data(), addresses_of(call->results).data());
+    return nullptr;
+  } catch (const std::exception& error) {
+    xla::Failure failure{{sizeof failure, nullptr}, error.what(), xla::Failure::kInternal};
+    return call->api->make_error(&failure);
+  }
+}
+
+}  // namespace
+
+void define_xla(nb::module_& m) {
+  nb::class_<Ticket>(m, "Ticket")
+      .def(nb::init<const Kernel&>())
+      .def_prop_ro("number", &Ticket::number);
+  m.def("xla_handler", [] { return nb::capsule(reinterpret_cast<void*>(handle_call)); });
+}
+
+}  // namespace isoform::python
