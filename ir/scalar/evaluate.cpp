@@ -207,9 +207,11 @@ void evaluate_math(ScalarOp op, const MathFunction& function, std::span<const La
   });
   const std::vector<Bits>& result = values.at(function.definition);
   for (size_t i = 0; i < count; ++i) {
-    const bool beyond =
-        x.type == ElementType::F32 && std::abs(as<float>(x.bits[i])) > function.limit;
-    out[i] = beyond ? library_lane(op, as<float>(x.bits[i]), 0.0f) : result[i];
+    const auto within_limit = [&]<class T>(T value) {
+      return std::abs(value) > function.limit ? library_lane(op, value, T{}) : result[i];
+    };
+    out[i] = x.type == ElementType::F32 ? within_limit(as<float>(x.bits[i]))
+                                        : within_limit(as<double>(x.bits[i]));
   }
 }
 

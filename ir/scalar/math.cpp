@@ -1,4 +1,4 @@
-// The polynomials are minimax fits, for relative error in the function's result, with each
+// The f32 functions. The polynomials are minimax fits, for relative error in the function's result, with each
 // coefficient rounded to f32 before the later ones were fitted.
 
 #include "ir/scalar/math.h"
@@ -6,64 +6,13 @@
 #include <math.h>
 
 #include <bit>
-#include <initializer_list>
 #include <map>
+
+#include "ir/scalar/formula.h"
 
 namespace isoform::ir {
 namespace math {
 namespace {
-
-using enum ScalarOp;
-using enum ElementType;
-
-/// An Expr with operators. A float stands for an f32 constant, and an int for an i32.
-struct Term {
-  Term(Expr e) : expr(std::move(e)) {}
-  Term(float value) : expr(Expr::constant({F32, std::bit_cast<uint32_t>(value)})) {}
-  Term(double value) : expr(Expr::constant({F64, std::bit_cast<uint64_t>(value)})) {}
-  Term(int value) : expr(Expr::constant({I32, static_cast<uint32_t>(value)})) {}
-
-  Expr expr;
-};
-
-Term call(ScalarOp op, std::initializer_list<Term> arguments) {
-  std::vector<Expr> args;
-  for (const Term& argument : arguments) args.push_back(argument.expr);
-  return Expr::apply(op, std::move(args));
-}
-
-Term operator+(const Term& a, const Term& b) { return call(Add, {a, b}); }
-Term operator-(const Term& a, const Term& b) { return call(Subtract, {a, b}); }
-Term operator-(const Term& a) { return call(Negate, {a}); }
-Term operator*(const Term& a, const Term& b) { return call(Multiply, {a, b}); }
-Term operator/(const Term& a, const Term& b) { return call(Divide, {a, b}); }
-Term operator<(const Term& a, const Term& b) { return call(Lt, {a, b}); }
-Term operator&(const Term& a, const Term& b) { return call(And, {a, b}); }
-Term operator^(const Term& a, const Term& b) { return call(Xor, {a, b}); }
-Term operator<<(const Term& a, const Term& b) { return call(ShiftLeft, {a, b}); }
-Term operator>>(const Term& a, const Term& b) { return call(ShiftRightArithmetic, {a, b}); }
-Term fused(const Term& a, const Term& b, const Term& c) { return call(Fma, {a, b, c}); }
-Term choose(const Term& p, const Term& a, const Term& b) { return call(Select, {p, a, b}); }
-Term magnitude(const Term& x) { return call(Abs, {x}); }
-Term bits(const Term& x) { return Expr::bitcast(I32, x.expr); }
-Term from_bits(const Term& x) { return Expr::bitcast(F32, x.expr); }
-
-// These two keep a NaN, and are one instruction each.
-Term no_less(const Term& x, const Term& low) { return choose(x < low, low, x); }
-Term no_more(const Term& x, const Term& high) { return choose(high < x, high, x); }
-
-Term sign_bit(const Term& x) { return bits(x) & std::numeric_limits<int>::min(); }
-Term with_sign_of(const Term& x, const Term& y) {
-  return from_bits(bits(magnitude(y)) ^ sign_bit(x));
-}
-
-/// c[0] + c[1] x + ...
-template <class Float>
-Term polynomial(const Term& x, std::initializer_list<Float> c) {
-  Term sum = *std::rbegin(c);
-  for (auto it = std::rbegin(c) + 1; it != std::rend(c); ++it) sum = fused(sum, x, *it);
-  return sum;
-}
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 constexpr float kLog2E = 0x1.715476p0f;
@@ -245,7 +194,7 @@ Term logistic_of(const Term& x, const Term& zero, const Term& one) {
 auto define_functions() {
   const Term x = Expr::read(0, F32, {});
   const Term wide = Expr::read(0, F64, {});
-  return std::map<std::pair<ScalarOp, ElementType>, MathFunction>{
+  MathFunctions all{
       {{Power, F32}, {power_of(x, Expr::read(1, F32, {})).expr}},
       {{Exponential, F32}, {exp_of(x).expr}},
       {{ExponentialMinusOne, F32}, {expm1_of(x).expr}},
@@ -261,6 +210,8 @@ auto define_functions() {
       {{Rsqrt, F32}, {(1.0f / call(Sqrt, {x})).expr}},
       {{Rsqrt, F64}, {(1.0 / call(Sqrt, {wide})).expr}},
   };
+  all.merge(wide_functions());
+  return all;
 }
 
 }  // namespace
