@@ -184,16 +184,20 @@ class Stager {
     return is_dense ? homes_[v] : copy(v, is_constant);
   }
 
-  /// A home with the value of an operand of `user`, which `user` may overwrite.
-  Home take(Value user, size_t operand) {
+  bool may_overwrite(Value user, size_t operand) {
     const ir::Values& operands = program_[user].operands;
     const Value v = operands[operand];
     const BufferId buffer = homes_[v].buffer;
     const auto lives_there = [&](Value x) { return homes_[x].buffer == buffer; };
-    const bool is_free = (buffer >= first_buffer_ || owned_.contains(buffer)) &&
-                         staging_.is_writable(homes_[v], type(v)) && busy_until_[buffer] <= user &&
-                         std::ranges::count_if(operands, lives_there) == 1;
-    return is_free ? homes_[v] : copy(v, fusion_.is_constant(user));
+    return (buffer >= first_buffer_ || owned_.contains(buffer)) &&
+           staging_.is_writable(homes_[v], type(v)) && busy_until_[buffer] <= user &&
+           std::ranges::count_if(operands, lives_there) == 1;
+  }
+
+  /// A home with the value of an operand of `user`, which `user` may overwrite.
+  Home take(Value user, size_t operand) {
+    const Value v = program_[user].operands[operand];
+    return may_overwrite(user, operand) ? homes_[v] : copy(v, fusion_.is_constant(user));
   }
 
   void run(Value v, Stage stage, std::vector<Claim> claims = {}) {
@@ -526,15 +530,24 @@ class Stager {
     const ir::Node& node = program_[v];
     Homes arguments, results;
     for (size_t k = 1; k < node.operands.size(); ++k) arguments.push_back(homes_[node.operands[k]]);
+    // An operand that some branch hands on stays where it is, and the others update it there.
+    std::unordered_set<BufferId> owned;
     for (const ir::Type& result : node.bodies()[0]->result_types()) {
-      results.push_back(staging_.allocate(result, false));
+      std::optional<Home> kept;
+      for (const ir::Body& branch : node.bodies()) {
+        const Value x = branch->results()[results.size()];
+        if (!kept && x < branch->argument_count() && may_overwrite(v, x + 1) &&
+            owned.insert(arguments[x].buffer).second)
+          kept = arguments[x];
+      }
+      results.push_back(kept ? *kept : staging_.allocate(result, false));
     }
     Step choice{.kind = Step::Kind::Case,
                 .buffers = {homes_[node.operands[0]].buffer},
                 .stores = {v},
                 .results = buffers_of(results)};
     for (const ir::Body& branch : node.bodies()) {
-      Stager(staging_, *branch, arguments, choice.bodies.emplace_back()).hand_over(results);
+      Stager(staging_, *branch, arguments, choice.bodies.emplace_back(), owned).hand_over(results);
     }
     steps_.push_back(std::move(choice));
     return results;

@@ -264,7 +264,12 @@ class PlanProver {
     if (step.kind == Step::Kind::Fallback) {
       demand_held(step.results[0], op.operands[1], progress_, "the value that was checked");
     }
+    std::map<BufferId, ArrayId> held;  // Each branch starts from what was there before any.
+    for (const BufferId buffer : step.results) held[buffer] = memory_.contents(buffer);
     for (size_t body = 0; body < step.bodies.size(); ++body) {
+      for (const auto& [buffer, array] : held) {
+        if (array != kNoArray) memory_.provide(buffer, array);
+      }
       follow(step.bodies[body], op.bodies[body]);
       for (size_t k = 0; k < step.results.size(); ++k) {
         demand_held(step.results[k], result_of(op, body, k), progress_, "a branch's result");
