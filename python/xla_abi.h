@@ -1,7 +1,7 @@
 #pragma once
 
-// As much of the binary interface of XLA's foreign functions as a handler needs. Later versions only
-// append to these, so one build serves every JAX, and needs none of its headers.
+// As much of the binary interface of XLA's foreign functions as a handler needs. Later versions
+// only append to these, so one build serves every JAX, and needs none of its headers.
 
 #include <cstddef>
 #include <cstdint>

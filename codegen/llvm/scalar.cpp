@@ -223,7 +223,8 @@ Lanes expand(Module& m, const ir::Expr& definition, const std::vector<Lanes>& in
 
 /// A function that follows the definition, and branches to the library if a lane is past its limit.
 LLVMValueRef limited_function(Module& m, ScalarOp op, const ir::MathFunction& math, Lanes like) {
-  const std::string name = fmt::format("{}.{}x{}", ir::info(op).name, ir::name(like.type), like.count());
+  const std::string name =
+      fmt::format("{}.{}x{}", ir::info(op).name, ir::name(like.type), like.count());
   if (LLVMValueRef known = LLVMGetNamedFunction(m.get(), name.c_str())) return known;
   LLVMTypeRef type = LLVMTypeOf(like.value);
   LLVMValueRef function =

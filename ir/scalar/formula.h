@@ -52,7 +52,9 @@ inline Term from_bits(const Term& x) { return Expr::bitcast(x.is_wide() ? F64 : 
 inline Term no_less(const Term& x, const Term& low) { return choose(x < low, low, x); }
 inline Term no_more(const Term& x, const Term& high) { return choose(high < x, high, x); }
 
-inline Term sign_bit(const Term& x) { return bits(x) & (x.is_wide() ? Term(INT64_MIN) : Term(INT32_MIN)); }
+inline Term sign_bit(const Term& x) {
+  return bits(x) & (x.is_wide() ? Term(INT64_MIN) : Term(INT32_MIN));
+}
 inline Term with_sign_of(const Term& x, const Term& y) {
   return from_bits(bits(magnitude(y)) ^ sign_bit(x));
 }

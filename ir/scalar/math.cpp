@@ -1,5 +1,5 @@
-// The f32 functions. The polynomials are minimax fits, for relative error in the function's result, with each
-// coefficient rounded to f32 before the later ones were fitted.
+// The f32 functions. The polynomials are minimax fits, for relative error in the function's result,
+// with each coefficient rounded to f32 before the later ones were fitted.
 
 #include "ir/scalar/math.h"
 

@@ -65,13 +65,16 @@ class JitFunction:
         return self._kernels[traced.jaxpr]
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        return self if instance is None else functools.partial(self._jitted, instance)
 
     def __reduce__(self) -> Any:
         module = inspect.getmodule(self._function)
         if getattr(module, name := getattr(self._function, "__qualname__", ""), None) is self:
             return name  # Used as a decorator, it has taken the function's name.
-        return JitFunction, (self._function, self._keywords | {"rules": self._settings.options.rules})
+        return JitFunction, (
+            self._function,
+            self._keywords | {"rules": self._settings.options.rules},
+        )
 
 
 @overload

@@ -64,7 +64,8 @@ class LeftBuilder {
     for (std::vector<NodeId> pending = rule_.conditions; !pending.empty();) {
       const NodeId condition = pending.back();
       pending.pop_back();
-      if (rule_[condition].calls("and")) pending = ir::join(std::move(pending), rule_[condition].args);
+      if (rule_[condition].calls("and"))
+        pending = ir::join(std::move(pending), rule_[condition].args);
       if (!rule_[condition].calls("==")) continue;
       const RuleNode &asked = rule_[rule_[condition].args[0]],
                      &answer = rule_[rule_[condition].args[1]];

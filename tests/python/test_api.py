@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import onnx.parser
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from programs import AFFINE, B, W, X, Y, counting, lowered, unary
 
 OPEN_BATCH = """<ir_version: 8, opset_import: ["" : 17]>

@@ -144,16 +144,18 @@ def test_a_rule_reaches_a_reducer():
 def test_an_update_under_a_condition_costs_only_what_it_changes():
     def carry_forward(x):
         def step(i, pair):
-            change = lambda x, total: (x.at[i].set(x[i - 1]), total + x[i])  # noqa: E731
-            return jax.lax.cond(pair[0][i] > 0, change, lambda *same: same, *pair)
+            def change(x, total):
+                return x.at[i].set(x[i - 1]), total + x[i]
 
-        return jax.lax.fori_loop(1, 100, step, (x, np.float32(0)))
+            return lax.cond(pair[0][i] > 0, change, lambda *same: same, *pair)
+
+        return lax.fori_loop(1, 100, step, (x, np.float32(0)))
 
     def price(length):
         x = np.random.default_rng(0).standard_normal(length, np.float32)
         kernel = isoform.compile(jax.jit(carry_forward).lower(x), require_proved_kernels=True)
         for got, want in zip(kernel(x), carry_forward(x), strict=True):
-            np.testing.assert_array_equal(got, want)
+            assert_array_equal(got, want)
         return kernel.report["cost"]["after"]
 
     copy = isoform.compile(jax.jit(jnp.negative).lower(np.zeros(10**6, np.float32)))
