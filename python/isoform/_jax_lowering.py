@@ -12,7 +12,8 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import jax
-from jax._src.pjit import _pjit_lowering  # JAX has no public way to a primitive's own rule.
+from jax._src import config  # JAX has no public way to these two.
+from jax._src.pjit import _pjit_lowering
 from jax.extend.core.primitives import jit_p
 from jax.interpreters import mlir
 
@@ -85,7 +86,8 @@ def lower_call(context: Any, *arguments: Any, **parameters: Any) -> Any:
     whole = functools.partial(
         cutter.evaluate, parameters["jaxpr"], donated=parameters["donated_invars"]
     )
-    results = mlir.lower_fun(whole, multiple_results=True)(context, *arguments)
+    with config._check_vma(False):  # A kernel knows nothing of what varies under shard_map.
+        results = mlir.lower_fun(whole, multiple_results=True)(context, *arguments)
     for ticket in cutter.tickets:
         context.module_context.add_keepalive(ticket)
     if cutter.left:
