@@ -40,7 +40,7 @@ if(ISOFORM_TESTS)
   find_package(rapidcheck REQUIRED CONFIG)
 endif()
 
-foreach(folder support ir formats egraph rules extract verify runtime codegen/plan verify/plan
+foreach(folder support lapack ir formats egraph rules extract verify runtime codegen/plan verify/plan
     codegen/llvm driver)
   add_subdirectory(${folder})
 endforeach()

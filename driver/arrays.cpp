@@ -30,16 +30,6 @@ void Array::require(ElementType element, int64_t count) const {
 }
 
 namespace driver {
-namespace {
-
-std::vector<Parameter> named(const std::vector<std::string>& names,
-                             const std::vector<ir::Type>& types) {
-  std::vector<Parameter> parameters;
-  for (size_t k = 0; k < names.size(); ++k) parameters.push_back({names[k], to_public(types[k])});
-  return parameters;
-}
-
-}  // namespace
 
 TensorType to_public(const ir::Type& type) {
   TensorType given{type.element};
@@ -65,15 +55,24 @@ ir::Tensor snapshot(const Array& array) {
   return {given.type(), given.shared_bytes().snapshot()};
 }
 
+Array as_declared(const ir::Tensor& pairs, ElementType element) {
+  const Array array = to_public(pairs);
+  if (!ir::is_complex(element)) return array;
+  const Shape& shape = array.type().shape;
+  return {{element, {shape.begin(), shape.end() - 1}}, array.data(), array.owner()};
+}
+
 std::vector<Parameter> arguments_of(const ir::Program& program) {
-  std::vector<Parameter> arguments = named(program.argument_names(), program.argument_types());
-  if (program.boundary().draws_noise) arguments.pop_back();
+  std::vector<Parameter> arguments;
+  for (int k = 0; k < program.argument_count() - program.boundary().draws_noise; ++k)
+    arguments.push_back({program.argument_names()[k], to_public(ir::declared_argument(program, k))});
   return arguments;
 }
 
 std::vector<Parameter> results_of(const ir::Program& program) {
-  std::vector<Parameter> results = named(program.result_names(), program.result_types());
-  results.resize(program.visible_result_count());
+  std::vector<Parameter> results;
+  for (int k = 0; k < program.visible_result_count(); ++k)
+    results.push_back({program.result_names()[k], to_public(ir::declared_result(program, k))});
   return results;
 }
 

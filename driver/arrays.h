@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "ir/program.h"
+#include "ir/complex.h"
 #include "isoform/array.h"
 
 namespace isoform::driver {
@@ -19,6 +19,9 @@ Array to_public(const ir::Tensor& tensor);
 std::vector<Array> to_public(const std::vector<ir::Tensor>& tensors);
 /// A tensor that later changes to the array do not reach. Any boolean byte but 0 becomes 1.
 ir::Tensor snapshot(const Array& array);
+
+/// What a program takes or gives as an array of this type. Only a complex one differs.
+Array as_declared(const ir::Tensor& pairs, ElementType element);
 
 std::vector<Parameter> arguments_of(const ir::Program& program);
 std::vector<Parameter> results_of(const ir::Program& program);

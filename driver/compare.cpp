@@ -5,6 +5,7 @@
 
 #include "ir/affine/affine.h"
 #include "support/error.h"
+#include "ir/complex.h"
 
 namespace isoform::driver {
 
@@ -23,6 +24,7 @@ double tolerance(ElementType type) {
 
 Agreement compare(const ir::Tensor& got, const ir::Tensor& reference) {
   const ir::Type& type = reference.type();
+  if (ir::is_complex(type.element)) return compare(ir::as_pairs(got), ir::as_pairs(reference));
   const int64_t count = type.count();
   double scale = 0;
   for (int64_t k = 0; k < count; ++k) {

@@ -21,6 +21,7 @@
 #include "support/file.h"
 #include "support/stopwatch.h"
 #include "support/task.h"
+#include "driver/algorithms/algorithms.h"
 
 namespace isoform {
 namespace driver {
@@ -184,7 +185,10 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
       outcome.pricing = how.pricing = with_layouts(pricing, layouts);
       how.lay_out = std::bind_front(&Layouts::apply, layouts);
     }
-    outcome.optimized = options.optimize ? optimize(input, how) : as_written(input, how);
+    ir::Moves moves;
+    const ir::Program chosen = pricing.audience == extract::Audience::OwnKernels ? with_best_algorithms(input, pricing, moves) : input;
+    outcome.optimized = options.optimize ? optimize(chosen, how) : as_written(chosen, how);
+    outcome.optimized.moves = ir::join(std::move(moves), outcome.optimized.moves);
     return outcome;
   });
 }

@@ -26,9 +26,9 @@ json to_json(const std::vector<Parameter>& parameters) {
 std::vector<Parameter> parameters_from(const json& list) {
   std::vector<Parameter> parameters;
   for (const json& entry : list) {
-    const auto element = ir::parse_element_type(entry.at("type").get<std::string>());
-    if (!element) fail("the kernel uses an unknown element type");
-    parameters.push_back({entry.at("name"), {*element, entry.at("shape")}});
+    const auto* element = std::ranges::find(ir::kElements, entry.at("type").get<std::string>(), &ir::ElementInfo::name);
+    if (element == ir::kElements.end()) fail("the kernel uses an unknown element type");
+    parameters.push_back({entry.at("name"), {element->type, entry.at("shape")}});
   }
   return parameters;
 }

@@ -2,11 +2,12 @@
 
 // The inputs of a source as it declares them, before their sizes are known.
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "ir/type.h"
+#include "ir/program.h"
 
 namespace isoform::formats {
 
@@ -23,6 +24,13 @@ struct DeclaredInput {
   bool is_open() const;
   /// "f32[batch, 3, ?]".
   std::string type_str() const;
+};
+
+/// A source that is read again for each class of sizes.
+struct Reading {
+  std::string name;
+  std::vector<DeclaredInput> inputs;
+  std::function<ir::Program(const std::vector<ir::Type>& arguments)> read;
 };
 
 }  // namespace isoform::formats

@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "support/error.h"
+#include "ir/scalar/wide_coefficients.h"
 
 namespace isoform::formats {
 namespace {
@@ -52,27 +53,31 @@ Term area_cosine(Term x) {
 
 Term area_tangent(Term x) { return 0.5 * (log1p(x) - log1p(-x)); }
 
-/// Giles's polynomials ("Approximating the erfinv function", 2010) are exact to f32. Halley's
-/// method takes them to f64.
+/// The erfinv of `a` over `a`, to f64, in three ranges of w = -log(1 - a^2).
+Term wide_inverse_erf_ratio(Term w) {
+  using ir::math::kErfinvCentre, ir::math::kErfinvNear, ir::math::kErfinvFar;
+  const Term is_central = w < 6.25, is_near = w < 16;
+  const Term t = select(is_central, w - 3.125, sqrt(w) - select(is_near, 3.25, w.like(5.0)));
+  const auto coefficient = [](std::span<const double> list, size_t k) { return k < list.size() ? list[k] : 0.0; };
+  Term sum = w.like(0.0);
+  for (size_t k = std::size(kErfinvCentre); k-- > 0;) {
+    const Term outer = select(is_near, coefficient(kErfinvNear, k), w.like(coefficient(kErfinvFar, k)));
+    sum = sum * t + select(is_central, kErfinvCentre[k], outer);
+  }
+  return sum;
+}
+
+/// The ranges, and the polynomials for f32, are Giles's ("Approximating the erfinv function", 2010).
 Term inverse_erf(Term x) {
-  const Term a = abs(x), w = -log1p(-(a * a));
+  const Term a = abs(x), w = -log((1 - a) * (1 + a));
   const Term centre =
       polynomial(w - 2.5, {1.50140941, 0.246640727, -0.00417768164, -0.00125372503, 0.00021858087,
                            -4.39150654e-06, -3.5233877e-06, 3.43273939e-07, 2.81022636e-08});
   const Term tail =
       polynomial(sqrt(w) - 3, {2.83297682, 1.00167406, 0.00943887047, -0.0076224613, 0.00573950773,
                                -0.00367342844, 0.00134934322, 0.000100950558, -0.000200214257});
-  Term y = select(w < 5, centre, tail) * a;
-  if (x.element() == ElementType::F64) {
-    y = select(w < 16, y, sqrt(w + ln2 - 0.5 * log(pi * w)));
-    for (int step = 0; step < 3; ++step) {
-      const Term excess =
-          select(a < 0.5, y.apply(ScalarOp::Erf) - a, (1 - a) - y.apply(ScalarOp::Erfc));
-      const Term newton = excess * exp(y * y) * (0.5 / std::numbers::inv_sqrtpi);
-      y = y - newton / (1 + y * newton);
-    }
-  }
-  return with_sign_of(x, select(a == 1, INFINITY, y));
+  const Term ratio = x.element() == ElementType::F64 ? wide_inverse_erf_ratio(w) : select(w < 5, centre, tail);
+  return select(a == 1, INFINITY, ratio) * x;
 }
 
 /// The sum of B2k / divisor(2k) / x^(2k - 2), from k = 1.
@@ -196,6 +201,8 @@ Term polygamma(Term n, Term x) {
       select(order == 0, digamma(at), sign * factorial * hurwitz_zeta(order + 1, at));
   return select((order < 0) | ~is_whole(order), NAN, value).to(n.element());
 }
+
+Term copy_sign(Term magnitude, Term sign) { return select(signed_bits(sign) < 0, -abs(magnitude), abs(magnitude)); }
 
 Term next_after(Term x, Term toward) {
   const Term bits = signed_bits(require_float(x));

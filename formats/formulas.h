@@ -26,6 +26,7 @@ const SpecialFunction& special_function(std::string_view name);
 /// Hurwitz's zeta function: the sum of (q + k)^-s from k = 0.
 Term zeta(Term s, Term q);
 Term polygamma(Term n, Term x);
+Term copy_sign(Term magnitude, Term sign);
 Term next_after(Term x, Term toward);
 /// x * y + z, rounded once.
 Term fused_multiply_add(Term x, Term y, Term z);

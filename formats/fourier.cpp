@@ -1,6 +1,7 @@
 #include "formats/fourier.h"
 
 #include <bit>
+#include <cmath>
 #include <numbers>
 
 #include "support/error.h"
@@ -8,26 +9,13 @@
 namespace isoform::formats {
 namespace {
 
-/// A factor of the length up to this is one product with a matrix.
-constexpr int64_t kLongestRadix = 32;
+/// A length up to this is one product with a matrix.
+constexpr int64_t kLongestRadix = 16;
 /// Bluestein's three longer transforms cost more than the matrix of a prime up to this.
 constexpr int64_t kLongestPrime = 256;
+/// From here on a real signal is transformed as a complex one of half its length.
+constexpr int64_t kLeastHalved = 64;
 constexpr int64_t kLongestTransform = 1 << 26;
-
-Complex conjugate(const Complex& x) {
-  return {x.real, x.imaginary ? std::optional(-*x.imaginary) : std::nullopt};
-}
-
-/// `times` multiplies two real parts.
-Complex product(const Complex& x, const Complex& y, const auto& times) {
-  const Term real = times(x.real, y.real), imaginary = times(x.real, y.imaginary.value());
-  if (!x.imaginary) return {real, imaginary};
-  return {real - times(*x.imaginary, *y.imaginary), imaginary + times(*x.imaginary, y.real)};
-}
-
-Complex operator*(const Complex& x, const Complex& y) {
-  return product(x, y, [](Term a, Term b) { return a * b; });
-}
 
 /// exp(-2 pi i k / n) for each i64 k, in f64. Quarter turns come off first, so that they are exact.
 Complex roots_of_unity(Term k, int64_t n) {
@@ -58,10 +46,15 @@ Complex by_matrix(const Complex& x, int64_t axis) {
                  [&](Term a, Term matrix) { return dot(a, labels, matrix, {-1, axis}); });
 }
 
-/// The factor of n to take first, or 1 if it is a prime. Two that suffice are made alike.
+/// The factor of n to take first, or 1 if it is a prime. It takes the fewest stages, and makes them alike.
 int64_t radix_of(int64_t n) {
-  for (int64_t radix = kLongestRadix; radix > 1; --radix) {
-    if (n % radix == 0 && radix * radix <= n) return radix;
+  const double stages = std::ceil(std::log2(n) / std::log2(kLongestRadix));
+  const auto even = static_cast<int64_t>(std::pow(n, 1 / stages) + 1e-6);
+  for (int64_t radix = even; radix <= kLongestRadix; ++radix) {
+    if (n % radix == 0) return radix;
+  }
+  for (int64_t radix = even; radix > 1; --radix) {
+    if (n % radix == 0) return radix;
   }
   for (int64_t radix = kLongestRadix; radix * radix <= n; ++radix) {
     if (n % radix == 0) return radix;
@@ -69,16 +62,19 @@ int64_t radix_of(int64_t n) {
   return 1;
 }
 
-Complex swapped(const Complex& x) {
-  return x.map([](Term part) { return part.move_axis(-1, -2); });
+Complex moved(const Complex& x, int64_t from, int64_t to) {
+  return x.map([&](Term part) { return part.move_axis(from, to); });
 }
 
-Complex cooley_tukey(const Complex& x, int64_t rows, int64_t columns) {
-  const Complex matrix = x.map([&](Term part) { return part.split(-1, rows, columns); });
-  const Complex along_rows = rows <= kLongestPrime ? by_matrix(matrix, x.real.rank() - 1)
-                                                   : swapped(fourier(swapped(matrix)));
-  const Complex both = fourier(along_rows * table_for(x, rows, columns, rows * columns));
-  return swapped(both).map([](Term part) { return part.merge(-2); });
+Complex cooley_tukey(const Complex& x, int64_t axis, int64_t rows, int64_t columns) {
+  const Complex matrix = fourier(x.map([&](Term part) { return part.split(axis, rows, columns); }), axis);
+  const Complex twiddles = table_for(x, rows, columns, rows * columns).map([&](Term part) { return part.broadcast(matrix.real.extents(), {axis, axis + 1}); });
+  return moved(fourier(matrix * twiddles, axis + 1), axis + 1, axis).map([&](Term part) { return part.merge(axis); });
+}
+
+/// The roots that join the transforms of a real signal's even and odd samples.
+Complex half_turns(const Complex& x, int64_t count, int64_t length) {
+  return in_type_of(x, roots_of_unity(x.real.iota({count}, 0), length));
 }
 
 /// A convolution with a chirp, by transforms whose length is a power of two.
@@ -93,6 +89,17 @@ Complex bluestein(const Complex& x, int64_t n) {
          chirp;
 }
 
+/// Undoes real_fourier. The imaginary parts of the first and the last term do not count.
+Term inverse_by_halves(const Complex& spectrum, int64_t length) {
+  const int64_t half = length / 2, last = spectrum.real.rank() - 1;
+  const Complex whole{spectrum.real, spectrum.imaginary_or_zero().slice(last, 1, half).pad(last, 1, 1, spectrum.real.scalar(0))};
+  const Complex x = with_length(whole, half);
+  const Complex mirror = conjugate(whole.map([&](Term part) { return part.slice(last, 1, half + 1).reverse({last}); }));
+  const Complex odd = (x - mirror) * conjugate(half_turns(x, half, length));
+  const Complex z = conjugate(fourier(conjugate(x + mirror + Complex{-odd.imaginary_or_zero(), odd.real})));
+  return z.map([&](Term part) { return part / static_cast<double>(length); }).pairs().merge(last);
+}
+
 }  // namespace
 
 Complex with_length(const Complex& x, int64_t length) {
@@ -103,22 +110,34 @@ Complex with_length(const Complex& x, int64_t length) {
   });
 }
 
-Complex fourier(const Complex& x) {
-  const int64_t n = x.real.size(-1);
+Complex fourier(const Complex& x, int64_t axis) {
+  axis = x.real.axis(axis);
+  const int64_t n = x.real.size(axis);
   if (n > kLongestTransform)
     fail("a transform has at most {} points, not {}", kLongestTransform, n);
   if (n <= 1) return x;
   const int64_t radix = n <= kLongestRadix ? 1 : radix_of(n);
-  if (radix > 1) return cooley_tukey(x, radix, n / radix);
-  return n <= kLongestPrime ? by_matrix(x, x.real.rank() - 1) : bluestein(x, n);
+  if (radix > 1) return cooley_tukey(x, axis, radix, n / radix);
+  return n <= kLongestPrime ? by_matrix(x, axis) : moved(bluestein(moved(x, axis, -1), n), -1, axis);
 }
 
-Complex inverse_fourier(const Complex& x) {
-  return conjugate(fourier(conjugate(x))).map([&](Term part) { return part / x.real.size(-1); });
+Complex inverse_fourier(const Complex& x, int64_t axis) {
+  return conjugate(fourier(conjugate(x), axis)).map([&](Term part) { return part / x.real.size(axis); });
+}
+
+// The even and the odd samples are the parts of one complex signal of half the length.
+Complex real_fourier(Term x) {
+  const int64_t n = x.size(-1), half = n / 2, last = x.rank() - 1;
+  if (n % 2 == 1 || n < kLeastHalved) return with_length(fourier({x}), half + 1);
+  const Complex z = fourier(Complex::of_pairs(x.split(last, half, 2))).map([&](Term part) { return concatenate({part, part.slice(last, 0, 1)}, last); });
+  const Complex mirror = conjugate(z.map([&](Term part) { return part.reverse({last}); }));
+  const Complex odd = (z - mirror) * half_turns(z, half + 1, n);
+  return (z + mirror + Complex{odd.imaginary_or_zero(), -odd.real}).map([](Term part) { return part * 0.5; });
 }
 
 Term inverse_real_fourier(const Complex& half, int64_t length) {
   const Complex first = with_length(half, length / 2 + 1);
+  if (length % 2 == 0 && length >= kLeastHalved) return inverse_by_halves(first, length);
   const Complex mirrored = conjugate(first).map(
       [&](Term part) { return part.slice(-1, 1, (length + 1) / 2).reverse({part.axis(-1)}); });
   const auto joined = [](Term a, Term b) { return concatenate({a, b}, a.axis(-1)); };

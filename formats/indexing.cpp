@@ -1,5 +1,10 @@
 #include "formats/indexing.h"
 
+#include <cmath>
+
+#include "formats/formulas.h"
+#include "ir/gather_scatter.h"
+
 namespace isoform::formats {
 namespace {
 
@@ -58,11 +63,14 @@ Term with_row(Term x, Term position, Term row) {
 
 std::pair<Term, Term> sorted(Term x, int64_t axis, bool is_descending) {
   ir::Builder body;
-  Term a(body, body.argument({x.element()})), b(body, body.argument({x.element()}));
+  const auto key = [&] {
+    const Term element(body, body.argument({x.element()}));
+    if (!ir::is_float(x.element())) return element;
+    return total_order_key(select(is_nan(element), NAN, select(element == 0, 0, element)));
+  };
+  const Term a = key(), b = key(), before = is_descending ? a > b : a < b;
   body.argument({ElementType::I64});
   body.argument({ElementType::I64});
-  if (!is_descending) std::swap(a, b);
-  const Term before = ir::is_float(x.element()) ? (a > b) | (is_nan(a) & ~is_nan(b)) : a > b;
   const ir::Values both =
       x.builder().add_opaque(ir::kSort, values_of({x, x.iota(x.extents(), axis)}),
                              {axis, ir::Bodies{ir::make_body(body.finish({before.value()}))}});
@@ -70,9 +78,28 @@ std::pair<Term, Term> sorted(Term x, int64_t axis, bool is_descending) {
 }
 
 Term first_position(Term found, int64_t axis) {
-  const Term positions = found.iota(found.extents(), axis);
-  return select(found, positions, positions.number(found.extent(axis)))
-      .reduce({axis}, ScalarOp::Minimum);
+  const ElementType narrowest = found.type().shape[axis] <= INT32_MAX ? ElementType::I32 : ElementType::I64;
+  const Term positions = found.sibling(found.builder().iota(found.type().with(narrowest), axis));
+  const Term end = positions.number(found.extent(axis));
+  return found.sibling(found.builder().reduce(select(found, positions, end).value(), end.value(), {axis}, ScalarOp::Minimum)).to(ElementType::I64);
+}
+
+Term first_extreme(Term x, int64_t axis, ScalarOp combiner) {
+  const Term found = x == x.reduce({axis}, combiner).spread(x, {axis});
+  return first_position(ir::is_float(x.element()) ? found | is_nan(x) : found, axis);
+}
+
+Term taken_along(Term x, Term positions, int64_t axis) {
+  const Ints others = ir::other_axes(x.rank(), {axis});
+  const ir::IndexLayout layout{{}, {axis}, others, others, {axis}, x.rank()};
+  return x.sibling(ir::general_gather(x.builder(), x.value(), positions.value(), layout, Ints(x.rank(), 1)));
+}
+
+Term windows_from(Term rows, Term starts, int64_t count) {
+  const int64_t last = rows.rank() - 1;
+  const Ints others = ir::range(0, last);
+  const ir::IndexLayout layout{{last}, {}, others, others, {last}, last};
+  return rows.sibling(ir::general_gather(rows.builder(), rows.value(), starts.value(), layout, ir::join(Ints(last, 1), {count})));
 }
 
 Term positions_in(Term any, const Affines& shape) {

@@ -26,6 +26,14 @@ std::pair<Term, Term> sorted(Term x, int64_t axis, bool is_descending = false);
 /// The first position along an axis at which `found` is true, or else the axis's size.
 Term first_position(Term found, int64_t axis);
 
+/// Where the first maximum or minimum is along an axis that is not empty. A NaN wins, as in NumPy.
+Term first_extreme(Term x, int64_t axis, ScalarOp combiner);
+
+/// NumPy's take_along_axis, with the positions clamped into range.
+Term taken_along(Term x, Term positions, int64_t axis);
+/// For each row along the last axis, `count` elements from its own start on.
+Term windows_from(Term rows, Term starts, int64_t count);
+
 /// The row-major number of each element of a shape.
 Term positions_in(Term any, const Affines& shape);
 

@@ -26,10 +26,9 @@ void LoopBuilder::finish(Term goes_on) {
   for (const auto& [carried, initial] : initial_) last_.emplace(carried, ends[last_.size()]);
 }
 
-Terms repeat(const Affine& count, Terms state, const LoopStep& step) {
-  constexpr int64_t kMaxUnrolledSteps = 2;
-  const auto counter_at = [&](int64_t k) { return state[0].indices({k}).reshape({}); };
-  if (count.is_constant() && count.constant() <= kMaxUnrolledSteps) {
+Terms repeat(const Affine& count, Terms state, const LoopStep& step, int64_t most_unrolled) {
+  const auto counter_at = [&](int64_t k) { return state[0].sibling(state[0].builder().size(k, ElementType::I64)); };
+  if (count.is_constant() && count.constant() <= most_unrolled) {
     for (int64_t k = 0; k < count.constant(); ++k)
       state = step(counter_at(k), state, std::identity());
     return state;

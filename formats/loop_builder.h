@@ -33,6 +33,6 @@ using Bring = std::function<Term(Term)>;
 using LoopStep = std::function<Terms(Term counter, Terms state, const Bring&)>;
 
 /// The state after so many steps. A very few are written out, where the optimizer sees across them.
-Terms repeat(const Affine& count, Terms state, const LoopStep& step);
+Terms repeat(const Affine& count, Terms state, const LoopStep& step, int64_t most_unrolled = 2);
 
 }  // namespace isoform::formats

@@ -1,1 +1,1 @@
-isoform_component(ir PUBLIC isoform_support Boost::headers)
+isoform_component(ir PUBLIC isoform_support isoform_lapack Boost::headers)

@@ -61,6 +61,7 @@ struct Boundary {
   std::vector<Dimension> dimensions;
   std::vector<SizeCondition> conditions;
   std::vector<Donation> donations;
+  std::vector<int64_t> complex_arguments, complex_results;  ///< Positions: see ir/complex.h.
   bool has_status = false;  ///< The last result is that of with_status.
   /// The last argument is a ui64[2] that callers never see: a seed, and the number of the call.
   bool draws_noise = false;

@@ -100,8 +100,9 @@ Values reduce_window_with(Builder& b, const Values& xs, const Values& initials,
                           const Amounts& sizes, const Window& window, const Body& body) {
   Values inputs = promoted(b, xs, *body);
   const Values starts = promoted(b, initials, *body);
-  if (const auto combiners = combiners_in(*body); combiners && xs.size() == 1) {
-    return {b.reduce_window(inputs[0], starts[0], sizes, window, combiners->front())};
+  if (const auto combiners = combiners_in(*body)) {
+    for (size_t k = 0; k < xs.size(); ++k) inputs[k] = b.reduce_window(inputs[k], starts[k], sizes, window, (*combiners)[k]);
+    return inputs;
   }
   for (size_t k = 0; k < xs.size(); ++k) {
     inputs[k] = windows(b, inputs[k], starts[k], to_ints(sizes), window);

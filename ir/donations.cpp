@@ -5,6 +5,8 @@
 
 #include "ir/assertions.h"
 #include "ir/builder.h"
+#include "ir/rebuild.h"
+#include "ir/complex.h"
 
 namespace isoform::ir {
 namespace {
@@ -18,6 +20,41 @@ std::optional<std::pair<Value, Value>> updated(const Program& program, Value v) 
   const Node& op = program[node.operands[0]];
   if (!op.is(kScatter) && !op.is(kWhile)) return std::nullopt;
   return std::pair(node.operands[0], op.operands[node.number("index")]);
+}
+
+bool is_loop_or_branch(const Node& node) { return node.is(kWhile) || node.is(kCase); }
+
+Body with_carries_updated_last(const Body& body);
+
+/// `updates` is 1 for each node that is put off.
+Program in_order_of_updates(const Program& program, std::vector<int> updates) {
+  if (std::ranges::count(updates, 1) == 0 && std::ranges::none_of(program.nodes(), is_loop_or_branch))
+    return program;
+  std::multimap<int, Value> order;
+  for (Value v = program.argument_count(); v < program.size(); ++v) {
+    const Values& operands = program[v].operands;
+    if (!operands.empty()) updates[v] += std::ranges::max(pick(updates, operands));
+    order.emplace(updates[v], v);
+  }
+  Builder b;
+  Values values = b.arguments_like(program);
+  values.resize(program.size());
+  for (const auto& [before, v] : order) {
+    const Node& node = program[v];
+    values[v] = b.copy(is_loop_or_branch(node) ? with_bodies(node, with_carries_updated_last) : node,
+                       pick(values, node.operands));
+  }
+  return b.finish_like(program, pick(values, program.results()));
+}
+
+Body with_carries_updated_last(const Body& body) {
+  std::vector<int> updates(body->size());
+  for (Value v : body->results()) {
+    Values chain;
+    for (; const auto step = updated(*body, v); v = step->second) chain.push_back(step->first);
+    for (const Value update : chain) updates[update] = v < body->argument_count() && !(*body)[update].is(kReshape);
+  }
+  return make_body(in_order_of_updates(*body, std::move(updates)));
 }
 
 }  // namespace
@@ -48,7 +85,7 @@ Program with_donations(Program program, const std::vector<Donation>& donations) 
         };
         const bool fits = wanted.result < 0 ? !needs_update || first_update(program, pair)
                                             : wanted.result == result;
-        if (fits && program[program.results()[result]].type == program[pair.argument].type &&
+        if (fits && declared_result(program, result) == declared_argument(program, pair.argument) &&
             std::ranges::none_of(made, clashes)) {
           made.push_back(pair);
         }
@@ -59,24 +96,12 @@ Program with_donations(Program program, const std::vector<Donation>& donations) 
 }
 
 Program with_updates_last(const Program& program) {
-  std::vector<int> updates_before(program.size());
+  std::vector<int> updates(program.size());
   for (const Donation& donation : program.boundary().donations) {
     const std::optional<Value> update = first_update(program, donation);
-    if (update && donation.growing_axis < 0) updates_before[*update] = 1;
+    if (update && donation.growing_axis < 0) updates[*update] = 1;
   }
-  if (std::ranges::count(updates_before, 1) == 0) return program;
-  std::multimap<int, Value> order;
-  for (Value v = program.argument_count(); v < program.size(); ++v) {
-    const Values& operands = program[v].operands;
-    if (!operands.empty()) updates_before[v] += std::ranges::max(pick(updates_before, operands));
-    order.emplace(updates_before[v], v);
-  }
-  Builder b;
-  Values values = b.arguments_like(program);
-  values.resize(program.size());
-  for (const auto& [before, v] : order)
-    values[v] = b.copy(program[v], pick(values, program[v].operands));
-  return b.finish_like(program, pick(values, program.results()));
+  return in_order_of_updates(program, std::move(updates));
 }
 
 Program as_called(const Program& program) { return with_updates_last(with_status(program)); }

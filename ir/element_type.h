@@ -10,14 +10,15 @@
 namespace isoform::ir {
 
 struct ElementInfo {
-  enum class Kind : uint8_t { Boolean, Signed, Unsigned, Float };
+  enum class Kind : uint8_t { Boolean, Signed, Unsigned, Float, Complex };
 
   ElementType type;
   Kind kind;
   int bits;
   int exponent_bits;
   ElementType accumulator;  ///< The type in which its sums are kept.
-  // As MLIR, NumPy, an npy file and C spell it. C holds a narrow float's bits in an integer.
+  // As MLIR, NumPy, an npy file and C spell it. C holds a narrow float's bits in an integer,
+  // and a complex number as its two parts.
   std::string_view name, numpy_name, npy_code, c_name;
 
   /// Binary digits of magnitude: of a float, those of its significand.
@@ -45,13 +46,16 @@ inline constexpr auto kElements = [] {
       {BF16, Float,    16,  8, F32, "bf16", "bfloat16", "V2", "uint16_t"},
       {F32,  Float,    32,  8, F32, "f32",  "float32",  "f4", "float"},
       {F64,  Float,    64, 11, F64, "f64",  "float64",  "f8", "double"},
+      {C64,  Complex,  64,  8, C64, "c64",  "complex64", "c8", "float"},
+      {C128, Complex, 128, 11, C128, "c128", "complex128", "c16", "double"},
       // clang-format on
   });
 }();
 
+/// Those that ops work on: see ir/complex.h for the others.
 inline constexpr auto kElementTypes = [] {
-  std::array<ElementType, kElements.size()> types{};
-  for (const ElementInfo& row : kElements) types[static_cast<size_t>(row.type)] = row.type;
+  std::array<ElementType, static_cast<size_t>(ElementType::C64)> types{};
+  for (size_t k = 0; k < types.size(); ++k) types[k] = kElements[k].type;
   return types;
 }();
 
@@ -60,6 +64,7 @@ constexpr const ElementInfo& info(ElementType t) { return kElements[static_cast<
 constexpr bool is_float(ElementType t) { return info(t).kind == ElementInfo::Kind::Float; }
 constexpr bool is_signed(ElementType t) { return info(t).kind == ElementInfo::Kind::Signed; }
 constexpr bool is_unsigned(ElementType t) { return info(t).kind == ElementInfo::Kind::Unsigned; }
+constexpr bool is_complex(ElementType t) { return info(t).kind == ElementInfo::Kind::Complex; }
 constexpr bool is_integer(ElementType t) { return is_signed(t) || is_unsigned(t); }
 constexpr int bit_width(ElementType t) { return info(t).bits; }
 constexpr int byte_size(ElementType t) { return (bit_width(t) + 7) / 8; }

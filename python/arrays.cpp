@@ -38,9 +38,9 @@ std::optional<ElementType> element_with(PyArray_Descr* dtype) {
   if (const auto* known = std::ranges::find(dtypes, reinterpret_cast<PyObject*>(dtype));
       known != dtypes.end())
     return static_cast<ElementType>(known - dtypes.begin());
-  for (const ElementType element : ir::kElementTypes) {
-    if (element != ElementType::BF16 && PyArray_EquivTypes(dtype, descriptor(element)))
-      return element;
+  for (const ir::ElementInfo& row : ir::kElements) {
+    if (row.type != ElementType::BF16 && PyArray_EquivTypes(dtype, descriptor(row.type)))
+      return row.type;
   }
   if (PyArray_EquivTypes(dtype, descriptor(ElementType::BF16))) return ElementType::BF16;
   return std::nullopt;

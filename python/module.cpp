@@ -16,6 +16,7 @@
 #include "python/text.h"
 #include "python/threads.h"
 #include "python/xla.h"
+#include "python/terms.h"
 
 namespace isoform::python {
 namespace {
@@ -107,6 +108,22 @@ std::vector<Array> borrow_all(const nb::list& arrays) {
   std::vector<Array> borrowed;
   for (const nb::handle array : arrays) borrowed.push_back(borrow(array));
   return borrowed;
+}
+
+/// For what asks only for the arguments' types.
+std::vector<Array> without_elements(const ModelKernel& model, const std::vector<Shape>& shapes) {
+  std::vector<Array> arrays;
+  for (const Shape& shape : shapes) arrays.emplace_back(TensorType{model.inputs().at(arrays.size()).type.element, shape}, nullptr);
+  return arrays;
+}
+
+void run_at(const Kernel& kernel, const std::vector<uintptr_t>& addresses, const std::vector<int64_t>& sizes) {
+  const size_t arguments = kernel.arguments().size();
+  if (addresses.size() != arguments + kernel.results().size() || sizes.size() != kernel.dimensions().size())
+    throw Error("a call needs an address for each array, and a size for each dimension");
+  const auto* pointers = reinterpret_cast<void* const*>(addresses.data());
+  const GilReleased others_may_run;
+  kernel.run(pointers, pointers + arguments, sizes.data());
 }
 
 void define_errors(nb::module_& m) {
@@ -210,6 +227,17 @@ void define_model_kernel(nb::module_& m) {
              const GilReleased others_may_run;
              return self.program_for(arguments);
            })
+      .def("program_at", [](const ModelKernel& self, const std::vector<Shape>& shapes) {
+             const GilReleased others_may_run;
+             return self.program_for(without_elements(self, shapes));
+           })
+      .def("kernel_at", [](const ModelKernel& self, const std::vector<Shape>& shapes, nb::handle compile) {
+             ModelKernel::Call call(self, without_elements(self, shapes));
+             advance(call, compile);
+             std::vector<Shape> results;
+             for (const TensorType& type : call.kernel().result_types(call.arguments())) results.push_back(type.shape);
+             return std::pair(call.kernel(), results);
+           })
       .def("add", [](const ModelKernel& self, const nb::bytes& stage,
                      const Kernel& kernel) { self.add({string_of(stage), kernel}); })
       .def("variants", [](const ModelKernel& self) {
@@ -233,6 +261,11 @@ void define_program(nb::module_& m) {
                  interruptibly([program, arguments = copies_of(given)](const Caller& caller) {
                    return program.interpret(arguments, caller.interrupted);
                  }));
+           })
+      .def("explain", [](const Program& program, nb::handle options) {
+             return lenient_str(interruptibly([program, how = GivenOptions(options)](const Caller& caller) {
+               return explain(program, how.with(caller));
+             }));
            })
       .def("optimize",
            [](const Program& program, nb::handle options) {
@@ -264,6 +297,12 @@ void define_kernel(nb::module_& m) {
       .def("results", [](const Kernel& kernel) { return describe(kernel.results()); })
       .def("report", &Kernel::report)
       .def("seed", &Kernel::seed)
+      .def("run_at", run_at)
+      .def("dimensions", [](const Kernel& kernel) {
+             std::vector<std::string> names;
+             for (const Dimension& dimension : kernel.dimensions()) names.push_back(dimension.name);
+             return names;
+           })
       .def("overwritten_arguments", &Kernel::overwritten_arguments)
       .def("result_types",
            [](const Kernel& kernel, const nb::list& arrays) {
@@ -297,4 +336,5 @@ NB_MODULE(_isoform, m) {
   define_model_kernel(m);
   define_checks(m);
   define_xla(m);
+  define_terms(m);
 }

@@ -42,6 +42,26 @@ def erfc_tail(t: Any) -> Any:
     return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a) - 1
 
 
+def erfinv_ratio(w: Any) -> Any:
+    a = mp.sqrt(-mp.expm1(-w))
+    return mp.erfinv(a) / a
+
+
+def erfinv_centre(t: Any) -> Any:
+    """erfinv(a) / a, at t = w - 3.125, where w = -log(1 - a^2)."""
+    return erfinv_ratio(t + 3.125)
+
+
+def erfinv_near(t: Any) -> Any:
+    """erfinv(a) / a, at t = sqrt(w) - 3.25."""
+    return erfinv_ratio((t + 3.25) ** 2)
+
+
+def erfinv_far(t: Any) -> Any:
+    """erfinv(a) / a, at t = sqrt(w) - 5."""
+    return erfinv_ratio((t + 5) ** 2)
+
+
 def print_fit(function: Callable[[Any], Any], low: Any, high: Any, terms: int) -> None:
     coefficients, error = mp.chebyfit(function, [low, high], terms, error=True)
     name = "k" + function.__name__.title().replace("_", "")
@@ -57,6 +77,9 @@ def main() -> None:
     print_fit(sine_tail, 1e-20, MARGIN * (mp.pi / 2) ** 2, 8)
     print_fit(erf_tail, 1e-20, 1, 13)
     print_fit(erfc_tail, -1, mp.mpf(ERFC_END - ERFC_MIDDLE) / (ERFC_END + ERFC_MIDDLE), 24)
+    print_fit(erfinv_centre, mp.mpf(1e-20) - 3.125, 3.125, 25)
+    print_fit(erfinv_near, -0.75, 0.75, 21)
+    print_fit(erfinv_far, -1, 1.01, 19)
     print("\n}  // namespace isoform::ir::math")
 
 

@@ -29,6 +29,8 @@ std::string generate_code(const Plan& plan, size_t visible_results, const Compil
 
 }  // namespace
 
+bool has_lapack(const ir::Target& target) { return is_aarch64(target) == is_aarch64(host_target()); }
+
 Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions& options) {
   const ir::Target& target = plan.target;
   Compiled compiled{.target = target,
@@ -38,6 +40,8 @@ Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions&
   const Estimate predicted = estimate(plan, target.rates);
   for (size_t k = 0; k < plan.kernels.size(); ++k) {
     compiled.kernels.push_back({plan.kernels[k].name, predicted.kernels[k]});
+    const std::optional<ir::RoutineCall>& call = plan.kernels[k].call;
+    compiled.calls_lapack |= call && call->is_lapack() && predicted.runs[k] > 0;
   }
 
   // LLVM works first where it can, so that its memory and that of the weights do not add up.

@@ -19,6 +19,9 @@ namespace isoform::codegen {
 /// This machine, with one thread.
 ir::Target host_target();
 
+/// LAPACK is at hand only for this machine's architecture.
+bool has_lapack(const ir::Target& target);
+
 /// An x86-64 or AArch64 machine. An empty triple is the host's; an empty CPU is the architecture's
 /// baseline, and "native" is the host's. Unknown names are an Error.
 ir::Target target_for(std::string_view triple, std::string_view cpu);
@@ -51,7 +54,7 @@ struct KernelInfo {
 };
 
 /// A compiled program as a plain value. The code is position independent, and needs only the C
-/// library and libm.
+/// library, libm and perhaps the table of lapack/lapack.h.
 struct Compiled {
   ir::Target target;
   std::string entry;
@@ -59,6 +62,7 @@ struct Compiled {
   Constants constants;
   int64_t workspace_bytes = 0;
   bool is_open = false;
+  bool calls_lapack = false;
   std::vector<KernelInfo> kernels;
 };
 

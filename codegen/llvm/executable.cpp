@@ -10,6 +10,7 @@
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "support/error.h"
+#include "lapack/lapack.h"
 
 namespace isoform::codegen {
 namespace {
@@ -37,6 +38,9 @@ Jit link_object(const std::string& object) {
   check_loading(
       LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&libm, LIBM_SO, 0, nullptr, nullptr));
   LLVMOrcJITDylibAddGenerator(library, libm);
+  LLVMOrcCSymbolMapPair table{LLVMOrcLLJITMangleAndIntern(created, lapack::kTableSymbol),
+                              {reinterpret_cast<uintptr_t>(lapack::isoform_lapack), {LLVMJITSymbolGenericFlagsExported, 0}}};
+  check_loading(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(&table, 1)));
   check_loading(LLVMOrcLLJITAddObjectFile(
       created, library,
       LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), "kernel")));

@@ -6,6 +6,7 @@
 #include "codegen/llvm/control.h"
 #include "codegen/llvm/emitter.h"
 #include "codegen/plan/live.h"
+#include "codegen/llvm/routines.h"
 
 namespace isoform::codegen {
 namespace {
@@ -96,6 +97,7 @@ class KernelEmitter {
 
   void emit_point() {
     if (kernel_.sort) emit_sort(*kernel_.sort);
+    if (kernel_.call) emit_routine(m_, *kernel_.call, arrays_at_point());
     for (const Nest& nest : kernel_.nests) {
       // From here on no loop is empty, so what is hoisted out of one is safe to compute.
       when(e_.holds(at_start(nest.live, first_)).value, [&] {
@@ -168,11 +170,28 @@ class KernelEmitter {
     }
   }
 
-  /// A bottom-up merge sort of positions, back and forth between the order and the scratch.
-  void emit_sort(const RowSort& sort) {
+  /// The row-major number of the grid's point, and how many there are.
+  std::pair<Affine, int64_t> point_in_grid() const {
     ir::Ints shape;
     for (const GridLoop& loop : kernel_.grid) shape.push_back(loop.extent);
-    const Affine row = ir::linearize(ir::dims(first_), ir::to_affines(shape)) * sort.length;
+    return {ir::linearize(ir::dims(first_), ir::to_affines(shape)), ir::product(shape)};
+  }
+
+  std::vector<Array> arrays_at_point() {
+    const auto [point, points] = point_in_grid();
+    std::vector<Array> arrays;
+    for (const Parameter& parameter : kernel_.parameters) {
+      Array array = e_.array(static_cast<int>(arrays.size()));
+      if (!parameter.is_private)
+        array.address = element_address(m_, array.element, array.address, e_.index(point * (parameter.count / points)));
+      arrays.push_back(array);
+    }
+    return arrays;
+  }
+
+  /// A bottom-up merge sort of positions, back and forth between the order and the scratch.
+  void emit_sort(const RowSort& sort) {
+    const Affine row = point_in_grid().first * sort.length;
     Registers arrays{element_address(m_, kIndex, e_.array(sort.order).address, e_.index(row)),
                      e_.array(sort.scratch).address};
     const int passes = std::bit_width<uint64_t>(sort.length - 1);

@@ -90,9 +90,16 @@ Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
     facts_[result].is_result = true;
     facts_[result].last_reader = program.size();
   }
-  for (const ir::Donation& donation : program.boundary().donations)
+  for (const ir::Donation& donation : program.boundary().donations) {
     facts_[donation.argument].overwriter = ir::first_update(program, donation);
-  for (Value v = 0; v < program.size(); ++v) learn(v, arguments);
+    facts_[donation.argument].is_donated = true;
+  }
+  for (Value v = 0; v < program.size(); ++v) {
+    learn(v, arguments);
+    if (role(v) != Role::Update) continue;
+    Facts& updated = facts_[program[v].operands[0]];
+    if (!updated.overwriter) updated.overwriter = v;
+  }
   // Users come first, so that a value knows every place where it would be computed.
   for (Value v = program.size() - 1; v >= 0; --v) decide(v);
 }
@@ -319,8 +326,9 @@ std::string_view Fusion::reason_to_store(Value v) const {
   }
   for (const Value x : node.operands) {
     const std::optional<Value> update = facts_[x].overwriter;
-    if (update && v < *update && facts.last_reader > *update)
-      return "reads a donated argument before its update";
+    const bool spares_a_copy = facts_[x].is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
+    if (update && v < *update && facts.last_reader > *update && spares_a_copy)
+      return "reads an array before its update";
   }
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
   if (purpose_ == Purpose::Plain) return "is stored, as everything is in a plain plan";

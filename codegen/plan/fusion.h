@@ -99,7 +99,8 @@ class Fusion {
     std::string_view reason;
     bool needs_home = false;
     bool is_result = false;
-    std::optional<ir::Value> overwriter;  ///< Of a donated argument: the first update of it.
+    std::optional<ir::Value> overwriter;  ///< The first update of it that may be made in place.
+ bool is_donated = false;
     ir::Value last_reader = -1;
     std::vector<Site> sites;
 

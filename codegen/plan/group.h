@@ -13,6 +13,7 @@ struct Group {
   std::vector<GridLoop> grid;
   std::vector<Nest> nests;
   std::optional<RowSort> sort;
+  std::optional<ir::RoutineCall> call;
   bool is_ordered = false;  ///< The points of the grid must run in order.
   /// A buffer that now holds one tile.
   struct Shrunk {

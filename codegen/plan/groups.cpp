@@ -144,16 +144,21 @@ class Grouper {
     close_all();
     Group group{.ops = stage.ops,
                 .values = stage.values,
-                .sort = stage.sort,
+                .sort = stage.sort, .call = stage.call,
                 .is_ordered = !stage.ordered.empty(),
                 .claims = stage.claims};
-    for (const int64_t extent : stage.sort ? stage.nest.shape : stage.ordered) {
+    for (const int64_t extent : stage.sort || stage.call ? stage.nest.shape : stage.ordered) {
       const Affine limit =
           limit_of(stage.nest.live, static_cast<int>(group.grid.size()), extent, 0);
       group.grid.push_back({extent, 1, limit == extent ? std::nullopt : std::optional(limit)});
     }
     if (stage.sort) {
       group.tiles = {{stage.sort->scratch, stage.sort->length}};
+    } else if (stage.call) {
+      for (const auto& [kind, id] : stage.call->arguments) {
+        if (kind == ir::RoutineCall::Argument::Kind::Scratch)
+          group.tiles.push_back({static_cast<BufferId>(id), buffers_[id].count});
+      }
     } else {
       group.nests = {std::move(stage.nest)};
     }

@@ -17,6 +17,7 @@
 #include "codegen/plan/sizes.h"
 #include "ir/affine/open.h"
 #include "ir/program.h"
+#include "ir/routine.h"
 #include "ir/target.h"
 
 namespace isoform::codegen {
@@ -173,6 +174,8 @@ struct Kernel {
   std::vector<GridLoop> grid;
   std::vector<Nest> nests;
   std::optional<RowSort> sort;
+  /// Made at each point of the grid, on that point's part of each array. Its arrays and its scratch are parameters.
+  std::optional<ir::RoutineCall> call;
   /// How many threads run it. They divide the grid, or without one each nest's parallel loop.
   int shares = 1;
   Division division;  ///< Of the grid's points, in row-major order.
@@ -198,6 +201,7 @@ struct Claim {
     Update,    ///< They turn the first operand of `node`, a dynamic_update_slice, into its value.
     Copy,      ///< They write the store's value, which then stands for each read of the buffer.
     Lowering,  ///< They make the store, or sort, as a part of `node`, an op that runs in order.
+    Call,      ///< The kernel calls the routine of `node`.
   };
   Kind kind = Kind::Value;
   /// A program's nodes are numbered on from those before it, and then its bodies' in turn.

@@ -54,7 +54,7 @@ struct Outline {
       return x.shape == y.shape && x.stores == y.stores && x.live == y.live;
     };
     return a.is_ordered == b.is_ordered && a.kernel.parameters == b.kernel.parameters &&
-           a.kernel.grid == b.kernel.grid && a.kernel.sort == b.kernel.sort &&
+           a.kernel.grid == b.kernel.grid && a.kernel.sort == b.kernel.sort && a.kernel.call == b.kernel.call &&
            std::ranges::equal(a.kernel.nests, b.kernel.nests, same);
   }
 };
@@ -237,6 +237,10 @@ class Planner {
                                         : usage_[store.target].writers);
       }
       if (stage.sort) ++usage_[stage.sort->order].writers;
+      if (!stage.call) continue;
+      for (const ir::RoutineCall::Argument& argument : stage.call->arguments) {
+        if (argument.is_array()) ++usage_[argument.value].readers;
+      }
     }
   }
 
@@ -294,6 +298,11 @@ class Planner {
       kernel.sort = {sort->length, rewritten(sort->before, renumber), number(sort->order),
                      number(sort->scratch)};
     }
+    if ((kernel.call = group.call)) {
+      for (ir::RoutineCall::Argument& argument : kernel.call->arguments) {
+        if (argument.is_memory()) argument.value = number(static_cast<BufferId>(argument.value));
+      }
+    }
     for (const auto& [id, count, whole] : group.tiles) {
       Parameter& parameter = kernel.parameters[number(id)];
       parameter.count = count;
@@ -311,7 +320,7 @@ class Planner {
   /// costs to wake it.
   double useful_shares(const Kernel& alone, int threads) const {
     double shares = threads;
-    if (!alone.grid.empty() || alone.sort) shares = std::min(shares, alone.grid_points());
+    if (!alone.grid.empty() || alone.sort || alone.call) shares = std::min(shares, alone.grid_points());
     if (purpose_ == Purpose::TestSharing) return shares;
     const double seconds = estimate(alone, plan_.target, touched_bytes(alone));
     return std::min(shares, seconds / plan_.target.rates.fork_seconds);

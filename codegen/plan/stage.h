@@ -20,12 +20,14 @@ struct Stage {
   ir::Ints ordered;
   /// If set, the stage sorts a row at each point of its nest, and has no stores.
   std::optional<RowSort> sort;
+  /// Likewise for a routine, whose arrays and scratch are buffers.
+  std::optional<ir::RoutineCall> call;
   /// It changes a buffer that an earlier stage wrote, so that no stage may be moved across it.
   bool updates = false;
   std::vector<int> claims;  ///< Those that it meets, or helps to.
 
   /// Whether it becomes a kernel by itself, just as it is.
-  bool is_barrier() const { return updates || sort; }
+  bool is_barrier() const { return updates || sort || call; }
 };
 
 /// A program as stages. A Run step's `kernel` is the position of a stage, and has no buffers.

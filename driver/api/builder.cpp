@@ -25,6 +25,11 @@ ir::Attribute to_ir_attribute(const Builder::Attribute& given) {
   return ir::attribute(found->op);
 }
 
+ir::Type real_only(ir::Type type) {
+  if (ir::is_complex(type.element)) fail("a Builder has no complex numbers: give the parts of {} as two tensors", type.str());
+  return type;
+}
+
 }  // namespace
 
 Builder::Builder() : ir_(std::make_shared<ir::Builder>()) {}
@@ -33,10 +38,11 @@ Builder& Builder::operator=(Builder&&) noexcept = default;
 Builder::~Builder() = default;
 
 Builder::Value Builder::argument(TensorType type, std::string name) {
-  return Value{ir_->argument(driver::to_ir(type), std::move(name))};
+  return Value{ir_->argument(real_only(driver::to_ir(type)), std::move(name))};
 }
 
 Builder::Value Builder::constant(const Array& value) {
+  real_only(driver::to_ir(value.type()));
   return Value{ir_->constant(driver::snapshot(value))};
 }
 

@@ -48,16 +48,17 @@ ir::Program wrapped(const ir::Program& inner, const std::vector<Outer>& outer,
                     const std::map<int64_t, ir::Tensor>& fixed) {
   ir::Builder b;
   ir::Values arguments(inner.argument_count());
-  std::vector<ir::Donation> donations;
+  ir::Boundary boundary{.complex_results = inner.boundary().complex_results};
   for (int k = 0; k < std::ssize(outer); ++k) {
-    const ir::Value v = b.argument(outer[k].type, outer[k].name);
+    const ir::Value v = b.argument(ir::as_pairs(outer[k].type), outer[k].name);
+    if (ir::is_complex(outer[k].type.element)) boundary.complex_arguments.push_back(k);
     if (outer[k].position >= 0) arguments[outer[k].position] = v;
     for (ir::Donation donation : inner.boundary().donations) {
-      if (std::exchange(donation.argument, k) == outer[k].position) donations.push_back(donation);
+      if (std::exchange(donation.argument, k) == outer[k].position) boundary.donations.push_back(donation);
     }
   }
-  for (const auto& [position, value] : fixed) arguments[position] = b.constant(value);
-  return b.finish(b.call(inner, arguments), inner.result_names()).with({.donations = donations});
+  for (const auto& [position, value] : fixed) arguments[position] = b.constant(ir::as_pairs(value));
+  return b.finish(b.call(inner, arguments), inner.result_names()).with(std::move(boundary));
 }
 
 Reader mlir_reader(std::shared_ptr<const Source> source, formats::Resources resources,
@@ -104,7 +105,7 @@ Rebinding with_constants(const Model& model, const Bindings& bindings) {
   const auto apply = [fixed, open](const ir::Program& program) {
     std::vector<Outer> outer;
     for (const int64_t k : open)
-      outer.push_back({program.argument_names()[k], program.nodes()[k].type, k});
+      outer.push_back({program.argument_names()[k], ir::declared_argument(program, static_cast<int>(k)), k});
     return wrapped(program, outer, fixed);
   };
   return {apply, open};
@@ -124,7 +125,7 @@ Rebinding with_ignored(const ir::Program& bound, const Model& model,
     if (k == bound.argument_count()) fail("an ignored input is past the end of the list");
     const std::string& name = bound.argument_names()[k];
     const bool is_numbered = name == fmt::format("in{}", require_input(model, name));
-    outer.push_back({is_numbered ? "" : name, bound[k].type, positions.emplace_back(k)});
+    outer.push_back({is_numbered ? "" : name, ir::declared_argument(bound, k), positions.emplace_back(k)});
     ++k;
   }
   return {[outer](const ir::Program& program) { return wrapped(program, outer, {}); }, positions};
@@ -309,6 +310,13 @@ Program with_donated(const Program& program, const Model& model, const Bindings&
 }  // namespace
 
 Model::Model(Contents contents) : contents_(std::make_shared<Contents>(std::move(contents))) {}
+
+Model::Model(formats::Reading reading)
+    : Model(Contents(reading.name, reading.inputs,
+                     [read = std::move(reading.read)](const std::vector<ir::Type>& types, const Constants& constants, bool) {
+                       if (!constants.empty()) fail("this model takes no constants");
+                       return read(types);
+                     })) {}
 
 Model Model::read(const std::filesystem::path& path) {
   return Model(Contents::parse(Bytes::read(path), path.string(), formats::data_beside(path)));

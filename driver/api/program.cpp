@@ -34,6 +34,8 @@ Program Program::donating(const std::vector<int>& arguments) const {
 
 std::string Program::text(std::optional<Dialect> dialect) const {
   driver::require_fixed_sizes(*ir_, "printing a program");
+  if (!ir_->boundary().complex_arguments.empty() || !ir_->boundary().complex_results.empty())
+    fail("a program with complex arguments or results cannot be printed");
   const std::optional<Dialect> own = provenance_ ? provenance_->optimized_for : std::nullopt;
   if (own && dialect.value_or(*own) == own) return std::string(provenance_->source->text());
   return Task::run(
@@ -44,7 +46,7 @@ std::vector<Array> Program::interpret(const std::vector<Array>& given,
                                       const std::function<bool()>& interrupted) const {
   const ir::Ints sizes = driver::Signature::of(*ir_).sizes_of(given);
   std::vector<ir::Tensor> tensors;
-  for (const Array& array : given) tensors.push_back(driver::snapshot(array));
+  for (const Array& array : given) tensors.push_back(ir::as_pairs(driver::snapshot(array)));
   if (ir_->boundary().draws_noise) {
     const auto [seed, call] = driver::Noise().next();
     tensors.push_back(ir::Tensor::of_ints(
@@ -59,7 +61,7 @@ std::vector<Array> Program::interpret(const std::vector<Array>& given,
   std::vector<Array> values;
   for (const ir::Tensor& result : std::span(tensors).first(visible)) {
     // A result may be one of the program's own constants, which the caller must not reach.
-    values.push_back(driver::to_public(result.copy()));
+    values.push_back(driver::as_declared(result.copy(), ir::declared_result(*ir_, static_cast<int>(values.size())).element));
   }
   if (!ir_->boundary().sequel) return values;
   const driver::NextStage next = driver::next_stage(*ir_->boundary().sequel, given, values);

@@ -36,7 +36,7 @@ void compare_files(const EqualFlags& flags) {
   std::vector<formats::NamedTensor> inputs;
   for (const Array& array : result.inputs) {
     text += fmt::format("    {} = {}\n", first.arguments()[inputs.size()].name,
-                        verify::tensor_text(driver::to_ir(array)));
+                        verify::tensor_text(ir::as_pairs(driver::to_ir(array))));
     inputs.push_back({fmt::format("in{}", inputs.size()), driver::to_ir(array)});
   }
   std::vector<Output> outputs{text_output("-", flags.as_json ? equivalence_json(result) : text)};

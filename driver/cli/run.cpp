@@ -103,7 +103,7 @@ std::vector<Array> arguments_for(const std::vector<Parameter>& parameters, const
                                    name, type.str()));
     }
     if (flags.random) {
-      random.push_back(driver::to_public(verify::random_tensor(driver::to_ir(type), seed)));
+      random.push_back(driver::as_declared(verify::random_tensor(ir::as_pairs(driver::to_ir(type)), seed), type.element));
     }
   }
   return flags.random ? random : read_arguments(flags.arrays, wanted);
@@ -153,7 +153,7 @@ void check_results(const Program& program, const std::vector<Array>& arguments,
                    const std::vector<Array>& results, const Options& options, bool quiet) {
   const auto tensors = [](const std::vector<Array>& arrays) {
     std::vector<ir::Tensor> list;
-    for (const Array& array : arrays) list.push_back(driver::to_ir(array));
+    for (const Array& array : arrays) list.push_back(ir::as_pairs(driver::to_ir(array)));
     return list;
   };
   const driver::AccuracyCheck accuracy = driver::check_accuracy(
@@ -179,8 +179,11 @@ void check_results(const Program& program, const std::vector<Array>& arguments,
 std::string result_line(const formats::NamedTensor& result) {
   constexpr int64_t kShown = 8;
   const int64_t count = result.value.type().count();
-  const std::string values = joined(ir::range(0, std::min(count, kShown)), ", ",
-                                    [&](int64_t k) { return result.value.at(k).str(); });
+  const ir::Tensor real = ir::as_pairs(result.value);
+  const std::string values = joined(ir::range(0, std::min(count, kShown)), ", ", [&](int64_t k) {
+    if (!ir::is_complex(result.value.type().element)) return real.at(k).str();
+    return fmt::format("({}, {})", real.at(2 * k).str(), real.at(2 * k + 1).str());
+  });
   return fmt::format("{}: {} = [{}{}]\n", result.name, result.value.type().str(), values,
                      count > kShown ? ", ..." : "");
 }

@@ -192,6 +192,7 @@ class PlanPrinter {
           kernel.reason.text.empty() ? "takes one step at a time" : reason_text(kernel.reason));
     }
     if (kernel.sort) text += fmt::format("    a merge sort of {}\n", kernel.sort->length);
+    if (kernel.call) text += fmt::format("    a call of {}\n", kernel.call->name());
     for (const Nest& nest : kernel.nests)
       text += loops_text(nest) + (with_stores_ ? stores_text(nest) : "");
     return text;

@@ -5,6 +5,8 @@
 #include "driver/report.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "ir/donations.h"
+#include "support/task.h"
 
 namespace isoform::driver {
 namespace {
@@ -125,3 +127,12 @@ std::string explain_text(const Outcome& outcome, bool lists_all_steps) {
 }
 
 }  // namespace isoform::driver
+
+std::string isoform::explain(const Program& program, const Options& options) {
+  using namespace driver;
+  return Task::run(options.interrupted, [&] {
+    Outcome outcome = rewrite(ir::with_appends_in_place(program.ir()), options, kernel_pricing(options, host_for(options)));
+    plan_kernels(outcome, options);
+    return explain_text(outcome);
+  });
+}

@@ -22,6 +22,7 @@
 #include "support/file.h"
 #include "support/task.h"
 #include "support/temporary.h"
+#include "lapack/lapack.h"
 
 namespace isoform {
 namespace {
@@ -38,19 +39,19 @@ std::string architecture(const ir::Target& target) {
 }
 
 /// The C compiler knows where the target's libraries are, so it does the linking.
-void link_library(const fs::path& object, const fs::path& library, const ir::Target& target) {
+void run_linker(const std::vector<std::string>& arguments, const ir::Target& target) {
   const bool is_native = architecture(target) == architecture(codegen::host_target());
   const std::string compiler =
       environment_variable("ISOFORM_CC")
           .value_or(is_native ? "cc" : architecture(target) + "-linux-gnu-gcc");
-  const fs::path from = fs::absolute(object), to = fs::absolute(library);
-  const char* command[] = {compiler.c_str(), "-shared", "-o",   to.c_str(),
-                           from.c_str(),     "-lm",     nullptr};
+  std::vector<const char*> command{compiler.c_str()};
+  for (const std::string& argument : arguments) command.push_back(argument.c_str());
+  command.push_back(nullptr);
   pid_t child;
-  if (posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command), environ) !=
+  if (posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command.data()), environ) !=
       0) {
     fail(
-        "a .so is linked by '{}', which was not found; install it, name another in ISOFORM_CC, "
+        "a .so, or a .o that calls LAPACK, is linked by '{}', which was not found; install it, name another in ISOFORM_CC, "
         "or write a .o",
         compiler);
   }
@@ -65,24 +66,33 @@ OutputFile object_file(const fs::path& path, const codegen::Compiled& compiled) 
   return {path, [compiled](const Sink& sink) { codegen::write_with_constants(compiled, sink); }};
 }
 
-OutputFile shared_library(const fs::path& path, codegen::Compiled compiled) {
+OutputFile linked_file(const fs::path& path, codegen::Compiled compiled) {
   const Temporary folder(Temporary::name_in(temporary_folder()));
   if (mkdir(folder.path().c_str(), S_IRWXU) != 0) {
     fail_with_errno("link in", folder.path().parent_path());
   }
   const Temporary object(folder.path() / "kernel.o"), library(folder.path() / "kernel.so");
+  const Temporary routines(folder.path() / "lapack.o");
   const ir::Target target = compiled.target;
+  const bool is_shared = path.extension() == ".so";
+  std::vector<std::string> arguments{"-o", fs::absolute(library.path()), fs::absolute(object.path())};
+  if (compiled.calls_lapack) {
+    write_files(std::array{OutputFile{routines.path(), [](const Sink& sink) { sink(lapack::object_file()); }}});
+    arguments.push_back(fs::absolute(routines.path()));
+    if (is_shared) arguments.emplace_back("-pthread");
+  }
+  arguments.insert(arguments.end(), {is_shared ? "-shared" : "-r", is_shared ? "-lm" : "-nostdlib"});
   // The constants leave memory before the linker reads them.
   write_files(std::array{object_file(object.path(), std::exchange(compiled, {}))});
-  link_library(object.path(), library.path(), target);
+  run_linker(arguments, target);
   const Descriptor linked(open(library.path().c_str(), O_RDONLY | O_CLOEXEC));
   if (linked.get() < 0) fail_with_errno("read", library.path());
   const Bytes bytes = Bytes::map(linked, fs::file_size(library.path()));
-  return {path, [bytes](const Sink& sink) { bytes.stream(sink); }, ACCESSPERMS};
+  return {path, [bytes](const Sink& sink) { bytes.stream(sink); }, is_shared ? ACCESSPERMS : DEFFILEMODE};
 }
 
 OutputFile code_file(const fs::path& path, codegen::Compiled compiled) {
-  if (path.extension() == ".so") return shared_library(path, std::move(compiled));
+  if (path.extension() == ".so" || (path.extension() == ".o" && compiled.calls_lapack)) return linked_file(path, std::move(compiled));
   return path.extension() == ".o" ? object_file(path, compiled) : file_of(path, compiled.code);
 }
 

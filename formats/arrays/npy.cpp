@@ -8,6 +8,7 @@
 
 #include "support/error.h"
 #include "support/text.h"
+#include "ir/complex.h"
 
 namespace isoform::formats {
 namespace {
@@ -64,7 +65,7 @@ class NpyHeaderParser {
     const auto found =
         std::ranges::find(ir::kElements, dtype.substr(start), &ir::ElementInfo::npy_code);
     if (found == ir::kElements.end()) {
-      fail("dtype '{:.40}' is not supported; use booleans, integers or floats", dtype);
+      fail("dtype '{:.40}' is not supported; use booleans, integers, floats or complex numbers", dtype);
     }
     return found->type;
   }
@@ -144,7 +145,7 @@ ir::Tensor decode_npy(const Bytes& file) {
   if (bytes.size() < type.bytes()) {
     fail("{} takes {} bytes, but the file holds {}", type.str(), type.bytes(), bytes.size());
   }
-  const int width = ir::byte_size(type.element);
+  const int width = ir::byte_size(ir::part_of(type.element));
   const ir::Tensor stored(type, file.part(bytes));
   const bool is_aligned = reinterpret_cast<uintptr_t>(stored.data()) % width == 0;
   if (is_aligned && !fortran_order && !big_endian) return stored;

@@ -12,6 +12,7 @@
 #include "formats/mlir/syntax/literal.h"
 #include "ir/donations.h"
 #include "ir/limits.h"
+#include "ir/complex.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -74,13 +75,15 @@ ir::Program Importer::import(const Op& entry, std::unordered_map<std::string, co
     if (op.name == "builtin.module") refuse_unread_attributes({*this, op, builder()});
   }
   Bindings arguments;
+  ir::Boundary boundary;
   const std::vector<std::string> names = argument_names(entry);
   for (const BlockArgument& argument : entry.regions[0].arguments) {
-    arguments.push_back(entry_argument(argument.type, names[arguments.size()], types));
+    arguments.push_back(entry_argument(argument.type, names[arguments.size()], types, boundary));
   }
   try {
-    const Bindings results = call(unquote(find(entry.attrs, {"sym_name"})->text), arguments);
-    const ir::Program program = builder().finish(flatten(results));
+    Values results;
+    for (const Binding& result : call(unquote(find(entry.attrs, {"sym_name"})->text), arguments)) add_entry_result(result, results, boundary);
+    const ir::Program program = builder().finish(results).with(boundary);
     return ir::with_donations(program, donations_of(source_, entry, program));
   } catch (const UnknownSize& size) {
     source_.fail(size.at, "this size is not known at compile time",
@@ -90,16 +93,30 @@ ir::Program Importer::import(const Op& entry, std::unordered_map<std::string, co
 
 // The members of a tuple are arguments of their own, without names.
 Binding Importer::entry_argument(const TypeSyntax& type, std::string name,
-                                 std::span<const ir::Type>& given) {
+                                 std::span<const ir::Type>& given, ir::Boundary& boundary) {
   if (type.kind != TypeSyntax::Kind::Tuple) {
     const ir::Type own = given.empty() ? static_type(type) : given.front();
     if (!given.empty()) given = given.subspan(1);
-    return bind(builder().argument(own, std::move(name)));
+    if (!type.is_complex) return bind(builder().argument(own, std::move(name)));
+    const Value pairs = builder().argument(ir::as_pairs(own.with(ir::complex_of(type.type.element))), std::move(name));
+    boundary.complex_arguments.push_back(builder()[pairs].number("index"));
+    return bind(Complex::of_pairs({builder(), pairs}));
   }
   Binding tuple{.kind = Binding::Kind::Tuple};
   for (const TypeSyntax& member : type.members)
-    tuple.members.push_back(entry_argument(member, {}, given));
+    tuple.members.push_back(entry_argument(member, {}, given, boundary));
   return tuple;
+}
+
+void Importer::add_entry_result(const Binding& result, Values& results, ir::Boundary& boundary) {
+  if (result.kind == Binding::Kind::Tuple) {
+    for (const Binding& member : result.members) add_entry_result(member, results, boundary);
+  } else if (result.kind == Binding::Kind::Complex) {
+    boundary.complex_results.push_back(std::ssize(results));
+    results.push_back(stack(terms_of(builder(), flatten(result.members)), -1).value());
+  } else {
+    results.push_back(value(result));
+  }
 }
 
 const Op& Importer::function(const std::string& name) const {
@@ -146,7 +163,13 @@ Bindings Importer::bind(const Values& values) const {
   return bindings;
 }
 
+Binding Importer::bind(const Complex& z) const {
+  if (!z.imaginary) return bind(z.real.value());
+  return {.kind = Binding::Kind::Complex, .members = bind(values_of({z.real, *z.imaginary}))};
+}
+
 Value Importer::value(const Binding& binding) {
+  if (binding.kind == Binding::Kind::Complex) fail("expected real numbers, but found complex ones");
   if (binding.kind == Binding::Kind::Tuple) fail("expected a tensor, but found a tuple");
   if (binding.kind == Binding::Kind::Index) return index_value(binding.index);
   if (binding.frame == depth()) return binding.value;
@@ -171,7 +194,7 @@ Value Importer::value(const Binding& binding) {
 Values Importer::flatten(const Bindings& bindings) {
   Values values;
   for (const Binding& binding : bindings) {
-    if (binding.kind == Binding::Kind::Tuple) {
+    if (binding.has_members()) {
       values = ir::join(std::move(values), flatten(binding.members));
     } else {
       values.push_back(value(binding));
@@ -183,7 +206,7 @@ Values Importer::flatten(const Bindings& bindings) {
 Bindings Importer::regroup(const Values& values, const Bindings& model) const {
   size_t next = 0;
   const std::function<void(Binding&)> fill = [&](Binding& slot) {
-    if (slot.kind != Binding::Kind::Tuple) slot = bind(values[next++]);
+    if (!slot.has_members()) slot = bind(values[next++]);
     std::ranges::for_each(slot.members, fill);
   };
   Bindings grouped = model;
@@ -195,7 +218,7 @@ std::optional<ir::Tensor> Importer::known(const Binding& binding) const {
   if (binding.kind == Binding::Kind::Node) {
     return frames_[binding.frame].builder.evaluate(binding.value);
   }
-  if (binding.kind == Binding::Kind::Tuple || !binding.index.is_constant()) return std::nullopt;
+  if (binding.has_members() || !binding.index.is_constant()) return std::nullopt;
   return ir::Tensor(ir::Scalar::of_int(ElementType::I64, binding.index.constant()));
 }
 
@@ -346,7 +369,7 @@ Bindings Importer::read(const Op& op) {
   }
   check_operands(op);
   Site site{*this, op, builder()};
-  Bindings results = reader.read(site).bindings(*this);
+  Bindings results = (is_on_complex_numbers(site) ? read_on_complex_numbers(site, reader) : reader.read(site)).bindings(*this);
   refuse_unread_attributes(site);
   check_results(op, reader, results);
   return results;
@@ -556,13 +579,14 @@ const ir::Tensor& Importer::elements(const Attr& attr) {
   if (attr.kind != Attr::Kind::Dense && attr.kind != Attr::Kind::Resource) {
     source_.fail(attr.at, "expected dense<...> or dense_resource<...>");
   }
-  const ir::Type type = static_type(*attr.type);
+  ir::Type type = static_type(*attr.type);
+  if (attr.type->is_complex) type.element = ir::complex_of(type.element);
   if (attr.kind == Attr::Kind::Dense) {
     return elements_[attr.at] = source_.locate(
                attr.at, [&] { return parse_dense(Lexer(source_, attr.body), type); });
   }
   if (const auto given = file_.given.find(unquote(attr.text)); given != file_.given.end()) {
-    if (given->second.type() == type) return given->second;
+    if (given->second.type() == type) return elements_[attr.at] = ir::as_pairs(given->second);
     source_.fail(attr.at, fmt::format("this resource is {}", given->second.type().str()));
   }
   const auto blob = file_.resources.find(unquote(attr.text));
@@ -587,6 +611,9 @@ std::span<const Attr> Importer::fields(const Attr& attr) {
 
 void Importer::refuse_if_unsupported(const TypeSyntax& syntax) const {
   for (const TypeSyntax& member : syntax.members) refuse_if_unsupported(member);
+  if (syntax.is_complex && keeper_ != nullptr) {
+    source_.fail(syntax.at, "a program with complex numbers cannot be printed again", "it can be compiled and run");
+  }
   if (syntax.kind != TypeSyntax::Kind::Unsupported) return;
   const std::string_view name = syntax.text;
   const std::string_view kind = name.starts_with("complex")  ? "complex type"
@@ -594,7 +621,7 @@ void Importer::refuse_if_unsupported(const TypeSyntax& syntax) const {
                                 : name.starts_with("f8")     ? "8-bit float type"
                                                              : "type";
   source_.fail(syntax.at, fmt::format("the {} {:.80} is not supported", kind, name),
-               "values are ranked tensors of i1, i8 to i64, ui8 to ui64, f16, bf16, f32 or f64");
+               "values are ranked tensors of i1, i8 to i64, ui8 to ui64, f16, bf16, f32, f64, or complex numbers of the last two");
 }
 
 ir::Type Importer::static_type(const TypeSyntax& syntax) const {
@@ -625,10 +652,12 @@ void Importer::check_type(const TypeSyntax& declared, const Binding& binding,
     }
     return;
   }
+  const bool is_complex = binding.kind == Binding::Kind::Complex;
+  if (is_complex != declared.is_complex) {
+    source_.fail(declared.at, fmt::format("{} is {}, but is declared as {}", what, is_complex ? "complex" : "real", declared.text));
+  }
   static const ir::Type kIndex{ElementType::I64, {}};
-  const ir::Type& actual = binding.kind == Binding::Kind::Index
-                               ? kIndex
-                               : frames_[binding.frame].builder.type(binding.value);
+  const ir::Type& actual = binding.kind == Binding::Kind::Index ? kIndex : type_of(is_complex ? binding.members[0] : binding);
   const bool fits =
       (lanes_ && declared.kind == TypeSyntax::Kind::Scalar && actual.shape == lanes_->shape) ||
       std::ranges::equal(declared.type.shape, actual.extents(), [](int64_t a, const Affine& b) {

@@ -9,6 +9,7 @@
 #include "formats/mlir/syntax/tree.h"
 #include "ir/builder.h"
 #include "ir/size_arithmetic.h"
+#include "formats/complex.h"
 
 namespace isoform::formats::mlir {
 
@@ -25,6 +26,7 @@ struct Binding {
     Node,   ///< `value`, in the builder of `frame`.
     Index,  ///< `index`, over the importer's index variables. Computed only where it is needed.
     Tuple,
+    Complex,  ///< Its members are the two parts.
   };
 
   Kind kind = Kind::Node;
@@ -36,6 +38,7 @@ struct Binding {
   bool has_printed_type = false;  ///< See is_printed_type().
   int statement = -1;             ///< That makes it, if it is a splat.
 
+  bool has_members() const { return kind == Kind::Tuple || kind == Kind::Complex; }
   static Binding of_index(ir::Affine index) { return {.kind = Kind::Index, .index = index}; }
 };
 
@@ -80,9 +83,11 @@ class Importer {
   Bindings lookup_all(const std::vector<Token>& names) const;
   Binding bind(Value v) const { return {.value = v, .frame = depth()}; }
   Bindings bind(const Values& values) const;
+  /// It is real if it has no imaginary part.
+  Binding bind(const Complex& z) const;
   /// The binding as a node of builder(), captured from an outer one if need be.
   Value value(const Binding& binding);
-  /// Likewise, with each tuple replaced by its members.
+  /// Likewise, with each tuple and complex number replaced by its members.
   Values flatten(const Bindings& bindings);
   /// The inverse of flatten: `values` grouped as `model` is.
   Bindings regroup(const Values& values, const Bindings& model) const;
@@ -164,7 +169,8 @@ class Importer {
   const Bindings* find_group(std::string_view name) const;
   void define(const Token& name, Bindings bindings);
   Binding entry_argument(const TypeSyntax& type, std::string name,
-                         std::span<const ir::Type>& given);
+                         std::span<const ir::Type>& given, ir::Boundary& boundary);
+  void add_entry_result(const Binding& result, Values& results, ir::Boundary& boundary);
   void run_op(const Op& op);
   void check_results(const Op& op, const OpReader& reader, const Bindings& results) const;
   void check_operands(const Op& op) const;

@@ -5,6 +5,7 @@
 
 #include "formats/mlir/syntax/literal.h"
 #include "support/error.h"
+#include "ir/complex.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -102,7 +103,7 @@ std::vector<DeclaredInput> declared_inputs(const Parsed& parsed, const Op& entry
                          symbol == symbols.end() ? "" : symbol->second});
       }
       inputs.push_back(
-          {is_named ? names[k] : fmt::format("in{}", inputs.size()), leaf->type.element, sizes});
+          {is_named ? names[k] : fmt::format("in{}", inputs.size()), leaf->is_complex ? ir::complex_of(leaf->type.element) : leaf->type.element, sizes});
     }
   }
   return inputs;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <complex>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -45,7 +46,9 @@ struct Parameter {
 template <class T>
 constexpr ElementType element_type_of() {
   using enum ElementType;
-  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
+  if (std::is_same_v<std::remove_cv_t<T>, std::complex<float>>) return C64;
+  if (std::is_same_v<std::remove_cv_t<T>, std::complex<double>>) return C128;
+  static_assert((std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::is_same_v<std::remove_cv_t<T>, std::complex<float>> || std::is_same_v<std::remove_cv_t<T>, std::complex<double>>);
   if (std::is_same_v<std::remove_cv_t<T>, bool>) return I1;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? F32 : F64;
   if (std::is_signed_v<T>) {

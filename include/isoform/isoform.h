@@ -137,6 +137,9 @@ class Kernel {
 /// Optimizes for this machine, proves each step, and generates code.
 Kernel compile(const Program& program, const Options& options = {});
 
+/// What compile() would change and why, for a person: the text of `isoform explain`.
+std::string explain(const Program& program, const Options& options = {});
+
 /// A model with its weights, and a kernel for each class of sizes that it is called with. The
 /// kernels share their packed weights. Copies share it, and many threads may call it at once.
 class ModelKernel {

@@ -23,6 +23,9 @@ class Program;
 namespace driver {
 struct Provenance;
 }
+namespace formats {
+struct Reading;
+}
 
 /// An argument's position or name.
 using ArgumentKey = std::variant<int, std::string>;
@@ -86,6 +89,9 @@ class Model {
   static Model parse(std::string bytes, std::string name = "<input>");
   /// Likewise, for an ONNX model that may keep weights in files below `folder`.
   static Model parse(std::string bytes, std::string name, const std::filesystem::path& folder);
+
+  /// For a reader that is not built in. It works on isoform's own representation, which is not stable.
+  explicit Model(formats::Reading reading);
 
   /// MLIR text in which `dense_resource<NAME>` stands for an array that is given beside it.
   static Model parse_with_resources(std::string text,

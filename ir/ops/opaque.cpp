@@ -365,7 +365,7 @@ const OpDef kStored{
 
 OpList opaque_ops() {
   return {&kResult,   &kFold,    &kSort,     &kScatter, &kWhile, &kCase,
-          &kFallback, &kBarrier, &kVerbatim, &kPinned,  &kStored};
+          &kFallback, &kBarrier, &kVerbatim, &kRoutine, &kPinned,  &kStored};
 }
 
 }  // namespace isoform::ir

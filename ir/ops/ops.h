@@ -90,6 +90,8 @@ extern const OpDef kBarrier;
 /// verbatim(xs...; statement, body): body(xs...). It stands for an op of MLIR text that is to be
 /// printed again as it was written.
 extern const OpDef kVerbatim;
+/// routine(xs...; routine, batch_rank, arguments, instructions, bodies): see ir/routine.h.
+extern const OpDef kRoutine;
 
 /// pinned(x): x itself, which rules can neither look into nor compute a second time. It stands in a
 /// program only while that is searched.

@@ -67,6 +67,16 @@ Term polynomial(const Term& x, const Float (&c)[kTerms]) {
   return sum;
 }
 
+/// The same with the higher terms in pairs, which halves the chain of steps that wait for each other.
+template <size_t kTerms>
+Term long_polynomial(const Term& x, const double (&c)[kTerms]) {
+  const Term square = x * x;
+  size_t k = kTerms % 2 == 0 ? kTerms - 1 : kTerms - 2;
+  Term sum = kTerms % 2 == 0 ? Term(c[k]) : fused(x, c[k + 1], c[k]);
+  for (; k > 1; k -= 2) sum = fused(sum, square, fused(x, c[k - 1], c[k - 2]));
+  return fused(sum, x, c[0]);
+}
+
 using MathFunctions = std::map<std::pair<ScalarOp, ElementType>, MathFunction>;
 
 /// Those on f64 that have a polynomial.

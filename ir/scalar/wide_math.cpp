@@ -27,7 +27,7 @@ Ln2Split split_by_ln2(const Term& x, double bias) {
   return {bits(biased), fused(n, -kLn2Rest, fused(n, -kLn2, x))};
 }
 
-Term small_expm1(const Term& r) { return fused(r * r, polynomial(r, kExpTail), r); }
+Term small_expm1(const Term& r) { return fused(r * r, long_polynomial(r, kExpTail), r); }
 
 Term exp_of(const Term& x) {
   // 2^n is applied as two factors, to reach subnormals and infinity. At the low end both are zero.

@@ -66,7 +66,7 @@ def dense(value: Any, label: str, dtype: np.dtype[Any] | None = None) -> Array:
     try:
         array = view(value)
         if dtype is not None and type(value) in (bool, int, float, list, tuple):
-            fitting = {"b": "b", "i": "biu", "u": "biu"}.get(dtype.kind, "biuf")
+            fitting = {"b": "b", "i": "biu", "u": "biu", "c": "biufc"}.get(dtype.kind, "biuf")
             if array.dtype.kind in fitting or array.size == 0:
                 array = np.array(value, dtype)
     except (ValueError, TypeError, OverflowError, RuntimeError) as error:

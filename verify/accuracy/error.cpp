@@ -8,6 +8,7 @@
 #include "ir/interpreter.h"
 #include "ir/ops/ops.h"
 #include "ir/rebuild.h"
+#include "ir/routine.h"
 
 namespace isoform::verify {
 namespace {
@@ -45,6 +46,8 @@ ir::Program widened(const ir::Program& program) {
     } else if (node.is(ir::kBitcastConvert)) {
       const ir::Value narrow = b.convert(operands[0], program[node.operands[0]].type.element);
       values.push_back(b.convert(b.copy(node, {narrow}), wide));
+    } else if (node.is(ir::kRoutine)) {
+      values.push_back(b[ir::RoutineCall::of(node).widened().add_to(b, operands)[0]].operands[0]);
     } else if (node.is(ir::kIota)) {
       values.push_back(b.convert(b.copy(node, {}), wide));  // It converts its counts.
     } else if (node.is(ir::kConvert)) {

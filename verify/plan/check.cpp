@@ -13,6 +13,7 @@
 #include "verify/plan/objection.h"
 #include "verify/plan/ports.h"
 #include "verify/plan/stores.h"
+#include "verify/plan/routine.h"
 
 namespace isoform::verify {
 namespace {
@@ -202,6 +203,11 @@ class PlanProver {
 
   void run(const Step& step) {
     const std::vector<Use>& uses = uses_of(step.kernel);
+    if (plan_.kernels[step.kernel].call) {
+      if (!passes(step.kernel, [&] { follow_routine(step, progress_, proof_.kernels[step.kernel]); }))
+        give_up(proof_.reason);
+      return;
+    }
     std::optional<Call> call;
     passes(step.kernel, [&] { call.emplace(begin_call(step, uses, progress_)); });
     if (!call) give_up(proof_.reason);

@@ -61,7 +61,7 @@ Results read_broadcast_function(BinaryFunction function, Site& s) {
   return function(x[0], x[1]);
 }
 
-/// There are no complex types.
+/// Of real numbers.
 Results read_conjugate(Site& s) { return broadcast_operands(s, 1)[0]; }
 
 Results read_broadcast_compare(Site& s) {

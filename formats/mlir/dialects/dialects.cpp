@@ -14,7 +14,8 @@ const OpReaders& all_readers() {
     OpReaders all;
     add_stablehlo_readers(all);
     add_stablehlo_algebra_readers(all);
-    add_stablehlo_triangular_readers(all);
+    add_stablehlo_complex_readers(all);
+    add_stablehlo_matrix_readers(all);
     add_stablehlo_region_readers(all);
     add_stablehlo_random_readers(all);
     add_chlo_readers(all);

@@ -26,7 +26,8 @@ const OpReader& reader_for(const Op& op, const Source& source);
 
 void add_stablehlo_readers(OpReaders& readers);
 void add_stablehlo_algebra_readers(OpReaders& readers);
-void add_stablehlo_triangular_readers(OpReaders& readers);
+void add_stablehlo_complex_readers(OpReaders& readers);
+void add_stablehlo_matrix_readers(OpReaders& readers);
 void add_stablehlo_region_readers(OpReaders& readers);
 void add_stablehlo_random_readers(OpReaders& readers);
 void add_chlo_readers(OpReaders& readers);
@@ -35,6 +36,9 @@ void add_tensor_readers(OpReaders& readers);
 void add_linalg_readers(OpReaders& readers);
 void add_linalg_named_readers(OpReaders& readers);
 void add_scf_readers(OpReaders& readers);
+
+bool is_on_complex_numbers(const Site& s);
+Results read_on_complex_numbers(Site& s, const OpReader& reader);
 
 // Readers that several dialects use.
 Results read_constant(Site& s);

@@ -9,6 +9,7 @@
 namespace isoform::formats::mlir {
 
 Bindings Site::bindings() const {
+  if (given != nullptr) return *given;
   Bindings bindings;
   for (const Token& name : op.operands) bindings.push_back(in.lookup(name.text, name.at));
   return bindings;
@@ -16,8 +17,16 @@ Bindings Site::bindings() const {
 
 Values Site::operands() const {
   Values values;
-  for (const Token& name : op.operands) values.push_back(in.value(in.lookup(name.text, name.at)));
+  for (const Binding& operand : bindings()) values.push_back(in.value(operand));
   return values;
+}
+
+Complex Site::complex(size_t position) const {
+  const Bindings all = bindings();
+  if (position >= all.size()) fail("{} lacks an operand", op.name);
+  if (all[position].kind != Binding::Kind::Complex) return {{b, in.value(all[position])}};
+  const Terms parts = terms_of(b, in.flatten(all[position].members));
+  return {parts[0], parts[1]};
 }
 
 void Site::require_operands(size_t count) const {
@@ -188,11 +197,19 @@ const Region& Site::region(size_t position) const {
 
 ir::Body Site::scalar_body(const Region& body) const {
   std::vector<ir::Type> types;
+  Bindings model;
+  Ints order;  // A sort's body takes the two real parts, and then the two imaginary ones.
   for (const BlockArgument& argument : body.arguments) {
-    types.push_back(in.static_type(argument.type));
+    const bool is_complex = argument.type.is_complex;
+    const bool follows_its_twin = is_complex && op.name == "stablehlo.sort" && model.size() % 2 == 1 && !model.back().members.empty();
+    model.push_back(is_complex ? Binding{.kind = Binding::Kind::Complex, .members = Bindings(2)} : Binding());
+    types.insert(types.end(), is_complex ? 2 : 1, in.static_type(argument.type));
+    order = ir::join(order, ir::range(std::ssize(order), std::ssize(types)));
+    if (follows_its_twin) std::swap(order[order.size() - 3], order[order.size() - 2]);
   }
-  const Closure closure = in.close(
-      types, [&](const Values& arguments) { return in.flatten(in.run(body, in.bind(arguments))); });
+  const Closure closure = in.close(types, [&](const Values& arguments) {
+    return in.flatten(in.run(body, in.regroup(ir::pick(arguments, order), model)));
+  });
 
   ir::Builder closed;
   Values arguments;

@@ -40,6 +40,7 @@ struct Site {
   Importer& in;
   const Op& op;
   ir::Builder& b;
+  const Bindings* given = nullptr;  ///< Operands that stand in for those of the text.
 
   // Operands.
   Bindings bindings() const;
@@ -57,6 +58,8 @@ struct Site {
     return std::apply([&](auto... values) { return std::array{Term(b, values)...}; },
                       operands<N>());
   }
+  /// An operand that may be real or complex.
+  Complex complex(size_t position) const;
   /// Two operands of one type.
   std::array<Term, 2> operands_alike() const;
   Term only_operand() const { return {b, operands<1>()[0]}; }

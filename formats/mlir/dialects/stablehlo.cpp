@@ -63,6 +63,7 @@ Results read_custom_call(Site& s) {
   if (target == "shape_assertion") return read_shape_assertion(s);
   if (target == "stablehlo.dynamic_reduce_window") return read_dynamic_reduce_window(s);
   if (target == "stablehlo.dynamic_top_k") return read_dynamic_top_k(s);
+  if (Bindings results = read_lapack_call(s, target); !results.empty()) return results;
   const std::string_view advice =
       target.starts_with("stablehlo.dynamic_") ? kSymbolicAdvice
       : target.find("callback") != std::string::npos

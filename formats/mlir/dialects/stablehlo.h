@@ -11,6 +11,7 @@
 namespace isoform::formats::mlir {
 
 struct Attr;
+struct Binding;
 struct Site;
 
 /// Of an elementwise op. StableHLO leaves the error functions to chlo.
@@ -45,6 +46,9 @@ void set_padding(ir::Window& window, const Amounts& pairs);
 /// The custom calls that stand for these ops where their amounts are open.
 ir::Values read_dynamic_reduce_window(Site& s);
 ir::Values read_dynamic_top_k(Site& s);
+
+/// Nothing unless the target is one of the routines that JAX calls.
+std::vector<Binding> read_lapack_call(Site& s, std::string_view target);
 
 /// Compares as the op's direction and type say.
 Term compare(Site& s, Term x, Term y);

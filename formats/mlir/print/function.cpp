@@ -6,6 +6,7 @@
 #include "formats/mlir/print/lower.h"
 #include "ir/assertions.h"
 #include "ir/rebuild.h"
+#include "ir/routine.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -131,7 +132,7 @@ void write_assertions(Writer& w, const ir::Program& program, std::span<const std
 
 void write_function(Writer& w, const Heading& heading, const ir::Program& program,
                     Statements statements, std::set<std::string>& symbols) {
-  const ir::Program restored = as_written(program, statements);
+  const ir::Program restored = ir::without_routines(as_written(program, statements));
   DeclaredOps declared(w.dialect(), statements, symbols);
   write_plain(w, heading, declared.as_statements(restored), statements);
   declared.write_definitions(w);

@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "support/error.h"
+#include "ir/complex.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -92,8 +93,8 @@ ir::Tensor parse_hex(std::string_view digits, const ir::Type& type) {
     if (size == (type.count() + 7) / 8) return unpack_booleans(bytes, type, true);
     if (size == 1) return unpack_booleans(bytes, {type.element, {}}, false);
   }
-  if (size == type.bytes()) return decode_hex(digits, type);
-  if (size == ir::byte_size(type.element)) return decode_hex(digits, {type.element, {}});
+  if (size == type.bytes()) return decode_hex(digits, ir::as_pairs(type));
+  if (size == ir::byte_size(type.element)) return decode_hex(digits, ir::as_pairs(ir::Type{type.element, {}}));
   fail("this constant has {} bytes, but {} takes {}", size, type.str(), type.bytes());
 }
 
@@ -106,14 +107,21 @@ ir::Scalar parse_element(Lexer& lex, ElementType type) {
   return lex.source().locate(at, [&] { return parse_scalar(text, type); });
 }
 
-void parse_nested(Lexer& lex, ir::Tensor& tensor, int axis, int64_t& next) {
-  const ir::Type& type = tensor.type();
+void parse_nested(Lexer& lex, const ir::Type& type, ir::Tensor& tensor, int axis, int64_t& next) {
+  if (axis == type.rank() && ir::is_complex(type.element)) {
+    for (const char* before : {"(", ","}) {
+      lex.expect(before);
+      tensor.set(next++, parse_element(lex, tensor.type().element));
+    }
+    lex.expect(")");
+    return;
+  }
   if (axis == type.rank()) return tensor.set(next++, parse_element(lex, type.element));
   const size_t at = lex.expect("[").at;
   int64_t count = 0;
   for (; count < type.shape[axis] && !lex.at("]"); ++count) {
     if (count > 0) lex.expect(",");
-    parse_nested(lex, tensor, axis + 1, next);
+    parse_nested(lex, type, tensor, axis + 1, next);
   }
   if (count < type.shape[axis] || !lex.accept("]")) {
     lex.source().fail(
@@ -177,6 +185,12 @@ ir::Scalar parse_scalar(std::string_view text, ElementType type) {
 }
 
 ir::Tensor parse_dense(Lexer lex, const ir::Type& type) {
+  const auto parse_all = [&](const ir::Type& listed) {
+    ir::Tensor all(ir::as_pairs(listed));
+    int64_t next = 0;
+    parse_nested(lex, listed, all, 0, next);
+    return all;
+  };
   const Token first = lex.peek();
   ir::Tensor tensor;
   if (first.kind == Token::Kind::String) {
@@ -185,13 +199,11 @@ ir::Tensor parse_dense(Lexer lex, const ir::Type& type) {
     if (type.count() > std::ssize(lex.source().text())) {
       fail("this list is too short for {}", type.str());
     }
-    tensor = ir::Tensor(type);
-    int64_t next = 0;
-    parse_nested(lex, tensor, 0, next);
+    tensor = parse_all(type);
   } else if (lex.at(">") && type.count() == 0) {
-    tensor = ir::Tensor(type);
+    tensor = ir::Tensor(ir::as_pairs(type));
   } else {
-    tensor = ir::Tensor(parse_element(lex, type.element));
+    tensor = parse_all({type.element, {}});
   }
   lex.expect(">");
   return tensor;

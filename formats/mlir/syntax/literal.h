@@ -16,6 +16,7 @@ ir::Scalar parse_scalar(std::string_view text, ElementType type);
 
 /// The elements of `dense<...>`, with the lexer on the first of them. One value that stands for all
 /// is returned with rank 0, so that a large splat takes no memory.
+/// A complex type gives pairs, as in ir/complex.h.
 ir::Tensor parse_dense(Lexer lexer, const ir::Type& type);
 /// The elements in a resource's string, which starts with four bytes of alignment.
 ir::Tensor parse_blob(std::string_view quoted, const ir::Type& type);

@@ -30,8 +30,8 @@ struct TypeSyntax {
   };
 
   Kind kind = Kind::Unsupported;
-  ir::Type type;  ///< `index` is i64.
-  bool is_index = false;
+  ir::Type type;  ///< `index` is i64, and a complex number has the type of its parts.
+  bool is_index = false, is_complex = false;
   std::vector<TypeSyntax> members;
   std::string_view text;
   size_t at = 0;

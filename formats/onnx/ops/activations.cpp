@@ -1,7 +1,5 @@
 #include "formats/onnx/ops/activations.h"
 
-#include <numbers>
-
 #include "formats/onnx/call.h"
 #include "support/error.h"
 
@@ -53,13 +51,6 @@ Term parametric_relu(const Call& call) {
 }
 
 }  // namespace
-
-Term gelu(Term x, bool by_tanh) {
-  using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
-  const Term s = by_tanh ? tanh((x + square(x) * x * 0.044715) * (sqrt2 * inv_sqrtpi))
-                         : (x * (1 / sqrt2)).apply(ScalarOp::Erf);
-  return x * 0.5 * (s + 1);
-}
 
 Activation activation(std::string_view name, ActivationParameters& parameters) {
   auto& [alphas, betas] = parameters;

@@ -4,11 +4,9 @@
 #include <string_view>
 #include <vector>
 
-#include "formats/term.h"
+#include "formats/layers.h"
 
 namespace isoform::formats::onnx {
-
-Term gelu(Term x, bool by_tanh);
 
 using Activation = std::function<Term(Term)>;
 

@@ -11,26 +11,17 @@
 namespace isoform::formats::onnx {
 namespace {
 
-/// Convolves channels-last, with `w` as [space..., in / groups, out]. Rules cancel the transposes
-/// between one layer and the next.
-Term convolve(const Call& call, Term w, const ir::Window& window) {
+std::optional<Term> bias_of(const Call& call) {
   call.check_same_element_type();
-  const Term x = call.input(0).move_axis(1, -1);
-  Term y = x.sibling(call.builder.convolution(
-      x.value(), w.value(), window, call.integer("group", 1), ir::accumulator_type(x.element())));
-  if (call.has_input(2)) y = y + call.input(2, 1).widened().broadcast_to(y.extents());
-  return y.to(x.element()).move_axis(-1, 1);
+  return call.has_input(2) ? std::optional(call.input(2, 1)) : std::nullopt;
 }
 
 Term convolution(const Call& call) {
   Sliding s = sliding_of_weights(call);
   s.pad_automatically();
-  const Term w = call.input(1).transpose(ir::join(ir::range(2, s.rank() + 2), {1, 0}));
-  return convolve(
-      call, w, {.stride = s.strides, .low = s.low, .high = s.high, .window_dilation = s.dilations});
+  return convolve(call.input(0), call.input(1), bias_of(call), s, call.integer("group", 1));
 }
 
-/// A convolution of the input, spread out by the strides, with the mirrored kernel.
 Term transposed_convolution(const Call& call) {
   Sliding s = sliding_of_weights(call);
   const Ints extra = window_amounts(call, "output_padding", Ints(s.rank()), 0);
@@ -40,7 +31,6 @@ Term transposed_convolution(const Call& call) {
     wanted = window_amounts(call, "output_shape", Ints(s.rank() + leading), 0);
     wanted.erase(wanted.begin(), wanted.begin() + leading);
   }
-  ir::Window window{.x_dilation = s.strides, .window_dilation = s.dilations};
   for (int k = 0; k < s.rank(); ++k) {
     const Affine full = s.strides[k] * (s.input[k] - 1) + extra[k] + s.span(k);
     if (!wanted.empty()) {
@@ -50,22 +40,9 @@ Term transposed_convolution(const Call& call) {
     } else if (s.keeps_size()) {
       s.share_padding(k, full - s.input[k] * s.strides[k]);
     }
-    window.low.push_back(s.span(k) - 1 - s.low[k]);
-    window.high.push_back(s.span(k) - 1 - s.high[k] + extra[k]);
+    s.high[k] = s.high[k] - extra[k];
   }
-
-  const Term w = call.input(1);  // [in, out / groups, space...]
-  const int64_t groups = call.integer("group", 1);
-  if (groups < 1 || w.size(0) % groups != 0) {
-    fail("{} groups do not divide {} channels", groups, w.size(0));
-  }
-  const int64_t inputs = w.size(0) / groups;
-  return convolve(call,
-                  w.reverse(ir::range(2, w.rank()))
-                      .reshape(ir::join({groups, inputs}, w.sizes(1, w.rank())))
-                      .transpose(ir::join(ir::range(3, w.rank() + 1), {1, 0, 2}))
-                      .reshape(ir::join(s.kernel, {inputs, ir::product(Ints{groups, w.size(1)})})),
-                  window);
+  return convolve_transposed(call.input(0), call.input(1), bias_of(call), s, call.integer("group", 1));
 }
 
 /// Along each axis, where a tap falls at a step: [taps, steps], each counted through all axes.

@@ -27,20 +27,8 @@ Term stashed(const Call& call) {
   return x.to(std::max(x.element(), element_type(call.integer("stash_type", 1))));
 }
 
-Term inverse_root_mean_square(const Call& call, Term x, const Ints& axes) {
-  const float epsilon = is_default_domain(call.node.domain) ? 1e-5f : 1e-12f;
-  return 1 / sqrt(mean(square(x), axes) + call.real("epsilon", epsilon));
-}
-
-struct Standardized {
-  Term values, mean, inverse_deviation;
-};
-
-/// The variance takes a second pass: E[x^2] - E[x]^2 loses every digit when the mean is large.
-Standardized standardize(const Call& call, Term x, const Ints& axes) {
-  const Term center = mean(x, axes), centered = x - center.spread(x, axes);
-  const Term inverse = inverse_root_mean_square(call, centered, axes);
-  return {centered * inverse.spread(x, axes), center, inverse};
+double epsilon_of(const Call& call) {
+  return call.real("epsilon", is_default_domain(call.node.domain) ? 1e-5f : 1e-12f);
 }
 
 /// A parameter with an entry for each channel, broadcast over `x`.
@@ -65,7 +53,7 @@ Term batch_normalization(const Call& call) {
 
 Term instance_normalization(const Call& call) {
   const Term x = stashed(call);
-  const Term y = standardize(call, x, ir::range(x.axis(1) + 1, x.rank())).values;
+  const Term y = standardize(x, ir::range(x.axis(1) + 1, x.rank()), epsilon_of(call)).values;
   return scale_and_shift_channels(call, y).to(call.input(0).element());
 }
 
@@ -77,7 +65,7 @@ Term group_normalization(const Call& call) {
   }
   const Term grouped =
       x.reshape(ir::join({x.extent(0), groups, channels / groups}, x.extents(2, x.rank())));
-  const Term y = standardize(call, grouped, ir::range(2, grouped.rank())).values;
+  const Term y = standardize(grouped, ir::range(2, grouped.rank()), epsilon_of(call)).values;
   // Before opset 21 the scale and bias have an entry for each group.
   const bool by_group = call.opset() < 21 && call.input(1).count() == groups;
   return scale_and_shift_channels(call, by_group ? y : y.reshape(x.extents()))
@@ -88,7 +76,7 @@ Term group_normalization(const Call& call) {
 Terms layer_normalization(const Call& call) {
   const Term x = stashed(call);
   const Ints axes = ir::range(x.axis(call.integer("axis", -1)), x.rank());
-  const auto [values, center, inverse] = standardize(call, x, axes);
+  const auto [values, center, inverse] = standardize(x, axes, epsilon_of(call));
   const auto parameter = [&](size_t k) {
     return call.input(k).to(x.element()).broadcast_to(x.extents());
   };
@@ -104,7 +92,7 @@ Terms layer_normalization(const Call& call) {
 Terms rms_normalization(const Call& call) {
   const Term x = stashed(call), scale = call.input(1);
   const Ints axes = ir::range(x.axis(call.integer("axis", -1)), x.rank());
-  const Term inverse = inverse_root_mean_square(call, x, axes), y = x * inverse.spread(x, axes);
+  const Term inverse = inverse_root_mean_square(x, axes, epsilon_of(call)), y = x * inverse.spread(x, axes);
   return {(y * scale.to(x.element()).broadcast_to(x.extents())).to(scale.element()),
           inverse.reshape(with_unit_axes(x.extents(), axes))};
 }

@@ -50,19 +50,16 @@ Term global_pool(const Call& call) {
   return reduce(x, axes).to(x.element()).reshape(with_unit_axes(x.extents(), axes));
 }
 
-/// Two plain reductions, which vectorize: the extreme, then where it is. A NaN wins, as in NumPy.
 template <ScalarOp combiner>
 Term arg_extreme(const Call& call) {
   const Term x = call.input(0);
   const Ints axes{x.axis(call.integer("axis", 0))};
   const Affine size = x.extent(axes[0]);
   if (!ir::decide(at_least(size, 1), ir::Undecided::Need::Truth)) fail("axis {} is empty", axes[0]);
-  Term found = x == x.reduce(axes, combiner).spread(x, axes);
-  if (ir::is_float(x.element())) found = found | is_nan(x);
   const Term y =
       call.flag("select_last_index")
-          ? select(found, x.iota(x.extents(), axes[0]), 0).reduce(axes, ScalarOp::Maximum)
-          : first_position(found, axes[0]);
+          ? x.indices({size - 1}).reshape({}) - first_extreme(x.reverse(axes), axes[0], combiner)
+          : first_extreme(x, axes[0], combiner);
   return call.flag("keepdims", true) ? y.reshape(with_unit_axes(x.extents(), axes)) : y;
 }
 
@@ -102,18 +99,6 @@ OpTable::value_type reduction_op(const char* name) {
 Affines with_unit_axes(Affines shape, const Ints& axes) {
   for (const int64_t axis : axes) shape[axis] = 1;
   return shape;
-}
-
-Term mean(Term x, const Ints& axes) {
-  const Affine count = ir::product(ir::pick(x.extents(), axes));
-  if (ir::is_float(x.element())) return sum(x.widened(), axes) / x.widened().number(count);
-  const Term wide = x.to(ir::integer_type(64, ir::is_signed(x.element())));
-  return sum(wide, axes) / wide.number(ir::simplify(max(count, 1)));
-}
-
-Term log_softmax(Term x, const Ints& axes) {
-  const Term shifted = x - x.reduce(axes, ScalarOp::Maximum).spread(x, axes);
-  return shifted - log(sum(exp(shifted), axes)).spread(x, axes);
 }
 
 OpTable reduction_ops() {

@@ -18,11 +18,9 @@ Complex complex_of(Term x) {
   return {x.at(-1, 0), x.size(-1) == 2 ? std::optional(x.at(-1, 1)) : std::nullopt};
 }
 
-Term pairs_of(const Complex& x) { return stack({x.real, x.imaginary_or_zero()}, -1); }
-
 Complex spectrum(const Complex& x, bool is_one_sided) {
   if (is_one_sided && x.imaginary) fail("the spectrum of a complex signal cannot be one-sided");
-  return is_one_sided ? with_length(fourier(x), x.real.size(-1) / 2 + 1) : fourier(x);
+  return is_one_sided ? real_fourier(x.real) : fourier(x);
 }
 
 int64_t positive(const Call& call, size_t k) {
@@ -45,9 +43,9 @@ Term discrete_fourier(const Call& call) {
                          : is_inverse && is_one_sided ? 2 * (x.real.size(-1) - 1)
                                                       : x.real.size(-1);
   if (length < 1) fail("the signal is empty");
-  const Term y = !is_inverse    ? pairs_of(spectrum(with_length(x, length), is_one_sided))
+  const Term y = !is_inverse    ? spectrum(with_length(x, length), is_one_sided).pairs()
                  : is_one_sided ? inverse_real_fourier(x, length).unsqueeze(-1)
-                                : pairs_of(inverse_fourier(with_length(x, length)));
+                                : inverse_fourier(with_length(x, length)).pairs();
   return y.move_axis(-2, axis).to(given.element());
 }
 
@@ -67,7 +65,7 @@ Term short_time_fourier(const Call& call) {
         part.value(), shape, {Affine::dim(0), Affine::dim(1) * step + Affine::dim(2)}));
     return call.has_input(2) ? part * call.input(2).widened() : part;
   });
-  return pairs_of(spectrum(frames, call.flag("onesided", true))).to(signal.element());
+  return spectrum(frames, call.flag("onesided", true)).pairs().to(signal.element());
 }
 
 /// A sum of cosines, with these weights.

@@ -3,22 +3,22 @@
 #include <algorithm>
 
 #include "formats/onnx/call.h"
+#include "formats/layers.h"
 
 namespace isoform::formats::onnx {
 
 /// An attribute with as many entries as `fallback`, each at least `lowest`.
 Ints window_amounts(const Call& call, std::string_view name, const Ints& fallback, int64_t lowest);
 
-/// How a kernel moves over the axes after the batch and the channels.
-struct Sliding {
+/// As a node's attributes give it.
+struct Sliding : Slide {
   Sliding(const Call& call, const Ints& kernel_if_omitted)
       : Sliding(call, kernel_if_omitted, call.input(0).extents(2, call.input(0).rank())) {}
 
-  Sliding(const Call& call, const Ints& kernel_if_omitted, Affines image)
-      : input(std::move(image)),
-        kernel(window_amounts(call, "kernel_shape", kernel_if_omitted, 1)),
-        strides(window_amounts(call, "strides", Ints(input.size(), 1), 1)),
-        dilations(window_amounts(call, "dilations", Ints(input.size(), 1), 1)),
+  Sliding(const Call& call, const Ints& kernel_if_omitted, const Affines& image)
+      : Slide{image, window_amounts(call, "kernel_shape", kernel_if_omitted, 1),
+              window_amounts(call, "strides", Ints(image.size(), 1), 1),
+              window_amounts(call, "dilations", Ints(image.size(), 1), 1)},
         auto_pad(call.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"})) {
     Ints pads(2 * input.size());
     if (auto_pad == "NOTSET") pads = window_amounts(call, "pads", pads, 0);
@@ -26,11 +26,6 @@ struct Sliding {
     high.assign(pads.begin() + rank(), pads.end());
   }
 
-  int rank() const { return static_cast<int>(input.size()); }
-  int64_t span(int k) const { return (kernel[k] - 1) * dilations[k] + 1; }
-  Affine steps(int k) const {
-    return floordiv(input[k] + low[k] + high[k] - span(k), strides[k]) + 1;
-  }
   bool keeps_size() const { return auto_pad.starts_with("SAME"); }
 
   void share_padding(int k, const Affine& total) {
@@ -46,9 +41,6 @@ struct Sliding {
     }
   }
 
-  Affines input;
-  Ints kernel, strides, dilations;
-  Affines low, high;
   std::string_view auto_pad;
 };
 
