@@ -1,0 +1,100 @@
+"""The ops that PyTorch spells in simpler ones before isoform sees them."""
+
+import functools
+from typing import Any
+
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+
+from ._ops import TRANSLATIONS
+
+aten = torch.ops.aten
+
+FURTHER = """
+    _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
+    _native_batch_norm_legit _native_batch_norm_legit_functional addmv addbmm batch_norm_backward
+    bucketize dist gcd grid_sampler_2d linalg_vector_norm native_batch_norm narrow_copy
+    permute_copy rrelu_with_noise_backward take unbind_copy upsample_nearest2d_backward view_copy
+""".split()
+
+
+def dropout(x: Any, p: float, train: bool | None) -> tuple[Any, Any]:
+    """The mask is drawn as eager mode draws it, but does not wait for `x`."""
+    if train is False or p == 0:
+        return x.clone(), torch.ones_like(x, dtype=torch.bool)
+    if p == 1:
+        return x * 0, torch.zeros_like(x, dtype=torch.bool)
+    noise = aten.bernoulli.p(torch.empty_like(x), 1 - p)
+    return x * (noise / (1 - p)), noise != 0
+
+
+def attention_layer(
+    query: Any,
+    key: Any,
+    value: Any,
+    width: int,
+    heads: int,
+    weight: Any,
+    bias: Any,
+    out_weight: Any,
+    out_bias: Any,
+    mask: Any = None,
+    need_weights: bool = True,
+    average_attn_weights: bool = True,
+    mask_type: int | None = None,
+) -> tuple[Any, Any]:
+    """The fast path of nn.MultiheadAttention. Its mask hides where it is not zero."""
+    linear = torch.nn.functional.linear
+    q, k, v = (
+        linear(x, w, b).unflatten(-1, (heads, width // heads)).transpose(1, 2)
+        for x, w, b in zip((query, key, value), weight.chunk(3), bias.chunk(3), strict=True)
+    )
+    scores = q @ k.transpose(2, 3) * (width // heads) ** -0.5
+    if mask is not None:
+        hidden = mask[:, None, None] if mask_type == 1 and mask.dim() == 2 else mask
+        scores = scores.masked_fill(hidden.bool(), -torch.inf)
+    weights = scores.softmax(-1)
+    y = linear((weights @ v).transpose(1, 2).flatten(2), out_weight, out_bias)
+    if not need_weights:
+        return y, query.new_empty(0)
+    return y, weights.mean(1) if average_attn_weights else weights
+
+
+def encoder_layer(
+    x: Any, width: int, heads: int, *rest: Any, mask: Any = None, mask_type: int | None = None
+) -> Any:
+    """The fast path of nn.TransformerEncoderLayer."""
+    functional = torch.nn.functional
+    attention, (use_gelu, norm_first, epsilon), norms = rest[:4], rest[4:7], rest[7:11]
+    up, down = rest[11:13], rest[13:15]
+    mask, mask_type = (*rest[15:], *(mask, mask_type)[len(rest[15:]) :])
+
+    def attend(x: Any) -> Any:
+        return attention_layer(x, x, x, width, heads, *attention, mask, False, False, mask_type)[0]  # type: ignore[call-arg]
+
+    def feed(x: Any) -> Any:
+        activation = functional.gelu if use_gelu else functional.relu
+        return functional.linear(activation(functional.linear(x, *up)), *down)
+
+    for block, scale, shift in (attend, *norms[:2]), (feed, *norms[2:]):
+        if norm_first:
+            x = x + block(functional.layer_norm(x, (width,), scale, shift, epsilon))
+        else:
+            x = functional.layer_norm(x + block(x), (width,), scale, shift, epsilon)
+    return x
+
+
+@functools.cache
+def decompositions() -> dict[Any, Any]:
+    table = dict(core_aten_decompositions().items())
+    table |= get_decompositions([getattr(aten, name) for name in FURTHER])
+    table |= {
+        aten.native_dropout.default: dropout,
+        aten._native_multi_head_attention.default: attention_layer,
+        aten._transformer_encoder_layer_fwd.default: encoder_layer,
+    }
+    return {
+        op: spelling
+        for op, spelling in table.items()
+        if op not in TRANSLATIONS and op.overloadpacket is not aten.bernoulli
+    }
