@@ -111,15 +111,18 @@ Term log_gamma(Term x) {
 Term digamma(Term x) {
   const Term z = select(x < 0.5, 1 - x, x), t = z + kShift;
   Term right = log(t) - 0.5 / t - bernoulli_series(t, [](double n) { return n; }) / (t * t);
-  for (int k = kShift - 1; k >= 0; --k) right = right - 1 / (z + k);
+  // Neighbouring reciprocals share a division.
+  for (int k = kShift - 2; k >= 0; k -= 2) right = right - select(z > kHuge * kHuge, 0.0, (2 * z + (2 * k + 1)) / ((z + k) * (z + (k + 1))));
   const Term offset = from_nearest_integer(x);
   const Term left = right - pi / (pi * offset).apply(ScalarOp::Tan);
   return select(x < 0.5, select(offset == 0, NAN, left), right);
 }
 
 /// The Euler-Maclaurin formula, for positive `q`.
-Term zeta_series(Term s, Term q) {
-  const Term t = q + kShift, power = t.apply(ScalarOp::Power, -s);
+Term zeta_series(Term s, Term q, ElementType wanted) {
+  // The quicker form loses a few digits, which only f64 would miss.
+  const auto inverse_power = [&](Term x) { return wanted == ElementType::F64 ? x.apply(ScalarOp::Power, -s) : exp(-s * log(x)); };
+  const Term t = q + kShift, power = inverse_power(t);
   Term sum = power * (t / (s - 1) + 0.5);
   Term factor = power * s / (2 * t);
   double n = 2;
@@ -128,18 +131,18 @@ Term zeta_series(Term s, Term q) {
     factor = factor * ((s + (n - 1)) / t) * ((s + n) / t) / ((n + 1) * (n + 2));
     n += 2;
   }
-  for (int k = kShift - 1; k >= 0; --k) sum = sum + (q + k).apply(ScalarOp::Power, -s);
+  for (int k = kShift - 1; k >= 0; --k) sum = sum + inverse_power(q + k);
   return select(q == INFINITY, 0.0, sum);
 }
 
 /// For negative `q`, `s` must be whole. The negative terms are then, but for their sign, those of
 /// the series from ceil(q) - q that come before 1 - q.
-Term hurwitz_zeta(Term s, Term q) {
+Term hurwitz_zeta(Term s, Term q, ElementType wanted) {
   const Term is_even = s % 2 == 0, sign = select(is_even, 1.0, s.like(-1.0));
-  const Term positive = zeta_series(s, select(q < 0, q - q.apply(ScalarOp::Floor), q));
-  const Term mirrored = zeta_series(s, q.apply(ScalarOp::Ceil) - q);
+  const Term positive = zeta_series(s, select(q < 0, q - q.apply(ScalarOp::Floor), q), wanted);
+  const Term mirrored = zeta_series(s, q.apply(ScalarOp::Ceil) - q, wanted);
   const Term sum =
-      select(q < 0, (positive + sign * mirrored) - sign * zeta_series(s, 1 - q), positive);
+      select(q < 0, (positive + sign * mirrored) - sign * zeta_series(s, 1 - q, wanted), positive);
   const Term is_pole = (q <= 0) & is_whole(q), at_pole = select(is_even, INFINITY, s.like(NAN));
   const Term is_undefined = (s < 1) | ((q <= 0) & ~is_whole(s));
   return select(s == 1, INFINITY, select(is_undefined, NAN, select(is_pole, at_pole, sum)));
@@ -192,13 +195,13 @@ const SpecialFunction& special_function(std::string_view name) {
   return *std::ranges::find(kSpecialFunctions, name, &SpecialFunction::name);
 }
 
-Term zeta(Term s, Term q) { return hurwitz_zeta(in_double(s), in_double(q)).to(s.element()); }
+Term zeta(Term s, Term q) { return hurwitz_zeta(in_double(s), in_double(q), s.element()).to(s.element()); }
 
 Term polygamma(Term n, Term x) {
   const Term order = in_double(n), at = in_double(x);
   const Term sign = 2 * (order % 2) - 1, factorial = exp(log_gamma(order + 1));
   const Term value =
-      select(order == 0, digamma(at), sign * factorial * hurwitz_zeta(order + 1, at));
+      select(order == 0, digamma(at), sign * factorial * hurwitz_zeta(order + 1, at, n.element()));
   return select((order < 0) | ~is_whole(order), NAN, value).to(n.element());
 }
 

@@ -1,5 +1,6 @@
 #include "formats/fourier.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numbers>
@@ -10,7 +11,13 @@ namespace isoform::formats {
 namespace {
 
 /// A length up to this is one product with a matrix.
-constexpr int64_t kLongestRadix = 16;
+constexpr int64_t kLongestMatrix = 16;
+/// A stage's arithmetic grows with its radix, and the passes over memory fall.
+constexpr int64_t kRadix = 8;
+/// So many signals side by side fill vectors, and their stages stay in the cache.
+constexpr int64_t kNarrowest = 8, kWidest = 32;
+/// Beyond this, the matrices of a last stage would crowd the signals out of the cache.
+constexpr int64_t kLongestInStages = 1024;
 /// Bluestein's three longer transforms cost more than the matrix of a prime up to this.
 constexpr int64_t kLongestPrime = 256;
 /// From here on a real signal is transformed as a complex one of half its length.
@@ -46,24 +53,70 @@ Complex by_matrix(const Complex& x, int64_t axis) {
                  [&](Term a, Term matrix) { return dot(a, labels, matrix, {-1, axis}); });
 }
 
-/// The factor of n to take first, or 1 if it is a prime. It takes the fewest stages, and makes them alike.
-int64_t radix_of(int64_t n) {
-  const double stages = std::ceil(std::log2(n) / std::log2(kLongestRadix));
-  const auto even = static_cast<int64_t>(std::pow(n, 1 / stages) + 1e-6);
-  for (int64_t radix = even; radix <= kLongestRadix; ++radix) {
-    if (n % radix == 0) return radix;
+/// The factors of n, in descending order: its primes, the small ones joined up to kRadix.
+Ints radices_of(int64_t n) {
+  Ints radices;
+  while (n > 1) {
+    int64_t radix = n == 2 * kRadix ? kRadix / 2 : kRadix;
+    while (radix > 1 && n % radix != 0) --radix;
+    if (radix == 1) {
+      for (radix = kRadix; n % radix != 0;) radix = radix * radix > n ? n : radix + 1;
+    }
+    radices.push_back(radix);
+    n /= radix;
   }
-  for (int64_t radix = even; radix > 1; --radix) {
-    if (n % radix == 0) return radix;
+  std::ranges::sort(radices, std::greater());
+  return radices;
+}
+
+/// The greatest divisor of n up to a limit.
+int64_t divisor_up_to(int64_t n, int64_t limit) {
+  while (n % limit != 0) --limit;
+  return limit;
+}
+
+/// Stockham's stages on [..., n, width]. Each is one real product for each frequency so far, whose
+/// matrix holds the twiddles too.
+Complex in_stages(const Complex& x) {
+  const int64_t batch = x.real.rank() - 2, n = x.real.size(-2), width = x.real.size(-1);
+  const Affines outer = x.real.extents(0, batch);
+  Term state = x.imaginary ? stack({x.real, *x.imaginary}, batch) : x.real.unsqueeze(batch);
+  int64_t done = 1, parts = state.size(batch);
+  for (const int64_t radix : radices_of(n)) {
+    const auto index = [&](int64_t axis) { return x.real.iota({done, radix, radix}, axis); };
+    const Complex roots = in_type_of(x, roots_of_unity((index(0) + index(1) * done) * index(2), done * radix));
+    const Term real = roots.real, imaginary = roots.imaginary_or_zero();
+    const Term matrices = stack({concatenate({real, 0 - imaginary}, 2), concatenate({imaginary, real}, 2)}, 2).slice(3, 0, parts * radix);
+    state = state.reshape(ir::join(outer, {done, parts * radix, n / done / radix * width}));
+    state = dot(matrices, {batch + 1, batch, batch + 2, -1}, state, ir::join(ir::range(0, batch), {batch + 1, -1, batch + 3}));
+    done *= radix;
+    parts = 2;
   }
-  for (int64_t radix = kLongestRadix; radix * radix <= n; ++radix) {
-    if (n % radix == 0) return radix;
-  }
-  return 1;
+  state = state.reshape(ir::join(outer, {n, 2, width}));
+  return {state.at(-2, 0), state.at(-2, 1)};
 }
 
 Complex moved(const Complex& x, int64_t from, int64_t to) {
   return x.map([&](Term part) { return part.move_axis(from, to); });
+}
+
+/// Transforms many signals side by side: along the axes after this one, or else before it. Nothing
+/// if there are too few.
+std::optional<Complex> side_by_side(const Complex& x, int64_t axis) {
+  const Affines shape = x.real.extents();
+  const Affine after = ir::product(x.real.extents(axis + 1, x.real.rank()));
+  int64_t first = axis;
+  while (first > 0 && shape[first - 1].is_constant()) --first;
+  const int64_t before = ir::product(x.real.sizes(first, axis));
+  if (after.is_open() || before * after.constant() < kNarrowest) return std::nullopt;
+  const auto reshaped = [](const Complex& z, const Affines& to) { return z.map([&](Term part) { return part.reshape(to); }); };
+  if (after.constant() >= kNarrowest)
+    return reshaped(in_stages(reshaped(x, ir::join(x.real.extents(0, axis + 1), {after}))), shape);
+  const int64_t few = divisor_up_to(before, kWidest), width = few < kNarrowest ? before : few;
+  const Affines outer = ir::join(x.real.extents(0, first), {before / width});
+  const Complex turned = moved(reshaped(x, ir::join(outer, {width, shape[axis], after})), -3, -1);
+  const Complex columns = in_stages(turned.map([](Term part) { return part.merge(-2); }));
+  return reshaped(moved(reshaped(columns, turned.real.extents()), -1, -3), shape);
 }
 
 Complex cooley_tukey(const Complex& x, int64_t axis, int64_t rows, int64_t columns) {
@@ -115,9 +168,13 @@ Complex fourier(const Complex& x, int64_t axis) {
   const int64_t n = x.real.size(axis);
   if (n > kLongestTransform)
     fail("a transform has at most {} points, not {}", kLongestTransform, n);
-  if (n <= 1) return x;
-  const int64_t radix = n <= kLongestRadix ? 1 : radix_of(n);
-  if (radix > 1) return cooley_tukey(x, axis, radix, n / radix);
+  if (n <= 1 || x.real.is_empty()) return x;
+  if (n <= kLongestMatrix) return by_matrix(x, axis);
+  const int64_t rows = divisor_up_to(n, static_cast<int64_t>(std::sqrt(n)));
+  if (n <= kLongestInStages && rows > 1 && radices_of(n)[0] <= kLongestPrime) {
+    if (const std::optional<Complex> result = side_by_side(x, axis)) return *result;
+  }
+  if (rows > 1) return cooley_tukey(x, axis, rows, n / rows);
   return n <= kLongestPrime ? by_matrix(x, axis) : moved(bluestein(moved(x, axis, -1), n), -1, axis);
 }
 

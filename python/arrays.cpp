@@ -106,15 +106,6 @@ const Array* result_behind(nb::handle object) {
   return is_unchanged ? result : nullptr;
 }
 
-std::optional<Array> try_to_borrow(nb::handle object) {
-  if (const Array* result = result_behind(object)) return *result;
-  PyArrayObject* array = as_dense_array(object);
-  if (!array) return std::nullopt;
-  if (const std::optional<ElementType> element = element_with(PyArray_DESCR(array)))
-    return Array({*element, shape_of(array)}, PyArray_DATA(array));
-  return std::nullopt;
-}
-
 std::optional<std::vector<Array>> try_to_borrow_all(nb::handle objects) {
   std::vector<Array> arrays;
   arrays.reserve(nb::len(objects));
@@ -214,6 +205,17 @@ nb::object bfloat16_from_dlpack(nb::handle capsule) {
   if (!array) throw nb::python_error();
   keep_alive(array, std::move(view));
   return array;
+}
+
+bool is_numpy_array(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
+
+std::optional<Array> try_to_borrow(nb::handle object) {
+  if (const Array* result = result_behind(object)) return *result;
+  PyArrayObject* array = as_dense_array(object);
+  if (!array) return std::nullopt;
+  if (const std::optional<ElementType> element = element_with(PyArray_DESCR(array)))
+    return Array({*element, shape_of(array)}, PyArray_DATA(array));
+  return std::nullopt;
 }
 
 Array borrow(nb::handle object) {

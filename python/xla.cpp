@@ -1,11 +1,16 @@
 #include "python/xla.h"
 
 #include <boost/container/small_vector.hpp>
+#include <bit>
+#include <cstring>
 #include <mutex>
 #include <random>
 #include <unordered_map>
 
+#include "driver/rows.h"
 #include "isoform/isoform.h"
+#include "python/arrays.h"
+#include "runtime/abi.h"
 #include "python/xla_abi.h"
 
 namespace isoform::python {
@@ -77,9 +82,44 @@ void* handle_call(const xla::Call* call) {
   }
 }
 
+/// XLA copies a NumPy array that is not aligned to a cache line, into memory whose pages it must
+/// first fault in. It takes a copy in warm, aligned memory as it lies.
+nb::object staged(nb::handle argument) {
+  constexpr int64_t kLeastBytes = 1 << 20, kMostBytes = 1 << 28;
+  static auto& pools = *new std::array<std::shared_ptr<runtime::WorkspacePool>, 64>;
+  const std::optional<Array> given = try_to_borrow(argument);
+  const int64_t bytes = given ? given->type().bytes() : 0;
+  if (bytes < kLeastBytes || bytes > kMostBytes || reinterpret_cast<uintptr_t>(given->data()) % runtime::kAlignment == 0) return nb::borrow(argument);
+  const int size_class = std::bit_width<uint64_t>(bytes - 1);
+  if (!pools[size_class]) pools[size_class] = std::make_shared<runtime::WorkspacePool>(int64_t{1} << size_class);
+  const std::shared_ptr<std::byte> memory = driver::lease(pools[size_class]);
+  std::memcpy(memory.get(), given->data(), bytes);
+  return to_numpy(Array(given->type(), memory.get(), memory));
+}
+
+/// Calls its `self`. A function of Python's would add a tenth to the time of a small call.
+PyObject* call_staged(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  try {
+    const auto given = nb::borrow<nb::tuple>(arguments);
+    if (std::none_of(given.begin(), given.end(), is_numpy_array)) return PyObject_Call(self, arguments, keywords);
+    nb::list all;
+    for (const nb::handle argument : given) all.append(staged(argument));
+    return PyObject_Call(self, nb::tuple(all).ptr(), keywords);
+  } catch (nb::python_error& error) {
+    error.restore();
+    return nullptr;
+  } catch (const std::bad_alloc&) {
+    return PyErr_NoMemory();
+  }
+}
+
 }  // namespace
 
 void define_xla(nb::module_& m) {
+  m.def("with_staged_arrays", [](nb::handle function) {
+    static PyMethodDef method{"call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_staged)), METH_VARARGS | METH_KEYWORDS, nullptr};
+    return nb::steal(PyCFunction_New(&method, function.ptr()));
+  });
   nb::class_<Ticket>(m, "Ticket")
       .def(nb::init<const Kernel&>())
       .def_prop_ro("number", &Ticket::number);

@@ -31,6 +31,11 @@ def sine_tail(z: Any) -> Any:
     return (mp.sinc(mp.sqrt(z)) - 1) / z
 
 
+def atan_tail(z: Any) -> Any:
+    """(atan(t) - t) / t^3, at z = t^2."""
+    return (mp.atan(mp.sqrt(z)) / mp.sqrt(z) - 1) / z
+
+
 def erf_tail(z: Any) -> Any:
     """erf(a) / a - 1, at z = a^2."""
     return mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1
@@ -75,6 +80,7 @@ def main() -> None:
     print_fit(exp_tail, -MARGIN * mp.ln2 / 2, MARGIN * mp.ln2 / 2, 11)
     print_fit(log_tail, 1e-20, MARGIN * (3 - 2 * mp.sqrt(2)) ** 2, 7)
     print_fit(sine_tail, 1e-20, MARGIN * (mp.pi / 2) ** 2, 8)
+    print_fit(atan_tail, 1e-20, MARGIN / 4, 13)
     print_fit(erf_tail, 1e-20, 1, 13)
     print_fit(erfc_tail, -1, mp.mpf(ERFC_END - ERFC_MIDDLE) / (ERFC_END + ERFC_MIDDLE), 24)
     print_fit(erfinv_centre, mp.mpf(1e-20) - 3.125, 3.125, 25)

@@ -1,4 +1,5 @@
 #include "codegen/llvm/arrays.h"
+#include "codegen/llvm/control.h"
 
 #include <algorithm>
 #include <bit>
@@ -233,8 +234,13 @@ void store_strided(Module& m, const Array& array, const Walk& walk,
 
 Lanes load_scattered(Module& m, const Array& array, LLVMValueRef positions, int width, int active) {
   Lanes all = constant(m, {array.element, 0}, width);
+  // A load fetches a position sooner than shuffles do. LLVM would undo that, were it not volatile.
+  LLVMValueRef spilled = stack_slot(m, LLVMTypeOf(positions), 64);
+  LLVMSetVolatile(LLVMBuildStore(m.builder(), positions, spilled), 1);
   for (int lane = 0; lane < active; ++lane) {
-    all = insert(m, all, lane, load(m, array.element, lane_address(m, array, positions, lane)));
+    LLVMValueRef position = load(m, ElementType::I64, element_address(m, ElementType::I64, spilled, m.i64(lane))).value;
+    LLVMSetVolatile(position, 1);
+    all = insert(m, all, lane, load(m, array.element, element_address(m, array.element, array.address, position)));
   }
   return all;
 }

@@ -30,6 +30,8 @@ constexpr int kLargestIndex = 48;
 /// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
 constexpr double kReductionWeight = 100;
 
+constexpr std::string_view kReadsBeforeUpdate = "reads an array before its update";
+
 bool overlap(const ir::Bounds& a, const ir::Bounds& b) {
   for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
     if (a[k].high < b[k].low || b[k].high < a[k].low) return false;
@@ -328,7 +330,7 @@ std::string_view Fusion::reason_to_store(Value v) const {
     const std::optional<Value> update = facts_[x].overwriter;
     const bool spares_a_copy = facts_[x].is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
     if (update && v < *update && facts.last_reader > *update && spares_a_copy)
-      return "reads an array before its update";
+      return kReadsBeforeUpdate;
   }
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
   if (purpose_ == Purpose::Plain) return "is stored, as everything is in a plain plan";
@@ -373,7 +375,7 @@ bool Fusion::fits_as_reduction(Value v) const {
 std::optional<Fusion::Site> Fusion::ride(Value v) const {
   const Facts& facts = facts_[v];
   if (purpose_ == Purpose::Plain || facts.needs_home || facts.reduces || facts.is_laid_out ||
-      facts.sites.empty() || facts.sites.size() > kMostSites) {
+      facts.sites.empty() || facts.sites.size() > kMostSites || facts.reason == kReadsBeforeUpdate) {
     return std::nullopt;
   }
   const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);

@@ -16,10 +16,6 @@ using ir::Value;
 constexpr int64_t kStepsAtOnce = 8;
 constexpr ir::Value kLargestRepeatedBody = 24;
 
-Expr i64_constant(int64_t value) {
-  return Expr::constant(ir::Scalar::of_int(ElementType::I64, value));
-}
-
 /// A stage whose first `ordered` loops, of all these, run in order.
 Stage in_order(const ir::Affines& loops, size_t ordered, std::vector<Store> stores) {
   const ir::Ints shape = ir::bounds_on(loops);
@@ -190,7 +186,8 @@ Homes Stager::stage_scatter(Value v) {
     const ir::Ints& shape = type(operands[count + 1]).shape;
     const int rank = static_cast<int>(shape.size());
     const Affine rows = type(operands[0]).extent(0);
-    const Expr row = load(operands[count], {Affine::dim(0)});
+    // Unsigned, so that one comparison tests both ends of the range.
+  const Expr row = Expr::bitcast(ElementType::U64, load(operands[count], {Affine::dim(0)}));
     ir::Affines in_row = ir::dims(rank);
     in_row[0] = 0;
     const Affine position = results[0].position(in_row);
@@ -200,12 +197,9 @@ Homes Stager::stage_scatter(Value v) {
           depth, row, rows - 1,
           Expr::read(results[k].buffer, type(operands[k]).element, {position + row_start(depth)}));
     };
-    const Expr in_range = Expr::apply(
-        ScalarOp::And,
-        {Expr::apply(ScalarOp::Ge, {row, i64_constant(0)}),
-         Expr::apply(ScalarOp::Lt,
-                     {row, rows.is_open() ? Expr::index(rows) : i64_constant(rows.constant())})});
-    const Expr shift = Expr::bind(rank, row, rows - 1, Expr::index(row_start(rank)));
+    const Expr end = rows.is_open() ? Expr::bitcast(ElementType::U64, Expr::index(rows)) : Expr::constant(ir::Scalar::of_int(ElementType::U64, rows.constant()));
+  const Expr in_range = Expr::apply(ScalarOp::Lt, {row, end});
+  const Expr shift = Expr::bind(rank, row, rows - 1, Expr::index(row_start(rank)));
     // Updates of one row wait for each other, so the range is best tested outside that chain.
     const ir::Program& body = *program_[v].bodies()[0];
     const ir::Node& last = body[body.results()[0]];

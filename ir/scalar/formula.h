@@ -79,7 +79,7 @@ Term long_polynomial(const Term& x, const double (&c)[kTerms]) {
 
 using MathFunctions = std::map<std::pair<ScalarOp, ElementType>, MathFunction>;
 
-/// Those on f64 that have a polynomial.
+/// Those that have a polynomial in f64.
 MathFunctions wide_functions();
 
 }  // namespace isoform::ir::math

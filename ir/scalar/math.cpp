@@ -218,7 +218,7 @@ auto define_functions() {
 }  // namespace math
 
 const MathFunction* math_function(ScalarOp op, ElementType type) {
-  if (op != ScalarOp::Power && (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc)) return nullptr;
+  if (op != ScalarOp::Power && op != ScalarOp::Atan2 && (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc)) return nullptr;
   static const auto kFunctions = math::define_functions();
   const auto found = kFunctions.find({op, type});
   return found == kFunctions.end() ? nullptr : &found->second;
@@ -229,7 +229,6 @@ const LibraryFunction* library_function(ScalarOp op) {
   static constexpr std::pair<ScalarOp, LibraryFunction> kFunctions[] = {
       {Remainder, {"fmod", nullptr, fmod}},
       {Power, {"pow", nullptr, pow}},
-      {Atan2, {"atan2", nullptr, atan2}},
       {Cbrt, {"cbrt", cbrt}},
       {Exponential, {"exp", exp}},
       {ExponentialMinusOne, {"expm1", expm1}},

@@ -116,6 +116,25 @@ Term cos_of(const Term& x) {
   return choose(magnitude(x) < 0x1p-27, 1.0, y);
 }
 
+Term atan2_of(const Term& y, const Term& x) {
+  constexpr double kQuarter = std::numbers::pi / 4, kQuarterRest = 0x1.1a62633145c07p-55;
+  const Term is_steep = magnitude(x) < magnitude(y), is_left = bits(x) < int64_t{0};
+  Term small = choose(is_steep, magnitude(x), magnitude(y)), large = choose(is_steep, magnitude(y), magnitude(x));
+  // Two infinities are like two ones, and two zeros like a zero and a one.
+  const Term is_corner = call(Eq, {small, kInfinity}) & call(Eq, {large, kInfinity});
+  const Term scale = choose(0x1p1022 < small, 0.5, 1.0);
+  small = choose(is_corner, 1.0, small * scale);
+  large = choose(call(Or, {is_corner, call(Eq, {large, 0.0})}), 1.0, large * scale);
+  // Above one half, the angle is taken from the diagonal.
+  const Term is_high = large < small + small;
+  const Term t = choose(is_high, small - large, small) / choose(is_high, small + large, large);
+  const Term rest = fused(t * t * long_polynomial(t * t, kAtanTail), t, t);
+  Term quarters = choose(is_high, 1.0, 0.0);
+  quarters = choose(is_steep, 2.0 - quarters, quarters);
+  quarters = choose(is_left, 4.0 - quarters, quarters);
+  return with_sign_of(y, fused(quarters, kQuarter, fused(quarters, kQuarterRest, choose(is_steep ^ is_left, -rest, rest))));
+}
+
 /// Rounding must not take a sine or a cosine past one.
 Term within_one(const Term& y) { return no_more(no_less(y, -1.0), 1.0); }
 
@@ -124,7 +143,10 @@ Term within_one(const Term& y) { return no_more(no_less(y, -1.0), 1.0); }
 
 MathFunctions wide_functions() {
   const Term x = Expr::read(0, F64, {});
+  const auto narrow = [](int k) { return Term(Expr::convert(F64, Expr::read(k, F32, {}))); };
   return {
+      {{Atan2, F64}, {wide::atan2_of(x, Expr::read(1, F64, {})).expr}},
+      {{Atan2, F32}, {Expr::convert(F32, wide::atan2_of(narrow(0), narrow(1)).expr)}},
       {{Exponential, F64}, {wide::exp_of(x).expr}},
       {{ExponentialMinusOne, F64}, {wide::expm1_of(x).expr}},
       {{Log, F64}, {wide::log_plus(x, 0.0).expr}},

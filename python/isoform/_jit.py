@@ -7,6 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, overload
 
+from . import _isoform
 from ._kernel import Kernel, kernel_for
 from ._options import make_options
 from ._source import Source
@@ -42,12 +43,13 @@ class JitFunction:
         name = getattr(function, "__name__", "function")
         inner = jax.jit(named(marked(name, self._settings), function), **of_arguments)
         self._jitted = jax.jit(named(name, inner), **of_jax)
+        self._call = _isoform.with_staged_arrays(self._jitted)
         static = {k: value for k, value in of_arguments.items() if k.startswith("static")}
         self._plain = jax.jit(named(name, function), keep_unused=True, **static)
         self._kernels: weakref.WeakKeyDictionary[Any, Kernel] = weakref.WeakKeyDictionary()
 
     # A method would add a tenth to the time of a small call.
-    __call__: Any = property(operator.attrgetter("_jitted"))
+    __call__: Any = property(operator.attrgetter("_call"))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "_cache_size":
@@ -65,7 +67,7 @@ class JitFunction:
         return self._kernels[traced.jaxpr]
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else functools.partial(self._jitted, instance)
+        return self if instance is None else functools.partial(self._call, instance)
 
     def __reduce__(self) -> Any:
         module = inspect.getmodule(self._function)

@@ -81,5 +81,19 @@ TEST(Math, StaysWithinItsUlpBoundsInF64) {
   }
 }
 
+TEST(Math, GivesAnglesWithinTwoUlps) {
+  std::vector<uint64_t> xs, ys;
+  const std::vector<uint64_t> some = arguments_to_try(12);
+  for (const uint64_t y : some) {
+    xs.insert(xs.end(), some.begin(), some.end());
+    ys.insert(ys.end(), some.size(), y);
+  }
+  for (size_t k = 0; k < xs.size(); ++k) {
+    const std::array<Scalar, 2> pair{{{ElementType::F64, ys[k]}, {ElementType::F64, xs[k]}}};
+    const long double y = pair[0].to_float(), x = pair[1].to_float();
+    ASSERT_LE(ulps_from(evaluate(ScalarOp::Atan2, ElementType::F64, pair).to_float(), std::atan2(y, x)), 2) << y << ", " << x;
+  }
+}
+
 }  // namespace
 }  // namespace isoform::ir::wide
