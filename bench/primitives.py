@@ -22,8 +22,8 @@ Case = tuple[str, Callable[..., Any], list[Any]]
 rng = np.random.default_rng(0)
 
 OF_FLOATS = """acos acosh asin asinh atan atanh bessel_i0e bessel_i1e cbrt ceil cos cosh digamma erf
-    erf_inv erfc exp exp2 expm1 floor is_finite lgamma log log1p logistic round rsqrt sin sinh sqrt tan
-    tanh abs neg sign square"""
+    erf_inv erfc exp exp2 expm1 floor is_finite lgamma log log1p logistic round rsqrt sin sinh sqrt
+    tan tanh abs neg sign square"""
 OF_TWO_FLOATS = "add atan2 div igamma igammac max mul nextafter pow rem lt polygamma zeta"
 OF_TWO_INTEGERS = "add div rem mul max bitwise_xor shift_left shift_right_logical"
 ALONG_AN_AXIS = "cumsum cumprod cummax cumlogsumexp"
@@ -102,7 +102,11 @@ def windows_and_noise() -> Iterator[Case]:
                 return lax.reduce_window(x, *given)
 
             yield f"reduce_window_{name} {width}", pool, [image]
-            yield f"its gradient, {name} {width}", jax.grad(lambda x, f=pool: (f(x) ** 2).sum()), [image]
+            yield (
+                f"its gradient, {name} {width}",
+                jax.grad(lambda x, f=pool: (f(x) ** 2).sum()),
+                [image],
+            )
     yield "rng_bit_generator", lambda k: lax.rng_bit_generator(jnp.tile(k, 2), (10**5,)), [key]
     for name, draw in {
         "bits": lambda k: jax.random.bits(k, (10**5,)),
@@ -164,9 +168,14 @@ def main() -> int:
                 times, built = ratio(function, arrays)
                 ratios.append(times)
                 mark = "  CLIFF" if times > CLIFF else ""
-                print(f"{label:56}{times:7.2f} of XLA's time, built in {built:5.2f} s{mark}", flush=True)
+                print(
+                    f"{label:56}{times:7.2f} of XLA's time, built in {built:5.2f} s{mark}",
+                    flush=True,
+                )
     cliffs = sum(times > CLIFF for times in ratios)
-    print(f"geometric mean {np.exp(np.log(ratios).mean()):.2f}; {cliffs} of {len(ratios)} are cliffs")
+    print(
+        f"geometric mean {np.exp(np.log(ratios).mean()):.2f}; {cliffs} of {len(ratios)} are cliffs"
+    )
     return int(cliffs > 0)
 
 

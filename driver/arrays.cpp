@@ -65,7 +65,8 @@ Array as_declared(const ir::Tensor& pairs, ElementType element) {
 std::vector<Parameter> arguments_of(const ir::Program& program) {
   std::vector<Parameter> arguments;
   for (int k = 0; k < program.argument_count() - program.boundary().draws_noise; ++k)
-    arguments.push_back({program.argument_names()[k], to_public(ir::declared_argument(program, k))});
+    arguments.push_back(
+        {program.argument_names()[k], to_public(ir::declared_argument(program, k))});
   return arguments;
 }
 

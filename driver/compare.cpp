@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "ir/affine/affine.h"
-#include "support/error.h"
 #include "ir/complex.h"
+#include "support/error.h"
 
 namespace isoform::driver {
 

@@ -132,7 +132,8 @@ void note_lost_digits(const verify::LostDigits& loss, Equivalence& proof) {
 
 Equivalence compare_programs(const ir::Program& first, const ir::Program& second,
                              const Options& options) {
-  if (first.argument_types() != second.argument_types() || first.boundary().complex_arguments != second.boundary().complex_arguments) {
+  if (first.argument_types() != second.argument_types() ||
+      first.boundary().complex_arguments != second.boundary().complex_arguments) {
     fail("the first program takes {} and the second {}", types_text(arguments_of(first)),
          types_text(arguments_of(second)));
   }
@@ -189,7 +190,8 @@ Equivalence equal(const Program& first, const Program& second, const Options& op
         driver::search_options(options, driver::portable_pricing(options), proofs));
     Equivalence found = driver::compare_programs(first.ir(), second.ir(), options);
     for (int k = 0; k < std::min<int>(found.inputs.size(), first.ir().argument_count()); ++k)
-      found.inputs[k] = driver::as_declared(driver::to_ir(found.inputs[k]), ir::declared_argument(first.ir(), k).element);
+      found.inputs[k] = driver::as_declared(driver::to_ir(found.inputs[k]),
+                                            ir::declared_argument(first.ir(), k).element);
     return found;
   });
 }

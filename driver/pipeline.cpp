@@ -4,6 +4,7 @@
 
 #include "codegen/plan/estimate.h"
 #include "codegen/plan/planner.h"
+#include "driver/algorithms/algorithms.h"
 #include "driver/arrays.h"
 #include "driver/cache.h"
 #include "driver/calibration/calibration.h"
@@ -21,7 +22,6 @@
 #include "support/file.h"
 #include "support/stopwatch.h"
 #include "support/task.h"
-#include "driver/algorithms/algorithms.h"
 
 namespace isoform {
 namespace driver {
@@ -186,7 +186,9 @@ Outcome rewrite(const ir::Program& input, const Options& options, const extract:
       how.lay_out = std::bind_front(&Layouts::apply, layouts);
     }
     ir::Moves moves;
-    const ir::Program chosen = pricing.audience == extract::Audience::OwnKernels ? with_best_algorithms(input, pricing, moves) : input;
+    const ir::Program chosen = pricing.audience == extract::Audience::OwnKernels
+                                   ? with_best_algorithms(input, pricing, moves)
+                                   : input;
     outcome.optimized = options.optimize ? optimize(chosen, how) : as_written(chosen, how);
     outcome.optimized.moves = ir::join(std::move(moves), outcome.optimized.moves);
     return outcome;

@@ -26,7 +26,8 @@ json to_json(const std::vector<Parameter>& parameters) {
 std::vector<Parameter> parameters_from(const json& list) {
   std::vector<Parameter> parameters;
   for (const json& entry : list) {
-    const auto* element = std::ranges::find(ir::kElements, entry.at("type").get<std::string>(), &ir::ElementInfo::name);
+    const auto* element = std::ranges::find(ir::kElements, entry.at("type").get<std::string>(),
+                                            &ir::ElementInfo::name);
     if (element == ir::kElements.end()) fail("the kernel uses an unknown element type");
     parameters.push_back({entry.at("name"), {element->type, entry.at("shape")}});
   }

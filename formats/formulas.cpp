@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numbers>
 
-#include "support/error.h"
 #include "ir/scalar/wide_coefficients.h"
+#include "support/error.h"
 
 namespace isoform::formats {
 namespace {
@@ -58,16 +58,20 @@ Term wide_inverse_erf_ratio(Term w) {
   using ir::math::kErfinvCentre, ir::math::kErfinvNear, ir::math::kErfinvFar;
   const Term is_central = w < 6.25, is_near = w < 16;
   const Term t = select(is_central, w - 3.125, sqrt(w) - select(is_near, 3.25, w.like(5.0)));
-  const auto coefficient = [](std::span<const double> list, size_t k) { return k < list.size() ? list[k] : 0.0; };
+  const auto coefficient = [](std::span<const double> list, size_t k) {
+    return k < list.size() ? list[k] : 0.0;
+  };
   Term sum = w.like(0.0);
   for (size_t k = std::size(kErfinvCentre); k-- > 0;) {
-    const Term outer = select(is_near, coefficient(kErfinvNear, k), w.like(coefficient(kErfinvFar, k)));
+    const Term outer =
+        select(is_near, coefficient(kErfinvNear, k), w.like(coefficient(kErfinvFar, k)));
     sum = sum * t + select(is_central, kErfinvCentre[k], outer);
   }
   return sum;
 }
 
-/// The ranges, and the polynomials for f32, are Giles's ("Approximating the erfinv function", 2010).
+/// The ranges, and the polynomials for f32, are Giles's ("Approximating the erfinv function",
+/// 2010).
 Term inverse_erf(Term x) {
   const Term a = abs(x), w = -log((1 - a) * (1 + a));
   const Term centre =
@@ -76,7 +80,8 @@ Term inverse_erf(Term x) {
   const Term tail =
       polynomial(sqrt(w) - 3, {2.83297682, 1.00167406, 0.00943887047, -0.0076224613, 0.00573950773,
                                -0.00367342844, 0.00134934322, 0.000100950558, -0.000200214257});
-  const Term ratio = x.element() == ElementType::F64 ? wide_inverse_erf_ratio(w) : select(w < 5, centre, tail);
+  const Term ratio =
+      x.element() == ElementType::F64 ? wide_inverse_erf_ratio(w) : select(w < 5, centre, tail);
   return select(a == 1, INFINITY, ratio) * x;
 }
 
@@ -112,7 +117,9 @@ Term digamma(Term x) {
   const Term z = select(x < 0.5, 1 - x, x), t = z + kShift;
   Term right = log(t) - 0.5 / t - bernoulli_series(t, [](double n) { return n; }) / (t * t);
   // Neighbouring reciprocals share a division.
-  for (int k = kShift - 2; k >= 0; k -= 2) right = right - select(z > kHuge * kHuge, 0.0, (2 * z + (2 * k + 1)) / ((z + k) * (z + (k + 1))));
+  for (int k = kShift - 2; k >= 0; k -= 2)
+    right =
+        right - select(z > kHuge * kHuge, 0.0, (2 * z + (2 * k + 1)) / ((z + k) * (z + (k + 1))));
   const Term offset = from_nearest_integer(x);
   const Term left = right - pi / (pi * offset).apply(ScalarOp::Tan);
   return select(x < 0.5, select(offset == 0, NAN, left), right);
@@ -121,7 +128,9 @@ Term digamma(Term x) {
 /// The Euler-Maclaurin formula, for positive `q`.
 Term zeta_series(Term s, Term q, ElementType wanted) {
   // The quicker form loses a few digits, which only f64 would miss.
-  const auto inverse_power = [&](Term x) { return wanted == ElementType::F64 ? x.apply(ScalarOp::Power, -s) : exp(-s * log(x)); };
+  const auto inverse_power = [&](Term x) {
+    return wanted == ElementType::F64 ? x.apply(ScalarOp::Power, -s) : exp(-s * log(x));
+  };
   const Term t = q + kShift, power = inverse_power(t);
   Term sum = power * (t / (s - 1) + 0.5);
   Term factor = power * s / (2 * t);
@@ -195,7 +204,9 @@ const SpecialFunction& special_function(std::string_view name) {
   return *std::ranges::find(kSpecialFunctions, name, &SpecialFunction::name);
 }
 
-Term zeta(Term s, Term q) { return hurwitz_zeta(in_double(s), in_double(q), s.element()).to(s.element()); }
+Term zeta(Term s, Term q) {
+  return hurwitz_zeta(in_double(s), in_double(q), s.element()).to(s.element());
+}
 
 Term polygamma(Term n, Term x) {
   const Term order = in_double(n), at = in_double(x);
@@ -205,7 +216,9 @@ Term polygamma(Term n, Term x) {
   return select((order < 0) | ~is_whole(order), NAN, value).to(n.element());
 }
 
-Term copy_sign(Term magnitude, Term sign) { return select(signed_bits(sign) < 0, -abs(magnitude), abs(magnitude)); }
+Term copy_sign(Term magnitude, Term sign) {
+  return select(signed_bits(sign) < 0, -abs(magnitude), abs(magnitude));
+}
 
 Term next_after(Term x, Term toward) {
   const Term bits = signed_bits(require_float(x));

@@ -84,11 +84,15 @@ Complex in_stages(const Complex& x) {
   int64_t done = 1, parts = state.size(batch);
   for (const int64_t radix : radices_of(n)) {
     const auto index = [&](int64_t axis) { return x.real.iota({done, radix, radix}, axis); };
-    const Complex roots = in_type_of(x, roots_of_unity((index(0) + index(1) * done) * index(2), done * radix));
+    const Complex roots =
+        in_type_of(x, roots_of_unity((index(0) + index(1) * done) * index(2), done * radix));
     const Term real = roots.real, imaginary = roots.imaginary_or_zero();
-    const Term matrices = stack({concatenate({real, 0 - imaginary}, 2), concatenate({imaginary, real}, 2)}, 2).slice(3, 0, parts * radix);
+    const Term matrices =
+        stack({concatenate({real, 0 - imaginary}, 2), concatenate({imaginary, real}, 2)}, 2)
+            .slice(3, 0, parts * radix);
     state = state.reshape(ir::join(outer, {done, parts * radix, n / done / radix * width}));
-    state = dot(matrices, {batch + 1, batch, batch + 2, -1}, state, ir::join(ir::range(0, batch), {batch + 1, -1, batch + 3}));
+    state = dot(matrices, {batch + 1, batch, batch + 2, -1}, state,
+                ir::join(ir::range(0, batch), {batch + 1, -1, batch + 3}));
     done *= radix;
     parts = 2;
   }
@@ -109,7 +113,9 @@ std::optional<Complex> side_by_side(const Complex& x, int64_t axis) {
   while (first > 0 && shape[first - 1].is_constant()) --first;
   const int64_t before = ir::product(x.real.sizes(first, axis));
   if (after.is_open() || before * after.constant() < kNarrowest) return std::nullopt;
-  const auto reshaped = [](const Complex& z, const Affines& to) { return z.map([&](Term part) { return part.reshape(to); }); };
+  const auto reshaped = [](const Complex& z, const Affines& to) {
+    return z.map([&](Term part) { return part.reshape(to); });
+  };
   if (after.constant() >= kNarrowest)
     return reshaped(in_stages(reshaped(x, ir::join(x.real.extents(0, axis + 1), {after}))), shape);
   const int64_t few = divisor_up_to(before, kWidest), width = few < kNarrowest ? before : few;
@@ -120,9 +126,14 @@ std::optional<Complex> side_by_side(const Complex& x, int64_t axis) {
 }
 
 Complex cooley_tukey(const Complex& x, int64_t axis, int64_t rows, int64_t columns) {
-  const Complex matrix = fourier(x.map([&](Term part) { return part.split(axis, rows, columns); }), axis);
-  const Complex twiddles = table_for(x, rows, columns, rows * columns).map([&](Term part) { return part.broadcast(matrix.real.extents(), {axis, axis + 1}); });
-  return moved(fourier(matrix * twiddles, axis + 1), axis + 1, axis).map([&](Term part) { return part.merge(axis); });
+  const Complex matrix =
+      fourier(x.map([&](Term part) { return part.split(axis, rows, columns); }), axis);
+  const Complex twiddles = table_for(x, rows, columns, rows * columns).map([&](Term part) {
+    return part.broadcast(matrix.real.extents(), {axis, axis + 1});
+  });
+  return moved(fourier(matrix * twiddles, axis + 1), axis + 1, axis).map([&](Term part) {
+    return part.merge(axis);
+  });
 }
 
 /// The roots that join the transforms of a real signal's even and odd samples.
@@ -145,11 +156,15 @@ Complex bluestein(const Complex& x, int64_t n) {
 /// Undoes real_fourier. The imaginary parts of the first and the last term do not count.
 Term inverse_by_halves(const Complex& spectrum, int64_t length) {
   const int64_t half = length / 2, last = spectrum.real.rank() - 1;
-  const Complex whole{spectrum.real, spectrum.imaginary_or_zero().slice(last, 1, half).pad(last, 1, 1, spectrum.real.scalar(0))};
+  const Complex whole{
+      spectrum.real,
+      spectrum.imaginary_or_zero().slice(last, 1, half).pad(last, 1, 1, spectrum.real.scalar(0))};
   const Complex x = with_length(whole, half);
-  const Complex mirror = conjugate(whole.map([&](Term part) { return part.slice(last, 1, half + 1).reverse({last}); }));
+  const Complex mirror = conjugate(
+      whole.map([&](Term part) { return part.slice(last, 1, half + 1).reverse({last}); }));
   const Complex odd = (x - mirror) * conjugate(half_turns(x, half, length));
-  const Complex z = conjugate(fourier(conjugate(x + mirror + Complex{-odd.imaginary_or_zero(), odd.real})));
+  const Complex z =
+      conjugate(fourier(conjugate(x + mirror + Complex{-odd.imaginary_or_zero(), odd.real})));
   return z.map([&](Term part) { return part / static_cast<double>(length); }).pairs().merge(last);
 }
 
@@ -175,21 +190,28 @@ Complex fourier(const Complex& x, int64_t axis) {
     if (const std::optional<Complex> result = side_by_side(x, axis)) return *result;
   }
   if (rows > 1) return cooley_tukey(x, axis, rows, n / rows);
-  return n <= kLongestPrime ? by_matrix(x, axis) : moved(bluestein(moved(x, axis, -1), n), -1, axis);
+  return n <= kLongestPrime ? by_matrix(x, axis)
+                            : moved(bluestein(moved(x, axis, -1), n), -1, axis);
 }
 
 Complex inverse_fourier(const Complex& x, int64_t axis) {
-  return conjugate(fourier(conjugate(x), axis)).map([&](Term part) { return part / x.real.size(axis); });
+  return conjugate(fourier(conjugate(x), axis)).map([&](Term part) {
+    return part / x.real.size(axis);
+  });
 }
 
 // The even and the odd samples are the parts of one complex signal of half the length.
 Complex real_fourier(Term x) {
   const int64_t n = x.size(-1), half = n / 2, last = x.rank() - 1;
   if (n % 2 == 1 || n < kLeastHalved) return with_length(fourier({x}), half + 1);
-  const Complex z = fourier(Complex::of_pairs(x.split(last, half, 2))).map([&](Term part) { return concatenate({part, part.slice(last, 0, 1)}, last); });
+  const Complex z = fourier(Complex::of_pairs(x.split(last, half, 2))).map([&](Term part) {
+    return concatenate({part, part.slice(last, 0, 1)}, last);
+  });
   const Complex mirror = conjugate(z.map([&](Term part) { return part.reverse({last}); }));
   const Complex odd = (z - mirror) * half_turns(z, half + 1, n);
-  return (z + mirror + Complex{odd.imaginary_or_zero(), -odd.real}).map([](Term part) { return part * 0.5; });
+  return (z + mirror + Complex{odd.imaginary_or_zero(), -odd.real}).map([](Term part) {
+    return part * 0.5;
+  });
 }
 
 Term inverse_real_fourier(const Complex& half, int64_t length) {

@@ -6,7 +6,8 @@
 
 namespace isoform::formats {
 
-// These work along an axis, by default the last, in f32 or f64, and take O(n log n) steps at every length.
+// These work along an axis, by default the last, in f32 or f64, and take O(n log n) steps at every
+// length.
 
 Complex fourier(const Complex& x, int64_t axis = -1);
 /// Divides by the length.

@@ -78,10 +78,14 @@ std::pair<Term, Term> sorted(Term x, int64_t axis, bool is_descending) {
 }
 
 Term first_position(Term found, int64_t axis) {
-  const ElementType narrowest = found.type().shape[axis] <= INT32_MAX ? ElementType::I32 : ElementType::I64;
+  const ElementType narrowest =
+      found.type().shape[axis] <= INT32_MAX ? ElementType::I32 : ElementType::I64;
   const Term positions = found.sibling(found.builder().iota(found.type().with(narrowest), axis));
   const Term end = positions.number(found.extent(axis));
-  return found.sibling(found.builder().reduce(select(found, positions, end).value(), end.value(), {axis}, ScalarOp::Minimum)).to(ElementType::I64);
+  return found
+      .sibling(found.builder().reduce(select(found, positions, end).value(), end.value(), {axis},
+                                      ScalarOp::Minimum))
+      .to(ElementType::I64);
 }
 
 Term first_extreme(Term x, int64_t axis, ScalarOp combiner) {
@@ -92,14 +96,16 @@ Term first_extreme(Term x, int64_t axis, ScalarOp combiner) {
 Term taken_along(Term x, Term positions, int64_t axis) {
   const Ints others = ir::other_axes(x.rank(), {axis});
   const ir::IndexLayout layout{{}, {axis}, others, others, {axis}, x.rank()};
-  return x.sibling(ir::general_gather(x.builder(), x.value(), positions.value(), layout, Ints(x.rank(), 1)));
+  return x.sibling(
+      ir::general_gather(x.builder(), x.value(), positions.value(), layout, Ints(x.rank(), 1)));
 }
 
 Term windows_from(Term rows, Term starts, int64_t count) {
   const int64_t last = rows.rank() - 1;
   const Ints others = ir::range(0, last);
   const ir::IndexLayout layout{{last}, {}, others, others, {last}, last};
-  return rows.sibling(ir::general_gather(rows.builder(), rows.value(), starts.value(), layout, ir::join(Ints(last, 1), {count})));
+  return rows.sibling(ir::general_gather(rows.builder(), rows.value(), starts.value(), layout,
+                                         ir::join(Ints(last, 1), {count})));
 }
 
 Term positions_in(Term any, const Affines& shape) {

@@ -13,8 +13,10 @@ namespace {
 
 /// Convolves channels-last, with `w` as [space..., in / groups, out]. Rules cancel the transposes
 /// between one layer and the next.
-Term convolve_last(Term x, Term w, std::optional<Term> bias, const ir::Window& window, int64_t groups) {
-  Term y = x.sibling(x.builder().convolution(x.move_axis(1, -1).value(), w.value(), window, groups, ir::accumulator_type(x.element())));
+Term convolve_last(Term x, Term w, std::optional<Term> bias, const ir::Window& window,
+                   int64_t groups) {
+  Term y = x.sibling(x.builder().convolution(x.move_axis(1, -1).value(), w.value(), window, groups,
+                                             ir::accumulator_type(x.element())));
   if (bias) y = y + bias->widened().broadcast_to(y.extents());
   return y.to(x.element()).move_axis(-1, 1);
 }
@@ -30,7 +32,8 @@ Term gelu(Term x, bool by_tanh) {
 
 Term mean(Term x, const Ints& axes) {
   const Affine count = ir::product(ir::pick(x.extents(), axes));
-  if (ir::is_float(x.element())) return x.widened().reduce(axes, ScalarOp::Add) / x.widened().number(count);
+  if (ir::is_float(x.element()))
+    return x.widened().reduce(axes, ScalarOp::Add) / x.widened().number(count);
   const Term wide = x.to(ir::integer_type(64, ir::is_signed(x.element())));
   return wide.reduce(axes, ScalarOp::Add) / wide.number(ir::simplify(max(count, 1)));
 }
@@ -52,8 +55,9 @@ Standardized standardize(Term x, const Ints& axes, double epsilon) {
 }
 
 Term convolve(Term x, Term w, std::optional<Term> bias, const Slide& s, int64_t groups) {
-  return convolve_last(x, w.transpose(ir::join(ir::range(2, s.rank() + 2), {1, 0})), bias,
-                       {.stride = s.strides, .low = s.low, .high = s.high, .window_dilation = s.dilations}, groups);
+  return convolve_last(
+      x, w.transpose(ir::join(ir::range(2, s.rank() + 2), {1, 0})), bias,
+      {.stride = s.strides, .low = s.low, .high = s.high, .window_dilation = s.dilations}, groups);
 }
 
 // A convolution of the input, spread out by the strides, with the mirrored kernel.
@@ -63,14 +67,16 @@ Term convolve_transposed(Term x, Term w, std::optional<Term> bias, const Slide& 
     window.low.push_back(s.span(k) - 1 - s.low[k]);
     window.high.push_back(s.span(k) - 1 - s.high[k]);
   }
-  if (groups < 1 || w.size(0) % groups != 0) fail("{} groups do not divide {} channels", groups, w.size(0));
+  if (groups < 1 || w.size(0) % groups != 0)
+    fail("{} groups do not divide {} channels", groups, w.size(0));
   const int64_t inputs = w.size(0) / groups;
-  return convolve_last(x,
-                  w.reverse(ir::range(2, w.rank()))
-                      .reshape(ir::join({groups, inputs}, w.sizes(1, w.rank())))
-                      .transpose(ir::join(ir::range(3, w.rank() + 1), {1, 0, 2}))
-                      .reshape(ir::join(s.kernel, {inputs, ir::product(Ints{groups, w.size(1)})})),
-                  bias, window, groups);
+  return convolve_last(
+      x,
+      w.reverse(ir::range(2, w.rank()))
+          .reshape(ir::join({groups, inputs}, w.sizes(1, w.rank())))
+          .transpose(ir::join(ir::range(3, w.rank() + 1), {1, 0, 2}))
+          .reshape(ir::join(s.kernel, {inputs, ir::product(Ints{groups, w.size(1)})})),
+      bias, window, groups);
 }
 
 Pool::Pool(const Slide& s, bool rounds_up)
@@ -113,8 +119,11 @@ Term Pool::average(Term x, bool counts_padding) const {
       counted[k] = counted[k] + std::exchange(window.low[k], 0) + window.high[k] - overhang[k];
     window.high = overhang;
   }
-  const bool windows_are_full = std::ranges::all_of(ir::join(window.low, window.high), [](const Affine& n) { return n.constant() <= 0; });
-  return reduce(x, ScalarOp::Add) / (windows_are_full ? x.scalar(ir::product(sizes_)) : counter.reduce(x.scalar(1).broadcast_to(counted), ScalarOp::Add));
+  const bool windows_are_full = std::ranges::all_of(
+      ir::join(window.low, window.high), [](const Affine& n) { return n.constant() <= 0; });
+  return reduce(x, ScalarOp::Add) /
+         (windows_are_full ? x.scalar(ir::product(sizes_))
+                           : counter.reduce(x.scalar(1).broadcast_to(counted), ScalarOp::Add));
 }
 
 Term Pool::windows(Term x, double fill) const {
@@ -125,7 +134,8 @@ Term Pool::where_greatest(Term x, Term positions) const {
   constexpr auto kNowhere = static_cast<double>(ir::kMaxElements);
   const Term candidates = windows(x, 0);
   const Ints within = ir::range(x.rank(), int64_t{2} * x.rank());
-  const Term found = (candidates == reduce(x, ScalarOp::Maximum).spread(candidates, within)) | is_nan(candidates);
+  const Term found =
+      (candidates == reduce(x, ScalarOp::Maximum).spread(candidates, within)) | is_nan(candidates);
   return select(found, windows(positions, kNowhere), kNowhere).reduce(within, ScalarOp::Minimum);
 }
 

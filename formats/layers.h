@@ -1,6 +1,7 @@
 #pragma once
 
-// The layers of networks, as every framework's reader spells them. Images have their channels first.
+// The layers of networks, as every framework's reader spells them. Images have their channels
+// first.
 
 #include "formats/term.h"
 
@@ -33,7 +34,8 @@ struct Slide {
 /// `w` is [out, in / groups, space...]. The sums are kept in at least f32.
 Term convolve(Term x, Term w, std::optional<Term> bias, const Slide& slide, int64_t groups);
 /// `w` is [in, out / groups, space...]. The slide's padding is taken off the full result.
-Term convolve_transposed(Term x, Term w, std::optional<Term> bias, const Slide& slide, int64_t groups);
+Term convolve_transposed(Term x, Term w, std::optional<Term> bias, const Slide& slide,
+                         int64_t groups);
 
 /// A pool's window over all the axes of its input.
 class Pool {

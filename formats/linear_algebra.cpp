@@ -17,7 +17,9 @@ constexpr int64_t kPanel = 128;
 constexpr int64_t kMostUnrolledRows = 4 * kMostUnrolledColumns;
 
 /// LAPACK's matrices lie column by column.
-Complex transposed(const Complex& a) { return a.map([](Term part) { return part.move_axis(-1, -2); }); }
+Complex transposed(const Complex& a) {
+  return a.map([](Term part) { return part.move_axis(-1, -2); });
+}
 Term transposed(Term a) { return a.move_axis(-1, -2); }
 
 /// Lists the arguments of a routine, in its own order.
@@ -40,7 +42,10 @@ class Call {
     return rows;
   }
   int64_t rank() const { return std::min(rows, columns); }
-  bool is_small() const { return !is_complex && rank() <= kMostUnrolledColumns && std::max(rows, columns) <= kMostUnrolledRows; }
+  bool is_small() const {
+    return !is_complex && rank() <= kMostUnrolledColumns &&
+           std::max(rows, columns) <= kMostUnrolledRows;
+  }
 
   Call& letter(char c) { return add(Kind::Letter, c); }
   Call& integer(int64_t n) {
@@ -50,31 +55,48 @@ class Call {
   /// The distance between a matrix's columns.
   Call& lead(int64_t n) { return integer(std::max<int64_t>(n, 1)); }
 
-  Call& input(const Complex& x, const Ints& shape) { return array(Kind::Input, like_matrix(x, shape)); }
-  Call& updated(const Complex& x, const Ints& shape) { return array(Kind::Updated, like_matrix(x, shape)); }
-  Call& updated_integers(Term x, const Ints& shape) { return array(Kind::Updated, {checked(x, ElementType::I32, shape)}); }
+  Call& input(const Complex& x, const Ints& shape) {
+    return array(Kind::Input, like_matrix(x, shape));
+  }
+  Call& updated(const Complex& x, const Ints& shape) {
+    return array(Kind::Updated, like_matrix(x, shape));
+  }
+  Call& updated_integers(Term x, const Ints& shape) {
+    return array(Kind::Updated, {checked(x, ElementType::I32, shape)});
+  }
   Call& matrix(const Complex& a) { return updated(transposed(a), {columns, rows}).lead(rows); }
   Call& output(const Ints& shape) { return updated(numbers(0, shape), shape); }
   Call& real_output(const Ints& shape) { return array(Kind::Updated, {numbers(0, shape).real}); }
-  Call& integer_output(const Ints& shape) { return updated_integers(numbers(0, shape).real.to(ElementType::I32), shape); }
+  Call& integer_output(const Ints& shape) {
+    return updated_integers(numbers(0, shape).real.to(ElementType::I32), shape);
+  }
   Call& status() { return integer_output({}); }
   Call& one() { return input(numbers(1, {}), {}); }
 
-  Call& integer_room(int64_t count = 1) { return add(Kind::Scratch, 4 * std::max<int64_t>(count, 1)); }
-  Call& real_room(int64_t count) { return integer_room(ir::byte_size(a_.element()) / 4 * std::max<int64_t>(count, 1)); }
+  Call& integer_room(int64_t count = 1) {
+    return add(Kind::Scratch, 4 * std::max<int64_t>(count, 1));
+  }
+  Call& real_room(int64_t count) {
+    return integer_room(ir::byte_size(a_.element()) / 4 * std::max<int64_t>(count, 1));
+  }
   /// Only complex routines take it.
   Call& real_room_if_complex(int64_t count) { return is_complex ? real_room(count) : *this; }
   /// Room, and its size.
-  Call& work(int64_t count) { return real_room((count + kPanel) * (is_complex ? 2 : 1)).integer(count + kPanel); }
+  Call& work(int64_t count) {
+    return real_room((count + kPanel) * (is_complex ? 2 : 1)).integer(count + kPanel);
+  }
 
   /// Gives the updated arrays. `define` does the same from all arrays, in plain ops.
-  Arrays run(std::string_view family, int64_t multiply_adds, const std::function<Terms(const Terms&)>& define = {}) const {
+  Arrays run(std::string_view family, int64_t multiply_adds,
+             const std::function<Terms(const Terms&)>& define = {}) const {
     constexpr int64_t kEntering = 600, kEachElement = 12, kLanes = 4;
     const char type = "sdcz"[(a_.element() == ElementType::F64) + 2 * is_complex];
-    const ir::RoutineCall call{ir::RoutineCall::lapack_routine(type + std::string(family)).value(), std::ssize(batch_), arguments_,
+    const ir::RoutineCall call{ir::RoutineCall::lapack_routine(type + std::string(family)).value(),
+                               std::ssize(batch_), arguments_,
                                kEntering + kEachElement * rows * columns + multiply_adds / kLanes};
     Arrays results;
-    for (const Term x : terms_of(a_.builder(), call.add_to(a_.builder(), values_of(arrays_), define ? body_of(define) : nullptr)))
+    for (const Term x : terms_of(a_.builder(), call.add_to(a_.builder(), values_of(arrays_),
+                                                           define ? body_of(define) : nullptr)))
       results.push_back(gives_pairs_[results.size()] ? Complex::of_pairs(x) : Complex{x});
     return results;
   }
@@ -124,7 +146,9 @@ class Call {
 };
 
 using Definition = std::function<Terms(const Terms&)>;
-Definition only_if(bool is_offered, const Definition& definition) { return is_offered ? definition : Definition(); }
+Definition only_if(bool is_offered, const Definition& definition) {
+  return is_offered ? definition : Definition();
+}
 
 Arrays with_transposed(Arrays arrays, const Ints& positions) {
   for (const int64_t k : positions) arrays[k] = transposed(arrays[k]);
@@ -134,8 +158,11 @@ Arrays with_transposed(Arrays arrays, const Ints& positions) {
 /// An iteration may never end on a matrix that is not finite. Such a one is left out, and fails.
 Arrays on_finite(const Complex& a, const std::function<Arrays(const Complex&)>& iterate) {
   const Ints matrix{a.real.axis(-2), a.real.axis(-1)};
-  const Term is_finite = (a.real.apply(ScalarOp::IsFinite) & a.imaginary_or_zero().apply(ScalarOp::IsFinite)).reduce(matrix, ScalarOp::And);
-  Arrays results = iterate(a.map([&](Term part) { return select(is_finite.spread(part, matrix), part, 0); }));
+  const Term is_finite =
+      (a.real.apply(ScalarOp::IsFinite) & a.imaginary_or_zero().apply(ScalarOp::IsFinite))
+          .reduce(matrix, ScalarOp::And);
+  Arrays results =
+      iterate(a.map([&](Term part) { return select(is_finite.spread(part, matrix), part, 0); }));
   results.back() = {select(is_finite, results.back().real, -4)};
   return results;
 }
@@ -155,18 +182,22 @@ Arrays cholesky(const Complex& a, bool is_lower) {
   const int64_t n = call.square_size();
   call.letter(is_lower ? 'U' : 'L').integer(n).updated(a, {n, n}).lead(n).status();
   return call.run("potrf", n * n * n / 6, only_if(!call.is_complex && n > 0, [&](const Terms& x) {
-    const Terms factored = cholesky_by_columns(is_lower ? x[0] : transposed(x[0]));
-    return Terms{is_lower ? factored[0] : transposed(factored[0]), factored[1]};
-  }));
+                    const Terms factored = cholesky_by_columns(is_lower ? x[0] : transposed(x[0]));
+                    return Terms{is_lower ? factored[0] : transposed(factored[0]), factored[1]};
+                  }));
 }
 
 Arrays lu(const Complex& a) {
   Call call(a);
   call.integer(call.rows).integer(call.columns).matrix(a).integer_output({call.rank()}).status();
-  return with_transposed(call.run("getrf", call.rows * call.columns * call.rank() / 3, only_if(call.is_small() && call.rank() > 0, [](const Terms& x) {
-    const Terms factored = lu_by_columns(transposed(x[0]));
-    return Terms{transposed(factored[0]), factored[1], factored[2]};
-  })), {0});
+  return with_transposed(call.run("getrf", call.rows * call.columns * call.rank() / 3,
+                                  only_if(call.is_small() && call.rank() > 0,
+                                          [](const Terms& x) {
+                                            const Terms factored = lu_by_columns(transposed(x[0]));
+                                            return Terms{transposed(factored[0]), factored[1],
+                                                         factored[2]};
+                                          })),
+                         {0});
 }
 
 Complex solve_triangular(const Complex& a, const Complex& b, Triangle t) {
@@ -174,40 +205,65 @@ Complex solve_triangular(const Complex& a, const Complex& b, Triangle t) {
   const int64_t n = call.square_size(), count = b.real.size(t.is_left ? -1 : -2);
   const Ints shape = t.is_left ? Ints{n, count} : Ints{count, n};
   const char triangle = t.is_lower ? 'U' : 'L', diagonal = t.has_unit_diagonal ? 'U' : 'N';
-  const bool is_plain = t.operation == 'N', is_vector = count == 1 && !(call.is_complex && t.operation == 'C');
+  const bool is_plain = t.operation == 'N',
+             is_vector = count == 1 && !(call.is_complex && t.operation == 'C');
   if (is_vector) {
     call.letter(triangle).letter(is_plain == t.is_left ? 'T' : 'N').letter(diagonal).integer(n);
     call.input(a, {n, n}).lead(n).updated(b, shape).integer(1);
   } else {
-    call.letter(t.is_left ? 'R' : 'L').letter(triangle).letter(t.operation).letter(diagonal).integer(shape[1]).integer(shape[0]);
+    call.letter(t.is_left ? 'R' : 'L')
+        .letter(triangle)
+        .letter(t.operation)
+        .letter(diagonal)
+        .integer(shape[1])
+        .integer(shape[0]);
     call.one().input(a, {n, n}).lead(n).updated(b, shape).lead(shape[1]);
   }
   // x a = b is solved as a' x' = b'.
   const auto by_rows = [&](const Terms& x) {
     const bool turns = is_plain != t.is_left;
     const Term matrix = x[x.size() - 2], given = x.back();
-    const Term solved = substitution(turns ? transposed(matrix) : matrix, t.is_left ? given : transposed(given), t.is_lower != turns, t.has_unit_diagonal);
+    const Term solved =
+        substitution(turns ? transposed(matrix) : matrix, t.is_left ? given : transposed(given),
+                     t.is_lower != turns, t.has_unit_diagonal);
     return Terms{t.is_left ? solved : transposed(solved)};
   };
-  return call.run(is_vector ? "trsv" : "trsm", n * n * count / 2 + 20 * n * count, only_if(!call.is_complex && n * count > 0, by_rows))[0];
+  return call.run(is_vector ? "trsv" : "trsm", n * n * count / 2 + 20 * n * count,
+                  only_if(!call.is_complex && n * count > 0, by_rows))[0];
 }
 
-Arrays solve_tridiagonal(const Complex& below, const Complex& diagonal, const Complex& above, const Complex& b) {
+Arrays solve_tridiagonal(const Complex& below, const Complex& diagonal, const Complex& above,
+                         const Complex& b) {
   Call call(b);
   const int64_t n = call.rows;
-  const Complex shifted = below.map([&](Term part) { return n == 0 ? part : part.pad(-1, -1, 1, part.scalar(0)); });
-  call.integer(n).integer(call.columns).updated(shifted, {n}).updated(diagonal, {n}).updated(above, {n}).matrix(b).status();
+  const Complex shifted =
+      below.map([&](Term part) { return n == 0 ? part : part.pad(-1, -1, 1, part.scalar(0)); });
+  call.integer(n)
+      .integer(call.columns)
+      .updated(shifted, {n})
+      .updated(diagonal, {n})
+      .updated(above, {n})
+      .matrix(b)
+      .status();
   const Arrays results = call.run("gtsv", 100 * n * call.columns);
   return {transposed(results[3]), results[4]};
 }
 
 Arrays qr(const Complex& a) {
   Call call(a);
-  call.integer(call.rows).integer(call.columns).matrix(a).output({call.rank()}).work(kPanel * call.columns).integer_room();
-  return with_transposed(call.run("geqrf", (call.rows * call.columns + 2000) * call.rank(), only_if(call.is_small() && call.rank() > 0, [](const Terms& x) {
-    const Terms factored = qr_by_columns(transposed(x[0]));
-    return Terms{transposed(factored[0]), factored[1]};
-  })), {0});
+  call.integer(call.rows)
+      .integer(call.columns)
+      .matrix(a)
+      .output({call.rank()})
+      .work(kPanel * call.columns)
+      .integer_room();
+  return with_transposed(call.run("geqrf", (call.rows * call.columns + 2000) * call.rank(),
+                                  only_if(call.is_small() && call.rank() > 0,
+                                          [](const Terms& x) {
+                                            const Terms factored = qr_by_columns(transposed(x[0]));
+                                            return Terms{transposed(factored[0]), factored[1]};
+                                          })),
+                         {0});
 }
 
 Arrays pivoted_qr(const Complex& a, Term columns) {
@@ -221,28 +277,50 @@ Arrays pivoted_qr(const Complex& a, Term columns) {
 Complex reflections_as_matrix(const Complex& vectors, const Complex& factors) {
   Call call(vectors);
   const int64_t count = factors.real.size(-1);
-  if (count > call.columns || call.columns > call.rows) fail("{} cannot hold {} reflections", vectors.real.type().str(), count);
-  call.integer(call.rows).integer(call.columns).integer(count).matrix(vectors).input(factors, {count});
+  if (count > call.columns || call.columns > call.rows)
+    fail("{} cannot hold {} reflections", vectors.real.type().str(), count);
+  call.integer(call.rows)
+      .integer(call.columns)
+      .integer(count)
+      .matrix(vectors)
+      .input(factors, {count});
   call.work(kPanel * call.columns).integer_room();
-  return transposed(call.run(call.is_complex ? "ungqr" : "orgqr", (call.rows * call.columns + 1000) * count, only_if(call.is_small() && count > 0, [](const Terms& x) {
-    return Terms{transposed(product_of_reflections(transposed(x[0]), x[1]))};
-  }))[0]);
+  return transposed(
+      call.run(call.is_complex ? "ungqr" : "orgqr", (call.rows * call.columns + 1000) * count,
+               only_if(call.is_small() && count > 0, [](const Terms& x) {
+                 return Terms{transposed(product_of_reflections(transposed(x[0]), x[1]))};
+               }))[0]);
 }
 
-Complex apply_reflections(const Complex& vectors, const Complex& factors, const Complex& c, bool is_left, bool is_adjoint) {
+Complex apply_reflections(const Complex& vectors, const Complex& factors, const Complex& c,
+                          bool is_left, bool is_adjoint) {
   Call call(c);
-  const int64_t count = factors.real.size(-1), size = is_left ? call.rows : call.columns, stored = vectors.real.size(-1);
-  if (count > std::min(size, stored)) fail("{} cannot hold {} reflections", vectors.real.type().str(), count);
-  call.letter(is_left ? 'L' : 'R').letter(!is_adjoint ? 'N' : call.is_complex ? 'C' : 'T').integer(call.rows).integer(call.columns).integer(count);
+  const int64_t count = factors.real.size(-1), size = is_left ? call.rows : call.columns,
+                stored = vectors.real.size(-1);
+  if (count > std::min(size, stored))
+    fail("{} cannot hold {} reflections", vectors.real.type().str(), count);
+  call.letter(is_left ? 'L' : 'R')
+      .letter(!is_adjoint       ? 'N'
+              : call.is_complex ? 'C'
+                                : 'T')
+      .integer(call.rows)
+      .integer(call.columns)
+      .integer(count);
   call.updated(transposed(vectors), {stored, size}).lead(size).input(factors, {count}).matrix(c);
   call.work(kPanel * (call.rows + call.columns + kPanel)).integer_room();
-  return transposed(call.run(call.is_complex ? "unmqr" : "ormqr", 2 * call.rows * call.columns * count)[1]);
+  return transposed(
+      call.run(call.is_complex ? "unmqr" : "ormqr", 2 * call.rows * call.columns * count)[1]);
 }
 
 Arrays symmetric_eigen(const Complex& a, bool is_lower, bool with_vectors) {
   Call call(a);
   const int64_t n = call.square_size(), reals = 2 * n * n + 6 * n + 1;
-  call.letter(with_vectors ? 'V' : 'N').letter(is_lower ? 'L' : 'U').integer(n).matrix(a).real_output({n}).work(reals + kPanel * n);
+  call.letter(with_vectors ? 'V' : 'N')
+      .letter(is_lower ? 'L' : 'U')
+      .integer(n)
+      .matrix(a)
+      .real_output({n})
+      .work(reals + kPanel * n);
   if (call.is_complex) call.real_room(reals).integer(reals);
   call.integer_room(5 * n + 3).integer(5 * n + 3).status();
   return with_transposed(call.run(call.is_complex ? "heevd" : "syevd", 10 * n * n * n), {0});
@@ -251,14 +329,20 @@ Arrays symmetric_eigen(const Complex& a, bool is_lower, bool with_vectors) {
 Arrays singular_values(const Complex& a, char job, bool divides_and_conquers) {
   return on_finite(a, [&](const Complex& finite) {
     Call call(finite);
-    const int64_t m = call.rows, n = call.columns, k = call.rank(), squares = job == 'N' ? 0 : k * k;
+    const int64_t m = call.rows, n = call.columns, k = call.rank(),
+                  squares = job == 'N' ? 0 : k * k;
     const int64_t left = job == 'A' ? m : job == 'S' ? k : 0, right = job == 'A' ? n : left;
     if (!divides_and_conquers) call.letter(job);
     call.letter(job).integer(m).integer(n).matrix(finite).real_output({k});
-    call.output({left, m}).lead(m).output({n, right}).lead(right).work(4 * squares + kPanel * (m + n));
+    call.output({left, m})
+        .lead(m)
+        .output({n, right})
+        .lead(right)
+        .work(4 * squares + kPanel * (m + n));
     call.real_room_if_complex(7 * k + (job == 'N' ? 0 : 5 * squares + 2 * m * n));
     if (divides_and_conquers) call.integer_room(8 * k);
-    const Arrays results = call.status().run(divides_and_conquers ? "gesdd" : "gesvd", 20 * m * n * k);
+    const Arrays results =
+        call.status().run(divides_and_conquers ? "gesdd" : "gesvd", 20 * m * n * k);
     return Arrays{results[1], transposed(results[2]), transposed(results[3]), results[4]};
   });
 }
@@ -267,12 +351,25 @@ Arrays eigen(const Complex& a, bool with_left, bool with_right) {
   return on_finite(a, [&](const Complex& finite) {
     Call call(finite);
     const int64_t n = call.square_size();
-    call.letter(with_left ? 'V' : 'N').letter(with_right ? 'V' : 'N').integer(n).matrix(finite).output({n});
+    call.letter(with_left ? 'V' : 'N')
+        .letter(with_right ? 'V' : 'N')
+        .integer(n)
+        .matrix(finite)
+        .output({n});
     if (!call.is_complex) call.output({n});
-    call.output({n, n}).lead(n).output({n, n}).lead(n).work(2 * kPanel * (n + kPanel)).real_room_if_complex(2 * n).status();
+    call.output({n, n})
+        .lead(n)
+        .output({n, n})
+        .lead(n)
+        .work(2 * kPanel * (n + kPanel))
+        .real_room_if_complex(2 * n)
+        .status();
     const Arrays r = call.run("geev", 100 * n * n * n);
     if (call.is_complex) return Arrays{r[1], transposed(r[2]), transposed(r[3]), r[4]};
-    return Arrays{{r[1].real, r[2].real}, unpacked(transposed(r[3].real), r[2].real), unpacked(transposed(r[4].real), r[2].real), r[5]};
+    return Arrays{{r[1].real, r[2].real},
+                  unpacked(transposed(r[3].real), r[2].real),
+                  unpacked(transposed(r[4].real), r[2].real),
+                  r[5]};
   });
 }
 
@@ -280,26 +377,52 @@ Arrays schur(const Complex& a, bool with_vectors) {
   return on_finite(a, [&](const Complex& finite) {
     Call call(finite);
     const int64_t n = call.square_size();
-    call.letter(with_vectors ? 'V' : 'N').letter('N').integer_room().integer(n).matrix(finite).integer_room().output({n});
+    call.letter(with_vectors ? 'V' : 'N')
+        .letter('N')
+        .integer_room()
+        .integer(n)
+        .matrix(finite)
+        .integer_room()
+        .output({n});
     if (!call.is_complex) call.output({n});
-    call.output({n, n}).lead(n).work(kPanel * (n + kPanel)).real_room_if_complex(n).integer_room(n).status();
+    call.output({n, n})
+        .lead(n)
+        .work(kPanel * (n + kPanel))
+        .real_room_if_complex(n)
+        .integer_room(n)
+        .status();
     const Arrays r = call.run("gees", 100 * n * n * n);
-    return Arrays{transposed(r[0]), transposed(r[r.size() - 2]), call.is_complex ? r[1] : Complex{r[1].real, r[2].real}, r.back()};
+    return Arrays{transposed(r[0]), transposed(r[r.size() - 2]),
+                  call.is_complex ? r[1] : Complex{r[1].real, r[2].real}, r.back()};
   });
 }
 
 Arrays hessenberg(const Complex& a, int64_t low, int64_t high) {
   Call call(a);
   const int64_t n = call.square_size();
-  if (low < 1 || high > n || low > std::max<int64_t>(high, 1)) fail("rows {} to {} are not those of {}", low, high, a.real.type().str());
-  call.integer(n).integer(low).integer(high).matrix(a).output({std::max<int64_t>(n - 1, 0)}).work(kPanel * (n + kPanel)).status();
+  if (low < 1 || high > n || low > std::max<int64_t>(high, 1))
+    fail("rows {} to {} are not those of {}", low, high, a.real.type().str());
+  call.integer(n)
+      .integer(low)
+      .integer(high)
+      .matrix(a)
+      .output({std::max<int64_t>(n - 1, 0)})
+      .work(kPanel * (n + kPanel))
+      .status();
   return with_transposed(call.run("gehrd", 4 * n * n * n), {0});
 }
 
 Arrays tridiagonal(const Complex& a, bool is_lower) {
   Call call(a);
   const int64_t n = call.square_size(), beside = std::max<int64_t>(n - 1, 0);
-  call.letter(is_lower ? 'L' : 'U').integer(n).matrix(a).real_output({n}).real_output({beside}).output({beside}).work(kPanel * n).status();
+  call.letter(is_lower ? 'L' : 'U')
+      .integer(n)
+      .matrix(a)
+      .real_output({n})
+      .real_output({beside})
+      .output({beside})
+      .work(kPanel * n)
+      .status();
   return with_transposed(call.run(call.is_complex ? "hetrd" : "sytrd", 2 * n * n * n), {0});
 }
 

@@ -27,7 +27,9 @@ void LoopBuilder::finish(Term goes_on) {
 }
 
 Terms repeat(const Affine& count, Terms state, const LoopStep& step, int64_t most_unrolled) {
-  const auto counter_at = [&](int64_t k) { return state[0].sibling(state[0].builder().size(k, ElementType::I64)); };
+  const auto counter_at = [&](int64_t k) {
+    return state[0].sibling(state[0].builder().size(k, ElementType::I64));
+  };
   if (count.is_constant() && count.constant() <= most_unrolled) {
     for (int64_t k = 0; k < count.constant(); ++k)
       state = step(counter_at(k), state, std::identity());

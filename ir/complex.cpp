@@ -12,15 +12,18 @@ Type from_pairs(const Type& type) {
 }  // namespace
 
 Type as_pairs(const Type& type) {
-  return is_complex(type.element) ? Type::of(part_of(type.element), join(type.extents(), {2})) : type;
+  return is_complex(type.element) ? Type::of(part_of(type.element), join(type.extents(), {2}))
+                                  : type;
 }
 
 Tensor as_pairs(const Tensor& tensor) {
-  return is_complex(tensor.type().element) ? Tensor(as_pairs(tensor.type()), tensor.shared_bytes()) : tensor;
+  return is_complex(tensor.type().element) ? Tensor(as_pairs(tensor.type()), tensor.shared_bytes())
+                                           : tensor;
 }
 
 Type declared_argument(const Program& program, int k) {
-  return contains(program.boundary().complex_arguments, k) ? from_pairs(program[k].type) : program[k].type;
+  return contains(program.boundary().complex_arguments, k) ? from_pairs(program[k].type)
+                                                           : program[k].type;
 }
 
 Type declared_result(const Program& program, int k) {

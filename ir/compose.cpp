@@ -25,43 +25,54 @@ Values scanned(Builder& b, const Values& xs, int64_t axis, const Program& body) 
   const int64_t length = b.type(xs[0]).shape[axis], pairs = length / 2;
   if (length < 2) return xs;
   const auto every_other = [&](Values all, int64_t start, int64_t count, int64_t step = 2) {
-    for (Value& x : all) x = b.slice_axis(x, axis, start, start + std::max<int64_t>(step * (count - 1) + 1, 0), step);
+    for (Value& x : all)
+      x = b.slice_axis(x, axis, start, start + std::max<int64_t>(step * (count - 1) + 1, 0), step);
     return all;
   };
   const auto combined = [&](const Values& totals, const Values& next) {
     // Fused, the levels would repeat each other, and take seconds to compile.
     return b.add_opaque(kBarrier, map_body(b, body, join(totals, next), b.extents(next[0])), {});
   };
-  const Values odd = scanned(b, combined(every_other(xs, 0, pairs), every_other(xs, 1, pairs)), axis, body);
+  const Values odd =
+      scanned(b, combined(every_other(xs, 0, pairs), every_other(xs, 1, pairs)), axis, body);
   const int64_t later = (length - 1) / 2;
-  const Values even = later == 0 ? Values() : combined(every_other(odd, 0, later, 1), every_other(xs, 2, later));
+  const Values even =
+      later == 0 ? Values() : combined(every_other(odd, 0, later, 1), every_other(xs, 2, later));
   Values results;
   for (size_t k = 0; k < xs.size(); ++k) {
     Affines shape = b.extents(odd[k]);
     shape.insert(shape.begin() + axis + 1, 1);
-    const Value first = b.slice_axis(xs[k], axis, 0, 1), evens = later == 0 ? first : b.concatenate({first, even[k]}, axis);
-    const Value both = b.concatenate({b.reshape(b.slice_axis(evens, axis, 0, pairs), shape), b.reshape(odd[k], shape)}, axis + 1);
+    const Value first = b.slice_axis(xs[k], axis, 0, 1),
+                evens = later == 0 ? first : b.concatenate({first, even[k]}, axis);
+    const Value both = b.concatenate(
+        {b.reshape(b.slice_axis(evens, axis, 0, pairs), shape), b.reshape(odd[k], shape)},
+        axis + 1);
     shape = b.extents(odd[k]);
     shape[axis] = 2 * pairs;
     results.push_back(b.reshape(both, shape));
-    if (length % 2 == 1) results[k] = b.concatenate({results[k], b.slice_axis(evens, axis, pairs, pairs + 1)}, axis);
+    if (length % 2 == 1)
+      results[k] = b.concatenate({results[k], b.slice_axis(evens, axis, pairs, pairs + 1)}, axis);
   }
   return b.add_opaque(kBarrier, results, {});
 }
 
 /// The window of a long running total would take quadratic time. Nothing for another window.
-Values running_totals(Builder& b, Values xs, const Values& starts, const Node& sliding, const Program& body) {
+Values running_totals(Builder& b, Values xs, const Values& starts, const Node& sliding,
+                      const Program& body) {
   constexpr int64_t kLongestAsWindows = 16;
   const Ints& sizes = sliding.ints("window");
   if (sizes.empty()) return {};
   const auto axis = std::ranges::max_element(sizes) - sizes.begin();
   const Ints ones(sizes.size(), 1), none(sizes.size(), 0);
-  if (product(sizes) <= kLongestAsWindows || b.type(xs[0]).extent(axis) != product(sizes) || sizes[axis] != product(sizes)) return {};
+  if (product(sizes) <= kLongestAsWindows || b.type(xs[0]).extent(axis) != product(sizes) ||
+      sizes[axis] != product(sizes))
+    return {};
   Ints reach = none;
   reach[axis] = sizes[axis] - 1;
   const bool is_backwards = sliding.ints("high") == reach;
-  if (sliding.ints("low") != (is_backwards ? none : reach) || (!is_backwards && sliding.ints("high") != none) ||
-      sliding.ints("stride") != ones || sliding.ints("x_dilation") != ones || sliding.ints("window_dilation") != ones)
+  if (sliding.ints("low") != (is_backwards ? none : reach) ||
+      (!is_backwards && sliding.ints("high") != none) || sliding.ints("stride") != ones ||
+      sliding.ints("x_dilation") != ones || sliding.ints("window_dilation") != ones)
     return {};
   const auto oriented = [&](Values all) {
     for (Value& x : all) x = is_backwards ? b.reverse(x, {axis}) : x;
@@ -158,11 +169,13 @@ Values reduce_window_with(Builder& b, const Values& xs, const Values& initials,
   Values inputs = promoted(b, xs, *body);
   const Values starts = promoted(b, initials, *body);
   if (const auto combiners = combiners_in(*body)) {
-    for (size_t k = 0; k < xs.size(); ++k) inputs[k] = b.reduce_window(inputs[k], starts[k], sizes, window, (*combiners)[k]);
+    for (size_t k = 0; k < xs.size(); ++k)
+      inputs[k] = b.reduce_window(inputs[k], starts[k], sizes, window, (*combiners)[k]);
     return inputs;
   }
   const Node& sliding = b[b.reduce_window(inputs[0], starts[0], sizes, window, ScalarOp::Maximum)];
-  if (Values totals = running_totals(b, inputs, starts, sliding, *body); !totals.empty()) return totals;
+  if (Values totals = running_totals(b, inputs, starts, sliding, *body); !totals.empty())
+    return totals;
   for (size_t k = 0; k < xs.size(); ++k) {
     inputs[k] = windows(b, inputs[k], starts[k], to_ints(sizes), window);
   }

@@ -5,8 +5,8 @@
 
 #include "ir/assertions.h"
 #include "ir/builder.h"
-#include "ir/rebuild.h"
 #include "ir/complex.h"
+#include "ir/rebuild.h"
 
 namespace isoform::ir {
 namespace {
@@ -28,7 +28,8 @@ Body with_carries_updated_last(const Body& body);
 
 /// `updates` is 1 for each node that is put off.
 Program in_order_of_updates(const Program& program, std::vector<int> updates) {
-  if (std::ranges::count(updates, 1) == 0 && std::ranges::none_of(program.nodes(), is_loop_or_branch))
+  if (std::ranges::count(updates, 1) == 0 &&
+      std::ranges::none_of(program.nodes(), is_loop_or_branch))
     return program;
   std::multimap<int, Value> order;
   for (Value v = program.argument_count(); v < program.size(); ++v) {
@@ -41,8 +42,9 @@ Program in_order_of_updates(const Program& program, std::vector<int> updates) {
   values.resize(program.size());
   for (const auto& [before, v] : order) {
     const Node& node = program[v];
-    values[v] = b.copy(is_loop_or_branch(node) ? with_bodies(node, with_carries_updated_last) : node,
-                       pick(values, node.operands));
+    values[v] =
+        b.copy(is_loop_or_branch(node) ? with_bodies(node, with_carries_updated_last) : node,
+               pick(values, node.operands));
   }
   return b.finish_like(program, pick(values, program.results()));
 }
@@ -52,7 +54,8 @@ Body with_carries_updated_last(const Body& body) {
   for (Value v : body->results()) {
     Values chain;
     for (; const auto step = updated(*body, v); v = step->second) chain.push_back(step->first);
-    for (const Value update : chain) updates[update] = v < body->argument_count() && !(*body)[update].is(kReshape);
+    for (const Value update : chain)
+      updates[update] = v < body->argument_count() && !(*body)[update].is(kReshape);
   }
   return make_body(in_order_of_updates(*body, std::move(updates)));
 }

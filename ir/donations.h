@@ -14,8 +14,8 @@ Program with_donations(Program program, const std::vector<Donation>& donations);
 /// The first node that updates a donated argument in place on the way to its result, if one does.
 std::optional<Value> first_update(const Program& program, const Donation& donation);
 
-/// The same nodes, in an order that puts off each update of a donated argument or of a loop's state: what reads the old
-/// value, or may refuse the call, comes before it where it can.
+/// The same nodes, in an order that puts off each update of a donated argument or of a loop's
+/// state: what reads the old value, or may refuse the call, comes before it where it can.
 Program with_updates_last(const Program& program);
 
 /// What is planned for a call: with its status as the last result, and its updates last.

@@ -55,7 +55,8 @@ struct RoutineCall {
   friend bool operator==(const RoutineCall&, const RoutineCall&) = default;
 };
 
-/// The definition of a routine, unless it has none or that has a loop. It is what the interpreter follows.
+/// The definition of a routine, unless it has none or that has a loop. It is what the interpreter
+/// follows.
 Body unrolled_definition(std::span<const Body> bodies);
 
 /// With each routine replaced by its definition, in bodies too. One that has none is an Error.

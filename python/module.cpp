@@ -13,10 +13,10 @@
 #include "python/arrays.h"
 #include "python/checks.h"
 #include "python/options.h"
+#include "python/terms.h"
 #include "python/text.h"
 #include "python/threads.h"
 #include "python/xla.h"
-#include "python/terms.h"
 
 namespace isoform::python {
 namespace {
@@ -113,13 +113,16 @@ std::vector<Array> borrow_all(const nb::list& arrays) {
 /// For what asks only for the arguments' types.
 std::vector<Array> without_elements(const ModelKernel& model, const std::vector<Shape>& shapes) {
   std::vector<Array> arrays;
-  for (const Shape& shape : shapes) arrays.emplace_back(TensorType{model.inputs().at(arrays.size()).type.element, shape}, nullptr);
+  for (const Shape& shape : shapes)
+    arrays.emplace_back(TensorType{model.inputs().at(arrays.size()).type.element, shape}, nullptr);
   return arrays;
 }
 
-void run_at(const Kernel& kernel, const std::vector<uintptr_t>& addresses, const std::vector<int64_t>& sizes) {
+void run_at(const Kernel& kernel, const std::vector<uintptr_t>& addresses,
+            const std::vector<int64_t>& sizes) {
   const size_t arguments = kernel.arguments().size();
-  if (addresses.size() != arguments + kernel.results().size() || sizes.size() != kernel.dimensions().size())
+  if (addresses.size() != arguments + kernel.results().size() ||
+      sizes.size() != kernel.dimensions().size())
     throw Error("a call needs an address for each array, and a size for each dimension");
   const auto* pointers = reinterpret_cast<void* const*>(addresses.data());
   const GilReleased others_may_run;
@@ -227,15 +230,18 @@ void define_model_kernel(nb::module_& m) {
              const GilReleased others_may_run;
              return self.program_for(arguments);
            })
-      .def("program_at", [](const ModelKernel& self, const std::vector<Shape>& shapes) {
+      .def("program_at",
+           [](const ModelKernel& self, const std::vector<Shape>& shapes) {
              const GilReleased others_may_run;
              return self.program_for(without_elements(self, shapes));
            })
-      .def("kernel_at", [](const ModelKernel& self, const std::vector<Shape>& shapes, nb::handle compile) {
+      .def("kernel_at",
+           [](const ModelKernel& self, const std::vector<Shape>& shapes, nb::handle compile) {
              ModelKernel::Call call(self, without_elements(self, shapes));
              advance(call, compile);
              std::vector<Shape> results;
-             for (const TensorType& type : call.kernel().result_types(call.arguments())) results.push_back(type.shape);
+             for (const TensorType& type : call.kernel().result_types(call.arguments()))
+               results.push_back(type.shape);
              return std::pair(call.kernel(), results);
            })
       .def("add", [](const ModelKernel& self, const nb::bytes& stage,
@@ -262,10 +268,12 @@ void define_program(nb::module_& m) {
                    return program.interpret(arguments, caller.interrupted);
                  }));
            })
-      .def("explain", [](const Program& program, nb::handle options) {
-             return lenient_str(interruptibly([program, how = GivenOptions(options)](const Caller& caller) {
-               return explain(program, how.with(caller));
-             }));
+      .def("explain",
+           [](const Program& program, nb::handle options) {
+             return lenient_str(
+                 interruptibly([program, how = GivenOptions(options)](const Caller& caller) {
+                   return explain(program, how.with(caller));
+                 }));
            })
       .def("optimize",
            [](const Program& program, nb::handle options) {
@@ -298,7 +306,8 @@ void define_kernel(nb::module_& m) {
       .def("report", &Kernel::report)
       .def("seed", &Kernel::seed)
       .def("run_at", run_at)
-      .def("dimensions", [](const Kernel& kernel) {
+      .def("dimensions",
+           [](const Kernel& kernel) {
              std::vector<std::string> names;
              for (const Dimension& dimension : kernel.dimensions()) names.push_back(dimension.name);
              return names;

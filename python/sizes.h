@@ -36,6 +36,8 @@ struct nanobind::detail::type_caster<isoform::ir::Affine> {
   }
 
   static handle from_cpp(const isoform::ir::Affine& size, rv_policy, cleanup_list*) noexcept {
-    return (size.is_constant() ? nanobind::cast(size.offset()) : nanobind::cast(isoform::python::Size{size})).release();
+    return (size.is_constant() ? nanobind::cast(size.offset())
+                               : nanobind::cast(isoform::python::Size{size}))
+        .release();
   }
 };

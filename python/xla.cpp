@@ -1,7 +1,7 @@
 #include "python/xla.h"
 
-#include <boost/container/small_vector.hpp>
 #include <bit>
+#include <boost/container/small_vector.hpp>
 #include <cstring>
 #include <mutex>
 #include <random>
@@ -10,8 +10,8 @@
 #include "driver/rows.h"
 #include "isoform/isoform.h"
 #include "python/arrays.h"
-#include "runtime/abi.h"
 #include "python/xla_abi.h"
+#include "runtime/abi.h"
 
 namespace isoform::python {
 namespace {
@@ -89,9 +89,12 @@ nb::object staged(nb::handle argument) {
   static auto& pools = *new std::array<std::shared_ptr<runtime::WorkspacePool>, 64>;
   const std::optional<Array> given = try_to_borrow(argument);
   const int64_t bytes = given ? given->type().bytes() : 0;
-  if (bytes < kLeastBytes || bytes > kMostBytes || reinterpret_cast<uintptr_t>(given->data()) % runtime::kAlignment == 0) return nb::borrow(argument);
+  if (bytes < kLeastBytes || bytes > kMostBytes ||
+      reinterpret_cast<uintptr_t>(given->data()) % runtime::kAlignment == 0)
+    return nb::borrow(argument);
   const int size_class = std::bit_width<uint64_t>(bytes - 1);
-  if (!pools[size_class]) pools[size_class] = std::make_shared<runtime::WorkspacePool>(int64_t{1} << size_class);
+  if (!pools[size_class])
+    pools[size_class] = std::make_shared<runtime::WorkspacePool>(int64_t{1} << size_class);
   const std::shared_ptr<std::byte> memory = driver::lease(pools[size_class]);
   std::memcpy(memory.get(), given->data(), bytes);
   return to_numpy(Array(given->type(), memory.get(), memory));
@@ -101,7 +104,8 @@ nb::object staged(nb::handle argument) {
 PyObject* call_staged(PyObject* self, PyObject* arguments, PyObject* keywords) {
   try {
     const auto given = nb::borrow<nb::tuple>(arguments);
-    if (std::none_of(given.begin(), given.end(), is_numpy_array)) return PyObject_Call(self, arguments, keywords);
+    if (std::none_of(given.begin(), given.end(), is_numpy_array))
+      return PyObject_Call(self, arguments, keywords);
     nb::list all;
     for (const nb::handle argument : given) all.append(staged(argument));
     return PyObject_Call(self, nb::tuple(all).ptr(), keywords);
@@ -117,7 +121,9 @@ PyObject* call_staged(PyObject* self, PyObject* arguments, PyObject* keywords) {
 
 void define_xla(nb::module_& m) {
   m.def("with_staged_arrays", [](nb::handle function) {
-    static PyMethodDef method{"call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_staged)), METH_VARARGS | METH_KEYWORDS, nullptr};
+    static PyMethodDef method{
+        "call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_staged)),
+        METH_VARARGS | METH_KEYWORDS, nullptr};
     return nb::steal(PyCFunction_New(&method, function.ptr()));
   });
   nb::class_<Ticket>(m, "Ticket")

@@ -39,7 +39,9 @@ def is_compiled(op: Any) -> bool:
 
 def with_gradients(function: Callable[..., Any], sample: Any) -> Any:
     def fresh(x: Any) -> Any:
-        return x.detach().clone().requires_grad_(x.requires_grad) if x.layout == torch.strided else x
+        return (
+            x.detach().clone().requires_grad_(x.requires_grad) if x.layout == torch.strided else x
+        )
 
     given = pytree.tree_map_only(torch.Tensor, fresh, (sample.input, sample.args, sample.kwargs))
     torch.manual_seed(0)
@@ -52,7 +54,9 @@ def with_gradients(function: Callable[..., Any], sample: Any) -> Any:
         return results, ()
     weights = [torch.arange(y.numel()).cos().reshape(y.shape).to(y.dtype) for y in outputs]
     slopes = torch.autograd.grad(outputs, inputs, weights, allow_unused=True)
-    return results, [torch.zeros_like(x) if g is None else g for x, g in zip(inputs, slopes, strict=True)]
+    return results, [
+        torch.zeros_like(x) if g is None else g for x, g in zip(inputs, slopes, strict=True)
+    ]
 
 
 def outcome(op: Any, sample: Any, backend: str, dynamic: bool) -> tuple[str, str]:
@@ -64,7 +68,9 @@ def outcome(op: Any, sample: Any, backend: str, dynamic: bool) -> tuple[str, str
     torch.compiler.reset()
     before = graphs()
     try:
-        function = torch.compile(lambda *a, **k: op.get_op()(*a, **k), backend=backend, dynamic=dynamic)
+        function = torch.compile(
+            lambda *a, **k: op.get_op()(*a, **k), backend=backend, dynamic=dynamic
+        )
         got = with_gradients(function, sample)
     except Exception as error:
         return "failed", f"{type(error).__name__}: {error}"[:300]
@@ -93,7 +99,9 @@ def main() -> int:
         for dtype in {torch.float32, torch.int64} & set(op.supported_dtypes("cpu")):
             has_gradient = dtype.is_floating_point and op.supports_autograd
             samples = list(op.sample_inputs("cpu", dtype, requires_grad=has_gradient))
-            order = sorted(range(len(samples)), key=lambda k: zlib.crc32(f"{op.name}{dtype}{k}".encode()))
+            order = sorted(
+                range(len(samples)), key=lambda k: zlib.crc32(f"{op.name}{dtype}{k}".encode())
+            )
             for k in order[: options.samples]:
                 verdict, detail = outcome(op, samples[k], "isoform", options.dynamic)
                 is_bad = verdict in ("wrong", "failed")
@@ -102,7 +110,10 @@ def main() -> int:
                     verdict = "also without isoform"
                 counts[verdict] += 1
                 if verdict not in ("compiled", "skipped"):
-                    print(f"{verdict}: {op.name} {op.variant_test_name} {dtype} {k}: {detail}", flush=True)
+                    print(
+                        f"{verdict}: {op.name} {op.variant_test_name} {dtype} {k}: {detail}",
+                        flush=True,
+                    )
     core = list(core_ops())
     missing = [str(op) for op in core if not is_compiled(op)]
     print(dict(counts))

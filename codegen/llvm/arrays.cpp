@@ -238,9 +238,12 @@ Lanes load_scattered(Module& m, const Array& array, LLVMValueRef positions, int 
   LLVMValueRef spilled = stack_slot(m, LLVMTypeOf(positions), 64);
   LLVMSetVolatile(LLVMBuildStore(m.builder(), positions, spilled), 1);
   for (int lane = 0; lane < active; ++lane) {
-    LLVMValueRef position = load(m, ElementType::I64, element_address(m, ElementType::I64, spilled, m.i64(lane))).value;
+    LLVMValueRef position =
+        load(m, ElementType::I64, element_address(m, ElementType::I64, spilled, m.i64(lane))).value;
     LLVMSetVolatile(position, 1);
-    all = insert(m, all, lane, load(m, array.element, element_address(m, array.element, array.address, position)));
+    all =
+        insert(m, all, lane,
+               load(m, array.element, element_address(m, array.element, array.address, position)));
   }
   return all;
 }

@@ -29,7 +29,9 @@ std::string generate_code(const Plan& plan, size_t visible_results, const Compil
 
 }  // namespace
 
-bool has_lapack(const ir::Target& target) { return is_aarch64(target) == is_aarch64(host_target()); }
+bool has_lapack(const ir::Target& target) {
+  return is_aarch64(target) == is_aarch64(host_target());
+}
 
 Compiled compile(const Plan& plan, size_t visible_results, const CompileOptions& options) {
   const ir::Target& target = plan.target;

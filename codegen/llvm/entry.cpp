@@ -37,7 +37,8 @@ int64_t length_of(const Step& step) {
 /// To call such a kernel takes longer than to run it.
 bool is_one_point(const Kernel& kernel) {
   return kernel.grid.empty() && kernel.shares == 1 && !kernel.nests.empty() &&
-         std::ranges::all_of(kernel.nests, [](const Nest& nest) { return ir::product(nest.shape) == 1; });
+         std::ranges::all_of(kernel.nests,
+                             [](const Nest& nest) { return ir::product(nest.shape) == 1; });
 }
 
 LLVMValueRef byte_address(Module& m, LLVMValueRef base, int64_t offset) {
@@ -112,7 +113,8 @@ class EntryEmitter {
   /// Defines the functions that the steps call.
   void prepare(const Steps& steps, bool is_in_loop = false) {
     for (const Step& step : steps) {
-      for (const Steps& body : step.bodies) prepare(body, is_in_loop || step.kind == Step::Kind::While);
+      for (const Steps& body : step.bodies)
+        prepare(body, is_in_loop || step.kind == Step::Kind::While);
       if (step.kind == Step::Kind::Swap) {
         for (const BufferId buffer : step.buffers) traded_.emplace(buffer, traded_.size());
       }
@@ -120,7 +122,8 @@ class EntryEmitter {
       const Kernel& kernel = plan_.kernels[step.kernel];
       kernels_[step.kernel] =
           emit_kernel(m_, kernel, open_sizes_, fmt::format("k{}.{}", step.kernel, kernel.name));
-      if (is_in_loop && is_one_point(kernel)) m_.add_attribute(kernels_[step.kernel], "alwaysinline");
+      if (is_in_loop && is_one_point(kernel))
+        m_.add_attribute(kernels_[step.kernel], "alwaysinline");
       most_parameters_ = std::max(most_parameters_, kernel.parameters.size() + 1);
       if (kernel.shares > 1 && fork_ == nullptr) fork_ = emit_fork(m_);
     }

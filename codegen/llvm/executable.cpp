@@ -6,11 +6,11 @@
 
 #include "codegen/llvm/compile.h"
 #include "codegen/llvm/machine.h"
+#include "lapack/lapack.h"
 #include "runtime/abi.h"
 #include "runtime/thread_pool.h"
 #include "runtime/workspace.h"
 #include "support/error.h"
-#include "lapack/lapack.h"
 
 namespace isoform::codegen {
 namespace {
@@ -39,7 +39,8 @@ Jit link_object(const std::string& object) {
       LLVMOrcCreateDynamicLibrarySearchGeneratorForPath(&libm, LIBM_SO, 0, nullptr, nullptr));
   LLVMOrcJITDylibAddGenerator(library, libm);
   LLVMOrcCSymbolMapPair table{LLVMOrcLLJITMangleAndIntern(created, lapack::kTableSymbol),
-                              {reinterpret_cast<uintptr_t>(lapack::isoform_lapack), {LLVMJITSymbolGenericFlagsExported, 0}}};
+                              {reinterpret_cast<uintptr_t>(lapack::isoform_lapack),
+                               {LLVMJITSymbolGenericFlagsExported, 0}}};
   check_loading(LLVMOrcJITDylibDefine(library, LLVMOrcAbsoluteSymbols(&table, 1)));
   check_loading(LLVMOrcLLJITAddObjectFile(
       created, library,

@@ -5,8 +5,8 @@
 #include "codegen/llvm/contraction.h"
 #include "codegen/llvm/control.h"
 #include "codegen/llvm/emitter.h"
-#include "codegen/plan/live.h"
 #include "codegen/llvm/routines.h"
+#include "codegen/plan/live.h"
 
 namespace isoform::codegen {
 namespace {
@@ -183,7 +183,8 @@ class KernelEmitter {
     for (const Parameter& parameter : kernel_.parameters) {
       Array array = e_.array(static_cast<int>(arrays.size()));
       if (!parameter.is_private)
-        array.address = element_address(m_, array.element, array.address, e_.index(point * (parameter.count / points)));
+        array.address = element_address(m_, array.element, array.address,
+                                        e_.index(point * (parameter.count / points)));
       arrays.push_back(array);
     }
     return arrays;

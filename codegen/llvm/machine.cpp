@@ -18,7 +18,8 @@ namespace {
 /// Kernels are emitted as vector code, on which LLVM's own pipelines take five times as long as
 /// these passes and gain nothing.
 constexpr const char* kPasses =
-    "always-inline,function(sroa,early-cse,instsimplify,simplifycfg,loop-mssa(licm),early-cse,adce),globaldce";
+    "always-inline,function(sroa,early-cse,instsimplify,simplifycfg,loop-mssa(licm),early-cse,adce)"
+    ",globaldce";
 
 template <class T>
 using Owned = std::unique_ptr<T, void (*)(T*)>;

@@ -24,10 +24,12 @@ struct Table {
     return LLVMBuildLoad2(m.builder(), m.int_type(bits), at(k), "");
   }
   void set(LLVMValueRef k, LLVMValueRef value) const {
-    LLVMBuildStore(m.builder(), LLVMBuildIntCast2(m.builder(), value, m.int_type(bits), false, ""), at(k));
+    LLVMBuildStore(m.builder(), LLVMBuildIntCast2(m.builder(), value, m.int_type(bits), false, ""),
+                   at(k));
   }
   void fill(int64_t count, int byte) const {
-    LLVMBuildMemSet(m.builder(), address, LLVMConstInt(m.int_type(8), byte, false), m.i64(count * bits / 8), 1);
+    LLVMBuildMemSet(m.builder(), address, LLVMConstInt(m.int_type(8), byte, false),
+                    m.i64(count * bits / 8), 1);
   }
 };
 
@@ -56,12 +58,15 @@ class OrderEmitter {
     each(first, offer);
     emit_loop(m_, m_.i64(first), m_.i64(length_), kKeysAtOnce, [&](LLVMValueRef start) {
       const Lanes bound{cast(shifted(heap[m_.i64(0)], m_.i64(keys_.bits)), keys_.bits), key_type_};
-      const Lanes hits = apply(m_, ir::ScalarOp::Lt, {load(m_, key_type_, keys_.at(start), kKeysAtOnce), bound});
+      const Lanes hits =
+          apply(m_, ir::ScalarOp::Lt, {load(m_, key_type_, keys_.at(start), kKeysAtOnce), bound});
       LLVMValueRef mask = LLVMBuildBitCast(b_, hits.value, m_.int_type(), "");
       emit_loop(m_, m_.i64(0), m_.intrinsic("llvm.ctpop", {m_.int_type()}, {mask}), 1, {mask},
                 [&](LLVMValueRef, const Registers& left) {
-                  offer(m_.add(start, m_.intrinsic("llvm.cttz", {m_.int_type()}, {left[0], LLVMConstNull(m_.int_type(1))})));
-                  return Registers{LLVMBuildAnd(b_, left[0], LLVMBuildSub(b_, left[0], m_.i64(1), ""), "")};
+                  offer(m_.add(start, m_.intrinsic("llvm.cttz", {m_.int_type()},
+                                                   {left[0], LLVMConstNull(m_.int_type(1))})));
+                  return Registers{
+                      LLVMBuildAnd(b_, left[0], LLVMBuildSub(b_, left[0], m_.i64(1), ""), "")};
                 });
     });
     each(count_, [&](LLVMValueRef k) {
@@ -113,13 +118,21 @@ class OrderEmitter {
   void each(int64_t count, const std::function<void(LLVMValueRef)>& body) {
     emit_loop(m_, m_.i64(0), m_.i64(count), 1, body);
   }
-  LLVMValueRef cast(LLVMValueRef x, int bits) { return LLVMBuildIntCast2(b_, x, m_.int_type(bits), false, ""); }
-  LLVMValueRef below(LLVMValueRef a, LLVMValueRef b) { return LLVMBuildICmp(b_, LLVMIntULT, a, b, ""); }
-  LLVMValueRef shifted(LLVMValueRef item, LLVMValueRef by) { return LLVMBuildLShr(b_, item, cast(by, 2 * keys_.bits), ""); }
+  LLVMValueRef cast(LLVMValueRef x, int bits) {
+    return LLVMBuildIntCast2(b_, x, m_.int_type(bits), false, "");
+  }
+  LLVMValueRef below(LLVMValueRef a, LLVMValueRef b) {
+    return LLVMBuildICmp(b_, LLVMIntULT, a, b, "");
+  }
+  LLVMValueRef shifted(LLVMValueRef item, LLVMValueRef by) {
+    return LLVMBuildLShr(b_, item, cast(by, 2 * keys_.bits), "");
+  }
 
   LLVMValueRef item_at(LLVMValueRef k) {
     const int bits = 2 * keys_.bits;
-    return LLVMBuildOr(b_, LLVMBuildShl(b_, cast(keys_[k], bits), cast(m_.i64(keys_.bits), bits), ""), cast(k, bits), "");
+    return LLVMBuildOr(b_,
+                       LLVMBuildShl(b_, cast(keys_[k], bits), cast(m_.i64(keys_.bits), bits), ""),
+                       cast(k, bits), "");
   }
 
   /// Zeros lie below the heap, so the item sinks for a fixed number of steps, without a branch.
@@ -137,11 +150,12 @@ class OrderEmitter {
 
   /// Turns each count into the sum of those before it.
   void count_before(const Table& counts, int64_t first, int64_t values) {
-    emit_loop(m_, m_.i64(first), m_.i64(first + values), 1, {m_.i32(0)}, [&](LLVMValueRef k, const Registers& sum) {
-      LLVMValueRef own = counts[k];
-      counts.set(k, sum[0]);
-      return Registers{m_.add(sum[0], own)};
-    });
+    emit_loop(m_, m_.i64(first), m_.i64(first + values), 1, {m_.i32(0)},
+              [&](LLVMValueRef k, const Registers& sum) {
+                LLVMValueRef own = counts[k];
+                counts.set(k, sum[0]);
+                return Registers{m_.add(sum[0], own)};
+              });
   }
 
   Module& m_;

@@ -26,7 +26,8 @@ double compute_seconds(const Kernel& kernel, const ir::Target& target) {
     total += seconds(kernel.sort->length * std::log2(kernel.sort->length + 1) * kMergeStep,
                      target.rates);
   }
-  if (kernel.call) total += static_cast<double>(kernel.call->instructions) / target.rates.operations;
+  if (kernel.call)
+    total += static_cast<double>(kernel.call->instructions) / target.rates.operations;
   return kernel.grid_points() * total;
 }
 

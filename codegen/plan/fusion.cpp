@@ -328,7 +328,8 @@ std::string_view Fusion::reason_to_store(Value v) const {
   }
   for (const Value x : node.operands) {
     const std::optional<Value> update = facts_[x].overwriter;
-    const bool spares_a_copy = facts_[x].is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
+    const bool spares_a_copy =
+        facts_[x].is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
     if (update && v < *update && facts.last_reader > *update && spares_a_copy)
       return kReadsBeforeUpdate;
   }
@@ -375,7 +376,8 @@ bool Fusion::fits_as_reduction(Value v) const {
 std::optional<Fusion::Site> Fusion::ride(Value v) const {
   const Facts& facts = facts_[v];
   if (purpose_ == Purpose::Plain || facts.needs_home || facts.reduces || facts.is_laid_out ||
-      facts.sites.empty() || facts.sites.size() > kMostSites || facts.reason == kReadsBeforeUpdate) {
+      facts.sites.empty() || facts.sites.size() > kMostSites ||
+      facts.reason == kReadsBeforeUpdate) {
     return std::nullopt;
   }
   const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);

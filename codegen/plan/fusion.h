@@ -100,7 +100,7 @@ class Fusion {
     bool needs_home = false;
     bool is_result = false;
     std::optional<ir::Value> overwriter;  ///< The first update of it that may be made in place.
- bool is_donated = false;
+    bool is_donated = false;
     ir::Value last_reader = -1;
     std::vector<Site> sites;
 

@@ -144,7 +144,8 @@ class Grouper {
     close_all();
     Group group{.ops = stage.ops,
                 .values = stage.values,
-                .sort = stage.sort, .call = stage.call,
+                .sort = stage.sort,
+                .call = stage.call,
                 .is_ordered = !stage.ordered.empty(),
                 .claims = stage.claims};
     for (const int64_t extent : stage.sort || stage.call ? stage.nest.shape : stage.ordered) {

@@ -174,7 +174,8 @@ struct Kernel {
   std::vector<GridLoop> grid;
   std::vector<Nest> nests;
   std::optional<RowSort> sort;
-  /// Made at each point of the grid, on that point's part of each array. Its arrays and its scratch are parameters.
+  /// Made at each point of the grid, on that point's part of each array. Its arrays and its scratch
+  /// are parameters.
   std::optional<ir::RoutineCall> call;
   /// How many threads run it. They divide the grid, or without one each nest's parallel loop.
   int shares = 1;

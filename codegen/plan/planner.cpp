@@ -54,7 +54,8 @@ struct Outline {
       return x.shape == y.shape && x.stores == y.stores && x.live == y.live;
     };
     return a.is_ordered == b.is_ordered && a.kernel.parameters == b.kernel.parameters &&
-           a.kernel.grid == b.kernel.grid && a.kernel.sort == b.kernel.sort && a.kernel.call == b.kernel.call &&
+           a.kernel.grid == b.kernel.grid && a.kernel.sort == b.kernel.sort &&
+           a.kernel.call == b.kernel.call &&
            std::ranges::equal(a.kernel.nests, b.kernel.nests, same);
   }
 };
@@ -320,7 +321,8 @@ class Planner {
   /// costs to wake it.
   double useful_shares(const Kernel& alone, int threads) const {
     double shares = threads;
-    if (!alone.grid.empty() || alone.sort || alone.call) shares = std::min(shares, alone.grid_points());
+    if (!alone.grid.empty() || alone.sort || alone.call)
+      shares = std::min(shares, alone.grid_points());
     if (purpose_ == Purpose::TestSharing) return shares;
     const double seconds = estimate(alone, plan_.target, touched_bytes(alone));
     return std::min(shares, seconds / plan_.target.rates.fork_seconds);

@@ -32,8 +32,8 @@ struct Staging {
 
   Home allocate(const ir::Type& type, bool is_constant) {
     is_constant &= !type.is_open();
-    staged.buffers.push_back(
-        {is_constant ? Buffer::Place::Constants : Buffer::Place::Workspace, type.element, type.count()});
+    staged.buffers.push_back({is_constant ? Buffer::Place::Constants : Buffer::Place::Workspace,
+                              type.element, type.count()});
     if (type.is_open()) staged.buffers.back().fill = Fill{type.typical().count()};
     return Home::dense(static_cast<BufferId>(staged.buffers.size()) - 1, type.shape, is_constant);
   }
@@ -91,7 +91,9 @@ class Stager {
 
  private:
   const ir::Type& type(ir::Value v) const { return program_[v].type; }
-  ir::Expr load(ir::Value v, const ir::Affines& index) const { return fusion_.load(v, index, homes_); }
+  ir::Expr load(ir::Value v, const ir::Affines& index) const {
+    return fusion_.load(v, index, homes_);
+  }
 
   void settle(ir::Value v, Home home);
   void copy_to(const Home& home, ir::Value v, bool updates);
@@ -117,8 +119,9 @@ class Stager {
 
   // In stage_ordered.cpp.
   /// The results of a body over scalars, at a place with the given loops around it.
-  std::vector<ir::Expr> call_scalar(ir::Value v, const ir::Ints& loops,
-                                const std::function<ir::Expr(int argument, int depth)>& argument);
+  std::vector<ir::Expr> call_scalar(
+      ir::Value v, const ir::Ints& loops,
+      const std::function<ir::Expr(int argument, int depth)>& argument);
 
   /// Runs `length` steps as an ordered loop, the last of `outer`. `make` is given the first of some
   /// steps and their number, and returns the stores that take them.

@@ -19,20 +19,23 @@ bool wastes_eigenvectors(const ir::Program& program, ir::Value v) {
   return ir::RoutineCall::of(program[v]).name().ends_with("evd") && !is_result_read(program, v, 0);
 }
 
-Algorithms routine_algorithms(const ir::Program& program, ir::Value v, const extract::Pricing& pricing) {
+Algorithms routine_algorithms(const ir::Program& program, ir::Value v,
+                              const extract::Pricing& pricing) {
   const ir::Node& node = program[v];
   ir::RoutineCall call = ir::RoutineCall::of(node);
   const bool can_call = !call.is_lapack() || codegen::has_lapack(pricing.target);
   const bool is_relaxed = pricing.numerics == Numerics::Relaxed;
-  const ir::Body definition = can_call || node.bodies().empty() ? ir::unrolled_definition(node.bodies()) : node.bodies()[0];
+  const ir::Body definition =
+      can_call || node.bodies().empty() ? ir::unrolled_definition(node.bodies()) : node.bodies()[0];
   if (!can_call && !definition) {
     fail("{}this needs LAPACK's {}, which isoform has only for the architecture that it runs on",
          node.location ? node.location->place + ": error: " : "", call.name());
   }
   Algorithms all;
   if (definition) {
-    all.push_back({fmt::format("{} is written out", call.name()),
-                   [definition](ir::Builder& b, const ir::Values& xs) { return b.call(*definition, xs); }});
+    all.push_back(
+        {fmt::format("{} is written out", call.name()),
+         [definition](ir::Builder& b, const ir::Values& xs) { return b.call(*definition, xs); }});
   }
   if (can_call && (is_relaxed || !definition)) {
     const bool spares_vectors = is_relaxed && wastes_eigenvectors(program, v);
@@ -44,7 +47,8 @@ Algorithms routine_algorithms(const ir::Program& program, ir::Value v, const ext
 }
 
 /// Of the op alone. Infinite if its open sizes cannot be arranged as the algorithm needs.
-double seconds_with(const Algorithm& algorithm, const std::vector<ir::Type>& types, const extract::Pricing& pricing) {
+double seconds_with(const Algorithm& algorithm, const std::vector<ir::Type>& types,
+                    const extract::Pricing& pricing) {
   ir::Builder b;
   ir::Values operands;
   for (const ir::Type& type : types) operands.push_back(b.argument(type));
@@ -52,18 +56,24 @@ double seconds_with(const Algorithm& algorithm, const std::vector<ir::Type>& typ
   target.threads = 1;  // Or the choice, and with it the last bits, would follow them.
   try {
     const ir::Program alone = b.finish(algorithm.spell(b, operands));
-    return estimate(make_plan(alone, target, pricing.numerics, codegen::Purpose::Predict), target.rates).seconds;
+    return estimate(make_plan(alone, target, pricing.numerics, codegen::Purpose::Predict),
+                    target.rates)
+        .seconds;
   } catch (const ir::Undecided&) {
     return INFINITY;
   }
 }
 
-Algorithms algorithms_for(const ir::Program& program, ir::Value v, const extract::Pricing& pricing) {
+Algorithms algorithms_for(const ir::Program& program, ir::Value v,
+                          const extract::Pricing& pricing) {
   const ir::Node& node = program[v];
   if (node.is(ir::kRoutine)) return routine_algorithms(program, v, pricing);
-  const Algorithm as_written{"", [&node](ir::Builder& b, const ir::Values& xs) { return b.add_opaque(*node.op, xs, node.attrs.values()); }};
+  const Algorithm as_written{"", [&node](ir::Builder& b, const ir::Values& xs) {
+                               return b.add_opaque(*node.op, xs, node.attrs.values());
+                             }};
   if (program[node.operands[0]].type.count() == 0) return {as_written};
-  return ir::join({as_written}, node.is(ir::kSort) ? sorting_algorithms(program, v) : extreme_algorithms(program, v));
+  return ir::join({as_written}, node.is(ir::kSort) ? sorting_algorithms(program, v)
+                                                   : extreme_algorithms(program, v));
 }
 
 }  // namespace
@@ -74,23 +84,28 @@ bool is_result_read(const ir::Program& program, ir::Value opaque, int64_t index)
   });
 }
 
-ir::Program with_best_algorithms(const ir::Program& program, const extract::Pricing& pricing, ir::Moves& moves) {
+ir::Program with_best_algorithms(const ir::Program& program, const extract::Pricing& pricing,
+                                 ir::Moves& moves) {
   if (!ir::any_node(program, has_algorithms)) return program;
-  return ir::replaced(program, [&](ir::Builder& b, ir::Value v, const ir::Values& xs) -> ir::Values {
-    const ir::Node& node = program[v];
-    if (node.is(ir::kWhile) || node.is(ir::kCase)) {
-      const auto change = [&](const ir::Body& body) { return ir::make_body(with_best_algorithms(*body, pricing, moves)); };
-      return b.add_opaque(*node.op, xs, ir::with_bodies(node, change).attrs.values());
-    }
-    if (!has_algorithms(node)) return {};
-    const Algorithms all = algorithms_for(program, v, pricing);
-    std::vector<double> seconds;
-    for (const Algorithm& algorithm : all)
-      seconds.push_back(all.size() == 1 ? 0 : seconds_with(algorithm, program.types(node.operands), pricing));
-    const Algorithm& best = all[std::ranges::min_element(seconds) - seconds.begin()];
-    if (!best.what.empty()) moves.push_back({best.what, node.location});
-    return best.spell(b, xs);
-  });
+  return ir::replaced(
+      program, [&](ir::Builder& b, ir::Value v, const ir::Values& xs) -> ir::Values {
+        const ir::Node& node = program[v];
+        if (node.is(ir::kWhile) || node.is(ir::kCase)) {
+          const auto change = [&](const ir::Body& body) {
+            return ir::make_body(with_best_algorithms(*body, pricing, moves));
+          };
+          return b.add_opaque(*node.op, xs, ir::with_bodies(node, change).attrs.values());
+        }
+        if (!has_algorithms(node)) return {};
+        const Algorithms all = algorithms_for(program, v, pricing);
+        std::vector<double> seconds;
+        for (const Algorithm& algorithm : all)
+          seconds.push_back(
+              all.size() == 1 ? 0 : seconds_with(algorithm, program.types(node.operands), pricing));
+        const Algorithm& best = all[std::ranges::min_element(seconds) - seconds.begin()];
+        if (!best.what.empty()) moves.push_back({best.what, node.location});
+        return best.spell(b, xs);
+      });
 }
 
 }  // namespace isoform::driver

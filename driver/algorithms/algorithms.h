@@ -12,7 +12,8 @@
 namespace isoform::driver {
 
 /// For sorts, searches for an extreme and routines, in bodies too.
-ir::Program with_best_algorithms(const ir::Program& program, const extract::Pricing& pricing, ir::Moves& moves);
+ir::Program with_best_algorithms(const ir::Program& program, const extract::Pricing& pricing,
+                                 ir::Moves& moves);
 
 /// One way to compute an op's results from its operands.
 struct Algorithm {
@@ -31,7 +32,9 @@ bool is_result_read(const ir::Program& program, ir::Value opaque, int64_t index)
 template <class Nodes>
 bool counts_along(const Nodes& nodes, ir::Value v, int64_t axis) {
   const ir::Node& node = nodes[v];
-  if (node.is(ir::kIota)) return node.number("axis") == axis && ir::is_integer(node.type.element) && ir::bit_width(node.type.element) >= 32;
+  if (node.is(ir::kIota))
+    return node.number("axis") == axis && ir::is_integer(node.type.element) &&
+           ir::bit_width(node.type.element) >= 32;
   if (!node.is(ir::kBroadcastInDim)) return false;
   const ir::Ints& dims = node.ints("dims");
   return counts_along(nodes, node.operands[0], std::ranges::find(dims, axis) - dims.begin());

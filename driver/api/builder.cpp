@@ -26,7 +26,8 @@ ir::Attribute to_ir_attribute(const Builder::Attribute& given) {
 }
 
 ir::Type real_only(ir::Type type) {
-  if (ir::is_complex(type.element)) fail("a Builder has no complex numbers: give the parts of {} as two tensors", type.str());
+  if (ir::is_complex(type.element))
+    fail("a Builder has no complex numbers: give the parts of {} as two tensors", type.str());
   return type;
 }
 

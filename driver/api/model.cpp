@@ -54,7 +54,8 @@ ir::Program wrapped(const ir::Program& inner, const std::vector<Outer>& outer,
     if (ir::is_complex(outer[k].type.element)) boundary.complex_arguments.push_back(k);
     if (outer[k].position >= 0) arguments[outer[k].position] = v;
     for (ir::Donation donation : inner.boundary().donations) {
-      if (std::exchange(donation.argument, k) == outer[k].position) boundary.donations.push_back(donation);
+      if (std::exchange(donation.argument, k) == outer[k].position)
+        boundary.donations.push_back(donation);
     }
   }
   for (const auto& [position, value] : fixed) arguments[position] = b.constant(ir::as_pairs(value));
@@ -105,7 +106,8 @@ Rebinding with_constants(const Model& model, const Bindings& bindings) {
   const auto apply = [fixed, open](const ir::Program& program) {
     std::vector<Outer> outer;
     for (const int64_t k : open)
-      outer.push_back({program.argument_names()[k], ir::declared_argument(program, static_cast<int>(k)), k});
+      outer.push_back(
+          {program.argument_names()[k], ir::declared_argument(program, static_cast<int>(k)), k});
     return wrapped(program, outer, fixed);
   };
   return {apply, open};
@@ -125,7 +127,8 @@ Rebinding with_ignored(const ir::Program& bound, const Model& model,
     if (k == bound.argument_count()) fail("an ignored input is past the end of the list");
     const std::string& name = bound.argument_names()[k];
     const bool is_numbered = name == fmt::format("in{}", require_input(model, name));
-    outer.push_back({is_numbered ? "" : name, ir::declared_argument(bound, k), positions.emplace_back(k)});
+    outer.push_back(
+        {is_numbered ? "" : name, ir::declared_argument(bound, k), positions.emplace_back(k)});
     ++k;
   }
   return {[outer](const ir::Program& program) { return wrapped(program, outer, {}); }, positions};
@@ -313,7 +316,8 @@ Model::Model(Contents contents) : contents_(std::make_shared<Contents>(std::move
 
 Model::Model(formats::Reading reading)
     : Model(Contents(reading.name, reading.inputs,
-                     [read = std::move(reading.read)](const std::vector<ir::Type>& types, const Constants& constants, bool) {
+                     [read = std::move(reading.read)](const std::vector<ir::Type>& types,
+                                                      const Constants& constants, bool) {
                        if (!constants.empty()) fail("this model takes no constants");
                        return read(types);
                      })) {}

@@ -61,7 +61,8 @@ std::vector<Array> Program::interpret(const std::vector<Array>& given,
   std::vector<Array> values;
   for (const ir::Tensor& result : std::span(tensors).first(visible)) {
     // A result may be one of the program's own constants, which the caller must not reach.
-    values.push_back(driver::as_declared(result.copy(), ir::declared_result(*ir_, static_cast<int>(values.size())).element));
+    values.push_back(driver::as_declared(
+        result.copy(), ir::declared_result(*ir_, static_cast<int>(values.size())).element));
   }
   if (!ir_->boundary().sequel) return values;
   const driver::NextStage next = driver::next_stage(*ir_->boundary().sequel, given, values);

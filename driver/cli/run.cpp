@@ -103,7 +103,8 @@ std::vector<Array> arguments_for(const std::vector<Parameter>& parameters, const
                                    name, type.str()));
     }
     if (flags.random) {
-      random.push_back(driver::as_declared(verify::random_tensor(ir::as_pairs(driver::to_ir(type)), seed), type.element));
+      random.push_back(driver::as_declared(
+          verify::random_tensor(ir::as_pairs(driver::to_ir(type)), seed), type.element));
     }
   }
   return flags.random ? random : read_arguments(flags.arrays, wanted);

@@ -3,10 +3,10 @@
 #include "driver/explain/answer.h"
 #include "driver/explain/plan.h"
 #include "driver/report.h"
-#include "support/error.h"
-#include "support/text.h"
 #include "ir/donations.h"
+#include "support/error.h"
 #include "support/task.h"
+#include "support/text.h"
 
 namespace isoform::driver {
 namespace {
@@ -131,7 +131,8 @@ std::string explain_text(const Outcome& outcome, bool lists_all_steps) {
 std::string isoform::explain(const Program& program, const Options& options) {
   using namespace driver;
   return Task::run(options.interrupted, [&] {
-    Outcome outcome = rewrite(ir::with_appends_in_place(program.ir()), options, kernel_pricing(options, host_for(options)));
+    Outcome outcome = rewrite(ir::with_appends_in_place(program.ir()), options,
+                              kernel_pricing(options, host_for(options)));
     plan_kernels(outcome, options);
     return explain_text(outcome);
   });

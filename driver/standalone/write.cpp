@@ -16,13 +16,13 @@
 #include "driver/pipeline.h"
 #include "driver/report.h"
 #include "driver/standalone/c_header.h"
+#include "lapack/lapack.h"
 #include "runtime/c_interface.h"
 #include "support/environment.h"
 #include "support/error.h"
 #include "support/file.h"
 #include "support/task.h"
 #include "support/temporary.h"
-#include "lapack/lapack.h"
 
 namespace isoform {
 namespace {
@@ -48,10 +48,11 @@ void run_linker(const std::vector<std::string>& arguments, const ir::Target& tar
   for (const std::string& argument : arguments) command.push_back(argument.c_str());
   command.push_back(nullptr);
   pid_t child;
-  if (posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command.data()), environ) !=
-      0) {
+  if (posix_spawnp(&child, command[0], nullptr, nullptr, const_cast<char**>(command.data()),
+                   environ) != 0) {
     fail(
-        "a .so, or a .o that calls LAPACK, is linked by '{}', which was not found; install it, name another in ISOFORM_CC, "
+        "a .so, or a .o that calls LAPACK, is linked by '{}', which was not found; install it, "
+        "name another in ISOFORM_CC, "
         "or write a .o",
         compiler);
   }
@@ -75,24 +76,29 @@ OutputFile linked_file(const fs::path& path, codegen::Compiled compiled) {
   const Temporary routines(folder.path() / "lapack.o");
   const ir::Target target = compiled.target;
   const bool is_shared = path.extension() == ".so";
-  std::vector<std::string> arguments{"-o", fs::absolute(library.path()), fs::absolute(object.path())};
+  std::vector<std::string> arguments{"-o", fs::absolute(library.path()),
+                                     fs::absolute(object.path())};
   if (compiled.calls_lapack) {
-    write_files(std::array{OutputFile{routines.path(), [](const Sink& sink) { sink(lapack::object_file()); }}});
+    write_files(std::array{
+        OutputFile{routines.path(), [](const Sink& sink) { sink(lapack::object_file()); }}});
     arguments.push_back(fs::absolute(routines.path()));
     if (is_shared) arguments.emplace_back("-pthread");
   }
-  arguments.insert(arguments.end(), {is_shared ? "-shared" : "-r", is_shared ? "-lm" : "-nostdlib"});
+  arguments.insert(arguments.end(),
+                   {is_shared ? "-shared" : "-r", is_shared ? "-lm" : "-nostdlib"});
   // The constants leave memory before the linker reads them.
   write_files(std::array{object_file(object.path(), std::exchange(compiled, {}))});
   run_linker(arguments, target);
   const Descriptor linked(open(library.path().c_str(), O_RDONLY | O_CLOEXEC));
   if (linked.get() < 0) fail_with_errno("read", library.path());
   const Bytes bytes = Bytes::map(linked, fs::file_size(library.path()));
-  return {path, [bytes](const Sink& sink) { bytes.stream(sink); }, is_shared ? ACCESSPERMS : DEFFILEMODE};
+  return {path, [bytes](const Sink& sink) { bytes.stream(sink); },
+          is_shared ? ACCESSPERMS : DEFFILEMODE};
 }
 
 OutputFile code_file(const fs::path& path, codegen::Compiled compiled) {
-  if (path.extension() == ".so" || (path.extension() == ".o" && compiled.calls_lapack)) return linked_file(path, std::move(compiled));
+  if (path.extension() == ".so" || (path.extension() == ".o" && compiled.calls_lapack))
+    return linked_file(path, std::move(compiled));
   return path.extension() == ".o" ? object_file(path, compiled) : file_of(path, compiled.code);
 }
 

@@ -6,9 +6,9 @@
 #include <cstring>
 #include <optional>
 
+#include "ir/complex.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "ir/complex.h"
 
 namespace isoform::formats {
 namespace {
@@ -65,7 +65,8 @@ class NpyHeaderParser {
     const auto found =
         std::ranges::find(ir::kElements, dtype.substr(start), &ir::ElementInfo::npy_code);
     if (found == ir::kElements.end()) {
-      fail("dtype '{:.40}' is not supported; use booleans, integers, floats or complex numbers", dtype);
+      fail("dtype '{:.40}' is not supported; use booleans, integers, floats or complex numbers",
+           dtype);
     }
     return found->type;
   }

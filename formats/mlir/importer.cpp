@@ -10,9 +10,9 @@
 #include "formats/mlir/signature.h"
 #include "formats/mlir/syntax/attribute_parser.h"
 #include "formats/mlir/syntax/literal.h"
+#include "ir/complex.h"
 #include "ir/donations.h"
 #include "ir/limits.h"
-#include "ir/complex.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -82,7 +82,8 @@ ir::Program Importer::import(const Op& entry, std::unordered_map<std::string, co
   }
   try {
     Values results;
-    for (const Binding& result : call(unquote(find(entry.attrs, {"sym_name"})->text), arguments)) add_entry_result(result, results, boundary);
+    for (const Binding& result : call(unquote(find(entry.attrs, {"sym_name"})->text), arguments))
+      add_entry_result(result, results, boundary);
     const ir::Program program = builder().finish(results).with(boundary);
     return ir::with_donations(program, donations_of(source_, entry, program));
   } catch (const UnknownSize& size) {
@@ -98,7 +99,8 @@ Binding Importer::entry_argument(const TypeSyntax& type, std::string name,
     const ir::Type own = given.empty() ? static_type(type) : given.front();
     if (!given.empty()) given = given.subspan(1);
     if (!type.is_complex) return bind(builder().argument(own, std::move(name)));
-    const Value pairs = builder().argument(ir::as_pairs(own.with(ir::complex_of(type.type.element))), std::move(name));
+    const Value pairs = builder().argument(
+        ir::as_pairs(own.with(ir::complex_of(type.type.element))), std::move(name));
     boundary.complex_arguments.push_back(builder()[pairs].number("index"));
     return bind(Complex::of_pairs({builder(), pairs}));
   }
@@ -369,7 +371,9 @@ Bindings Importer::read(const Op& op) {
   }
   check_operands(op);
   Site site{*this, op, builder()};
-  Bindings results = (is_on_complex_numbers(site) ? read_on_complex_numbers(site, reader) : reader.read(site)).bindings(*this);
+  Bindings results =
+      (is_on_complex_numbers(site) ? read_on_complex_numbers(site, reader) : reader.read(site))
+          .bindings(*this);
   refuse_unread_attributes(site);
   check_results(op, reader, results);
   return results;
@@ -612,7 +616,8 @@ std::span<const Attr> Importer::fields(const Attr& attr) {
 void Importer::refuse_if_unsupported(const TypeSyntax& syntax) const {
   for (const TypeSyntax& member : syntax.members) refuse_if_unsupported(member);
   if (syntax.is_complex && keeper_ != nullptr) {
-    source_.fail(syntax.at, "a program with complex numbers cannot be printed again", "it can be compiled and run");
+    source_.fail(syntax.at, "a program with complex numbers cannot be printed again",
+                 "it can be compiled and run");
   }
   if (syntax.kind != TypeSyntax::Kind::Unsupported) return;
   const std::string_view name = syntax.text;
@@ -621,7 +626,8 @@ void Importer::refuse_if_unsupported(const TypeSyntax& syntax) const {
                                 : name.starts_with("f8")     ? "8-bit float type"
                                                              : "type";
   source_.fail(syntax.at, fmt::format("the {} {:.80} is not supported", kind, name),
-               "values are ranked tensors of i1, i8 to i64, ui8 to ui64, f16, bf16, f32, f64, or complex numbers of the last two");
+               "values are ranked tensors of i1, i8 to i64, ui8 to ui64, f16, bf16, f32, f64, or "
+               "complex numbers of the last two");
 }
 
 ir::Type Importer::static_type(const TypeSyntax& syntax) const {
@@ -654,10 +660,13 @@ void Importer::check_type(const TypeSyntax& declared, const Binding& binding,
   }
   const bool is_complex = binding.kind == Binding::Kind::Complex;
   if (is_complex != declared.is_complex) {
-    source_.fail(declared.at, fmt::format("{} is {}, but is declared as {}", what, is_complex ? "complex" : "real", declared.text));
+    source_.fail(declared.at, fmt::format("{} is {}, but is declared as {}", what,
+                                          is_complex ? "complex" : "real", declared.text));
   }
   static const ir::Type kIndex{ElementType::I64, {}};
-  const ir::Type& actual = binding.kind == Binding::Kind::Index ? kIndex : type_of(is_complex ? binding.members[0] : binding);
+  const ir::Type& actual = binding.kind == Binding::Kind::Index
+                               ? kIndex
+                               : type_of(is_complex ? binding.members[0] : binding);
   const bool fits =
       (lanes_ && declared.kind == TypeSyntax::Kind::Scalar && actual.shape == lanes_->shape) ||
       std::ranges::equal(declared.type.shape, actual.extents(), [](int64_t a, const Affine& b) {

@@ -6,10 +6,10 @@
 #include <optional>
 #include <unordered_set>
 
+#include "formats/complex.h"
 #include "formats/mlir/syntax/tree.h"
 #include "ir/builder.h"
 #include "ir/size_arithmetic.h"
-#include "formats/complex.h"
 
 namespace isoform::formats::mlir {
 
@@ -168,8 +168,8 @@ class Importer {
   int depth() const { return static_cast<int>(frames_.size()) - 1; }
   const Bindings* find_group(std::string_view name) const;
   void define(const Token& name, Bindings bindings);
-  Binding entry_argument(const TypeSyntax& type, std::string name,
-                         std::span<const ir::Type>& given, ir::Boundary& boundary);
+  Binding entry_argument(const TypeSyntax& type, std::string name, std::span<const ir::Type>& given,
+                         ir::Boundary& boundary);
   void add_entry_result(const Binding& result, Values& results, ir::Boundary& boundary);
   void run_op(const Op& op);
   void check_results(const Op& op, const OpReader& reader, const Bindings& results) const;

@@ -4,8 +4,8 @@
 #include <map>
 
 #include "formats/mlir/syntax/literal.h"
-#include "support/error.h"
 #include "ir/complex.h"
+#include "support/error.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -102,8 +102,9 @@ std::vector<DeclaredInput> declared_inputs(const Parsed& parsed, const Op& entry
         sizes.push_back({size == kDynamic ? std::nullopt : std::optional(size),
                          symbol == symbols.end() ? "" : symbol->second});
       }
-      inputs.push_back(
-          {is_named ? names[k] : fmt::format("in{}", inputs.size()), leaf->is_complex ? ir::complex_of(leaf->type.element) : leaf->type.element, sizes});
+      inputs.push_back({is_named ? names[k] : fmt::format("in{}", inputs.size()),
+                        leaf->is_complex ? ir::complex_of(leaf->type.element) : leaf->type.element,
+                        sizes});
     }
   }
   return inputs;

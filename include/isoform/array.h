@@ -48,7 +48,9 @@ constexpr ElementType element_type_of() {
   using enum ElementType;
   if (std::is_same_v<std::remove_cv_t<T>, std::complex<float>>) return C64;
   if (std::is_same_v<std::remove_cv_t<T>, std::complex<double>>) return C128;
-  static_assert((std::is_arithmetic_v<T> && sizeof(T) <= 8) || std::is_same_v<std::remove_cv_t<T>, std::complex<float>> || std::is_same_v<std::remove_cv_t<T>, std::complex<double>>);
+  static_assert((std::is_arithmetic_v<T> && sizeof(T) <= 8) ||
+                std::is_same_v<std::remove_cv_t<T>, std::complex<float>> ||
+                std::is_same_v<std::remove_cv_t<T>, std::complex<double>>);
   if (std::is_same_v<std::remove_cv_t<T>, bool>) return I1;
   if (std::is_floating_point_v<T>) return sizeof(T) == 4 ? F32 : F64;
   if (std::is_signed_v<T>) {

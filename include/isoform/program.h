@@ -90,7 +90,8 @@ class Model {
   /// Likewise, for an ONNX model that may keep weights in files below `folder`.
   static Model parse(std::string bytes, std::string name, const std::filesystem::path& folder);
 
-  /// For a reader that is not built in. It works on isoform's own representation, which is not stable.
+  /// For a reader that is not built in. It works on isoform's own representation, which is not
+  /// stable.
   explicit Model(formats::Reading reading);
 
   /// MLIR text in which `dense_resource<NAME>` stands for an array that is given beside it.

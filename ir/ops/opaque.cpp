@@ -364,8 +364,8 @@ const OpDef kStored{
 };
 
 OpList opaque_ops() {
-  return {&kResult,   &kFold,    &kSort,     &kScatter, &kWhile, &kCase,
-          &kFallback, &kBarrier, &kVerbatim, &kRoutine, &kPinned,  &kStored};
+  return {&kResult,   &kFold,    &kSort,     &kScatter, &kWhile,  &kCase,
+          &kFallback, &kBarrier, &kVerbatim, &kRoutine, &kPinned, &kStored};
 }
 
 }  // namespace isoform::ir

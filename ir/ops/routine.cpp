@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ir/interpreter.h"
 #include "ir/ops/families.h"
 #include "lapack/lapack.h"
-#include "ir/interpreter.h"
 
 namespace isoform::ir {
 namespace {
@@ -22,7 +22,8 @@ RoutineCall call_of(const OpView& op) {
 
 std::vector<Type> infer_routine(const OpView& op) {
   std::vector<Type> results;
-  for (const int64_t k : call_of(op).updated()) results.push_back(Type::of(op.element(k), op.shape(k)));
+  for (const int64_t k : call_of(op).updated())
+    results.push_back(Type::of(op.element(k), op.shape(k)));
   return results;
 }
 
@@ -46,27 +47,31 @@ void call_lapack(const RoutineCall& call, std::span<Tensor> arrays, int64_t poin
     if (call.arguments[k].is_array()) {
       address = arrays[value].data() + arrays[value].type().bytes() / points * point;
     } else {
-      held.push_back(kind == ArgumentKind::Scratch ? Tensor(Type{ElementType::U8, {value}})
-                                                   : Tensor(Scalar::of_int(ElementType::I32, value)));
+      held.push_back(kind == ArgumentKind::Scratch
+                         ? Tensor(Type{ElementType::U8, {value}})
+                         : Tensor(Scalar::of_int(ElementType::I32, value)));
       address = held.back().data();
     }
     words.at(k) = reinterpret_cast<uintptr_t>(address);
   }
   std::apply(
       [&](auto... all) {
-        reinterpret_cast<void (*)(decltype(all)...)>(lapack::isoform_lapack[call.lapack_number()])(all...);
+        reinterpret_cast<void (*)(decltype(all)...)>(lapack::isoform_lapack[call.lapack_number()])(
+            all...);
       },
       words);
 }
 
 std::vector<Tensor> evaluate_routine(const OpView& op, std::span<const Tensor> operands) {
-  if (const Body definition = unrolled_definition(get<Bodies>(op.attr("bodies")))) return interpret(*definition, operands);
+  if (const Body definition = unrolled_definition(get<Bodies>(op.attr("bodies"))))
+    return interpret(*definition, operands);
   const RoutineCall call = call_of(op);
   std::vector<Tensor> arrays;
   for (const Tensor& operand : operands) arrays.push_back(operand.copy());
   const int64_t points = product(pick(operands[0].type().shape, range(0, call.batch_rank)));
   for (int64_t point = 0; point < points; ++point)
-    call.is_lapack() ? call_lapack(call, arrays, point, points) : order_row(arrays[0], arrays[1], point);
+    call.is_lapack() ? call_lapack(call, arrays, point, points)
+                     : order_row(arrays[0], arrays[1], point);
   return pick(arrays, call.updated());
 }
 

@@ -67,7 +67,8 @@ Term polynomial(const Term& x, const Float (&c)[kTerms]) {
   return sum;
 }
 
-/// The same with the higher terms in pairs, which halves the chain of steps that wait for each other.
+/// The same with the higher terms in pairs, which halves the chain of steps that wait for each
+/// other.
 template <size_t kTerms>
 Term long_polynomial(const Term& x, const double (&c)[kTerms]) {
   const Term square = x * x;

@@ -218,7 +218,9 @@ auto define_functions() {
 }  // namespace math
 
 const MathFunction* math_function(ScalarOp op, ElementType type) {
-  if (op != ScalarOp::Power && op != ScalarOp::Atan2 && (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc)) return nullptr;
+  if (op != ScalarOp::Power && op != ScalarOp::Atan2 &&
+      (op < ScalarOp::Rsqrt || op > ScalarOp::Erfc))
+    return nullptr;
   static const auto kFunctions = math::define_functions();
   const auto found = kFunctions.find({op, type});
   return found == kFunctions.end() ? nullptr : &found->second;

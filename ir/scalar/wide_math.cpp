@@ -119,7 +119,8 @@ Term cos_of(const Term& x) {
 Term atan2_of(const Term& y, const Term& x) {
   constexpr double kQuarter = std::numbers::pi / 4, kQuarterRest = 0x1.1a62633145c07p-55;
   const Term is_steep = magnitude(x) < magnitude(y), is_left = bits(x) < int64_t{0};
-  Term small = choose(is_steep, magnitude(x), magnitude(y)), large = choose(is_steep, magnitude(y), magnitude(x));
+  Term small = choose(is_steep, magnitude(x), magnitude(y)),
+       large = choose(is_steep, magnitude(y), magnitude(x));
   // Two infinities are like two ones, and two zeros like a zero and a one.
   const Term is_corner = call(Eq, {small, kInfinity}) & call(Eq, {large, kInfinity});
   const Term scale = choose(0x1p1022 < small, 0.5, 1.0);
@@ -132,7 +133,9 @@ Term atan2_of(const Term& y, const Term& x) {
   Term quarters = choose(is_high, 1.0, 0.0);
   quarters = choose(is_steep, 2.0 - quarters, quarters);
   quarters = choose(is_left, 4.0 - quarters, quarters);
-  return with_sign_of(y, fused(quarters, kQuarter, fused(quarters, kQuarterRest, choose(is_steep ^ is_left, -rest, rest))));
+  return with_sign_of(
+      y, fused(quarters, kQuarter,
+               fused(quarters, kQuarterRest, choose(is_steep ^ is_left, -rest, rest))));
 }
 
 /// Rounding must not take a sine or a cosine past one.

@@ -91,7 +91,10 @@ TEST(Math, GivesAnglesWithinTwoUlps) {
   for (size_t k = 0; k < xs.size(); ++k) {
     const std::array<Scalar, 2> pair{{{ElementType::F64, ys[k]}, {ElementType::F64, xs[k]}}};
     const long double y = pair[0].to_float(), x = pair[1].to_float();
-    ASSERT_LE(ulps_from(evaluate(ScalarOp::Atan2, ElementType::F64, pair).to_float(), std::atan2(y, x)), 2) << y << ", " << x;
+    ASSERT_LE(
+        ulps_from(evaluate(ScalarOp::Atan2, ElementType::F64, pair).to_float(), std::atan2(y, x)),
+        2)
+        << y << ", " << x;
   }
 }
 

@@ -151,3 +151,21 @@ def test_the_kernel_gives_numpy_arrays_and_the_function_pickles():
     ours = pickle.loads(pickle.dumps(isoform.jit(functools.partial(loss), threads=1)))
     assert ours.kernel(X) is ours.kernel(X)
     assert isinstance(ours.kernel(X)(X), np.ndarray) and ours.kernel(X)(X) == ours(X)
+
+
+def test_each_shard_runs_the_kernel():
+    mesh, spec = jax.sharding.Mesh(jax.devices()[:1], ("i",)), jax.sharding.PartitionSpec("i")
+    sharded = jax.shard_map(isoform.jit(lambda x: W @ x), mesh=mesh, in_specs=spec, out_specs=spec)
+    assert "custom_call @isoform" in text_of(sharded, X)
+    assert_allclose(jax.jit(sharded)(X), W @ X, rtol=1e-5)
+
+
+@pytest.mark.parametrize("view", [np.asarray, np.transpose, lambda a: a[::2], np.float64])
+def test_a_large_numpy_argument_may_change_after_the_call(view):
+    ours, given = isoform.jit(lambda a: (a, a + 1)), view(np.ones((600, 600), np.float32))
+    results = []
+    for value in range(3):
+        given[...] = value
+        results.append(jax.block_until_ready(ours(given)))
+    for value, (_, added) in enumerate(results):
+        assert_array_equal(added, np.full(given.shape, value + 1, np.float32), strict=True)

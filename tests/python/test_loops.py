@@ -160,3 +160,23 @@ def test_an_update_under_a_condition_costs_only_what_it_changes():
 
     copy = isoform.compile(jax.jit(jnp.negative).lower(np.zeros(10**6, np.float32)))
     assert price(10**6) < price(100) + 4 * copy.report["cost"]["after"]
+
+
+def test_arrays_that_swap_elements_read_before_they_write():
+    def reversed_by_swaps(a):
+        def swap(i, a):
+            return a.at[i].set(a[-1 - i]).at[-1 - i].set(a[i])
+
+        return lax.fori_loop(0, a.size // 2, swap, a)
+
+    a = np.arange(101, dtype=F32)
+    assert_array_equal(build(reversed_by_swaps, a)(a), a[::-1])
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+@pytest.mark.parametrize("length", [5, 17, 3000])
+def test_a_running_total_with_any_body(length, reverse):
+    x, way = normal(3, length), slice(None, None, -1 if reverse else 1)
+    got = build(lambda x: lax.cumlogsumexp(x, 1, reverse), x)(x)
+    want = np.logaddexp.accumulate(x.astype(np.float64)[:, way], 1)[:, way]
+    np.testing.assert_allclose(got, want, rtol=0, atol=4e-6)

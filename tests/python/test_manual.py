@@ -24,7 +24,7 @@ NOT_RUN = {"setup", "slow"}
 MOST_NOT_RUN = 12
 # The words that may follow each kind on its opening fence.
 WORDS = {
-    "python": {FILE},
+    "python": {FILE, "torch"},
     "sh": NOT_RUN,
     "console": set(),
     "c": {FILE},
@@ -118,6 +118,8 @@ class Reader:
         return shell(script, **options)
 
     def python(self, snippet):
+        if "torch" in snippet.marks:  # tests/torch runs it.
+            return None
         if snippet.file:
             self.unused.add(snippet.file)
             return None

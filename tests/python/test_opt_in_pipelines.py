@@ -42,8 +42,8 @@ module @mine attributes {my.version = 3 : i32} {
     %b = stablehlo.abs %a : tensor<4xf32>
     return %b : tensor<4xf32>
   }
-  func.func @unreadable(%x: tensor<4xcomplex<f32>>) -> tensor<4xcomplex<f32>> {
-    return %x : tensor<4xcomplex<f32>>
+  func.func @unreadable(%x: tensor<4xi4>) -> tensor<4xi4> {
+    return %x : tensor<4xi4>
   }
 }
 """

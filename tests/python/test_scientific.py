@@ -54,15 +54,15 @@ def agrees_with_xla(function, *arguments, units=200, **options):
 
 
 FUNCTIONS = """abs sqrt exp expm1 log log1p sin cos tan sinh cosh tanh arcsin arccos arctan arcsinh
-    arccosh arctanh reciprocal square sign""".split()
+    arccosh arctanh reciprocal square sign"""
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_functions_keep_their_digits(dtype):
     z = normal(600, dtype=dtype) * np.repeat([1e-12, 1e-3, 0.5, 1, 4, 15], 100).astype(dtype)
-    results = compiled(lambda z: [getattr(jnp, name)(z) for name in FUNCTIONS], z)(z)
+    results = compiled(lambda z: [getattr(jnp, name)(z) for name in FUNCTIONS.split()], z)(z)
     wide = z.astype(np.clongdouble)
-    for name, got in zip(FUNCTIONS, results, strict=True):
+    for name, got in zip(FUNCTIONS.split(), results, strict=True):
         want = getattr(np, name)(wide)
         if name == "log1p":  # NumPy adds the 1.
             want = np.where(abs(wide) < 1e-2, -sum((-wide) ** k / k for k in range(1, 12)), want)
@@ -249,7 +249,9 @@ def test_the_first_extreme_is_found_and_nan_wins(length):
     x = rng.integers(-9, 9, (5, length)).astype(np.float32)
     x[1, -2:], x[2], x[3, -1], x[4, 0] = np.nan, -np.inf, 10, -10
     whole = np.nan_to_num(x, posinf=0, neginf=0).astype(np.int32)
-    agrees_with_xla(lambda x, n: [f(a, 1) for f in (jnp.argmax, jnp.argmin) for a in (x, n)], x, whole)
+    agrees_with_xla(
+        lambda x, n: [f(a, 1) for f in (jnp.argmax, jnp.argmin) for a in (x, n)], x, whole
+    )
 
 
 def test_the_inverse_error_function_is_within_four_units():

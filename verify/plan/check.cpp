@@ -12,8 +12,8 @@
 #include "support/task.h"
 #include "verify/plan/objection.h"
 #include "verify/plan/ports.h"
-#include "verify/plan/stores.h"
 #include "verify/plan/routine.h"
+#include "verify/plan/stores.h"
 
 namespace isoform::verify {
 namespace {
@@ -204,7 +204,8 @@ class PlanProver {
   void run(const Step& step) {
     const std::vector<Use>& uses = uses_of(step.kernel);
     if (plan_.kernels[step.kernel].call) {
-      if (!passes(step.kernel, [&] { follow_routine(step, progress_, proof_.kernels[step.kernel]); }))
+      if (!passes(step.kernel,
+                  [&] { follow_routine(step, progress_, proof_.kernels[step.kernel]); }))
         give_up(proof_.reason);
       return;
     }

@@ -45,10 +45,13 @@ void follow_routine(const codegen::Step& step, Progress& progress, KernelProof& 
                      buffer.bytes() >= parameter.share_bytes() * kernel.shares
                : parameter.element == buffer.element && parameter.count == buffer.count,
            "b{} is not of the size that {} needs", id, wanted.name());
-    if (kind != Kind::Scratch) demand_held(id, op.operands[value], progress, "what a routine takes");
+    if (kind != Kind::Scratch)
+      demand_held(id, op.operands[value], progress, "what a routine takes");
     if (buffer.count > 0) {
       after.emplace_back(id, kind == Kind::Input ? progress.memory.contents(id)
-                                                 : progress.meanings.add({.element = buffer.element, .count = buffer.count, .is_whole = true}));
+                                                 : progress.meanings.add({.element = buffer.element,
+                                                                          .count = buffer.count,
+                                                                          .is_whole = true}));
     }
     const int result = kind == Kind::Updated ? op.results.at(results++) : -1;
     if (buffer.count > 0 && result >= 0) progress.meanings.settle(result, after.back().second);
@@ -59,7 +62,8 @@ void follow_routine(const codegen::Step& step, Progress& progress, KernelProof& 
     if (is_written[k]) progress.memory.write(after[k].first, after[k].second);
   }
   for (const auto& [id, array] : after)
-    demand(progress.memory.contents(id) == array, "b{} shares memory with an array that it writes", id);
+    demand(progress.memory.contents(id) == array, "b{} shares memory with an array that it writes",
+           id);
   proof.trusted.insert(fmt::format("the routine {}", wanted.name()));
 }
 

@@ -265,7 +265,8 @@ std::set<int> sources_in(std::span<const Store> stores) {
 std::vector<Use> uses_in(const Kernel& kernel) {
   std::vector<Use> uses(kernel.parameters.size(), Use::Read);
   if (kernel.sort) uses.at(kernel.sort->order) = uses.at(kernel.sort->scratch) = Use::Written;
-  for (const auto& [kind, value] : kernel.call ? kernel.call->arguments : std::vector<ir::RoutineCall::Argument>()) {
+  for (const auto& [kind, value] :
+       kernel.call ? kernel.call->arguments : std::vector<ir::RoutineCall::Argument>()) {
     if (kind == ir::RoutineCall::Argument::Kind::Updated) uses.at(value) = Use::InPlace;
     if (kind == ir::RoutineCall::Argument::Kind::Scratch) uses.at(value) = Use::Written;
   }

@@ -201,8 +201,10 @@ ir::Body Site::scalar_body(const Region& body) const {
   Ints order;  // A sort's body takes the two real parts, and then the two imaginary ones.
   for (const BlockArgument& argument : body.arguments) {
     const bool is_complex = argument.type.is_complex;
-    const bool follows_its_twin = is_complex && op.name == "stablehlo.sort" && model.size() % 2 == 1 && !model.back().members.empty();
-    model.push_back(is_complex ? Binding{.kind = Binding::Kind::Complex, .members = Bindings(2)} : Binding());
+    const bool follows_its_twin = is_complex && op.name == "stablehlo.sort" &&
+                                  model.size() % 2 == 1 && !model.back().members.empty();
+    model.push_back(is_complex ? Binding{.kind = Binding::Kind::Complex, .members = Bindings(2)}
+                               : Binding());
     types.insert(types.end(), is_complex ? 2 : 1, in.static_type(argument.type));
     order = ir::join(order, ir::range(std::ssize(order), std::ssize(types)));
     if (follows_its_twin) std::swap(order[order.size() - 3], order[order.size() - 2]);

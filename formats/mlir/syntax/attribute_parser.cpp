@@ -41,7 +41,8 @@ TypeSyntax AttributeParser::type() {
   } else if (name.text == "complex" && lex_.accept("<")) {
     const TypeSyntax part = type();
     result.text = text_between(name.at, lex_.expect(">").at + 1);
-    result.is_complex = part.kind == TypeSyntax::Kind::Scalar && !part.is_complex && ir::is_float(part.type.element) && !ir::is_narrow_float(part.type.element);
+    result.is_complex = part.kind == TypeSyntax::Kind::Scalar && !part.is_complex &&
+                        ir::is_float(part.type.element) && !ir::is_narrow_float(part.type.element);
     if (result.is_complex) std::tie(result.kind, result.type) = std::tie(part.kind, part.type);
   } else if (lex_.at("<")) {
     result.text = text_between(name.at, lex_.skip_group());

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <optional>
 
-#include "support/error.h"
 #include "ir/complex.h"
+#include "support/error.h"
 
 namespace isoform::formats::mlir {
 namespace {
@@ -94,7 +94,8 @@ ir::Tensor parse_hex(std::string_view digits, const ir::Type& type) {
     if (size == 1) return unpack_booleans(bytes, {type.element, {}}, false);
   }
   if (size == type.bytes()) return decode_hex(digits, ir::as_pairs(type));
-  if (size == ir::byte_size(type.element)) return decode_hex(digits, ir::as_pairs(ir::Type{type.element, {}}));
+  if (size == ir::byte_size(type.element))
+    return decode_hex(digits, ir::as_pairs(ir::Type{type.element, {}}));
   fail("this constant has {} bytes, but {} takes {}", size, type.str(), type.bytes());
 }
 

@@ -42,7 +42,8 @@ Term transposed_convolution(const Call& call) {
     }
     s.high[k] = s.high[k] - extra[k];
   }
-  return convolve_transposed(call.input(0), call.input(1), bias_of(call), s, call.integer("group", 1));
+  return convolve_transposed(call.input(0), call.input(1), bias_of(call), s,
+                             call.integer("group", 1));
 }
 
 /// Along each axis, where a tap falls at a step: [taps, steps], each counted through all axes.

@@ -92,7 +92,8 @@ Terms layer_normalization(const Call& call) {
 Terms rms_normalization(const Call& call) {
   const Term x = stashed(call), scale = call.input(1);
   const Ints axes = ir::range(x.axis(call.integer("axis", -1)), x.rank());
-  const Term inverse = inverse_root_mean_square(x, axes, epsilon_of(call)), y = x * inverse.spread(x, axes);
+  const Term inverse = inverse_root_mean_square(x, axes, epsilon_of(call)),
+             y = x * inverse.spread(x, axes);
   return {(y * scale.to(x.element()).broadcast_to(x.extents())).to(scale.element()),
           inverse.reshape(with_unit_axes(x.extents(), axes))};
 }

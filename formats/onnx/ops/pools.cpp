@@ -18,7 +18,9 @@ Pool pool_of(const Call& call) {
 }
 
 Term average_pool(const Call& call) {
-  return pool_of(call).average(call.input(0).widened(), call.flag("count_include_pad")).to(call.input(0).element());
+  return pool_of(call)
+      .average(call.input(0).widened(), call.flag("count_include_pad"))
+      .to(call.input(0).element());
 }
 
 Terms max_pool(const Call& call) {
@@ -26,7 +28,8 @@ Terms max_pool(const Call& call) {
   const Pool pool = pool_of(call);
   const Term y = pool.reduce(x, ScalarOp::Maximum);
   if (!call.wants_output(1)) return {y};
-  const Term positions = x.iota({x.count()}, 0), first = pool.where_greatest(x, positions.reshape(x.shape()));
+  const Term positions = x.iota({x.count()}, 0),
+             first = pool.where_greatest(x, positions.reshape(x.shape()));
   if (!call.flag("storage_order")) return {y, first};
   Ints mirror = ir::range(0, x.rank());
   std::reverse(mirror.begin() + 2, mirror.end());
@@ -39,9 +42,9 @@ Term lp_pool(const Call& call) {
   const int64_t p = call.integer("p", 2);
   if (p < 1) fail("p is {}, but must be positive", p);
   const Term sums = pool_of(call).reduce(p == 1   ? abs(x)
-                                      : p == 2 ? square(x)
-                                               : abs(x).apply(ScalarOp::Power, p),
-                                      ScalarOp::Add);
+                                         : p == 2 ? square(x)
+                                                  : abs(x).apply(ScalarOp::Power, p),
+                                         ScalarOp::Add);
   return (p == 1   ? sums
           : p == 2 ? sqrt(sums)
                    : sums.apply(ScalarOp::Power, 1.0 / p))

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "formats/onnx/call.h"
 #include "formats/layers.h"
+#include "formats/onnx/call.h"
 
 namespace isoform::formats::onnx {
 

@@ -46,7 +46,7 @@ def backend(
 
     def is_frozen(placeholder: Any) -> bool:
         origin = placeholder.meta.get("desc")
-        return settings.freeze and type(origin).__name__ == "PlainAOTInput" and state[origin.idx]  # type: ignore[union-attr]
+        return settings.freeze and type(origin).__name__ == "PlainAOTInput" and state[origin.idx]
 
     def compiler(kind: str) -> Callable[..., Any]:
         return lambda aten, _: Graph(kind, aten, settings, is_frozen).boxed()

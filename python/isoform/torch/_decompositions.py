@@ -15,7 +15,7 @@ FURTHER = """
     _native_batch_norm_legit _native_batch_norm_legit_functional addmv addbmm batch_norm_backward
     bucketize dist gcd grid_sampler_2d linalg_vector_norm native_batch_norm narrow_copy
     permute_copy rrelu_with_noise_backward take unbind_copy upsample_nearest2d_backward view_copy
-""".split()
+"""
 
 
 def dropout(x: Any, p: float, train: bool | None) -> tuple[Any, Any]:
@@ -61,22 +61,41 @@ def attention_layer(
 
 
 def encoder_layer(
-    x: Any, width: int, heads: int, *rest: Any, mask: Any = None, mask_type: int | None = None
+    x: Any,
+    width: int,
+    heads: int,
+    weight: Any,
+    bias: Any,
+    out_weight: Any,
+    out_bias: Any,
+    use_gelu: bool,
+    norm_first: bool,
+    epsilon: float,
+    first_scale: Any,
+    first_shift: Any,
+    second_scale: Any,
+    second_shift: Any,
+    up_weight: Any,
+    up_bias: Any,
+    down_weight: Any,
+    down_bias: Any,
+    mask: Any = None,
+    mask_type: int | None = None,
 ) -> Any:
     """The fast path of nn.TransformerEncoderLayer."""
     functional = torch.nn.functional
-    attention, (use_gelu, norm_first, epsilon), norms = rest[:4], rest[4:7], rest[7:11]
-    up, down = rest[11:13], rest[13:15]
-    mask, mask_type = (*rest[15:], *(mask, mask_type)[len(rest[15:]) :])
 
     def attend(x: Any) -> Any:
-        return attention_layer(x, x, x, width, heads, *attention, mask, False, False, mask_type)[0]  # type: ignore[call-arg]
+        projections = weight, bias, out_weight, out_bias
+        return attention_layer(x, x, x, width, heads, *projections, mask, mask_type=mask_type)[0]
 
     def feed(x: Any) -> Any:
         activation = functional.gelu if use_gelu else functional.relu
-        return functional.linear(activation(functional.linear(x, *up)), *down)
+        hidden = activation(functional.linear(x, up_weight, up_bias))
+        return functional.linear(hidden, down_weight, down_bias)
 
-    for block, scale, shift in (attend, *norms[:2]), (feed, *norms[2:]):
+    blocks = (attend, first_scale, first_shift), (feed, second_scale, second_shift)
+    for block, scale, shift in blocks:
         if norm_first:
             x = x + block(functional.layer_norm(x, (width,), scale, shift, epsilon))
         else:
@@ -87,7 +106,7 @@ def encoder_layer(
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = dict(core_aten_decompositions().items())
-    table |= get_decompositions([getattr(aten, name) for name in FURTHER])
+    table |= get_decompositions([getattr(aten, name) for name in FURTHER.split()])
     table |= {
         aten.native_dropout.default: dropout,
         aten._native_multi_head_attention.default: attention_layer,

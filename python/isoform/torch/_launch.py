@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _isoform
-from .._isoform import Error
+from .._isoform import Element, Error
 from .._kernel import Kernel, compile_program
 from .._options import Options
 from ._program import RegionModel, Signature
@@ -44,7 +44,13 @@ class Launcher:
             for k in signature.tensors
             if region.inputs[k].op != "placeholder" or not signature.layouts[k].is_fixed
         ]
-        self._with_gaps = [k for k, result in enumerate(signature.results) if result.has_gaps and result.is_fixed]
+        self._with_gaps = [
+            k for k, result in enumerate(signature.results) if result.has_gaps and result.is_fixed
+        ]
+        self._scalars = [
+            (k, torch.int64 if signature.element(k) == Element.i64 else torch.float64)
+            for k in signature.scalars
+        ]
         self._models: dict[tuple[int, ...], RegionModel] = {}
         self._launches: dict[tuple[Any, ...], Launch] = {}
         self._latest: Launch | None = None
@@ -78,16 +84,22 @@ class Launcher:
     def _run(self, values: Sequence[Any]) -> list[Any]:
         signature = self._signature
         owners = torch.get_num_threads(), *[id(values[k]) for k in signature.frozen]
-        key = owners, *[values[k].shape for k in self._watched], *[values[k] for k in signature.integers]
+        key = (
+            owners,
+            *[values[k].shape for k in self._watched],
+            *[values[k] for k in signature.integers],
+        )
         launch = self._latest = self._launches.get(key) or self._prepare(key, values)
         arrays = [
             tensor
-            if (tensor := values[k]).stride() == strides and not tensor.is_neg() and tensor.data_ptr()
+            if (tensor := values[k]).stride() == strides
+            and not tensor.is_neg()
+            and tensor.data_ptr()
             else signature.layouts[k].laid_out(tensor)
             for k, strides in zip(signature.tensors, launch.strides, strict=True)
         ]
         updated = [arrays[signature.tensors.index(k)] for k in signature.updated]
-        arrays += [torch.tensor(values[k], dtype=torch.float64, device="cpu") for k in signature.floats]
+        arrays += [torch.tensor(values[k], dtype=dtype, device="cpu") for k, dtype in self._scalars]
         results = [
             torch.empty_strided(shape, strides, dtype=dtype, device="cpu")
             for shape, strides, dtype in launch.results
@@ -114,11 +126,15 @@ class Launcher:
         shapes = signature.shapes(given, [values[k] for k in signature.integers])
         for k in self._watched:
             if values[k].dtype != (traced := signature.region.inputs[k].meta["val"].dtype):
-                raise Error(f"{signature.region.inputs[k].target} gave {values[k].dtype}, and not {traced}")
+                raise Error(
+                    f"{signature.region.inputs[k].target} gave {values[k].dtype}, and not {traced}"
+                )
         with self._lock:
             model = self._models.get(owners) or self._add_model(owners, values)
             try:
-                kernel, results = model.native.kernel_at(shapes, lambda program: compile_program(program, options)._native)
+                kernel, results = model.native.kernel_at(
+                    shapes, lambda program: compile_program(program, options)._native
+                )
             finally:
                 model.forget_weights()
         sizes = {
@@ -133,10 +149,15 @@ class Launcher:
             shapes,
             kernel,
             [sizes[name] for name in kernel.dimensions()],
-            [signature.layouts[k].strides(s) for k, s in zip(signature.tensors, given, strict=True)],
+            [
+                signature.layouts[k].strides(s)
+                for k, s in zip(signature.tensors, given, strict=True)
+            ],
             [
                 (shape := layout.shape_of(stored), layout.strides(shape), node.meta["val"].dtype)
-                for layout, stored, node in zip(signature.results, results, signature.region.outputs, strict=False)
+                for layout, stored, node in zip(
+                    signature.results, results, signature.region.outputs, strict=False
+                )
             ],
         )
         if len(self._launches) >= MOST_LAUNCHES:

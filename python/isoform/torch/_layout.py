@@ -1,4 +1,4 @@
-"""How a tensor lies in memory. A kernel takes dense arrays, and sees the rest as index arithmetic."""
+"""How a tensor lies in memory. A kernel takes dense arrays, and the rest is index arithmetic."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -58,7 +58,9 @@ class Layout:
         is_plain = not tensor.is_neg() and not tensor._is_zerotensor()
         if is_plain and all(size == 1 or wanted == own for size, wanted, own in triples):
             return tensor
-        once = [min(size, 1) if step == 0 else size for size, step in zip(shape, strides, strict=True)]
+        once = [
+            min(size, 1) if step == 0 else size for size, step in zip(shape, strides, strict=True)
+        ]
         copy = tensor.new_empty_strided(once, strides).copy_(tensor[tuple(map(slice, once))])
         return copy.expand(shape)
 

@@ -20,7 +20,12 @@ def checked(at: Site, indices: Term, size: Dim, wraps: bool = False) -> Term:
 
 @translates("embedding")
 def embedding(
-    at: Site, weight: Term, indices: Term, padding_idx: int = -1, scale_grad_by_freq: bool = False, sparse: bool = False
+    at: Site,
+    weight: Term,
+    indices: Term,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
 ) -> Term:
     return weight.gather(checked(at, indices, weight.shape[0]), 0)
 
@@ -43,7 +48,9 @@ def gather(at: Site, x: Term, dim: int, index: Term, sparse_grad: bool = False) 
     if is_empty(index):
         return at.term(0).broadcast_to(index.shape)
     axis, rows, positions = axis_of(x, dim), at_least_1d(x), at_least_1d(index)
-    taken = cut_to(rows, positions.shape, but=axis).taken_along(checked(at, positions, rows.shape[axis]), axis)
+    taken = cut_to(rows, positions.shape, but=axis).taken_along(
+        checked(at, positions, rows.shape[axis]), axis
+    )
     return taken.reshape(index.shape)
 
 
@@ -52,21 +59,28 @@ class Indexed:
 
     def __init__(self, at: Site, x: Term, indices: Sequence[Term | None]) -> None:
         given = {axis: index for axis, index in enumerate(indices) if index is not None}
-        refuse_if(any(i.element in (Element.i1, Element.ui8) for i in given.values()), "a mask as an index")
+        refuse_if(
+            any(i.element in (Element.i1, Element.ui8) for i in given.values()),
+            "a mask as an index",
+        )
         axes, others = [*given], [k for k in range(x.rank) if k not in given]
         # The new axes stand in place of neighbours, and otherwise first.
         self.axis = axes[0] if axes[-1] - axes[0] + 1 == len(axes) else 0
         self._order = [*others[: self.axis], *axes, *others[self.axis :]]
         self._shape = [x.shape[k] for k in self._order]
         self.before, self.after = self._shape[: self.axis], self._shape[self.axis + len(axes) :]
-        self.rows = x.transpose(self._order).reshape([*self.before, math.prod(x.shape[k] for k in axes), *self.after])
+        self.rows = x.transpose(self._order).reshape(
+            [*self.before, math.prod(x.shape[k] for k in axes), *self.after]
+        )
         first, *rest = (checked(at, given[k], x.shape[k], wraps=True) for k in axes)
         for axis, index in zip(axes[1:], rest, strict=True):
             first = first * at.index(x.shape[axis]) + index
         self.positions = first
 
     def restored(self, rows: Term) -> Term:
-        return rows.reshape(self._shape).transpose([*map(self._order.index, range(len(self._shape)))])
+        return rows.reshape(self._shape).transpose(
+            [*map(self._order.index, range(len(self._shape)))]
+        )
 
 
 @translates("index.Tensor _unsafe_index.Tensor")
@@ -76,7 +90,9 @@ def index(at: Site, x: Term, indices: Sequence[Term | None]) -> Term:
 
 
 @translates("index_put.default _unsafe_index_put")
-def index_put(at: Site, x: Term, indices: Sequence[Term | None], values: Term, accumulate: bool = False) -> Term:
+def index_put(
+    at: Site, x: Term, indices: Sequence[Term | None], values: Term, accumulate: bool = False
+) -> Term:
     *skipped, mask = indices
     if mask is not None and mask.element == Element.i1 and all(i is None for i in skipped):
         refuse_if(any(size != 1 for size in values.shape), "a mask with several values")
@@ -84,11 +100,17 @@ def index_put(at: Site, x: Term, indices: Sequence[Term | None], values: Term, a
         is_set = mask.broadcast(x.shape, [*range(len(skipped), len(skipped) + mask.rank)])
         return is_set.select(x + value if accumulate else value, x)
     into = Indexed(at, x, indices)
-    shape, count = [*into.before, *into.positions.shape, *into.after], math.prod(into.positions.shape)
+    shape, count = (
+        [*into.before, *into.positions.shape, *into.after],
+        math.prod(into.positions.shape),
+    )
     values = at.term(values).reshape(values.shape[max(values.rank - len(shape), 0) :])
     updates = values.broadcast_to(shape).reshape([*into.before, count, *into.after])
     if isinstance(count, int) and count == 1 and not accumulate:  # As of a cache, in place.
-        starts = [into.positions.reshape([]) if k == into.axis else at.index(0) for k in range(updates.rank)]
+        starts = [
+            into.positions.reshape([]) if k == into.axis else at.index(0)
+            for k in range(updates.rank)
+        ]
         return into.restored(into.rows.updated(updates, starts))
     rows, updates = (y.move_axis(into.axis, 0) for y in (into.rows, updates))
     if accumulate:
@@ -102,13 +124,17 @@ def scatter_with(at: Site, x: Term, dim: int, index: Term, source: Term, combine
         return x
     axis, whole, index = axis_of(x, dim), at_least_1d(x), at_least_1d(index)
     position = functools.reduce(
-        lambda outer, k: outer * at.index(whole.shape[k])
-        + (checked(at, index, whole.shape[k]) if k == axis else at.iota(index.shape, k)),
+        lambda outer, k: (
+            outer * at.index(whole.shape[k])
+            + (checked(at, index, whole.shape[k]) if k == axis else at.iota(index.shape, k))
+        ),
         range(whole.rank),
         at.index(0),
     )
     updates = cut_to(source, index.shape) if source.rank else source.broadcast_to(index.shape)
-    return whole.flatten().scattered(position.flatten(), updates.flatten(), combiner).reshape(x.shape)
+    return (
+        whole.flatten().scattered(position.flatten(), updates.flatten(), combiner).reshape(x.shape)
+    )
 
 
 @translates("scatter.src scatter.value scatter.reduce scatter.value_reduce")
@@ -126,8 +152,12 @@ def scatter_reduce(
     total = scatter_with(at, start, dim, index, src, combiner)
     if reduce != "mean":
         return total
-    count = scatter_with(at, x.like(include_self), dim, index, x.number(1), "add").apply("maximum", 1)
-    return total / count if is_float(x.element) else total / count - (total % count < 0).to(x.element)
+    count = scatter_with(at, x.like(include_self), dim, index, x.number(1), "add").apply(
+        "maximum", 1
+    )
+    return (
+        total / count if is_float(x.element) else total / count - (total % count < 0).to(x.element)
+    )
 
 
 translates("scatter_add.default")(lambda at, *given: scatter_reduce(at, *given, "sum"))  # type: ignore[call-arg]
@@ -159,9 +189,16 @@ def embedding_bag(
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.widened().unsqueeze(1)
     none = at.index(0)
-    starts = none.broadcast_to(indices.shape).scattered(offsets.to(Element.i64), at.index(1).broadcast_to(offsets.shape), "add")
+    starts = none.broadcast_to(indices.shape).scattered(
+        offsets.to(Element.i64), at.index(1).broadcast_to(offsets.shape), "add"
+    )
     bag = (indices == padding_idx).select(-1, starts.running_total(0, "add") - 1)
     counts = none.broadcast_to([bags]).scattered(bag, bag.like(1), "add").unsqueeze(1)
     empty = rows.number(0).like(-math.inf if mode == 2 else 0).broadcast_to([bags, rows.shape[1]])
     total = empty.scattered(bag, rows, "maximum" if mode == 2 else "add")
-    return [(counts == 0).select(0, total / counts.to(rows.element) if mode == 1 else total), None, None, None]
+    return [
+        (counts == 0).select(0, total / counts.to(rows.element) if mode == 1 else total),
+        None,
+        None,
+        None,
+    ]

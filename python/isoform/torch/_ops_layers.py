@@ -9,7 +9,9 @@ from ._site import Dim, Site, Value, axes_of, refuse_if, translates
 
 translates("mm.default bmm.default")(lambda at, a, b: a.widened().matmul(b.widened()))
 translates("_softmax")(lambda at, x, dim, half_to_float: x.widened().softmax(axes_of(x, dim)))
-translates("_log_softmax")(lambda at, x, dim, half_to_float: x.widened().log_softmax(axes_of(x, dim)))
+translates("_log_softmax")(
+    lambda at, x, dim, half_to_float: x.widened().log_softmax(axes_of(x, dim))
+)
 
 
 @translates("addmm.default")
@@ -17,16 +19,32 @@ def add_product(at: Site, bias: Term, a: Term, b: Term, beta: Value = 1, alpha: 
     product = a.widened().matmul(b.widened())
     if not (isinstance(alpha, int | float) and alpha == 1):
         product = product * at.operand(alpha)
-    return product if isinstance(beta, int | float) and beta == 0 else product + scaled(at, bias, beta)
+    return (
+        product if isinstance(beta, int | float) and beta == 0 else product + scaled(at, bias, beta)
+    )
 
 
 def per_axis(amounts: Sequence[Dim], count: int) -> list[int]:
     return [*map(int, amounts)] * (count if len(amounts) == 1 else 1)
 
 
-def slide_of(x: Term, w: Term, stride: Sequence[Dim], low: Sequence[Dim], high: Sequence[Dim], dilation: Sequence[Dim]) -> Slide:
+def slide_of(
+    x: Term,
+    w: Term,
+    stride: Sequence[Dim],
+    low: Sequence[Dim],
+    high: Sequence[Dim],
+    dilation: Sequence[Dim],
+) -> Slide:
     space = x.rank - 2
-    return Slide(x.shape[2:], [*map(int, w.shape[2:])], per_axis(stride, space), per_axis(dilation, space), low, high)
+    return Slide(
+        x.shape[2:],
+        [*map(int, w.shape[2:])],
+        per_axis(stride, space),
+        per_axis(dilation, space),
+        low,
+        high,
+    )
 
 
 @translates("convolution")
@@ -69,7 +87,11 @@ def convolution_backward(
     large, small = (dy, x) if transposed else (x, dy)
     # The padding at the end with which the last window ends where the larger image does.
     high = [
-        (small.shape[k + 2] - 1) * steps[k] + (w.shape[k + 2] - 1) * gaps[k] + 1 - large.shape[k + 2] - low[k]
+        (small.shape[k + 2] - 1) * steps[k]
+        + (w.shape[k + 2] - 1) * gaps[k]
+        + 1
+        - large.shape[k + 2]
+        - low[k]
         for k in range(space)
     ]
     slide = slide_of(dy, w, steps, low, high, gaps)
@@ -80,7 +102,9 @@ def convolution_backward(
         # The batch takes the place of the channels, and the smaller image that of the filter.
         batch, channels, *image = large.shape
         grouped = large.reshape([batch, groups, channels // groups, *image])
-        swapped = grouped.transpose([2, 1, 0, *range(3, space + 3)]).reshape([channels // groups, groups * batch, *image])
+        swapped = grouped.transpose([2, 1, 0, *range(3, space + 3)]).reshape(
+            [channels // groups, groups * batch, *image]
+        )
         slide = slide_of(swapped, small, gaps, low, high, steps)
         results[1] = swapped.convolve(small.move_axis(0, 1), None, slide, groups).move_axis(0, 1)
     if output_mask[2]:
@@ -88,14 +112,21 @@ def convolution_backward(
     return results
 
 
-def scaled_and_shifted(x: Term, scale: Term | None, shift: Term | None, axes: Sequence[int]) -> Term:
+def scaled_and_shifted(
+    x: Term, scale: Term | None, shift: Term | None, axes: Sequence[int]
+) -> Term:
     x = x if scale is None else x * scale.to(x.element).broadcast(x.shape, axes)
     return x if shift is None else x + shift.to(x.element).broadcast(x.shape, axes)
 
 
 @translates("native_layer_norm")
 def layer_norm(
-    at: Site, x: Term, normalized_shape: Sequence[Dim], weight: Term | None, bias: Term | None, eps: float
+    at: Site,
+    x: Term,
+    normalized_shape: Sequence[Dim],
+    weight: Term | None,
+    bias: Term | None,
+    eps: float,
 ) -> list[Term]:
     axes = range(x.rank - len(normalized_shape), x.rank)
     y, *statistics = x.widened().standardize(axes, eps)
@@ -105,7 +136,15 @@ def layer_norm(
 
 @translates("native_group_norm")
 def group_norm(
-    at: Site, x: Term, weight: Term | None, bias: Term | None, batch: Dim, channels: Dim, pixels: Dim, group: int, eps: float
+    at: Site,
+    x: Term,
+    weight: Term | None,
+    bias: Term | None,
+    batch: Dim,
+    channels: Dim,
+    pixels: Dim,
+    group: int,
+    eps: float,
 ) -> list[Term]:
     grouped = x.widened().reshape([x.shape[0], group, x.shape[1] // group, *x.shape[2:]])
     y, *statistics = grouped.standardize(range(2, grouped.rank), eps)
@@ -114,7 +153,14 @@ def group_norm(
 
 @translates("_native_batch_norm_legit_no_training")
 def batch_norm(
-    at: Site, x: Term, weight: Term | None, bias: Term | None, mean: Term, variance: Term, momentum: float, eps: float
+    at: Site,
+    x: Term,
+    weight: Term | None,
+    bias: Term | None,
+    mean: Term,
+    variance: Term,
+    momentum: float,
+    eps: float,
 ) -> list[Term]:
     x = x.widened()
     root = (variance.to(x.element) + eps).apply("sqrt")
@@ -127,7 +173,9 @@ def batch_norm(
 class Attention:
     """Its arrays are [batch, heads, rows, columns]. A group of heads may share its keys."""
 
-    def __init__(self, at: Site, q: Term, k: Term, is_causal: bool, mask: Term | None, scale: float | None) -> None:
+    def __init__(
+        self, at: Site, q: Term, k: Term, is_causal: bool, mask: Term | None, scale: float | None
+    ) -> None:
         self._heads = k.shape[1]
         self.scale = 1 / math.sqrt(int(q.shape[3])) if scale is None else scale
         scores = self.product("bhgqe,bhke->bhgqk", q, k) * self.scale
@@ -139,7 +187,9 @@ class Attention:
         self.scores = scores
 
     def grouped(self, x: Term) -> Term:
-        return x.widened().reshape([x.shape[0], self._heads, x.shape[1] // self._heads, *x.shape[2:]])
+        return x.widened().reshape(
+            [x.shape[0], self._heads, x.shape[1] // self._heads, *x.shape[2:]]
+        )
 
     def product(self, equation: str, x: Term, shared: Term) -> Term:
         """Of each head of `x` with the one that its group shares."""
@@ -172,7 +222,9 @@ def attention(
     if attn_mask is None:
         return [y, log_total]
     # A query that sees no key gives zeros. A mask is far smaller than the scores.
-    is_blind = (best if is_causal else attn_mask.reduce([attn_mask.rank - 1], "maximum")) == -math.inf
+    is_blind = (
+        best if is_causal else attn_mask.reduce([attn_mask.rank - 1], "maximum")
+    ) == -math.inf
     return [is_blind.unsqueeze(-1).select(0, y), is_blind.select(0, log_total)]
 
 

@@ -25,9 +25,12 @@ class Pooling:
     ) -> None:
         self.leading, self.image = x.shape[:-space], x.shape[-space:]
         self.kernel, self.stride, self.padding, gaps = (
-            per_axis(amounts, space) for amounts in (kernel_size, stride or kernel_size, padding, dilation)
+            per_axis(amounts, space)
+            for amounts in (kernel_size, stride or kernel_size, padding, dilation)
         )
-        self.pool = Pool(Slide(self.image, self.kernel, self.stride, gaps, self.padding, self.padding), ceil_mode)
+        self.pool = Pool(
+            Slide(self.image, self.kernel, self.stride, gaps, self.padding, self.padding), ceil_mode
+        )
 
     def batched(self, x: Term) -> Term:
         return x if len(self.leading) == 2 else x.unsqueeze(0)
@@ -92,7 +95,10 @@ def average_pool_backward(
     for k, size in enumerate(pooling.image):
         width, step, pad = pooling.kernel[k], pooling.stride[k], pooling.padding[k]
         start, reach = at.iota(dy.shape[2:], k) * step - pad, pad if count_include_pad else 0
-        count = count * ((start + width).apply("minimum", at.index(size + reach)) - start.apply("maximum", -reach))
+        count = count * (
+            (start + width).apply("minimum", at.index(size + reach))
+            - start.apply("maximum", -reach)
+        )
         low.append(width - 1 - pad)
         high.append(size + pad - (dy.shape[k + 2] - 1) * step - 1)
     shares = dy / (divisor_override or count.to(dy.element))
@@ -113,7 +119,9 @@ def adaptive_average_pool(at: Site, x: Term, output_size: Sequence[Dim]) -> Term
     for axis, count in enumerate(output_size, x.rank - len(output_size)):
         size, shape = x.shape[axis], x.shape
         if count > 0 and size % count == 0:
-            x = x.reshape([*shape[:axis], count, size // count, *shape[axis + 1 :]]).mean([axis + 1])
+            x = x.reshape([*shape[:axis], count, size // count, *shape[axis + 1 :]]).mean(
+                [axis + 1]
+            )
         else:
             holds, counts = adaptive_windows(at, size, count)
             sums = holds.select(x.move_axis(axis, -1).unsqueeze(-2), 0).reduce([x.rank], "add")

@@ -11,11 +11,17 @@ Dims = int | Sequence[int] | None
 
 
 def kept(result: Term, x: Term, axes: Sequence[int], keepdim: bool) -> Term:
-    return result.reshape([1 if k in axes else n for k, n in enumerate(x.shape)]) if keepdim else result
+    return (
+        result.reshape([1 if k in axes else n for k, n in enumerate(x.shape)])
+        if keepdim
+        else result
+    )
 
 
 def reducing(op: str) -> Callable[..., Term]:
-    def reduce(at: Site, x: Term, dim: Dims = None, keepdim: bool = False, dtype: Any = None) -> Term:
+    def reduce(
+        at: Site, x: Term, dim: Dims = None, keepdim: bool = False, dtype: Any = None
+    ) -> Term:
         axes = axes_of(x, dim)
         return kept(at.term(x).widened().reduce(axes, op), x, axes, keepdim)
 
@@ -84,12 +90,16 @@ translates("cumprod.default")(accumulating("multiply"))
 
 
 @translates("sort.default sort.stable")
-def sort(at: Site, x: Term, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> list[Term]:
+def sort(
+    at: Site, x: Term, dim: int = -1, descending: bool = False, *, stable: bool | None = None
+) -> list[Term]:
     return [y.reshape(x.shape) for y in at_least_1d(x).sorted(axis_of(x, dim), descending)]
 
 
 @translates("topk")
-def top_k(at: Site, x: Term, k: Dim, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Term]:
+def top_k(
+    at: Site, x: Term, k: Dim, dim: int = -1, largest: bool = True, sorted: bool = True
+) -> list[Term]:
     return [y.slice(dim, 0, k, 1) if x.rank else y for y in sort(at, x, dim, largest)]
 
 

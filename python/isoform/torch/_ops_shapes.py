@@ -101,7 +101,9 @@ def expand(at: Site, x: Term, size: Sequence[Dim], implicit: bool = False) -> Te
 
 translates("permute")(lambda at, x, dims: x.transpose([axis_of(x, dim) for dim in dims]))
 translates("unsqueeze")(lambda at, x, dim: x.unsqueeze(dim))
-translates("flip")(lambda at, x, dims: x.reverse(sorted(axis_of(x, d) for d in dims)) if x.rank else x)
+translates("flip")(
+    lambda at, x, dims: x.reverse(sorted(axis_of(x, d) for d in dims)) if x.rank else x
+)
 
 
 @translates("squeeze.dims")
@@ -121,7 +123,9 @@ def bounds(size: Dim, start: Dim | None, end: Dim | None) -> tuple[Dim, Dim]:
 
 
 @translates("slice.Tensor")
-def slice_of(at: Site, x: Term, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: int = 1) -> Term:
+def slice_of(
+    at: Site, x: Term, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: int = 1
+) -> Term:
     first, last = bounds(x.shape[dim], start, end)
     return x.slice(dim, first, last, min(int(step), 2**40))
 
@@ -139,7 +143,13 @@ def split(at: Site, x: Term, split_sizes: Sequence[Dim], dim: int = 0) -> list[T
 
 @translates("slice_scatter")
 def slice_scatter(
-    at: Site, x: Term, src: Term, dim: int = 0, start: Dim | None = None, end: Dim | None = None, step: int = 1
+    at: Site,
+    x: Term,
+    src: Term,
+    dim: int = 0,
+    start: Dim | None = None,
+    end: Dim | None = None,
+    step: int = 1,
 ) -> Term:
     axis, src = axis_of(x, dim), at.term(src)
     first, last = bounds(x.shape[axis], start, end)
@@ -152,7 +162,11 @@ def slice_scatter(
         return x.updated(src, [*map(at.index, low)])
     high = with_size(none, axis, x.shape[axis] - first - (src.shape[axis] - 1) * step - 1)
     gaps: list[Any] = with_size(none, axis, step - 1)
-    is_new = at.term(1, Element.i1).broadcast_to(src.shape).padded(at.term(0, Element.i1), low, high, gaps)
+    is_new = (
+        at.term(1, Element.i1)
+        .broadcast_to(src.shape)
+        .padded(at.term(0, Element.i1), low, high, gaps)
+    )
     return is_new.select(src.padded(at.term(0), low, high, gaps), x)
 
 
@@ -194,11 +208,15 @@ def diagonal(at: Site, x: Term, offset: int = 0, dim1: int = 0, dim2: int = 1) -
     if count == 0:
         return at.term(0).broadcast_to([*batch, 0])
     first, step = offset if offset >= 0 else -offset * columns, int(columns) + 1
-    return x.reshape([*batch, rows * columns]).slice(-1, first, first + (count - 1) * step + 1, step)
+    return x.reshape([*batch, rows * columns]).slice(
+        -1, first, first + (count - 1) * step + 1, step
+    )
 
 
 @translates("diagonal_scatter")
-def diagonal_scatter(at: Site, x: Term, src: Term, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Term:
+def diagonal_scatter(
+    at: Site, x: Term, src: Term, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Term:
     if is_empty(src):
         return x
     rows, columns = axis_of(x, dim1), axis_of(x, dim2)
@@ -219,12 +237,17 @@ def unfold(at: Site, x: Term, dimension: int, size: int, step: int) -> Term:
 
 
 @translates("as_strided")
-def as_strided(at: Site, x: Term, size: Sequence[Dim], stride: Sequence[Dim], storage_offset: Dim | None = None) -> Term:
+def as_strided(
+    at: Site, x: Term, size: Sequence[Dim], stride: Sequence[Dim], storage_offset: Dim | None = None
+) -> Term:
     """Of a tensor that is all of its storage."""
     source = at.node.args[0]
     layout = Layout(source.meta["val"], is_written=True)
     is_whole = source.op != "placeholder" and source.meta["val"]._base is None
-    refuse_if(layout.has_gaps or (storage_offset is not None and not is_whole), "a view of a part of a storage")
+    refuse_if(
+        layout.has_gaps or (storage_offset is not None and not is_whole),
+        "a view of a part of a storage",
+    )
     shape, steps, first = [*map(int, size)], [*map(int, stride)], int(storage_offset or 0)
     flat = x.transpose(layout.order).flatten()
     last = first + sum((n - 1) * step for n, step in zip(shape, steps, strict=True))

@@ -11,14 +11,14 @@ from .. import _isoform
 from .._isoform import Builder, Element, Term, Weight
 from .._source import Source
 from ._layout import Layout
-from ._reading import translated
+from ._reading import scalar_element, translated
 from ._regions import Region
 from ._site import ELEMENTS
 from ._symbols import evaluate, expression
 
 
 class Signature:
-    """A kernel takes the tensors, then floats as scalars, and then each size n as an array [n, 0]."""
+    """A kernel takes the tensors, the scalars, and then each size n as an array [n, 0]."""
 
     def __init__(self, region: Region) -> None:
         self.region = region
@@ -26,14 +26,16 @@ class Signature:
         self.layouts = {k: Layout(v) for k, v in enumerate(traced) if isinstance(v, torch.Tensor)}
         self.frozen = [k for k in self.layouts if region.inputs[k] in region.frozen]
         self.tensors = [k for k in self.layouts if k not in self.frozen]
-        self.integers = {k: expression(v) for k, v in enumerate(traced) if isinstance(v, torch.SymInt | int)}
-        self.floats = [k for k in range(len(traced)) if k not in self.layouts and k not in self.integers]
+        self.scalars = [k for k, node in enumerate(region.inputs) if node in region.scalars]
+        others = (k for k in range(len(traced)) if k not in self.layouts and k not in self.scalars)
+        self.integers = {k: expression(traced[k]) for k in others}
         self.integers |= dict(enumerate(region.sizes, len(traced)))
         self.updated = [region.inputs.index(update.args[0]) for update in region.updates]
         self.results = [Layout(node.meta["val"], is_written=True) for node in region.outputs]
 
     def element(self, position: int) -> Element:
-        return ELEMENTS[self.region.inputs[position].meta["val"].dtype]
+        traced = self.region.inputs[position].meta["val"]
+        return scalar_element(traced) if position in self.scalars else ELEMENTS[traced.dtype]
 
     def shapes(self, tensors: Sequence[Sequence[Any]], integers: Sequence[Any]) -> list[list[Any]]:
         """Those of the kernel's arguments, given those of the tensors."""
@@ -41,7 +43,7 @@ class Signature:
         unstored = [size for layout, shape in pairs for size in layout.open_repeats(shape)]
         return [
             *(layout.stored_shape(shape) for layout, shape in pairs),
-            *([] for _ in self.floats),
+            *([] for _ in self.scalars),
             *([size, 0] for size in (*integers, *unstored)),
         ]
 
@@ -56,7 +58,7 @@ class RegionModel:
         self._signature, self._frozen = signature, [*map(weakref.ref, frozen)]
         self._weights: dict[int, Weight] = {}
         shapes = [[n if isinstance(n, int) else str(n) for n in s] for s in signature.formulas()]
-        elements = [*map(signature.element, signature.tensors), *[Element.f64] * len(signature.floats)]
+        elements = [*map(signature.element, signature.tensors + signature.scalars)]
         elements += [Element.i8] * (len(shapes) - len(elements))
         self._reader = functools.partial(RegionModel._read, weakref.proxy(self))
         model = _isoform.model_of("<torch>", [*zip(elements, shapes, strict=True)], self._reader)
@@ -72,17 +74,21 @@ class RegionModel:
                 raise _isoform.Error("a frozen tensor of this graph no longer exists")
             layout = self._signature.layouts[position]
             tensor, shape = layout.laid_out(given), layout.stored_shape(layout.shape)
-            self._weights[position] = Weight(self._signature.element(position), shape, tensor.data_ptr())
+            self._weights[position] = Weight(
+                self._signature.element(position), shape, tensor.data_ptr()
+            )
         return self._weights[position]
 
-    def _read(self, builder: Builder, arguments: list[Term]) -> tuple[list[Term], list[tuple[int, int]]]:
+    def _read(
+        self, builder: Builder, arguments: list[Term]
+    ) -> tuple[list[Term], list[tuple[int, int]]]:
         signature, region = self._signature, self._signature.region
         sizes = {
             formula: size
             for formulas, argument in zip(signature.formulas(), arguments, strict=True)
             for formula, size in zip(formulas, argument.shape, strict=True)
         }
-        given = dict(zip(signature.tensors + signature.floats, arguments, strict=False))
+        given = dict(zip(signature.tensors + signature.scalars, arguments, strict=False))
         for k, reference in zip(signature.frozen, self._frozen, strict=True):
             given[k] = builder.constant(self._weight(k, reference))
         for k, layout in signature.layouts.items():

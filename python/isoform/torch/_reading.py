@@ -1,7 +1,7 @@
 """Turns nodes of a graph into terms."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import torch
@@ -39,16 +39,18 @@ def tensors_in(node: Any) -> list[Any]:
     return [value for value in flat if isinstance(value, torch.Tensor)]
 
 
-def stand_in(builder: Builder, node: Any) -> Any:
+def scalar_element(traced: Any) -> Element:
+    return Element.i64 if isinstance(traced, torch.SymInt) else Element.f64
+
+
+def stand_in(builder: Builder, node: Any, scalars: Container[Any]) -> Any:
     traced = node.meta["val"]
     if isinstance(traced, torch.Tensor):
         return builder.argument(ELEMENTS[traced.dtype], [*map(example, traced.shape)])
-    if isinstance(traced, torch.SymFloat | torch.SymBool):
-        return builder.argument(Element.f64, [])
-    return example(traced)
+    return builder.argument(scalar_element(traced), []) if node in scalars else example(traced)
 
 
-def why_unreadable(node: Any) -> str | None:
+def why_unreadable(node: Any, scalars: Container[Any]) -> str | None:
     """Tries the op alone, at the sizes that it was traced with."""
     if node.target not in TRANSLATIONS or "val" not in node.meta:
         return "isoform has no translation of it"
@@ -58,9 +60,11 @@ def why_unreadable(node: Any) -> str | None:
             return f"{kind if tensor.layout == torch.strided else tensor.layout} is not supported"
     builder = Builder()
     try:
-        result = translated(builder, node, lambda each: stand_in(builder, each))
-    except (Error, TypeError) as refusal:
+        result = translated(builder, node, lambda each: stand_in(builder, each, scalars))
+    except Error as refusal:
         return str(refusal).splitlines()[0]
+    except TypeError:
+        return "this form of its arguments is not supported"
     traced = node.meta["val"]
     if isinstance(traced, torch.Tensor):
         pairs = [(result, traced)]

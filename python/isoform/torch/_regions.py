@@ -10,7 +10,7 @@ import torch
 
 from ._layout import Layout
 from ._reading import tensors_in, why_unreadable
-from ._symbols import expression, leaves
+from ._symbols import expression, leaves, may_be_negative
 
 aten = torch.ops.aten
 Node = Any
@@ -35,6 +35,7 @@ class Role(enum.Enum):
 class Region:
     nodes: list[Node] = field(default_factory=list)  # In order, with the free ones that they need.
     inputs: list[Node] = field(default_factory=list)
+    scalars: set[Node] = field(default_factory=set)  # The inputs that are numbers, and no sizes.
     sizes: list[Any] = field(default_factory=list)  # Expressions whose values follow the inputs.
     outputs: list[Node] = field(default_factory=list)
     updates: list[Node] = field(default_factory=list)  # Copies into inputs.
@@ -53,6 +54,25 @@ def writes(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
+def only_meets_elements(number: Node) -> bool:
+    return all(
+        only_meets_elements(user)
+        if isinstance(user.meta.get("val"), torch.SymInt)
+        else user.op == "output"
+        or user.target is aten.scalar_tensor.default
+        or torch.Tag.pointwise in getattr(user.target, "tags", ())
+        for user in number.users
+    )
+
+
+def is_scalar(node: Node) -> bool:
+    """A number that a kernel must take as data. An open size is neither negative nor huge."""
+    traced = node.meta.get("val")
+    if isinstance(traced, torch.SymInt):
+        return may_be_negative(traced) or only_meets_elements(node)
+    return isinstance(traced, torch.SymFloat | torch.SymBool | float | bool)
+
+
 class Partition:
     def __init__(self, module: Any, is_frozen: Callable[[Node], bool]) -> None:
         self._graph, self._is_frozen = module.graph, is_frozen
@@ -61,10 +81,14 @@ class Partition:
         # An op that is compiled runs in the region with its number, and any other just before it.
         self._stages: dict[Node, int] = {}
         self._sizes: dict[Any, tuple[Node, int | None]] = {}  # Where each is given.
+        self._scalars: set[Node] = set()
         for node in self._graph.find_nodes(op="placeholder"):
-            self._note_sizes(node)
+            if not is_scalar(node):
+                self._note_sizes(node)
         for node in self._graph.nodes:
             self._roles[node] = self._role_of(node)
+            if not self._is_size(node) and is_scalar(node):
+                self._scalars.add(node)
         self._assign_stages()
 
     def graph(self, launcher: Callable[[Region], Callable[..., Any]]) -> Any:
@@ -102,12 +126,19 @@ class Partition:
             if isinstance(size, torch.SymInt):
                 self._sizes.setdefault(expression(size), (node, axis))
 
-    def _role_of(self, node: Node) -> Role:
+    def _is_size(self, node: Node) -> bool:
+        """An integer that follows from the graph's own sizes."""
         traced = node.meta.get("val")
-        if isinstance(traced, torch.SymInt | int) and not isinstance(traced, bool):
-            is_known = all(leaf in self._sizes for leaf in leaves(expression(traced), self._sizes))
-            return Role.SIZE if is_known and node.op != "placeholder" else Role.OUTSIDE
+        if not isinstance(traced, torch.SymInt | int) or isinstance(traced, bool):
+            return False
+        return all(leaf in self._sizes for leaf in leaves(expression(traced), self._sizes))
+
+    def _role_of(self, node: Node) -> Role:
         if node.op != "call_function":
+            return Role.OUTSIDE
+        if self._is_size(node):
+            return Role.SIZE
+        if isinstance(node.meta.get("val"), torch.SymInt):
             return Role.OUTSIDE
         if node.target is operator.getitem:
             return self._roles[node.args[0]]
@@ -119,8 +150,12 @@ class Partition:
         if node.target is aten.copy_.default:
             target = node.args[0]
             is_plain = target.op == "placeholder" and not Layout(target.meta["val"], True).has_gaps
-            return Role.COMPILED if is_plain and not why_unreadable(node) else Role.OUTSIDE
-        why, is_free = why_unreadable(node), is_view(node) or packet in ALLOCATIONS
+            return (
+                Role.COMPILED
+                if is_plain and not why_unreadable(node, self._scalars)
+                else Role.OUTSIDE
+            )
+        why, is_free = why_unreadable(node, self._scalars), is_view(node) or packet in ALLOCATIONS
         if why and not is_free:
             self.left.setdefault(str(node.target), why)
         return Role.OUTSIDE if why else Role.FREE if is_free else Role.COMPILED
@@ -165,9 +200,9 @@ class Partition:
     def _region(self, stage: int, members: set[Node], shared: set[Node]) -> Region:
         region, formulas = Region(), []
         for node in sorted(members):
-            role, traced = self._roles[node], node.meta.get("val")
-            if role is Role.SIZE or (node.op == "placeholder" and not isinstance(traced, torch.Tensor) and isinstance(traced, torch.SymInt | int)):
-                formulas.append(expression(traced))
+            role = self._roles[node]
+            if self._is_size(node):
+                formulas.append(expression(node.meta["val"]))
             elif role is Role.OUTSIDE or (role is Role.COMPILED and self._stages[node] < stage):
                 region.inputs.append(node)
             else:
@@ -177,6 +212,7 @@ class Partition:
                 elif role is Role.COMPILED and node in shared:
                     region.outputs.append(node)
         tensors = [n for n in region.inputs if isinstance(n.meta["val"], torch.Tensor)]
+        region.scalars = self._scalars.intersection(region.inputs)
         region.frozen = {node for node in tensors if self._never_changes(node)}
         given: set[Any] = set()
         for layout in (Layout(node.meta["val"]) for node in tensors):

@@ -42,7 +42,9 @@ def translates(names: str) -> Callable[[Function], Function]:
             space, _, rest = name.rpartition("::")
             op, _, overload = rest.partition(".")
             packet = getattr(getattr(torch.ops, space or "aten"), op)
-            for each in (getattr(packet, o) for o in ([overload] if overload else packet.overloads())):
+            for each in (
+                getattr(packet, o) for o in ([overload] if overload else packet.overloads())
+            ):
                 if overload or not each._schema.is_mutable:
                     TRANSLATIONS[each] = function
         return function
@@ -67,7 +69,9 @@ class Site:
     def __init__(self, builder: Builder, node: Any) -> None:
         self.builder, self.node = builder, node
         result = node.meta["val"]
-        first = result if isinstance(result, torch.Tensor) else next(t for t in result if t is not None)
+        first = (
+            result if isinstance(result, torch.Tensor) else next(t for t in result if t is not None)
+        )
         self.element = ELEMENTS[first.dtype]
 
     def term(self, value: Value, element: Element | None = None) -> Term:

@@ -34,7 +34,13 @@ def example(value: Any) -> Any:
     if value.node.hint is not None:
         return value.node.hint
     known, formula = value.node.shape_env.backed_var_to_val, value.node.expr
-    return value.node.pytype(formula.subs({s: known.get(s, STAND_IN) for s in formula.free_symbols}))
+    return value.node.pytype(
+        formula.subs({s: known.get(s, STAND_IN) for s in formula.free_symbols})
+    )
+
+
+def may_be_negative(integer: Any) -> bool:
+    return bool(integer.node.shape_env.bound_sympy(integer.node.expr).lower < 0)
 
 
 def leaves(formula: Any, known: Container[Any]) -> Iterator[Any]:

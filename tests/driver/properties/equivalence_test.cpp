@@ -112,10 +112,11 @@ TEST(RandomPrograms, HoldEveryOpAndType) {
   }
   EXPECT_EQ(types.size(), std::size(ir::kElementTypes));
   for (const ir::OpDef* op : ir::all_ops()) {
-    const bool comes_of_search =
-        op->name.starts_with("winograd") || op == &ir::kFallback || op == &ir::kPinned ||
-        op == &ir::kVerbatim || op == &ir::kUpdateSlice || op == &ir::kDiagonal ||
-        op == &ir::kSegmentSum || op == &ir::kStored || op == &ir::kSize || op == &ir::kBlockDot || op == &ir::kRoutine;
+    const bool comes_of_search = op->name.starts_with("winograd") || op == &ir::kFallback ||
+                                 op == &ir::kPinned || op == &ir::kVerbatim ||
+                                 op == &ir::kUpdateSlice || op == &ir::kDiagonal ||
+                                 op == &ir::kSegmentSum || op == &ir::kStored || op == &ir::kSize ||
+                                 op == &ir::kBlockDot || op == &ir::kRoutine;
     EXPECT_TRUE(ops.contains(op) || comes_of_search) << op->name;
   }
 }
