@@ -15,7 +15,7 @@ using boost::container::small_vector;
 
 constexpr int kSizeClasses = 63;
 
-/// Frees a result, and tells that it was one.
+/// Frees a result, and tells that it was one. It goes by name, since another variant may take it.
 struct ResultOwner {
   size_t name_hash;
   std::shared_ptr<std::byte> leased;
@@ -246,6 +246,10 @@ const std::string& Kernel::report() const { return state_->image.report; }
 
 bool Kernel::takes(const std::vector<Array>& given) const {
   return state_->image.signature.fits(given);
+}
+
+std::vector<int64_t> Kernel::sizes_of(const std::vector<Array>& given) const {
+  return state_->image.signature.sizes_of(given);
 }
 
 std::vector<TensorType> Kernel::result_types(const std::vector<Array>& given) const {

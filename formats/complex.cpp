@@ -14,11 +14,6 @@ std::pair<Term, Term> parts(const Complex& z) { return {z.real, z.imaginary_or_z
 Complex scaled(const Complex& z, Term factor) {
   return z.map([&](Term part) { return part * factor; });
 }
-Complex in_type(const Complex& z, ElementType type) {
-  return z.map([&](Term part) { return part.to(type); });
-}
-/// i times its conjugate.
-Complex exchanged(const Complex& z) { return {z.imaginary_or_zero(), z.real}; }
 Term larger_part(const Complex& z) { return maximum(abs(z.real), abs(z.imaginary_or_zero())); }
 Term is_infinite(const Complex& z) {
   return (abs(z.real) == INFINITY) | (abs(z.imaginary_or_zero()) == INFINITY);
@@ -103,19 +98,22 @@ Complex logistic(const Complex& z) {
   return select(is_left, small, one) / (one + small);
 }
 
-/// 0 even where the factor overflows.
-Term times(Term factor, Term bounded) {
-  return select(bounded == 0, bounded * factor.apply(ScalarOp::Sign), factor * bounded);
+/// Where sinh and cosh of `a` overflow, their product with `wave` may not.
+Term times(std::string_view hyperbolic, Term a, Term wave) {
+  const Term is_large = abs(a) > 80, root = exp(abs(a) * 0.5),
+             near = special_function(hyperbolic)(a), sign = near.apply(ScalarOp::Sign);
+  return select(wave == 0, wave * sign,
+                select(is_large, root * 0.5 * wave * root * sign, near * wave));
 }
 
 Complex sinh(const Complex& z) {
   const auto [a, b] = parts(z);
-  return {special_function("sinh")(a) * cosine(b), times(special_function("cosh")(a), sine(b))};
+  return {times("sinh", a, cosine(b)), times("cosh", a, sine(b))};
 }
 
 Complex cosh(const Complex& z) {
   const auto [a, b] = parts(z);
-  return {special_function("cosh")(a) * cosine(b), times(special_function("sinh")(a), sine(b))};
+  return {times("cosh", a, cosine(b)), times("sinh", a, sine(b))};
 }
 
 Complex tanh(const Complex& z) {
@@ -132,35 +130,45 @@ Complex tan(const Complex& z) { return exchanged(tanh(exchanged(z))); }
 
 // The inverse functions are Kahan's, from "Branch cuts for complex elementary functions" (1987).
 
+/// Beyond this, 1 is nothing beside z, and the products of roots might overflow.
+Term is_far(const Complex& z) { return larger_part(z) > 0x1p30; }
+Term log_of_twice(const Complex& z) { return logarithm(z).real + std::numbers::ln2; }
+
 Complex asin(const Complex& z) {
   const auto [a, b] = parts(z);
   const Complex left = root({1 - a, -b}), right = root({1 + a, b});
-  return {angle(a, (left * right).real),
-          special_function("asinh")((conjugate(left) * right).imaginary_or_zero())};
+  return select(is_far(z), Complex{angle(a, abs(b)), copy_sign(log_of_twice(z), b)},
+                Complex{angle(a, (left * right).real),
+                        special_function("asinh")((conjugate(left) * right).imaginary_or_zero())});
 }
 
 Complex acos(const Complex& z) {
   const auto [a, b] = parts(z);
   const Complex left = root({1 - a, -b}), right = root({1 + a, b});
-  return {2 * angle(left.real, right.real),
-          special_function("asinh")((conjugate(right) * left).imaginary_or_zero())};
+  return select(is_far(z), Complex{angle(abs(b), a), copy_sign(log_of_twice(z), -b)},
+                Complex{2 * angle(left.real, right.real),
+                        special_function("asinh")((conjugate(right) * left).imaginary_or_zero())});
 }
 
 Complex acosh(const Complex& z) {
   const auto [a, b] = parts(z);
   const Complex left = root({a - 1, b}), right = root({a + 1, b});
-  return {special_function("asinh")((conjugate(left) * right).real),
-          2 * angle(left.imaginary_or_zero(), right.real)};
+  return select(is_far(z), Complex{log_of_twice(z), angle(b, a)},
+                Complex{special_function("asinh")((conjugate(left) * right).real),
+                        2 * angle(left.imaginary_or_zero(), right.real)});
 }
 
 Complex atanh(const Complex& z) {
   const auto [a, b] = parts(z);
-  const Term x = abs(a), size = abs(z), distance = abs(Complex{1 - x, b}), is_far = size > 0x1p30;
+  const Term x = abs(a), size = abs(z), distance = abs(Complex{1 - x, b});
   const Term near = select(distance < 0.25, 0.5 * (log(abs(Complex{1 + x, b})) - log(distance)),
                            0.25 * log1p(4 * x / square(distance)));
-  return {copy_sign(select(is_far, select(size == INFINITY, 0.0, x / size / size), near), a),
-          select(is_far, copy_sign(b.like(std::numbers::pi / 2), b),
-                 0.5 * angle(2 * b, (1 - x) * (1 + x) - square(b)))};
+  const Complex inverse =
+      z.map([&](Term part) { return select(size == INFINITY, 0.0, part / size / size); });
+  return {
+      copy_sign(select(is_far(z), inverse.real, near), a),
+      select(is_far(z), copy_sign(b.like(std::numbers::pi / 2), b) - inverse.imaginary_or_zero(),
+             0.5 * angle(2 * b, (1 - x) * (1 + x) - square(b)))};
 }
 
 Complex asinh(const Complex& z) { return exchanged(asin(exchanged(z))); }
@@ -168,9 +176,9 @@ Complex atan(const Complex& z) { return exchanged(atanh(exchanged(z))); }
 
 Complex power(const Complex& z, const Complex& w) {
   const Complex general =
-      in_type(exponential(in_type(w, ElementType::F64) * logarithm(in_type(z, ElementType::F64))),
-              z.real.element());
-  return select(larger_part(w) == 0, Complex{z.real.like(1.0)},
+      exponential(w.to(ElementType::F64) * logarithm(z.to(ElementType::F64))).to(z.real.element());
+  const Term is_one = (larger_part(w) == 0) | ((z.real == 1) & (z.imaginary_or_zero() == 0));
+  return select(is_one, Complex{z.real.like(1.0)},
                 select((larger_part(z) == 0) & (w.real > 0), Complex{z.real.like(0.0)}, general));
 }
 
@@ -230,6 +238,8 @@ auto function_in(const auto& table, std::string_view name) {
 Complex conjugate(const Complex& z) {
   return {z.real, z.imaginary ? std::optional(-*z.imaginary) : std::nullopt};
 }
+
+Complex exchanged(const Complex& z) { return {z.imaginary_or_zero(), z.real}; }
 
 Complex operator+(const Complex& x, const Complex& y) {
   return {x.real + y.real, x.imaginary_or_zero() + y.imaginary_or_zero()};

@@ -22,6 +22,9 @@ struct Complex {
   Complex map(const auto& function) const {
     return {function(real), imaginary ? std::optional(function(*imaginary)) : std::nullopt};
   }
+  Complex to(ElementType type) const {
+    return map([&](Term part) { return part.to(type); });
+  }
 };
 
 /// `times` is any product of two real parts.
@@ -33,6 +36,8 @@ Complex product(const Complex& x, const Complex& y, const auto& times) {
 }
 
 Complex conjugate(const Complex& z);
+/// i times its conjugate.
+Complex exchanged(const Complex& z);
 Complex operator+(const Complex& x, const Complex& y);
 Complex operator-(const Complex& x, const Complex& y);
 Complex operator*(const Complex& x, const Complex& y);

@@ -35,9 +35,7 @@ Complex roots_of_unity(Term k, int64_t n) {
       [&](Term part) { return select(is_opposite, 0 - part, part); });
 }
 
-Complex in_type_of(const Complex& x, const Complex& table) {
-  return table.map([&](Term part) { return part.to(x.real.element()); });
-}
+Complex in_type_of(const Complex& x, const Complex& table) { return table.to(x.real.element()); }
 
 /// The root to the power of the row times the column.
 Complex table_for(const Complex& x, int64_t rows, int64_t columns, int64_t n) {
@@ -153,12 +151,18 @@ Complex bluestein(const Complex& x, int64_t n) {
          chirp;
 }
 
-/// Undoes real_fourier. The imaginary parts of the first and the last term do not count.
-Term inverse_by_halves(const Complex& spectrum, int64_t length) {
-  const int64_t half = length / 2, last = spectrum.real.rank() - 1;
-  const Complex whole{
-      spectrum.real,
-      spectrum.imaginary_or_zero().slice(last, 1, half).pad(last, 1, 1, spectrum.real.scalar(0))};
+/// The first term of a real signal's spectrum is real, and so is the middle one.
+Complex with_real_ends(const Complex& half, int64_t length) {
+  if (!half.imaginary) return half;
+  const int64_t last = half.real.rank() - 1, end = std::max<int64_t>((length + 1) / 2, 1);
+  return {
+      half.real,
+      half.imaginary->slice(last, 1, end).pad(last, 1, length / 2 + 1 - end, half.real.scalar(0))};
+}
+
+/// Undoes real_fourier.
+Term inverse_by_halves(const Complex& whole, int64_t length) {
+  const int64_t half = length / 2, last = whole.real.rank() - 1;
   const Complex x = with_length(whole, half);
   const Complex mirror = conjugate(
       whole.map([&](Term part) { return part.slice(last, 1, half + 1).reverse({last}); }));
@@ -194,8 +198,9 @@ Complex fourier(const Complex& x, int64_t axis) {
                             : moved(bluestein(moved(x, axis, -1), n), -1, axis);
 }
 
+// Conjugates would serve too, but would leave -0 as the imaginary part of a real signal.
 Complex inverse_fourier(const Complex& x, int64_t axis) {
-  return conjugate(fourier(conjugate(x), axis)).map([&](Term part) {
+  return exchanged(fourier(exchanged(x), axis)).map([&](Term part) {
     return part / x.real.size(axis);
   });
 }
@@ -203,7 +208,7 @@ Complex inverse_fourier(const Complex& x, int64_t axis) {
 // The even and the odd samples are the parts of one complex signal of half the length.
 Complex real_fourier(Term x) {
   const int64_t n = x.size(-1), half = n / 2, last = x.rank() - 1;
-  if (n % 2 == 1 || n < kLeastHalved) return with_length(fourier({x}), half + 1);
+  if (n % 2 == 1 || n < kLeastHalved) return with_real_ends(with_length(fourier({x}), half + 1), n);
   const Complex z = fourier(Complex::of_pairs(x.split(last, half, 2))).map([&](Term part) {
     return concatenate({part, part.slice(last, 0, 1)}, last);
   });
@@ -215,7 +220,7 @@ Complex real_fourier(Term x) {
 }
 
 Term inverse_real_fourier(const Complex& half, int64_t length) {
-  const Complex first = with_length(half, length / 2 + 1);
+  const Complex first = with_real_ends(with_length(half, length / 2 + 1), length);
   if (length % 2 == 0 && length >= kLeastHalved) return inverse_by_halves(first, length);
   const Complex mirrored = conjugate(first).map(
       [&](Term part) { return part.slice(-1, 1, (length + 1) / 2).reverse({part.axis(-1)}); });

@@ -45,12 +45,13 @@ class Pool {
 
   Term reduce(Term x, ScalarOp combiner) const;
   Term average(Term x, bool counts_padding) const;
-  /// Every window, as [result axes..., window axes...].
-  Term windows(Term x, double fill) const;
   /// Of the `positions` of the elements, that of each window's first maximum or NaN.
   Term where_greatest(Term x, Term positions) const;
 
  private:
+  /// Every window, as [result axes..., window axes...].
+  Term windows(Term x, double fill) const;
+
   Ints sizes_;
   ir::Window window_;
   Ints overhang_;  ///< What rounding up adds to the padding at the end.

@@ -9,6 +9,8 @@
 namespace isoform::formats::linear_algebra {
 namespace {
 
+using Definition = std::function<Terms(const Terms&)>;
+
 using Kind = ir::RoutineCall::Argument::Kind;
 
 /// Blocked routines run at full speed with this much room for each row.
@@ -41,9 +43,9 @@ class Call {
     if (rows != columns) fail("expected square matrices, but found {}", a_.type().str());
     return rows;
   }
-  int64_t rank() const { return std::min(rows, columns); }
+  int64_t shorter_side() const { return std::min(rows, columns); }
   bool is_small() const {
-    return !is_complex && rank() <= kMostUnrolledColumns &&
+    return !is_complex && shorter_side() <= kMostUnrolledColumns &&
            std::max(rows, columns) <= kMostUnrolledRows;
   }
 
@@ -73,9 +75,9 @@ class Call {
   Call& status() { return integer_output({}); }
   Call& one() { return input(numbers(1, {}), {}); }
 
-  Call& integer_room(int64_t count = 1) {
-    return add(Kind::Scratch, 4 * std::max<int64_t>(count, 1));
-  }
+  /// For a status or a pointer that nothing reads.
+  Call& unused_integer() { return integer_room(1); }
+  Call& integer_room(int64_t count) { return add(Kind::Scratch, 4 * std::max<int64_t>(count, 1)); }
   Call& real_room(int64_t count) {
     return integer_room(ir::byte_size(a_.element()) / 4 * std::max<int64_t>(count, 1));
   }
@@ -87,8 +89,7 @@ class Call {
   }
 
   /// Gives the updated arrays. `define` does the same from all arrays, in plain ops.
-  Arrays run(std::string_view family, int64_t multiply_adds,
-             const std::function<Terms(const Terms&)>& define = {}) const {
+  Arrays run(std::string_view family, int64_t multiply_adds, const Definition& define = {}) const {
     constexpr int64_t kEntering = 600, kEachElement = 12, kLanes = 4;
     const char type = "sdcz"[(a_.element() == ElementType::F64) + 2 * is_complex];
     const ir::RoutineCall call{ir::RoutineCall::lapack_routine(type + std::string(family)).value(),
@@ -131,7 +132,7 @@ class Call {
     return is_complex ? Complex{real, real.like(0.0)} : Complex{real};
   }
 
-  ir::Body body_of(const std::function<Terms(const Terms&)>& define) const {
+  ir::Body body_of(const Definition& define) const {
     ir::Builder b;
     Terms arguments;
     for (const Term x : arrays_) arguments.emplace_back(b, b.argument(x.type()));
@@ -145,7 +146,6 @@ class Call {
   std::vector<bool> gives_pairs_;
 };
 
-using Definition = std::function<Terms(const Terms&)>;
 Definition only_if(bool is_offered, const Definition& definition) {
   return is_offered ? definition : Definition();
 }
@@ -189,9 +189,13 @@ Arrays cholesky(const Complex& a, bool is_lower) {
 
 Arrays lu(const Complex& a) {
   Call call(a);
-  call.integer(call.rows).integer(call.columns).matrix(a).integer_output({call.rank()}).status();
-  return with_transposed(call.run("getrf", call.rows * call.columns * call.rank() / 3,
-                                  only_if(call.is_small() && call.rank() > 0,
+  call.integer(call.rows)
+      .integer(call.columns)
+      .matrix(a)
+      .integer_output({call.shorter_side()})
+      .status();
+  return with_transposed(call.run("getrf", call.rows * call.columns * call.shorter_side() / 3,
+                                  only_if(call.is_small() && call.shorter_side() > 0,
                                           [](const Terms& x) {
                                             const Terms factored = lu_by_columns(transposed(x[0]));
                                             return Terms{transposed(factored[0]), factored[1],
@@ -254,11 +258,11 @@ Arrays qr(const Complex& a) {
   call.integer(call.rows)
       .integer(call.columns)
       .matrix(a)
-      .output({call.rank()})
+      .output({call.shorter_side()})
       .work(kPanel * call.columns)
-      .integer_room();
-  return with_transposed(call.run("geqrf", (call.rows * call.columns + 2000) * call.rank(),
-                                  only_if(call.is_small() && call.rank() > 0,
+      .unused_integer();
+  return with_transposed(call.run("geqrf", (call.rows * call.columns + 2000) * call.shorter_side(),
+                                  only_if(call.is_small() && call.shorter_side() > 0,
                                           [](const Terms& x) {
                                             const Terms factored = qr_by_columns(transposed(x[0]));
                                             return Terms{transposed(factored[0]), factored[1]};
@@ -269,9 +273,13 @@ Arrays qr(const Complex& a) {
 Arrays pivoted_qr(const Complex& a, Term columns) {
   Call call(a);
   const int64_t n = call.columns;
-  call.integer(call.rows).integer(n).matrix(a).updated_integers(columns, {n}).output({call.rank()});
-  call.work(kPanel * n).real_room_if_complex(2 * n).integer_room();
-  return with_transposed(call.run("geqp3", 2 * call.rows * n * call.rank()), {0});
+  call.integer(call.rows)
+      .integer(n)
+      .matrix(a)
+      .updated_integers(columns, {n})
+      .output({call.shorter_side()});
+  call.work(kPanel * n).real_room_if_complex(2 * n).unused_integer();
+  return with_transposed(call.run("geqp3", 2 * call.rows * n * call.shorter_side()), {0});
 }
 
 Complex reflections_as_matrix(const Complex& vectors, const Complex& factors) {
@@ -284,7 +292,7 @@ Complex reflections_as_matrix(const Complex& vectors, const Complex& factors) {
       .integer(count)
       .matrix(vectors)
       .input(factors, {count});
-  call.work(kPanel * call.columns).integer_room();
+  call.work(kPanel * call.columns).unused_integer();
   return transposed(
       call.run(call.is_complex ? "ungqr" : "orgqr", (call.rows * call.columns + 1000) * count,
                only_if(call.is_small() && count > 0, [](const Terms& x) {
@@ -307,7 +315,7 @@ Complex apply_reflections(const Complex& vectors, const Complex& factors, const 
       .integer(call.columns)
       .integer(count);
   call.updated(transposed(vectors), {stored, size}).lead(size).input(factors, {count}).matrix(c);
-  call.work(kPanel * (call.rows + call.columns + kPanel)).integer_room();
+  call.work(kPanel * (call.rows + call.columns + kPanel)).unused_integer();
   return transposed(
       call.run(call.is_complex ? "unmqr" : "ormqr", 2 * call.rows * call.columns * count)[1]);
 }
@@ -329,7 +337,7 @@ Arrays symmetric_eigen(const Complex& a, bool is_lower, bool with_vectors) {
 Arrays singular_values(const Complex& a, char job, bool divides_and_conquers) {
   return on_finite(a, [&](const Complex& finite) {
     Call call(finite);
-    const int64_t m = call.rows, n = call.columns, k = call.rank(),
+    const int64_t m = call.rows, n = call.columns, k = call.shorter_side(),
                   squares = job == 'N' ? 0 : k * k;
     const int64_t left = job == 'A' ? m : job == 'S' ? k : 0, right = job == 'A' ? n : left;
     if (!divides_and_conquers) call.letter(job);
@@ -379,10 +387,10 @@ Arrays schur(const Complex& a, bool with_vectors) {
     const int64_t n = call.square_size();
     call.letter(with_vectors ? 'V' : 'N')
         .letter('N')
-        .integer_room()
+        .unused_integer()
         .integer(n)
         .matrix(finite)
-        .integer_room()
+        .unused_integer()
         .output({n});
     if (!call.is_complex) call.output({n});
     call.output({n, n})

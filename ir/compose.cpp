@@ -148,7 +148,7 @@ Values reduce_with(Builder& b, const Values& xs, const Values& initials, const I
 
 Value windows(Builder& b, Value x, Value fill, const Ints& sizes, const Window& window) {
   // The op that slides the same window checks the amounts and fills in their defaults.
-  const Node& sliding = b[b.reduce_window(x, fill, sizes, window, ScalarOp::Maximum)];
+  const Node sliding = b[b.reduce_window(x, fill, sizes, window, ScalarOp::Maximum)];
   const int rank = b.rank(x);
   Ints interior = sliding.ints("x_dilation");
   for (int64_t& gap : interior) --gap;
@@ -173,7 +173,7 @@ Values reduce_window_with(Builder& b, const Values& xs, const Values& initials,
       inputs[k] = b.reduce_window(inputs[k], starts[k], sizes, window, (*combiners)[k]);
     return inputs;
   }
-  const Node& sliding = b[b.reduce_window(inputs[0], starts[0], sizes, window, ScalarOp::Maximum)];
+  const Node sliding = b[b.reduce_window(inputs[0], starts[0], sizes, window, ScalarOp::Maximum)];
   if (Values totals = running_totals(b, inputs, starts, sliding, *body); !totals.empty())
     return totals;
   for (size_t k = 0; k < xs.size(); ++k) {

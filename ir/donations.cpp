@@ -62,6 +62,11 @@ Body with_carries_updated_last(const Body& body) {
 
 }  // namespace
 
+Value before_updates(const Program& program, Value v) {
+  while (const auto step = updated(program, v)) v = step->second;
+  return v;
+}
+
 std::optional<Value> first_update(const Program& program, const Donation& donation) {
   std::optional<Value> first;
   Value v = program.results()[donation.result];

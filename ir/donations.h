@@ -11,6 +11,9 @@ namespace isoform::ir {
 /// updates it. Those that have none are left out.
 Program with_donations(Program program, const std::vector<Donation>& donations);
 
+/// The array of which `v` is a later state, or `v` itself.
+Value before_updates(const Program& program, Value v);
+
 /// The first node that updates a donated argument in place on the way to its result, if one does.
 std::optional<Value> first_update(const Program& program, const Donation& donation);
 

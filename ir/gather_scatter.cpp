@@ -241,10 +241,17 @@ Values general_scatter(Builder& b, const Values& inputs, Value indices, const Va
                         std::equal(sizes.begin() + 1, sizes.end(), operand.begin() + 1);
   if (product(windows.batch) == 1) return scatter_one(b, xs, windows, updates, valid, sizes, *body);
 
+  // Whole axes move behind the indexed ones, unless that costs more than single updates do.
+  constexpr int64_t kLeastSparseness = 8;
+  int in_place = is_plain;
+  if (!b.type(xs[0]).is_open() &&
+      b.type(updates[0]).count() * kLeastSparseness <= b.type(xs[0]).count()) {
+    for (int k = 0; k < rank; ++k) in_place = sizes[k] == operand[k] ? in_place : k + 1;
+  }
   Ints axes;
   Values starts;
   for (int k = 0; k < rank; ++k) {
-    if (sizes[k] == operand[k] && !(is_plain && k == 0)) continue;
+    if (sizes[k] == operand[k] && k >= in_place) continue;
     axes.push_back(k);
     starts.push_back(windows.start(k));
   }

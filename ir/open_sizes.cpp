@@ -36,8 +36,10 @@ std::optional<int64_t> first_divisor(const Affine& e) {
 
 class SizeSolver {
  public:
-  SizeSolver(std::vector<Dimension> dimensions, const std::optional<Ints>& call)
-      : boundary_{std::move(dimensions)}, call_(call) {
+  SizeSolver(std::vector<Dimension> dimensions, std::vector<SizeCondition> conditions,
+             const std::optional<Ints>& call)
+      : boundary_{.dimensions = std::move(dimensions), .conditions = std::move(conditions)},
+        call_(call) {
     for (Dimension& dimension : boundary_.dimensions) {
       const int k = static_cast<int>(sizes_.size());
       sizes_.push_back(Affine::open(k, dimension.range.low, dimension.range.high));
@@ -299,10 +301,11 @@ Interval class_of(int64_t size, bool is_batch, bool sets_one_apart) {
   return sizes;
 }
 
-Program read_with_open_sizes(std::vector<Dimension> dimensions, const std::optional<Ints>& call,
+Program read_with_open_sizes(std::vector<Dimension> dimensions,
+                             std::vector<SizeCondition> conditions, const std::optional<Ints>& call,
                              const SizedReader& read) {
   if (dimensions.empty()) return read({});
-  return SizeSolver(std::move(dimensions), call).solve(read);
+  return SizeSolver(std::move(dimensions), std::move(conditions), call).solve(read);
 }
 
 std::string spelled(const Affine& e, const std::vector<Dimension>& dimensions) {

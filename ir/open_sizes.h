@@ -19,7 +19,8 @@ using SizedReader = std::function<Program(const Affines& sizes)>;
 
 /// The program for all sizes in the dimensions' ranges that answer each question as those of `call`
 /// do. Without a call it is for the whole ranges, and a question that would cut one is an Error.
-Program read_with_open_sizes(std::vector<Dimension> dimensions, const std::optional<Ints>& call,
+Program read_with_open_sizes(std::vector<Dimension> dimensions,
+                             std::vector<SizeCondition> conditions, const std::optional<Ints>& call,
                              const SizedReader& read);
 
 /// A constraint or an expression over the dimensions, with their names: "total = new + past".

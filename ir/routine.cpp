@@ -40,9 +40,16 @@ Ints RoutineCall::updated() const {
   return positions;
 }
 
+std::optional<RoutineCall> RoutineCall::without_eigenvectors() const {
+  if (!name().ends_with("evd")) return std::nullopt;
+  RoutineCall spared = *this;
+  spared.arguments[0].value = 'N';  // JOBZ.
+  return spared;
+}
+
 RoutineCall RoutineCall::widened() const {
   RoutineCall wide = *this;
-  if (!is_lapack() || lapack_number() % 2 == 1) return wide;
+  if (!is_lapack() || lapack_number() % 2 == 1) return wide;  // A family is s, d, c and z.
   ++wide.routine;
   for (auto& [kind, value] : wide.arguments) value *= kind == Argument::Kind::Scratch ? 2 : 1;
   return wide;

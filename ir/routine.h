@@ -46,6 +46,8 @@ struct RoutineCall {
   /// The operands that become its results.
   Ints updated() const;
 
+  /// If its first result is eigenvectors, the call that leaves that undefined.
+  std::optional<RoutineCall> without_eigenvectors() const;
   /// The same on arrays whose floats are all f64.
   RoutineCall widened() const;
 

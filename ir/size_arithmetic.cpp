@@ -113,7 +113,7 @@ Affine SizeArithmetic::element(Value v, const Ints& index) {
   if (const auto found = known_.find({v, index}); found != known_.end()) return found->second;
   const Node& node = b_[v];
   if (node.is(kResult) && follows_sizes(v)) {  // Only the interpreter can tell.
-    for (Value earlier = 0; earlier <= v; ++earlier) b_[earlier].type.fixed_shape();
+    for (Value earlier = 0; earlier <= v; ++earlier) require_numbers(b_[earlier].type.extents());
   }
   if (node.is(kConstant) || node.is(kResult)) {
     const Affine position = linearize(to_affines(index), node.type.extents());

@@ -6,6 +6,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -242,7 +243,7 @@ void define_model_kernel(nb::module_& m) {
              std::vector<Shape> results;
              for (const TensorType& type : call.kernel().result_types(call.arguments()))
                results.push_back(type.shape);
-             return std::pair(call.kernel(), results);
+             return std::tuple(call.kernel(), call.kernel().sizes_of(call.arguments()), results);
            })
       .def("add", [](const ModelKernel& self, const nb::bytes& stage,
                      const Kernel& kernel) { self.add({string_of(stage), kernel}); })
@@ -306,12 +307,6 @@ void define_kernel(nb::module_& m) {
       .def("report", &Kernel::report)
       .def("seed", &Kernel::seed)
       .def("run_at", run_at)
-      .def("dimensions",
-           [](const Kernel& kernel) {
-             std::vector<std::string> names;
-             for (const Dimension& dimension : kernel.dimensions()) names.push_back(dimension.name);
-             return names;
-           })
       .def("overwritten_arguments", &Kernel::overwritten_arguments)
       .def("result_types",
            [](const Kernel& kernel, const nb::list& arrays) {

@@ -1,5 +1,7 @@
 #include "python/xla.h"
 
+#include <nanobind/stl/pair.h>
+
 #include <bit>
 #include <boost/container/small_vector.hpp>
 #include <cstring>
@@ -18,7 +20,7 @@ namespace {
 
 namespace nb = nanobind;
 
-/// Lets XLA call a kernel for as long as it lives. Its number is random, so that an executable from
+/// Lets XLA take a kernel into an executable. Its number is random, so that an executable from
 /// another process finds no kernel, and not a wrong one.
 class Ticket {
  public:
@@ -65,17 +67,34 @@ auto addresses_of(const xla::Buffers& list) {
   return addresses;
 }
 
+int64_t state_type = 0;  // XLA fills it in.
+xla::TypeInfo state_info{{sizeof state_info, nullptr},
+                         [](void* kernel) { delete static_cast<Kernel*>(kernel); }};
+
+/// The executable owns its kernel, since a call may still be queued when Python has dropped both.
+void* instantiate_or_run(const xla::Call& call) {
+  xla::State state{{sizeof state, nullptr}, call.context, xla::kInstantiate, &state_type, nullptr};
+  if (call.stage == xla::kInstantiate) {
+    state.value =
+        new Kernel(Ticket::redeem(*static_cast<const int64_t*>(call.attributes.values[0]->value)));
+    return call.api->set_state(&state);
+  }
+  if (void* error = call.api->get_state(&state)) return error;
+  static_cast<const Kernel*>(state.value)
+      ->run(addresses_of(call.arguments).data(), addresses_of(call.results).data());
+  return nullptr;
+}
+
 void* handle_call(const xla::Call* call) {
   if (const xla::Extension* asked = call->header.extension;
       asked != nullptr && asked->kind == xla::Extension::kAsksForMetadata) {
     asked->metadata->version = {{sizeof(xla::Version), nullptr}, 0, 1};
     asked->metadata->traits = 0;
+    asked->metadata->state_type = state_type;
     return nullptr;
   }
   try {
-    Ticket::redeem(*static_cast<const int64_t*>(call->attributes.values[0]->value))
-        .run(addresses_of(call->arguments).data(), addresses_of(call->results).data());
-    return nullptr;
+    return instantiate_or_run(*call);
   } catch (const std::exception& error) {
     xla::Failure failure{{sizeof failure, nullptr}, error.what(), xla::Failure::kInternal};
     return call->api->make_error(&failure);
@@ -129,6 +148,7 @@ void define_xla(nb::module_& m) {
   nb::class_<Ticket>(m, "Ticket")
       .def(nb::init<const Kernel&>())
       .def_prop_ro("number", &Ticket::number);
+  m.def("xla_state", [] { return std::pair(nb::capsule(&state_type), nb::capsule(&state_info)); });
   m.def("xla_handler", [] { return nb::capsule(reinterpret_cast<void*>(handle_call)); });
 }
 

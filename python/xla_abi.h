@@ -23,6 +23,7 @@ struct Metadata {
   size_t size;
   Version version;
   uint32_t traits;
+  int64_t state_type;
 };
 
 struct Extension {
@@ -42,11 +43,30 @@ struct Failure {
   int code;
 };
 
+enum Stage : int { kInstantiate = 0 };  // NOLINT(performance-enum-size)
+
+struct TypeInfo {
+  Sized header;
+  void (*destroy)(void*);
+};
+
+/// What a call site keeps for as long as its executable may run.
+struct State {
+  Sized header;
+  void* context;
+  Stage made_in;
+  int64_t* type;
+  void* value;
+};
+
 struct Api {
   Sized header;
   Version version;
   const void* internal;
   void* (*make_error)(Failure*);
+  const void* others[6];
+  void* (*set_state)(State*);
+  void* (*get_state)(State*);
 };
 
 struct Buffer {
@@ -79,7 +99,7 @@ struct Call {
   Sized header;
   const Api* api;
   void* context;
-  int stage;
+  Stage stage;
   Buffers arguments, results;
   Attributes attributes;
 };

@@ -137,7 +137,9 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
     learn_definition(v);
   }
   // What only spreads a constant along open axes is stored without them, and so is one too.
-  if (!node.is(ir::kArgument) && node.is_open() && (!facts.definition || facts.needs_sizes))
+  const bool meets_open_size =
+      node.is_open() || std::ranges::any_of(program_.types(node.operands), &ir::Type::is_open);
+  if (!node.is(ir::kArgument) && meets_open_size && (!facts.definition || facts.needs_sizes))
     facts.is_constant = false;
   facts.has_rounded_product = has_rounded_product(v);
   if (facts.splat) {

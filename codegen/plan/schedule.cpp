@@ -174,7 +174,7 @@ class Scheduler {
     if (limit == extent || nest.lanes == 1) return;
     nest.overruns = (exact_dims(nest, kernel_) & dim_bit(dim)) == 0;
     if (nest.overruns) return;
-    nest.lanes = std::min(nest.lanes, static_cast<int>(std::bit_floor<uint64_t>(extent)));
+    nest.lanes = static_cast<int>(std::min<uint64_t>(nest.lanes, std::bit_floor<uint64_t>(extent)));
     nest.overlaps = mod(limit, nest.lanes) != 0 && std::ranges::none_of(nest.stores, is_read);
   }
 

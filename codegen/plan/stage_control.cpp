@@ -4,6 +4,7 @@
 
 #include "codegen/plan/stager.h"
 #include "ir/control/loop.h"
+#include "ir/donations.h"
 
 namespace isoform::codegen {
 namespace {
@@ -58,14 +59,14 @@ Homes Stager::stage_case(Value v) {
   const ir::Node& node = program_[v];
   Homes arguments, results;
   for (size_t k = 1; k < node.operands.size(); ++k) arguments.push_back(homes_[node.operands[k]]);
-  // An operand that some branch hands on stays where it is, and the others update it there.
+  // An operand that some branch hands on or updates stays where it is.
   std::unordered_set<BufferId> owned;
   for (const ir::Type& result : node.bodies()[0]->result_types()) {
     std::optional<Home> kept;
     for (const ir::Body& branch : node.bodies()) {
-      const Value x = branch->results()[results.size()];
-      if (!kept && x < branch->argument_count() && may_overwrite(v, x + 1) &&
-          owned.insert(arguments[x].buffer).second)
+      const Value x = ir::before_updates(*branch, branch->results()[results.size()]);
+      if (!kept && x < branch->argument_count() && (*branch)[x].type == result &&
+          may_overwrite(v, x + 1) && owned.insert(arguments[x].buffer).second)
         kept = arguments[x];
     }
     results.push_back(kept ? *kept : staging_.allocate(result, false));

@@ -14,15 +14,10 @@ bool has_algorithms(const ir::Node& node) {
   return node.is(ir::kSort) || node.is(ir::kFold) || node.is(ir::kRoutine);
 }
 
-/// JAX always asks for eigenvectors, which take most of the time.
-bool wastes_eigenvectors(const ir::Program& program, ir::Value v) {
-  return ir::RoutineCall::of(program[v]).name().ends_with("evd") && !is_result_read(program, v, 0);
-}
-
 Algorithms routine_algorithms(const ir::Program& program, ir::Value v,
                               const extract::Pricing& pricing) {
   const ir::Node& node = program[v];
-  ir::RoutineCall call = ir::RoutineCall::of(node);
+  const ir::RoutineCall call = ir::RoutineCall::of(node);
   const bool can_call = !call.is_lapack() || codegen::has_lapack(pricing.target);
   const bool is_relaxed = pricing.numerics == Numerics::Relaxed;
   const ir::Body definition =
@@ -38,10 +33,13 @@ Algorithms routine_algorithms(const ir::Program& program, ir::Value v,
          [definition](ir::Builder& b, const ir::Values& xs) { return b.call(*definition, xs); }});
   }
   if (can_call && (is_relaxed || !definition)) {
-    const bool spares_vectors = is_relaxed && wastes_eigenvectors(program, v);
-    if (spares_vectors) call.arguments[0].value = 'N';
-    all.push_back({spares_vectors ? "eigenvalues are found without their vectors" : "",
-                   [call](ir::Builder& b, const ir::Values& xs) { return call.add_to(b, xs); }});
+    // JAX always asks for eigenvectors, which take most of the time.
+    const auto spared =
+        is_relaxed && !is_result_read(program, v, 0) ? call.without_eigenvectors() : std::nullopt;
+    all.push_back({spared ? "eigenvalues are found without their vectors" : "",
+                   [chosen = spared.value_or(call)](ir::Builder& b, const ir::Values& xs) {
+                     return chosen.add_to(b, xs);
+                   }});
   }
   return all;
 }

@@ -41,7 +41,7 @@ bool keeps_first_extreme(const ir::Program& body, ScalarOp combiner) {
   const auto value = [&](double x) { return ir::Tensor(ir::Scalar::of_float(element, x)); };
   const auto index = [&](int k) { return ir::Tensor(ir::Scalar::of_int(body[1].type.element, k)); };
   const std::vector<double> values =
-      ir::is_float(element) ? std::vector<double>{1, 2, NAN} : std::vector<double>{1, 2};
+      ir::is_float(element) ? std::vector<double>{1, 2, NAN} : std::vector<double>{0, 1};
   for (const double best : values) {
     for (const double next : values) {
       for (const int at : {0, 1}) {
@@ -87,8 +87,7 @@ Algorithms extreme_algorithms(const ir::Program& program, ir::Value fold) {
   const ElementType index = program[node.operands[1]].type.element;
   if (!counts_along(program, node.operands[1], axis) ||
       ir::uniform_value(program, node.operands[3]) != ir::Scalar{index, 0} ||
-      type.element == ElementType::I1 || type.extent(axis).is_open() || !only_compares(body) ||
-      mixes_values_and_indices(body))
+      type.extent(axis).is_open() || !only_compares(body) || mixes_values_and_indices(body))
     return {};
 
   Algorithms all;
@@ -98,7 +97,8 @@ Algorithms extreme_algorithms(const ir::Program& program, ir::Value fold) {
       continue;
     const auto with = [&](Term (*find)(Term, int64_t, ScalarOp)) {
       return [=](ir::Builder& b, const ir::Values& xs) {
-        const ir::Value found = find(Term(b, xs[0]), axis, combiner).to(index).value();
+        const Term x(b, xs[0]), keys = x.element() == ElementType::I1 ? x.to(ElementType::U8) : x;
+        const ir::Value found = find(keys, axis, combiner).to(index).value();
         return ir::Values{found, found};  // Nothing reads the first.
       };
     };

@@ -17,11 +17,11 @@ class KeyFinder {
  public:
   explicit KeyFinder(const ir::Program& body) : body_(body) {
     ir::Builder b;
-    ir::Values own = b.arguments_like(body);
+    copies_ = b.arguments_like(body);
     for (ir::Value v = 0; v < body.size(); ++v) {
       const ir::Node& node = body[v];
       const bool is_argument = v < body.argument_count();
-      if (!is_argument) own.push_back(b.copy(node, ir::pick(own, node.operands)));
+      if (!is_argument) copies_.push_back(b.copy(node, ir::pick(copies_, node.operands)));
       reads_second_.push_back(is_argument ? v % 2 == 1
                                           : std::ranges::any_of(node.operands, [&](ir::Value x) {
                                               return reads_second_[x];
@@ -51,7 +51,7 @@ class KeyFinder {
     const ir::Node& node = body_[v];
     if (!node.is(ir::kCompare) || node.scalar_op("direction") != direction) return false;
     const ir::Value x = node.operands[0], y = node.operands[1];
-    return !ir::is_float(body_[x].type.element) && mirror_[x] == y &&
+    return !ir::is_float(body_[x].type.element) && mirror_[x] == copies_[y] &&
            reads_second_[x] != reads_second_[y];
   }
 
@@ -67,7 +67,7 @@ class KeyFinder {
   }
 
   const ir::Program& body_;
-  ir::Values mirror_;  ///< What each node is with the two elements exchanged.
+  ir::Values copies_, mirror_;  ///< Each node as it is, and with the two elements exchanged.
   std::vector<bool> reads_second_;
 };
 

@@ -73,8 +73,10 @@ InputSizes::InputSizes(const std::vector<DeclaredInput>& inputs,
       fail("{}..{} is not a range of sizes for dimension '{}'", range.low, range.high, name);
   }
   for (const DeclaredInput& input : inputs) {
-    const auto constant = constants.find(input.name);
-    constant == constants.end() ? arguments_.push_back(&input) : bind(input, constant->second);
+    if (const auto constant = constants.find(input.name); constant != constants.end())
+      bind(input, constant->second);
+    else
+      arguments_.push_back(&input);
   }
 }
 
@@ -188,13 +190,23 @@ OpenArguments InputSizes::make(const std::vector<Shape>* call) const {
         const bool is_taken = std::ranges::count(open.dimensions, name, &ir::Dimension::name) > 0;
         ir::Dimension& dimension = open.dimensions.emplace_back(
             ir::Dimension{is_taken ? fmt::format("{} of {}", name, input.name) : name});
-        range == ranges_.end() ? unranged.push_back(entry->second)
-                               : void(dimension.range = {range->second.low, range->second.high});
+        if (range == ranges_.end())
+          unranged.push_back(entry->second);
+        else
+          dimension.range = {range->second.low, range->second.high};
         sizes.push_back(here);
       }
       open.dimensions[entry->second].places.push_back({k, axis});
       shape.push_back(ir::Affine::symbol(entry->second));
     }
+  }
+  // Or a call at which they are equal would take this kernel if it is there, and otherwise another.
+  for (auto lesser = numbers.begin(); lesser != numbers.end(); ++lesser) {
+    const auto greater = std::next(lesser);
+    if (greater == numbers.end() || greater->first.first != lesser->first.first) continue;
+    open.conditions.push_back(
+        {below(ir::Affine::symbol(lesser->second), ir::Affine::symbol(greater->second)),
+         "a name that stands for several sizes"});
   }
   if (call) {
     open.call = sizes;

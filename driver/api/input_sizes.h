@@ -14,6 +14,7 @@ namespace isoform::driver {
 
 struct OpenArguments {
   std::vector<ir::Dimension> dimensions;
+  std::vector<ir::SizeCondition> conditions;
   std::optional<ir::Ints> call;  ///< The size of each, if they are for a call.
   /// With symbol k for dimension k.
   std::vector<std::pair<ElementType, ir::Affines>> types;

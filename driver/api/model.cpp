@@ -280,9 +280,10 @@ struct Model::Contents {
     for (const auto& [key, array] : bindings.constants)
       constants.emplace(name_of(model, key), driver::snapshot(array));
     return Program(ir::make_body(Task::run([&] {
-      return ir::read_with_open_sizes(open.dimensions, open.call, [&](const ir::Affines& sizes) {
-        return read(naming([&] { return open.at(sizes); }), constants, !open.call);
-      });
+      return ir::read_with_open_sizes(
+          open.dimensions, open.conditions, open.call, [&](const ir::Affines& sizes) {
+            return read(naming([&] { return open.at(sizes); }), constants, !open.call);
+          });
     })));
   }
 };

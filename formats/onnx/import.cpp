@@ -128,15 +128,22 @@ Terms Importer::settled(const Name& name, const Terms& values) {
 
 Term Importer::noise() {
   if (outer_) return loop_->bring(outer_->noise());
+  if (redrawn_) return redrawn_->first.slice(0, 0, 2);
   if (!noise_) noise_.emplace(builder_, builder_.argument({ElementType::U64, {2}}, "noise"));
   return *noise_;
 }
 
 Terms Importer::next_draw() {
+  if (redrawn_)
+    return {redrawn_->first.at(0, 2) + static_cast<double>(draws_++ - redrawn_->second)};
   if (!outer_) return {noise().scalar(static_cast<double>(draws_++))};
   Terms numbers{turn_.value().to(ElementType::U64)};
   for (const Term number : outer_->next_draw()) numbers.push_back(loop_->bring(number));
   return numbers;
+}
+
+Term Importer::noise_from(int64_t draw) {
+  return concatenate({noise(), noise().scalar(static_cast<double>(draw)).reshape({1})}, 0);
 }
 
 std::optional<Item> Importer::look_up(const std::string& name) {

@@ -59,6 +59,22 @@ class Importer {
   Term noise();
   /// Numbers that tell a draw from every other of the same call.
   Terms next_draw();
+  int64_t draws() const { return draws_; }
+  /// All that decides the draws from this one on, as one array that a later stage can be handed.
+  Term noise_from(int64_t draw);
+
+  /// While it lives, the draws are those that such an array decides.
+  class Redrawing {
+   public:
+    Redrawing(Importer& importer, Term noise) : importer_(importer) {
+      importer.redrawn_.emplace(noise, importer.draws_);
+    }
+    Redrawing(const Redrawing&) = delete;
+    ~Redrawing() { importer_.redrawn_.reset(); }
+
+   private:
+    Importer& importer_;
+  };
 
   /// A constant or a list of sizes in place of a small value that depends on no argument.
   Term folded(Term term);
@@ -85,6 +101,7 @@ class Importer {
   const GraphNode* first_waiting_ = nullptr;
   std::optional<Term> noise_;
   int64_t draws_ = 0;
+  std::optional<std::pair<Term, int64_t>> redrawn_;  ///< With the draw at which that began.
   int loop_depth_ = 0;
 
   // In the body of a loop.

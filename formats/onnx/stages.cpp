@@ -138,7 +138,7 @@ struct Handover {
                             {{k, 0}},
                             is_new ? ir::class_of(sizes[k]) : ranges[k]});
     }
-    return ir::read_with_open_sizes(dimensions, sizes,
+    return ir::read_with_open_sizes(dimensions, {}, sizes,
                                     [&](const Affines& open) { return read_at(numbers, open); });
   }
 
@@ -193,9 +193,13 @@ ir::Program cut(Handover handover, ir::Builder& b, const std::set<ir::Value>& so
   Ints forwarded, forwarded_places;
   for (int64_t k = std::ssize(sources); k < std::ssize(prologue.captured()); ++k) {
     const ir::Value v = prologue.captured()[k];
-    const bool is_argument = b[v].is(ir::kArgument);
-    is_argument ? forwarded.push_back(b[v].number("index")) : results.push_back(v);
-    (is_argument ? forwarded_places : handover.array_order).push_back(k);
+    if (b[v].is(ir::kArgument)) {
+      forwarded.push_back(b[v].number("index"));
+      forwarded_places.push_back(k);
+    } else {
+      results.push_back(v);
+      handover.array_order.push_back(k);
+    }
   }
   handover.array_order = ir::join(std::move(handover.array_order), forwarded_places);
   const std::string key = handover.key();
@@ -249,16 +253,19 @@ std::set<ir::Value> sources_of(const ir::Builder& b, const ir::Values& needs) {
   std::set<ir::Value> sources, seen;
   ir::Values pending;
   for (const ir::Value v : needs) {
-    const bool is_test =
-        b.element(v) == ElementType::I1;  // It has fewer outcomes than its operands.
-    is_test ? void(sources.insert(v)) : pending.push_back(v);
+    if (b.element(v) == ElementType::I1)  // A test has fewer outcomes than its operands.
+      sources.insert(v);
+    else
+      pending.push_back(v);
   }
   while (!pending.empty()) {
     const ir::Value v = pending.back();
     pending.pop_back();
     if (!sizes.depends_on_arguments(v) || !seen.insert(v).second) continue;
-    is_shape_arithmetic(b, b[v]) ? void(pending = ir::join(std::move(pending), b[v].operands))
-                                 : void(sources.insert(v));
+    if (is_shape_arithmetic(b, b[v]))
+      pending = ir::join(std::move(pending), b[v].operands);
+    else
+      sources.insert(v);
   }
   return sources;
 }

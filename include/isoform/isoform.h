@@ -106,6 +106,8 @@ class Kernel {
   /// The same into the caller's arrays. One that is the argument which the program donates to it is
   /// updated in place, unless the call is refused.
   void operator()(const std::vector<Array>& arguments, const std::vector<Array>& results) const;
+  /// The size of each dimension, as run() takes them.
+  std::vector<int64_t> sizes_of(const std::vector<Array>& arguments) const;
   std::vector<TensorType> result_types(const std::vector<Array>& arguments) const;
 
   /// Checks only the program's assertions, and `sizes`, which has one for each dimension. Arrays

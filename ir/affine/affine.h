@@ -116,6 +116,8 @@ Affine combine(AffineAtom::Kind kind, const Affine& a, const Affine& b);
 Affines dims(int count, int first = 0);
 Affines to_affines(const std::vector<int64_t>& constants);
 std::vector<int64_t> to_ints(const Affines& constants);
+/// Has the program read again with these sizes fixed, if any is open.
+inline void require_numbers(const Affines& sizes) { to_ints(sizes); }
 bool is_open(const Affines& list);
 /// "[2, n0]".
 std::string str(const Affines& list);

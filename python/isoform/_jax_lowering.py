@@ -6,7 +6,9 @@ and all that is added to JAX is how a call with that name is lowered for the CPU
 
 import contextvars
 import functools
+import os
 import re
+import traceback
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -61,11 +63,18 @@ def cause_in(refusal: str) -> str:
     return refusal.splitlines()[0].rpartition("error: ")[2]
 
 
+def depth_of_user() -> int:
+    """As a stacklevel of the caller's: the first frame outside isoform and JAX."""
+    ours = os.path.dirname(__file__) + os.sep, os.path.dirname(jax.__file__) + os.sep
+    files = [frame.filename for frame in reversed(traceback.extract_stack())]
+    return next((k for k, file in enumerate(files) if not file.startswith(ours)), 1)
+
+
 def report(left: dict[str, str], name: str, settings: Settings) -> None:
     causes = "".join(f"\n  {what}: {cause_in(why)}" for what, why in left.items())
     if not settings.fallback:
         raise Error(f"isoform cannot compile all of {name!r}, and fallback is False:{causes}")
-    warnings.warn(f"isoform leaves part of {name!r} to XLA:{causes}", stacklevel=2)
+    warnings.warn(f"isoform leaves part of {name!r} to XLA:{causes}", stacklevel=depth_of_user())
 
 
 def lower_call(context: Any, *arguments: Any, **parameters: Any) -> Any:
@@ -95,5 +104,8 @@ def lower_call(context: Any, *arguments: Any, **parameters: Any) -> Any:
     return results
 
 
-jax.ffi.register_ffi_target(TARGET, _isoform.xla_handler(), platform="cpu")
+_type_id, _type_info = _isoform.xla_state()
+jax.ffi.register_ffi_type(TARGET, {"type_id": _type_id, "type_info": _type_info}, platform="cpu")
+_stages = dict.fromkeys(("instantiate", "execute"), _isoform.xla_handler())
+jax.ffi.register_ffi_target(TARGET, _stages, platform="cpu")
 mlir.register_lowering(jit_p, lower_call, platform="cpu", cacheable=False)

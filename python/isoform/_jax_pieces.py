@@ -17,6 +17,7 @@ from ._options import Options
 from ._source import Source
 
 TARGET = "isoform"
+WITH_BODIES = "closed_call", "cond", "custom_jvp_call", "custom_vjp_call", "jit", "scan", "while"
 
 
 class Apart(Error):
@@ -46,6 +47,10 @@ class Stretch:
 def variables(atoms: Sequence[Any]) -> dict[Any, None]:
     """In order, and each once."""
     return dict.fromkeys(atom for atom in atoms if not isinstance(atom, core.Literal))
+
+
+def value_of(atom: Any, known: dict[Any, Any]) -> Any:
+    return atom.val if isinstance(atom, core.Literal) else known[atom]
 
 
 def as_bits(value: Any) -> Any:
@@ -83,15 +88,18 @@ class Cutter:
         begin, count = 0, len(whole.eqns)
         for end in [*refused(0, count), count]:
             if (piece := Stretch(whole, begin, end)).outputs:
-                values = [known[v] for v in piece.inputs if v not in weights]
-                results = self._call(read(begin, end), piece, values)
+                if isinstance(program := read(begin, end), Error):  # Only as a whole, as too long.
+                    self.left.setdefault(f"{end - begin} equations", str(program))
+                    results = piece.evaluate(known)
+                else:
+                    values = [known[v] for v in piece.inputs if v not in weights]
+                    results = self._call(program, piece, values)
                 known.update(zip(piece.outputs, results, strict=True))
             if end < count:
                 alone = Stretch(whole, end, end + 1)
-                alone.equations = [self._with_cut_bodies(alone.equations[0], read(end, end + 1))]
-                known.update(zip(alone.outputs, alone.evaluate(known), strict=True))
+                known.update(self._apart(alone, read(end, end + 1), known))
             begin = end + 1
-        return [v.val if isinstance(v, core.Literal) else known[v] for v in whole.outvars]
+        return [value_of(v, known) for v in whole.outvars]
 
     def _read(
         self, piece: Stretch, weights: dict[Any, Any], given_up: Collection[Any]
@@ -116,9 +124,7 @@ class Cutter:
         except Error as refusal:
             return refusal
 
-    def _call(self, program: _isoform.Program | Error, piece: Stretch, values: list[Any]) -> Any:
-        if isinstance(program, Error):
-            raise program
+    def _call(self, program: _isoform.Program, piece: Stretch, values: list[Any]) -> Any:
         kernel = compile_program(program, self._options)
         self.tickets.append(ticket := _isoform.Ticket(kernel._native))
         specs = [spec_of(v) for v in piece.outputs]
@@ -133,6 +139,17 @@ class Cutter:
             for bits, spec in zip(results, specs, strict=True)
         ]
 
+    def _apart(
+        self, alone: Stretch, refusal: _isoform.Program | Error, known: dict[Any, Any]
+    ) -> dict[Any, Any]:
+        (equation,) = alone.equations
+        if equation.primitive is core.primitives.remat_p:  # By now it is a plain call.
+            given = [value_of(v, known) for v in equation.invars]
+            results = self.evaluate(core.ClosedJaxpr(equation.params["jaxpr"], []), *given)
+            return dict(zip(equation.outvars, results, strict=True))
+        alone.equations = [self._with_cut_bodies(equation, refusal)]
+        return dict(zip(alone.outputs, alone.evaluate(known), strict=True))
+
     def _with_cut_bodies(self, equation: Any, refusal: _isoform.Program | Error) -> Any:
         """XLA runs the loop or the branch, and isoform what it can of the bodies."""
         if self._is_ours(equation):
@@ -145,7 +162,7 @@ class Cutter:
                 return value
             return jax.make_jaxpr(functools.partial(self.evaluate, value))(*value.in_avals)
 
-        if equation.primitive.name in ("cond", "custom_jvp_call", "jit", "scan", "while"):
+        if equation.primitive.name in WITH_BODIES:
             return equation.replace(params={k: cut(v) for k, v in equation.params.items()})
         if not isinstance(refusal, Apart):
             self.left.setdefault(equation.primitive.name, str(refusal))

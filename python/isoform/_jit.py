@@ -3,6 +3,7 @@
 import functools
 import inspect
 import operator
+import types
 import weakref
 from collections.abc import Callable
 from typing import Any, overload
@@ -39,6 +40,8 @@ class JitFunction:
         of_jax = {k: own.pop(k) for k in inspect.signature(jax.jit).parameters if k in own}
         of_arguments = {k: of_jax[k] for k in OF_ARGUMENTS if k in of_jax}
         fallback = own.pop("fallback", True)
+        if unknown := own.keys() - inspect.signature(make_options).parameters:
+            raise TypeError(f"jit() got an unexpected keyword argument {min(unknown)!r}")
         self._settings = Settings(make_options(**own), fallback)
         name = getattr(function, "__name__", "function")
         inner = jax.jit(named(marked(name, self._settings), function), **of_arguments)
@@ -67,7 +70,7 @@ class JitFunction:
         return self._kernels[traced.jaxpr]
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
-        return self if instance is None else functools.partial(self._call, instance)
+        return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> Any:
         module = inspect.getmodule(self._function)

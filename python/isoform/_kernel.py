@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -151,6 +151,10 @@ class ShapeSpecializingKernel(Kernel):
         native, last_arguments = self._model.last_stage(arrays, self._compile)
         return Kernel(native)(*last_arguments, out=out)
 
+    def taking(self, defaulted: Iterable[str]) -> Kernel:
+        """The kernel that has these inputs as arguments too, and not as weights."""
+        return (self._defaults and self._defaults.kernel_taking(defaulted)) or self
+
     def _seed(self, seed: int) -> None:
         self._model.seed(seed)
 
@@ -200,7 +204,7 @@ class Defaults:
         names = set(source.model.defaulted_inputs()) - set(source.constants)
         return Defaults(source, options, names) if names else None
 
-    def kernel_taking(self, named: dict[str, Any]) -> Kernel | None:
+    def kernel_taking(self, named: Iterable[str]) -> Kernel | None:
         if not (names := tuple(sorted(self._names.intersection(named)))):
             return None
         if names not in self._kernels:

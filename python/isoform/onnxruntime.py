@@ -21,6 +21,7 @@ __all__ = [
     "RunOptions",
     "SessionOptions",
     "disable_telemetry_events",
+    "get_all_providers",
     "get_available_providers",
     "get_device",
     "set_default_logger_severity",
@@ -140,6 +141,9 @@ def get_available_providers() -> list[str]:
     return [CPU]
 
 
+get_all_providers = get_available_providers
+
+
 def get_device() -> str:
     return "CPU"
 
@@ -226,9 +230,11 @@ class InferenceSession:
             raise Error(f"the model has no input named {unknown[0]!r}")
         if unknown := [name for name in output_names or () if name not in self._positions]:
             raise Error(f"the model has no output named {unknown[0]!r}")
-        results = self.kernel(
-            *[input_feed[name] for name in self._inputs], **{n: input_feed[n] for n in others}
-        )
+        if others:  # Not by keyword, since an input may be named `out`.
+            kernel = self.kernel.taking(others)
+            results = kernel(*[input_feed[argument.name] for argument in kernel.arguments])
+        else:
+            results = self.kernel(*[input_feed[name] for name in self._inputs])
         listed = list(results) if isinstance(results, tuple) else [results]
         return [listed[self._positions[name]] for name in output_names] if output_names else listed
 

@@ -120,7 +120,7 @@ def test_a_result_is_not_reused_while_a_view_of_it_lives():
         (lambda _: isoform.compile(AFFINE, constants={7: B}), "no argument '7'"),
         (lambda _: isoform.compile(AFFINE, constants={0: B}), r"must be f32\[2, 3\], not f32\[4\]"),
         (lambda _: isoform.compile(AFFINE, constants={2: B, "in2": B}), "given twice"),
-        (lambda _: isoform.compile(AFFINE, constants={2: B + 1j}), "complex64"),
+        (lambda _: isoform.compile(AFFINE, constants={2: B + 1j}), r"not c64\[4\]"),
         (lambda _: isoform.compile(AFFINE, numerics="fast"), "'strict' or 'relaxed'"),
         (lambda _: isoform.compile(AFFINE, threads=0), "positive integer"),
         (lambda _: isoform.compile(AFFINE, rules=["missing.rules"]), "cannot read 'missing.rules'"),

@@ -61,7 +61,7 @@ def test_each_npy_version_is_read_and_the_first_is_written(cli, tmp_path, versio
         (lambda data: data[:-1], "takes 192 bytes, but the file holds 191"),
         (lambda data: data[:40], "ends within the npy header"),
         (lambda data: data[:9], "ends within the npy header"),
-        (lambda data: data.replace(b"<i8", b"<c8"), "dtype '<c8' is not supported"),
+        (lambda data: data.replace(b"<i8", b"<M8"), "dtype '<M8' is not supported"),
         (lambda data: data.replace(b"(2, 3", b"(2, x"), "header is malformed"),
         (lambda data: b"1, 2, 3\n4, 5, 6\n", "not an npy file"),
     ],

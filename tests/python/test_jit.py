@@ -169,3 +169,19 @@ def test_a_large_numpy_argument_may_change_after_the_call(view):
         results.append(jax.block_until_ready(ours(given)))
     for value, (_, added) in enumerate(results):
         assert_array_equal(added, np.full(given.shape, value + 1, np.float32), strict=True)
+
+
+def test_a_queued_call_outlives_its_function():
+    slow = jax.jit(lambda x: lax.fori_loop(0, 300_000, lambda _, y: jnp.cos(y), x))
+    slow(X)
+    compiled = [isoform.jit(lambda x: x * 2).lower(X).compile()]
+    result = compiled.pop()(slow(X))
+    jax.clear_caches()
+    gc.collect()
+    assert_allclose(result, 2 * slow(X))
+
+
+def test_a_checkpoint_is_cut_too_and_the_warning_names_the_caller():
+    with pytest.warns(UserWarning, match="pure_callback") as warned:
+        text = isoform.jit(jax.checkpoint(with_callback)).lower(X).as_text()
+    assert "dot_general" not in text and warned[0].filename == __file__

@@ -16,7 +16,7 @@ def layer(x, w):
     return jnp.sort(y, axis=1), jnp.cumsum(y * y + x[:, :1], axis=1)
 
 
-LAYER = (layer, counting(70, 300), counting(300, 50))
+LAYER = (layer, counting(70, 300), counting(300, 600))
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -27,7 +27,7 @@ def test_each_kernel_has_its_verdict_its_steps_and_what_it_trusts(threads):
     assert kernel.report["plan_faults"] == []
     steps = {step for each in kernels for step in each["steps"]}
     assert {"sums in register tiles", "wide running total"} <= steps
-    assert {"merge sort", "the lowering of sort"} <= {t for k in kernels for t in k["trusted"]}
+    assert "the routine order" in {t for k in kernels for t in k["trusted"]}
 
 
 @pytest.mark.parametrize("numerics, steps", [("strict", []), ("relaxed", ["fused multiply-add"])])
@@ -59,7 +59,7 @@ def test_the_commands_show_the_verdicts(cli, tmp_path, command):
     wanted = {
         "run": f"kernels     {count} of {count} proved",
         "explain": f"{count} of {count} kernels proved, with",
-        "plan": "  proved; trusts merge sort",
+        "plan": "  proved; trusts the routine order",
     }
     assert wanted[command[0]] in done.stdout + done.stderr
 

@@ -180,3 +180,22 @@ def test_a_running_total_with_any_body(length, reverse):
     got = build(lambda x: lax.cumlogsumexp(x, 1, reverse), x)(x)
     want = np.logaddexp.accumulate(x.astype(np.float64)[:, way], 1)[:, way]
     np.testing.assert_allclose(got, want, rtol=0, atol=4e-6)
+
+
+def in_either_branch(i, x):
+    return lax.cond(i % 2 == 0, lambda x: x.at[0, i].set(1), lambda x: x.at[1, i].add(2), x)
+
+
+def in_columns(i, x):
+    return x.at[:, i + np.array([1, 3])].add(1)
+
+
+@pytest.mark.parametrize("step", [in_either_branch, in_columns])
+def test_small_updates_in_a_loop_copy_nothing(step):
+    def looped(x):
+        return lax.fori_loop(0, 100, step, x)
+
+    x = normal(4, 250_000)
+    kernel = build(looped, x, require_proved_kernels=True)
+    assert_array_equal(kernel(x), looped(x))
+    assert kernel.report["cost"]["after"] < 4 * build(jnp.negative, x).report["cost"]["after"]

@@ -208,3 +208,65 @@ def test_a_cache_stays_in_place_across_stages_in_any_order():
         assert_alike(results, by_onnx_runtime(model, feed))
         places.append({keys.ctypes.data, values.ctypes.data})
     assert places[-1] == places[-2] == places[-3]
+
+
+def test_the_rows_of_a_loop_that_ends_by_chance_are_those_that_it_drew():
+    kernel = isoform.compile(
+        parsed(
+            """g (int64 most) => (float[n] all) {
+              all = Loop(most, "") <body = b (int64 i, bool c) => (bool go, float u) {
+                drawn = RandomUniform<shape = [1], low = 1.0, high = 2.0>()
+                u = Squeeze(drawn)
+                go = Less(u, limit)
+              }>
+            }""",
+            limit=np.array(1.7, F32),
+        )
+    )
+    kernel.seed(1)
+    runs = [kernel(np.array(500)) for _ in range(20)]
+    assert all(rows[-1] >= 1.7 and ((rows[:-1] >= 1) & (rows[:-1] < 1.7)).all() for rows in runs)
+    assert len({rows[0] for rows in runs}) == 20 and len({len(rows) for rows in runs}) > 2
+
+
+def test_a_branch_that_is_not_taken_need_not_fit():
+    model = parsed(
+        """g (bool c, float[n] x, float[m] past) => (float[n] y) {
+          y = If(c) <then_branch = a () => (float[n] t) { l = Gather(past, last) t = Add(x, l) },
+                     else_branch = b () => (float[n] e) { e = Neg(x) }>
+        }""",
+        last=np.array(-1),
+    )
+    agree(model, *({"c": np.array(m > 0), "x": normal(3), "past": normal(m)} for m in (0, 2)))
+
+
+def test_a_loop_over_no_rows():
+    model = parsed(
+        """g (float[n, 2] x, float[2] first) => (float[2] y) {
+          sizes = Shape<end = 1>(x)
+          count = Squeeze(sizes)
+          y = Loop(count, "", first) <body = b (int64 i, bool c, float[2] s) =>
+                                               (bool c, float[2] t) {
+            row = Gather(x, i)
+            t = Add(s, row)
+          }>
+        }"""
+    )
+    agree(model, *({"x": normal(n, 2), "first": normal(2)} for n in (0, 3)))
+
+
+def test_nonzero_over_four_open_axes():
+    model = parsed("g (bool[a, b, c, d] x) => (int64[4, n] y) { y = NonZero(x) }")
+    agree(model, {"x": normal(2, 3, 4, 2) > 0})
+
+
+def test_a_vector_times_columns_with_their_own_scales_is_a_vector():
+    model = parsed(
+        "g (uint8[8] a) => (uint8[4] y) { y = QLinearMatMul(a, s, z, w, scales, zeros, s, z) }",
+        s=np.array(0.5, F32),
+        z=np.array(3, np.uint8),
+        w=np.arange(32, dtype=np.int8).reshape(8, 4),
+        scales=F32([0.5, 0.25, 0.125, 0.0625]),
+        zeros=np.zeros(4, np.int8),
+    )
+    agree(model, {"a": np.arange(8, dtype=np.uint8)})

@@ -122,8 +122,8 @@ def group_query_attention():
     shared, each, size = between(1, 2), between(1, 3), 16
     old, rows = pick([(0, between(2, 6)), (between(1, 9), 1), (5, 3)])
     batch = 1 if old and rows > 1 else between(1, 3)
-    is_padded = old and rows == 1 and pick([True, False])
-    last = integers(0, old + 1, batch, dtype=I32) if is_padded else I32([old + rows - 1] * batch)
+    is_padded = (not old or rows == 1) and pick([True, False])
+    last = integers(0, old + rows, batch, dtype=I32) if is_padded else I32([old + rows - 1] * batch)
     parts = [normal(batch, rows, heads * size) for heads in (shared * each, shared, shared)]
     rotates = pick([0, 1])
     return own(

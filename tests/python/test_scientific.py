@@ -259,3 +259,31 @@ def test_the_inverse_error_function_is_within_four_units():
     x = np.concatenate([np.linspace(-1, 1, 2001), tails, np.logspace(-300, -1, 300)])
     want = pytest.importorskip("scipy.special").erfinv(x)
     assert_allclose(compiled(lax.erf_inv, x)(x), want, rtol=4 * np.finfo(float).eps)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("name", ["arcsin", "arccos", "arccosh", "arctan", "arctanh"])
+def test_inverse_functions_far_from_the_origin(name, dtype):
+    largest = np.finfo(dtype).max * 0.9
+    z = np.array([1e10, -1e10j, 3e9 - 4e9j, -2e12 + 5j, complex(largest, largest), np.inf], dtype)
+    got, want = compiled(getattr(jnp, name), z)(z), getattr(np, name)(z)
+    tolerances = {"rtol": 4 * np.finfo(dtype).eps, "atol": np.finfo(dtype).tiny}
+    assert_allclose(got.view(got.real.dtype), want.view(got.real.dtype), **tolerances)
+
+
+@pytest.mark.parametrize("length", [8, 9, 257])
+def test_what_is_real_in_a_transform_is_exactly_so(length):
+    x = normal(length) - 3
+    assert compiled(lambda x: jnp.angle(jnp.fft.rfft(x)[0]), x)(x) == np.pi
+    half = np.fft.rfft(x) + np.where(np.arange(length // 2 + 1) == 0, 1e12j, 0)
+    assert_close(compiled(lambda z: jnp.fft.irfft(z, length), half)(half), x)
+
+
+def test_the_inverse_transform_of_an_even_spectrum_lies_above_the_cut():
+    z = np.array([-4, -2, -3, -2], np.complex128)
+    assert_array_equal(compiled(lambda z: jnp.angle(jnp.fft.ifft(z)[0]), z)(z), np.pi)
+
+
+def test_the_first_true_flag():
+    flags = normal(6, 5000) > 3.7
+    assert_array_equal(compiled(lambda m: m.argmax(1), flags)(flags), flags.argmax(1))

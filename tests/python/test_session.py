@@ -104,3 +104,12 @@ def test_one_error_lists_all_that_is_missing():
         isoform.InferenceSession(model.SerializeToString())
     for missing in ("StringNormalizer", "Fancy", "sharpness", "string"):
         assert missing in str(refusal.value)
+
+
+def test_an_input_may_be_named_out():
+    model = parsed(
+        "g (float[2] x, float[2] out) => (float[2] y) { y = Add(x, out) }", out=normal(2)
+    )
+    feed = {"x": np.ones(2, np.float32), "out": np.full(2, 10, np.float32)}
+    (y,) = stand_in.InferenceSession(model.SerializeToString()).run(None, feed)
+    assert y.tolist() == [11, 11] and feed["out"].tolist() == [10, 10]

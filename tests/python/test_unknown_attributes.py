@@ -111,6 +111,7 @@ MORE_OPS = {
     "sdy.sharding_constraint": "%a <@mesh, [{}]> : tensor<2xf32>",
     "stablehlo.composite": '"my.op" {decomposition = @nothing} : () -> ()',
     "stablehlo.custom_call": "@cpu_lgamma_ffi(%a) : (tensor<2xf32>) -> tensor<2xf32>",
+    "stablehlo.fft": "%a, type = RFFT, length = [2] : (tensor<2xf32>) -> tensor<2xcomplex<f32>>",
 }
 
 

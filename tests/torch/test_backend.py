@@ -11,6 +11,7 @@ from isoform.torch import graphs
 from torch import nn
 from torch.nn import functional
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 pytestmark = pytest.mark.filterwarnings("error:isoform leaves")
 
@@ -238,3 +239,96 @@ def test_the_manual(page, tmp_path, capsys):
     script.write_text("".join(re.findall(r"^```python torch\n(.*?)^```", text, re.M | re.S)))
     assert "isoform" in script.read_text()
     exec(compile(script.read_text(), script, "exec"), {"__name__": "page"})
+
+
+def gradients(function, *arguments):
+    torch.manual_seed(1)
+    given = copy.deepcopy(arguments)
+    given[0].requires_grad_()
+    return torch.autograd.grad(function(*given).square().sum(), given[0])
+
+
+def scaled_and_updated(x, scale):
+    y = x * (scale + 1)
+    scale.mul_(3)
+    return y
+
+
+def checkpointed(x, scale):
+    return checkpoint(lambda y: functional.dropout(y.sin()).cos(), x * scale, use_reentrant=False)
+
+
+def dropped_across(x, scale):
+    return functional.dropout(x.t()) * scale.t()
+
+
+@pytest.mark.parametrize("function", [scaled_and_updated, checkpointed, dropped_across])
+def test_gradients_are_eager_modes(function):
+    given = torch.randn(5, 7), torch.randn(5, 7)
+    assert_close(gradients(compiled(function), *given), gradients(function, *given))
+
+
+def test_a_saved_tensor_may_come_back_in_another_type():
+    x, w = torch.ones(64, requires_grad=True), torch.arange(64.0)
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.bfloat16, lambda kept: kept):
+        y = compiled(torch.mul)(x, w)
+    assert_close(torch.autograd.grad(y.sum(), x)[0], w)
+
+
+def test_a_view_that_pytorch_makes_keeps_the_old_values():
+    def mark(flags, places):
+        old = flags.view(torch.uint8) * 1
+        flags[places] = True
+        return old + flags
+
+    agrees(mark, torch.zeros(64, dtype=torch.bool), torch.arange(4))
+
+
+def test_an_overlap_that_was_not_traced_is_an_error():
+    fast, x = compiled(lambda a, b: a.add_(1) + b * 2), torch.zeros(8)
+    fast(torch.zeros(4), torch.zeros(4))
+    assert fast(x[:4], x[4:]).tolist() == [1] * 4
+    with pytest.raises(RuntimeError, match="overlaps"):
+        fast(x[:4], x[2:6])
+
+
+@torch.no_grad()
+def test_frozen_statistics_are_renewed_after_training():
+    model, x = classifier(), torch.randn(2, 1, 8, 8) + 3
+    fast = compiled(model, freeze=True)
+    for _ in range(2):
+        model.eval()
+        assert_close(fast(x), model(x))
+        model.train()
+        fast(x)
+
+
+def test_training_keeps_the_batch_and_the_length_open():
+    layer = nn.Conv1d(4, 6, 3, padding=1, groups=2)
+
+    def loss(x, labels):
+        return functional.cross_entropy(layer(x).transpose(1, 2).flatten(0, 1), labels.flatten())
+
+    fast = compiled(loss)
+    for shape in (2, 5), (3, 7), (5, 9), (4, 11):
+        given = torch.randn(shape[0], 4, shape[1]), torch.randint(6, shape)
+        got, want = (torch.autograd.grad(f(*given), layer.weight) for f in (fast, loss))
+        assert_close(got, want)
+    sizes = [size for graph in graphs()[-2:] for size in graph.reports[0]["sizes"]]
+    assert sizes and all(size["low"] < size["high"] and not size.get("fixed_by") for size in sizes)
+
+
+def test_fixed_places_in_zeros_of_an_open_size():
+    def masked(x):
+        mask = torch.zeros_like(x)
+        mask[torch.tensor([0, 1])] = 1
+        return x * mask
+
+    agrees(masked, torch.randn(5), dynamic=True)
+
+
+def test_a_causal_mask_hides_an_infinite_key():
+    q, k, v = torch.randn(3, 1, 2, 4, 8)
+    k[:, :, 3] = torch.inf
+    attend = compiled(lambda *x: functional.scaled_dot_product_attention(*x, is_causal=True))
+    assert attend(q, k, v)[:, :, :3].isfinite().all()

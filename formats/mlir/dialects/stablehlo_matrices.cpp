@@ -12,10 +12,6 @@ namespace {
 namespace algebra = linear_algebra;
 using algebra::Arrays;
 
-Complex with_parts_in(const Complex& x, ElementType type) {
-  return x.map([&](Term part) { return part.to(type); });
-}
-
 Complex widened_operand(const Site& s, size_t k) {
   return s.complex(k).map([](Term part) { return part.widened(); });
 }
@@ -31,7 +27,7 @@ Results read_cholesky(Site& s) {
   const Complex factor = results[0].map([&](Term part) {
     return select(is_lower ? row >= column : row <= column, select(fails, NAN, part), 0);
   });
-  return s.in.bind(with_parts_in(factor, s.complex(0).real.element()));
+  return s.in.bind(factor.to(s.complex(0).real.element()));
 }
 
 Results read_triangular_solve(Site& s) {
@@ -39,9 +35,8 @@ Results read_triangular_solve(Site& s) {
   const algebra::Triangle triangle{
       s.number({"left_side"}) != 0, s.number({"lower"}) != 0, s.number({"unit_diagonal"}) != 0,
       "NTC"[s.choice(s.attr({"transpose_a"}), {"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"})]};
-  return s.in.bind(with_parts_in(
-      algebra::solve_triangular(widened_operand(s, 0), widened_operand(s, 1), triangle),
-      s.complex(1).real.element()));
+  return s.in.bind(algebra::solve_triangular(widened_operand(s, 0), widened_operand(s, 1), triangle)
+                       .to(s.complex(1).real.element()));
 }
 
 /// A call of a routine, with its settings.

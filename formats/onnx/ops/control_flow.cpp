@@ -44,6 +44,11 @@ std::optional<Items> as_case(const Call& call) {
       sides[k] = call.importer.run(call.graph(k == 0 ? "else_branch" : "then_branch"), {});
     } catch (const Waiting&) {
       waits = true;
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error&) {  // An If often guards a branch that does not fit these shapes.
+      if (!call.importer.may_wait_for_speed()) throw;
+      waits = true;
     }
     required[k] = call.builder.take_requirements();
   }
@@ -101,7 +106,7 @@ struct Iteration {
   /// One `while`, if every turn has the same shapes. It gives the number of turns that it ran, the
   /// last state, and the stacks if their `height` is given.
   std::optional<Items> as_while(Term most_turns, const std::optional<Affine>& height) const {
-    if (!are_alike(state, state)) return std::nullopt;
+    if (std::ranges::any_of(state, &Item::is_sequence)) return std::nullopt;
     LoopBuilder loop(call.builder);
     const Term turn = loop.carry(number(0));
     const Bring bring = [&](Term term) { return loop.bring(term); };
@@ -178,9 +183,8 @@ struct Iteration {
 Items without_first(const Items& items, int count) { return {items.begin() + count, items.end()}; }
 
 /// Exporters give a counted loop a condition that is true, and that the body only hands on.
-bool is_always_true(const Call& call, const Graph& body) {
-  if (!call.has_input(1)) return true;
-  if (known_truth(call, call.input(1)) != true || body.inputs.size() < 2 || body.outputs.empty())
+bool is_always_true(const Call& call, Term first, const Graph& body) {
+  if (known_truth(call, first) != true || body.inputs.size() < 2 || body.outputs.empty())
     return false;
   return body.outputs[0].name == body.inputs[1].name ||
          std::ranges::any_of(body.nodes, [&](const GraphNode& node) {
@@ -189,26 +193,46 @@ bool is_always_true(const Call& call, const Graph& body) {
          });
 }
 
+/// The stacks are as high as the loop is long, which a first run tells. The second draws the same
+/// noise, though it is in a later stage.
+std::optional<Items> counted_and_stacked(const Iteration& it, Term most_turns) {
+  Importer& importer = it.call.importer;
+  const int64_t first_draw = importer.draws();
+  const std::optional<Items> counted = it.as_while(most_turns, std::nullopt);
+  if (!counted) return std::nullopt;
+  Terms noise;
+  if (importer.draws() > first_draw) noise.push_back(importer.noise_from(first_draw));
+  const Affine turns = it.call.size_from(counted->front().tensor(), &noise);
+  std::optional<Importer::Redrawing> again;
+  if (!noise.empty()) again.emplace(importer, noise[0]);
+  return it.as_while(it.number(turns), turns);
+}
+
+/// The body's condition counts even if the node has none, as in ONNX Runtime.
 Items loop(const Call& call) {
-  if (!call.has_input(0) && !call.has_input(1))
-    fail("it has neither a count nor a condition, so it never ends");
-  const Term truth(call.builder, call.builder.scalar({ElementType::I1, 1}));
+  const Term goes_on = call.optional_input(1).value_or(
+      Term(call.builder, call.builder.scalar({ElementType::I1, 1})));
   Iteration it{call,
-               {call.optional_input(1).value_or(truth)},
+               {goes_on},
                [](Term turn, Items state, const Bring&) { return ir::join(Items{turn}, state); },
-               call.has_input(1)};
+               /*has_condition=*/true};
   for (size_t k = 2; k < call.given.size(); ++k) it.state.push_back(call.item(k));
+  const bool is_counted = is_always_true(call, goes_on, it.body());
+  if (is_counted && !call.has_input(0))
+    fail("it has neither a count nor a condition, so it never ends");
   const Term unlimited(call.builder, call.builder.scalar(ir::Scalar::highest(ElementType::I64)));
   const Term most = call.has_input(0) ? call.input(0).reshape({}) : unlimited;
+  // The body need not fit what it never runs on, such as an empty input.
+  const bool never_runs = !call.sizes.depends_on_arguments(most.value()) &&
+                          call.sizes.elements(most.value()) == Affines{0};
+  if (never_runs) return without_first(it.written_out(0), 1);
   std::optional<Items> results;
-  if (it.body().outputs.size() > it.state.size() && is_always_true(call, it.body())) {
+  if (it.body().outputs.size() <= it.state.size())
+    results = it.as_while(most, std::nullopt);
+  else if (is_counted)
     results = it.as_while(most, ir::settled(max(call.amount(0), 0)));
-  } else if (results = it.as_while(most, std::nullopt);
-             results && it.body().outputs.size() > it.state.size()) {
-    // The stacks are as high as the loop is long, which a first run tells.
-    const Affine turns = call.size_from(results->front().tensor());
-    results = it.as_while(it.number(turns), turns);
-  }
+  else
+    results = counted_and_stacked(it, most);
   if (results) return without_first(*results, 2);
   return without_first(
       it.written_out(call.has_input(0) ? call.amount(0).constant() : kMaxWrittenTurns + 1), 1);

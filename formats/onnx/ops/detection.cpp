@@ -75,7 +75,7 @@ Term non_max_suppression(const Call& call) {
   if (!ir::agree(corners.extents(), {scores.extent(0), scores.extent(2), 4}))
     fail("boxes {} do not fit scores {}", corners.type().str(), scores.type().str());
   Affine most = call.has_input(2) ? call.amount(2) : 0;
-  if (most.is_constant()) most = std::clamp<int64_t>(most.constant(), 0, scores.type().shape[2]);
+  most = ir::settled(max(min(most, scores.type().shape[2]), 0));
   if (most == 0 || scores.is_empty()) return scores.indices({}).reshape({0, 3});
   Terms kept{kept_boxes(call, most)};
   const Affine count = call.size_from(count_of(kept[0] >= 0), &kept);

@@ -276,8 +276,10 @@ class GroupQueryAttention {
     scores = plus_bias(call_, scores, kBias);
     const Affines square = scores.extents(2, 4);
     const auto each = [](Term t) { return t.reshape({t.extent(0), 1, 1, 1}); };
-    const Term key = scores.iota(square, 1),
-               query = scores.iota(square, 0) + (is_dense_ ? key.number(room_) : each(old_));
+    const Term key = scores.iota(square, 1), row = scores.iota(square, 0);
+    // A query in the padding of a prompt sees what the last real one does.
+    const Term query =
+        is_dense_ ? row + key.number(room_) : minimum(row + each(old_), each(lengths_) - 1);
     const int64_t window = call_.integer("local_window_size", -1);
     const bool is_causal = call_.flag("causal", true);
     if (!is_causal && window != -1) fail("local_window_size needs causal attention");

@@ -16,10 +16,14 @@ constexpr Sharing kByRow{.axis = -2, .may_have_batch = true},
     kByColumn{.axis = -1, .may_have_batch = true};
 constexpr Sharing kByFilter{.axis = 0};
 
-/// The scale of a factor, made to broadcast to the product.
-Term factor_scale(const Call& call, size_t k, Term factor, const Sharing& sharing) {
-  const Term scale = scale_of(call, k, factor, sharing);
-  return scale.rank() == 0 ? scale : scale.slice(sharing.axis == -1 ? -2 : -1, 0, 1);
+/// The scales of two factors, as one that broadcasts to their product.
+Term product_scale(const Call& call, Term a, size_t of_a, Term b, size_t of_b) {
+  const auto unsummed = [](Term scale, int64_t axis, Term other) {
+    if (scale.rank() == 0) return scale;
+    return other.rank() == 1 ? scale.at(axis, 0) : scale.slice(axis, 0, 1);
+  };
+  return unsummed(scale_of(call, of_a, a, kByRow), -1, b) *
+         unsummed(scale_of(call, of_b, b, kByColumn), -2, a);
 }
 
 Term plus_input(const Call& call, Term x, size_t k) {
@@ -35,8 +39,7 @@ Term integer_convolution(const Call& call) {
 }
 
 Term linear_matmul(const Call& call) {
-  const Term scale = factor_scale(call, 1, call.input(0), kByRow) *
-                     factor_scale(call, 4, call.input(3), kByColumn);
+  const Term scale = product_scale(call, call.input(0), 1, call.input(3), 4);
   const Term sums = matmul(centered(call, 0, 2, kByRow), centered(call, 3, 5, kByColumn));
   return quantized(call, sums.to(scale.element()) * scale, 6, call.input(0).element());
 }
@@ -49,8 +52,7 @@ Term linear_convolution(const Call& call) {
 }
 
 Term matmul_to_float(const Call& call) {
-  const Term scale = factor_scale(call, 2, call.input(0), kByRow) *
-                     factor_scale(call, 3, call.input(1), kByColumn);
+  const Term scale = product_scale(call, call.input(0), 2, call.input(1), 3);
   const Term sums = matmul(centered(call, 0, 4, kByRow), centered(call, 1, 5, kByColumn));
   return plus_input(call, sums.to(scale.element()) * scale, 6).to(call.input(2).element());
 }

@@ -48,7 +48,8 @@ ElementType type_or(const Call& call, ElementType fallback) {
 
 Term uniform_between(const Call& call, const Affines& shape, ElementType type) {
   const double low = call.real("low", 0), high = call.real("high", 1);
-  return (uniform(call, shape, type) * (high - low) + low).to(type);
+  const Term drawn = (uniform(call, shape, type) * (high - low) + low).to(type);
+  return select(drawn == high, low, drawn);  // Rounding may reach the end, which is left out.
 }
 
 /// Box and Muller's transform.

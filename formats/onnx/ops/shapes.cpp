@@ -303,7 +303,8 @@ Term border(std::string_view mode, Term x, int64_t axis, const Affine& count, bo
     return x.take(border_positions(mode, size.constant(), begin, begin + count.constant()), axis);
   }
   const Affine reach = mode == "edge" ? 1 : mode == "wrap" ? count : count + 1;
-  if (!is_at_least(size, reach)) ir::to_ints({size, count});  // It goes round more than once.
+  if (!is_at_least(size, reach))
+    ir::require_numbers({size, count});  // It goes round more than once.
   const bool takes_end = is_after != (mode == "wrap");
   const Term end = takes_end ? x.slice(axis, size - reach, size) : x.slice(axis, 0, reach);
   if (mode == "wrap") return end;

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from functorch.compile import min_cut_rematerialization_partition
 from torch._dynamo.backends.common import aot_autograd
 
 from .._isoform import Error
 from .._options import make_options, require_choice
 from ._decompositions import decompositions
 from ._graph import Graph, Settings
+from ._training import split
 
 
 def settings_of(given: dict[str, Any]) -> Settings:
@@ -55,7 +55,7 @@ def backend(
         inference_compiler=compiler("inference"),
         fw_compiler=compiler("forward"),
         bw_compiler=compiler("backward"),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=split,
         decompositions=decompositions(),
         keep_inference_input_mutations=True,
     )(module, example_inputs)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 
+from ._layout import Layout, inverse
 from ._ops import TRANSLATIONS
 
 aten = torch.ops.aten
@@ -19,12 +20,13 @@ FURTHER = """
 
 
 def dropout(x: Any, p: float, train: bool | None) -> tuple[Any, Any]:
-    """The mask is drawn as eager mode draws it, but does not wait for `x`."""
+    """The mask is drawn in the order of memory, as in eager mode, but does not wait for `x`."""
     if train is False or p == 0:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
     if p == 1:
         return x * 0, torch.zeros_like(x, dtype=torch.bool)
-    noise = aten.bernoulli.p(torch.empty_like(x), 1 - p)
+    order = Layout(torch.empty_like(x), is_written=True).order
+    noise = aten.bernoulli.p(torch.empty_like(x).permute(order), 1 - p).permute(inverse(order))
     return x * (noise / (1 - p)), noise != 0
 
 

@@ -34,7 +34,7 @@ class Graph:
     def __init__(
         self, kind: str, module: Any, settings: Settings, is_frozen: Callable[[Any], bool]
     ) -> None:
-        partition = Partition(module, is_frozen)
+        partition = Partition(module, is_frozen if kind == "inference" else lambda _: False)
         self.kind, self.left_to_pytorch = kind, partition.left
         if partition.left:
             causes = "".join(f"\n  {op}: {why}" for op, why in partition.left.items())
@@ -44,7 +44,9 @@ class Graph:
         self._launchers: list[Launcher] = []
 
         def launcher(region: Region) -> Callable[..., Any]:
-            self._launchers.append(Launcher(region, settings.options))
+            self._launchers.append(
+                Launcher(region, settings.options, is_guarded=kind != "backward")
+            )
             return self._launchers[-1].function()
 
         self._run = torch.fx.GraphModule(module, partition.graph(launcher)).forward

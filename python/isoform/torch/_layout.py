@@ -8,6 +8,10 @@ from ._site import Dim
 from ._symbols import example, expression
 
 
+def inverse(order: Sequence[int]) -> list[int]:
+    return [*map(order.index, range(len(order)))]
+
+
 class Layout:
     def __init__(self, tensor: Any, is_written: bool = False) -> None:
         """An array that is written has a place for each element."""
@@ -33,7 +37,7 @@ class Layout:
 
     def shape_of(self, stored: Sequence[int]) -> list[int]:
         """Undoes stored_shape for an array that is written."""
-        return [stored[self.order.index(k)] for k in range(len(stored))]
+        return [stored[k] for k in inverse(self.order)]
 
     def strides(self, shape: Sequence[int]) -> tuple[int, ...]:
         is_as_traced = self.is_fixed and (self._is_spanned or not self.has_gaps)
@@ -49,7 +53,7 @@ class Layout:
     def view(self, stored: Term, shape: Sequence[Dim]) -> Term:
         if self._is_spanned:
             return stored.strided(self.shape, self._strides, 0)
-        return stored.transpose([*map(self.order.index, range(len(shape)))]).broadcast_to(shape)
+        return stored.transpose(inverse(self.order)).broadcast_to(shape)
 
     def laid_out(self, tensor: Any) -> Any:
         """The tensor itself if its elements lie where they should, or else a copy."""

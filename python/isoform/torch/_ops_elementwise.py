@@ -108,14 +108,20 @@ translates("where.self")(lambda at, p, x, y: p.to(Element.i1).select(at.term(x),
 translates("gelu")(lambda at, x, approximate="none": x.widened().gelu(approximate == "tanh"))
 
 
+def equals(value: Value, number: int) -> bool:
+    return isinstance(value, int | float) and value == number
+
+
 def scaled(at: Site, x: Value, factor: Value) -> Term:
-    is_one = isinstance(factor, int | float) and factor == 1
-    return at.operand(x) if is_one else at.operand(x) * at.operand(factor)
+    return at.operand(x) if equals(factor, 1) else at.operand(x) * at.operand(factor)
 
 
 @translates("add.Tensor add.Scalar")
 def add(at: Site, x: Value, y: Value, alpha: Value = 1) -> Term:
     return at.operand(x) + scaled(at, y, alpha)
+
+
+translates("prims::fma")(lambda at, a, b, c: at.operand(a) * at.operand(b) + at.operand(c))
 
 
 @translates("sub.Tensor sub.Scalar")

@@ -4,15 +4,20 @@ import functools
 import math
 from collections.abc import Sequence
 
+import torch
+
 from .._isoform import Element, Term
+from ._layout import inverse
+from ._ops_elementwise import scaled
 from ._site import Dim, Site, Value, at_least_1d, axis_of, is_empty, is_float, refuse_if, translates
 
 COMBINERS = {"sum": "add", "mean": "add", "prod": "multiply", "amax": "maximum", "amin": "minimum"}
+VOUCHED_FOR = torch.ops.aten._unsafe_index.Tensor, torch.ops.aten._unsafe_index_put.default
 
 
 def checked(at: Site, indices: Term, size: Dim, wraps: bool = False) -> Term:
     indices, count = indices.to(Element.i64), at.index(size)
-    if "unsafe" not in str(at.node.target):
+    if at.node.target not in VOUCHED_FOR:
         is_inside = (indices >= (-count if wraps else 0)) & (indices < count)
         at.require(is_inside, f"an index is out of range in {at.node.target}")
     return (indices < 0).select(indices + count, indices) if wraps else indices
@@ -78,9 +83,7 @@ class Indexed:
         self.positions = first
 
     def restored(self, rows: Term) -> Term:
-        return rows.reshape(self._shape).transpose(
-            [*map(self._order.index, range(len(self._shape)))]
-        )
+        return rows.reshape(self._shape).transpose(inverse(self._order))
 
 
 @translates("index.Tensor _unsafe_index.Tensor")
@@ -117,6 +120,23 @@ def index_put(
         rows, updates = rows.widened(), updates.widened()
     rows = rows.scattered(into.positions.flatten(), updates, "add" if accumulate else "")
     return into.restored(rows.move_axis(0, into.axis))
+
+
+def put_along(at: Site, x: Term, dim: int, index: Term, source: Term, accumulate: bool) -> Term:
+    """Unlike index_put, it takes no negative index."""
+    rows, axis = at_least_1d(x), axis_of(x, dim)
+    positions = checked(at, index.flatten(), rows.shape[axis])
+    return index_put(at, rows, [*[None] * axis, positions], source, accumulate).reshape(x.shape)
+
+
+@translates("index_add.default")
+def index_add(at: Site, x: Term, dim: int, index: Term, source: Term, alpha: Value = 1) -> Term:
+    return put_along(at, x, dim, index, scaled(at, source, alpha), accumulate=True)
+
+
+@translates("index_copy.default")
+def index_copy(at: Site, x: Term, dim: int, index: Term, source: Term) -> Term:
+    return put_along(at, x, dim, index, source, accumulate=False)
 
 
 def scatter_with(at: Site, x: Term, dim: int, index: Term, source: Term, combiner: str) -> Term:

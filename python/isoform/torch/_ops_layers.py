@@ -1,10 +1,11 @@
 """Products, convolutions, normalizations and attention."""
 
+import itertools
 import math
 from collections.abc import Sequence
 
-from .._isoform import Slide, Term, einsum
-from ._ops_elementwise import scaled
+from .._isoform import Slide, Term, concatenate, einsum
+from ._ops_elementwise import equals, scaled
 from ._site import Dim, Site, Value, axes_of, refuse_if, translates
 
 translates("mm.default bmm.default")(lambda at, a, b: a.widened().matmul(b.widened()))
@@ -17,11 +18,9 @@ translates("_log_softmax")(
 @translates("addmm.default")
 def add_product(at: Site, bias: Term, a: Term, b: Term, beta: Value = 1, alpha: Value = 1) -> Term:
     product = a.widened().matmul(b.widened())
-    if not (isinstance(alpha, int | float) and alpha == 1):
+    if not equals(alpha, 1):
         product = product * at.operand(alpha)
-    return (
-        product if isinstance(beta, int | float) and beta == 0 else product + scaled(at, bias, beta)
-    )
+    return product if equals(beta, 0) else product + scaled(at, bias, beta)
 
 
 def per_axis(amounts: Sequence[Dim], count: int) -> list[int]:
@@ -67,6 +66,26 @@ def convolution(
     return x.convolve_transposed(w, bias, slide_of(x, w, stride, low, high, dilation), int(groups))
 
 
+def slopes_by_taps(
+    large: Term, small: Term, filters: Sequence[Dim], steps: Sequence[int], gaps: Sequence[int]
+) -> Term:
+    """A product for each tap. As a convolution, the open image would be its window."""
+    groups, pixels = large.shape[1] // filters[1], "xyz"[: len(steps)]
+
+    def grouped(x: Term) -> Term:
+        return x.reshape([x.shape[0], groups, x.shape[1] // groups, *x.shape[2:]])
+
+    slopes = []
+    for tap in itertools.product(*map(range, filters[2:])):
+        met = large
+        for axis, (place, step, gap) in enumerate(zip(tap, steps, gaps, strict=True), 2):
+            last = place * gap + (small.shape[axis] - 1) * step
+            met = met.slice(axis, place * gap, last + 1, step)
+        slope = einsum(f"bgo{pixels},bgi{pixels}->goi", [grouped(small), grouped(met)])
+        slopes.append(slope.unsqueeze(3))
+    return concatenate(slopes, 3).reshape(filters)
+
+
 @translates("convolution_backward")
 def convolution_backward(
     at: Site,
@@ -98,7 +117,13 @@ def convolution_backward(
     results: list[Term | None] = [None] * 3
     if output_mask[0]:
         results[0] = (dy.convolve if transposed else dy.convolve_transposed)(w, None, slide, groups)
-    if output_mask[1]:
+    if output_mask[1] and not all(isinstance(size, int) for size in small.shape[2:]):
+        none = [0] * x.rank
+        padded = large.widened().padded(
+            large.widened().number(0), [0, 0, *low], [0, 0, *high], none
+        )
+        results[1] = slopes_by_taps(padded, small.widened(), w.shape, steps, gaps)
+    elif output_mask[1]:
         # The batch takes the place of the channels, and the smaller image that of the filter.
         batch, channels, *image = large.shape
         grouped = large.reshape([batch, groups, channels // groups, *image])
@@ -183,7 +208,7 @@ class Attention:
             scores = scores + mask.to(scores.element)
         if is_causal:
             is_seen = at.iota(scores.shape[2:], 1) <= at.iota(scores.shape[2:], 0)
-            scores = scores + is_seen.select(scores.number(0), -math.inf)
+            scores = is_seen.select(scores, -math.inf)
         self.scores = scores
 
     def grouped(self, x: Term) -> Term:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._isoform import Element, Term, concatenate
-from ._layout import Layout
+from ._layout import Layout, inverse
 from ._site import Dim, Site, Value, axis_of, is_empty, is_float, refuse_if, translates, with_size
 
 
@@ -224,7 +224,7 @@ def diagonal_scatter(
     row, column = (at.iota([x.shape[rows], x.shape[columns]], k) for k in (0, 1))
     values = at.term(src).gather(row.apply("minimum", column), src.rank - 1)
     moved = (column - row == offset).select(values, x.transpose(order))
-    return moved.transpose([*map(order.index, range(x.rank))])
+    return moved.transpose(inverse(order))
 
 
 @translates("unfold")

@@ -14,7 +14,7 @@ from ._layout import Layout
 from ._reading import scalar_element, translated
 from ._regions import Region
 from ._site import ELEMENTS
-from ._symbols import evaluate, expression
+from ._symbols import evaluate, expression, twins_in
 
 
 class Signature:
@@ -31,6 +31,7 @@ class Signature:
         self.integers = {k: expression(traced[k]) for k in others}
         self.integers |= dict(enumerate(region.sizes, len(traced)))
         self.updated = [region.inputs.index(update.args[0]) for update in region.updates]
+        self.donated = [*map(self.tensors.index, self.updated)]  # As arguments of the kernel.
         self.results = [Layout(node.meta["val"], is_written=True) for node in region.outputs]
 
     def element(self, position: int) -> Element:
@@ -57,7 +58,12 @@ class RegionModel:
     def __init__(self, signature: Signature, frozen: Sequence[Any]) -> None:
         self._signature, self._frozen = signature, [*map(weakref.ref, frozen)]
         self._weights: dict[int, Weight] = {}
-        shapes = [[n if isinstance(n, int) else str(n) for n in s] for s in signature.formulas()]
+        traced = [node.meta["val"] for node in signature.region.outputs + signature.region.updates]
+        twins = twins_in(traced[0].fake_mode.shape_env)
+        shapes = [
+            [size if isinstance(size, int) else str(size.xreplace(twins)) for size in shape]
+            for shape in signature.formulas()
+        ]
         elements = [*map(signature.element, signature.tensors + signature.scalars)]
         elements += [Element.i8] * (len(shapes) - len(elements))
         self._reader = functools.partial(RegionModel._read, weakref.proxy(self))
@@ -102,7 +108,7 @@ class RegionModel:
             values[node] = translated(builder, node, value_of)
         layouts = signature.results + [signature.layouts[k] for k in signature.updated]
         pairs = zip(region.outputs + region.updates, layouts, strict=True)
-        donations = enumerate(map(signature.tensors.index, signature.updated), len(region.outputs))
+        donations = enumerate(signature.donated, len(region.outputs))
         return (
             [values[node].transpose(layout.order) for node, layout in pairs],
             [(argument, result) for result, argument in donations],

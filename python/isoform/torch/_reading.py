@@ -54,6 +54,8 @@ def why_unreadable(node: Any, scalars: Container[Any]) -> str | None:
     """Tries the op alone, at the sizes that it was traced with."""
     if node.target not in TRANSLATIONS or "val" not in node.meta:
         return "isoform has no translation of it"
+    if not all("val" in each.meta for each in node.all_input_nodes):
+        return "the type of an argument is not known"
     for tensor in tensors_in(node):
         if tensor.dtype not in ELEMENTS or tensor.layout != torch.strided or tensor.is_nested:
             kind = "nested" if tensor.is_nested else tensor.dtype

@@ -9,19 +9,20 @@ from typing import Any
 import torch
 
 from ._layout import Layout
+from ._nodes import (
+    Node,
+    base_of,
+    draws_noise,
+    is_allocation,
+    is_bookkeeping,
+    is_scalar,
+    is_view,
+    writes,
+)
 from ._reading import tensors_in, why_unreadable
-from ._symbols import expression, leaves, may_be_negative
+from ._symbols import expression, leaves
 
 aten = torch.ops.aten
-Node = Any
-
-ALLOCATIONS = aten.empty, aten.empty_strided, aten.empty_permuted
-# They compute nothing, so nobody need be told that PyTorch has them.
-BOOKKEEPING = (
-    *(aten.sym_size, aten.sym_stride, aten.sym_numel, aten.sym_storage_offset),
-    *(aten._assert_scalar, aten._assert_tensor_metadata, aten.sym_constrain_range_for_size),
-    aten._local_scalar_dense,
-)
 
 
 class Role(enum.Enum):
@@ -40,37 +41,6 @@ class Region:
     outputs: list[Node] = field(default_factory=list)
     updates: list[Node] = field(default_factory=list)  # Copies into inputs.
     frozen: set[Node] = field(default_factory=set)
-
-
-def is_random(node: Node) -> bool:
-    return torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ())
-
-
-def is_view(node: Node) -> bool:
-    return getattr(node.target, "is_view", False) or node.target is aten._unsafe_view.default
-
-
-def writes(node: Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-
-
-def only_meets_elements(number: Node) -> bool:
-    return all(
-        only_meets_elements(user)
-        if isinstance(user.meta.get("val"), torch.SymInt)
-        else user.op == "output"
-        or user.target is aten.scalar_tensor.default
-        or torch.Tag.pointwise in getattr(user.target, "tags", ())
-        for user in number.users
-    )
-
-
-def is_scalar(node: Node) -> bool:
-    """A number that a kernel must take as data. An open size is neither negative nor huge."""
-    traced = node.meta.get("val")
-    if isinstance(traced, torch.SymInt):
-        return may_be_negative(traced) or only_meets_elements(node)
-    return isinstance(traced, torch.SymFloat | torch.SymBool | float | bool)
 
 
 class Partition:
@@ -142,40 +112,42 @@ class Partition:
             return Role.OUTSIDE
         if node.target is operator.getitem:
             return self._roles[node.args[0]]
-        packet, tensors = getattr(node.target, "overloadpacket", None), tensors_in(node)
+        tensors = tensors_in(node)
+        is_here = bool(tensors) and all(tensor.is_cpu for tensor in tensors)
         # Random numbers come from PyTorch's generator, so that they are those of eager mode.
-        is_drawn = is_random(node) and "attention" not in str(node.target)
-        if not tensors or is_drawn or packet in BOOKKEEPING or not all(t.is_cpu for t in tensors):
+        if not is_here or draws_noise(node) or is_bookkeeping(node):
             return Role.OUTSIDE
+        why, is_free = why_unreadable(node, self._scalars), is_view(node) or is_allocation(node)
         if node.target is aten.copy_.default:
-            target = node.args[0]
-            is_plain = target.op == "placeholder" and not Layout(target.meta["val"], True).has_gaps
-            return (
-                Role.COMPILED
-                if is_plain and not why_unreadable(node, self._scalars)
-                else Role.OUTSIDE
-            )
-        why, is_free = why_unreadable(node, self._scalars), is_view(node) or packet in ALLOCATIONS
+            return Role.COMPILED if not why and self._may_donate(node.args[0]) else Role.OUTSIDE
         if why and not is_free:
             self.left.setdefault(str(node.target), why)
         return Role.OUTSIDE if why else Role.FREE if is_free else Role.COMPILED
 
+    def _may_donate(self, node: Node) -> bool:
+        """A view that PyTorch makes of it would be a second argument in the same memory."""
+        if node.op != "placeholder" or Layout(node.meta["val"], is_written=True).has_gaps:
+            return False
+        outside = (each for each, role in self._roles.items() if role is Role.OUTSIDE)
+        return not any(is_view(each) and base_of(each) is node for each in outside)
+
     def _assign_stages(self) -> None:
         """Each op runs as early as it can, but those of PyTorch keep their order."""
-        stored: dict[Node, int] = {}  # The first stage at which PyTorch can have each value.
-        outside = compiled = first = 0
+        in_memory: dict[Node, int] = {}  # The first stage at which PyTorch can have each value.
+        last_outside = last_compiled = last_write = 0
         for node, role in self._roles.items():
             inputs = node.all_input_nodes
-            ready = max((self._stages[each] for each in inputs), default=0)
-            stored[node] = max((stored[each] for each in inputs), default=0)
+            stage = max((self._stages[each] for each in inputs), default=0)
+            in_memory[node] = max((in_memory[each] for each in inputs), default=0)
             if role is Role.OUTSIDE and node.op == "call_function":
-                outside = max(outside, stored[node], compiled + 1 if writes(node) else 0)
-                first = outside if writes(node) else first
-                ready = stored[node] = outside
+                stage = max(last_outside, in_memory[node], last_compiled + 1 if writes(node) else 0)
+                last_outside = in_memory[node] = stage
+                last_write = stage if writes(node) else last_write
             elif role is Role.COMPILED:
-                ready = max(ready, first, *([outside, compiled] if writes(node) else []))
-                compiled, stored[node] = max(compiled, ready), ready + 1
-            self._stages[node] = 0 if role is Role.SIZE else ready
+                after_reads = max(last_outside, last_compiled) if writes(node) else 0
+                stage = max(stage, last_write, after_reads)
+                last_compiled, in_memory[node] = max(last_compiled, stage), stage + 1
+            self._stages[node] = 0 if role is Role.SIZE else stage
 
     def _sources(self, node: Node, is_inside: bool) -> Iterator[Node]:
         """What it reads, and what the free ones among those read."""
@@ -187,17 +159,17 @@ class Partition:
 
     def _regions(self) -> dict[int, Region]:
         members: dict[int, set[Node]] = {}
-        shared: set[Node] = set()
+        read_later: set[Node] = set()
         for node, role in self._roles.items():
             if role is Role.OUTSIDE:
-                shared.update(self._sources(node, is_inside=False))
+                read_later.update(self._sources(node, is_inside=False))
             elif role is Role.COMPILED:
                 stage, sources = self._stages[node], [*self._sources(node, is_inside=True)]
                 members.setdefault(stage, set()).update([node, *sources])
-                shared.update(each for each in sources if self._stages[each] < stage)
-        return {stage: self._region(stage, nodes, shared) for stage, nodes in members.items()}
+                read_later.update(each for each in sources if self._stages[each] < stage)
+        return {stage: self._region(stage, nodes, read_later) for stage, nodes in members.items()}
 
-    def _region(self, stage: int, members: set[Node], shared: set[Node]) -> Region:
+    def _region(self, stage: int, members: set[Node], read_later: set[Node]) -> Region:
         region, formulas = Region(), []
         for node in sorted(members):
             role = self._roles[node]
@@ -209,7 +181,7 @@ class Partition:
                 region.nodes.append(node)
                 if writes(node):
                     region.updates.append(node)
-                elif role is Role.COMPILED and node in shared:
+                elif role is Role.COMPILED and node in read_later:
                     region.outputs.append(node)
         tensors = [n for n in region.inputs if isinstance(n.meta["val"], torch.Tensor)]
         region.scalars = self._scalars.intersection(region.inputs)

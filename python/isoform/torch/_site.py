@@ -79,7 +79,7 @@ class Site:
         element = element or self.element
         if isinstance(value, Term):
             return value.to(element)
-        if isinstance(value, float):
+        if isinstance(value, float) or (isinstance(value, int) and is_float(element)):
             return self.builder.real(value, element)
         return self.builder.integer(+value if isinstance(value, bool) else value, element)
 

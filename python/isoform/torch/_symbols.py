@@ -43,6 +43,21 @@ def may_be_negative(integer: Any) -> bool:
     return bool(integer.node.shape_env.bound_sympy(integer.node.expr).lower < 0)
 
 
+def twins_in(shape_env: Any) -> dict[Any, Any]:
+    """For a symbol, another that it is likely to equal.
+
+    Of labels that are flattened beside their scores, PyTorch notes only that a * b == c * d. Sizes
+    that have one name are one open size in a call at which they are equal, and two otherwise.
+    """
+    twins = {}
+    for guard in shape_env.guards if shape_env else ():
+        if guard.expr.is_Equality:
+            first: dict[int, Any] = {}
+            for symbol in sorted(guard.expr.free_symbols, key=str):
+                twins[symbol] = first.setdefault(shape_env.backed_var_to_val.get(symbol), symbol)
+    return twins
+
+
 def leaves(formula: Any, known: Container[Any]) -> Iterator[Any]:
     """The parts of an expression that evaluate() looks up."""
     if isinstance(formula, int) or formula.is_Integer:
