@@ -7,6 +7,7 @@ hypothesis: docs/testing.md.
 
 import argparse
 import collections
+import logging
 import sys
 import warnings
 import zlib
@@ -60,7 +61,7 @@ def with_gradients(function: Callable[..., Any], sample: Any) -> Any:
 
 
 def outcome(op: Any, sample: Any, backend: str, dynamic: bool) -> tuple[str, str]:
-    """One of "compiled", "left", "wrong" and "failed", or "skipped" where eager mode fails."""
+    """The verdict "no kernel" is for views, for noise and for what Dynamo does not trace."""
     try:
         want = with_gradients(op.get_op(), sample)
     except Exception:
@@ -78,8 +79,10 @@ def outcome(op: Any, sample: Any, backend: str, dynamic: bool) -> tuple[str, str
         torch.testing.assert_close(got, want, rtol=2e-4, atol=2e-4, equal_nan=True)
     except (AssertionError, TypeError, ValueError) as error:
         return "wrong", " ".join(str(error).split())[:300]
-    left = {name for graph in graphs() if graph not in before for name in graph.left_to_pytorch}
-    return "left" if left else "compiled", ", ".join(sorted(left))
+    own = [graph for graph in graphs() if graph not in before]
+    if left := {name for graph in own for name in graph.left_to_pytorch}:
+        return "left", ", ".join(sorted(left))
+    return "compiled" if any(graph.reports for graph in own) else "no kernel", ""
 
 
 def main() -> int:
@@ -90,6 +93,7 @@ def main() -> int:
     parser.add_argument("--dynamic", action="store_true", help="leaves every size open")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
+    logging.disable(logging.WARNING)
     torch.set_num_threads(1)
     first, step = map(int, options.part.split("/"))
     counts: collections.Counter[str] = collections.Counter()
@@ -109,7 +113,7 @@ def main() -> int:
                 if is_bad and outcome(op, samples[k], "aot_eager", options.dynamic)[0] == verdict:
                     verdict = "also without isoform"
                 counts[verdict] += 1
-                if verdict not in ("compiled", "skipped"):
+                if verdict not in ("compiled", "no kernel", "skipped"):
                     print(
                         f"{verdict}: {op.name} {op.variant_test_name} {dtype} {k}: {detail}",
                         flush=True,

@@ -26,11 +26,23 @@ constexpr size_t kMostSites = 64;
 constexpr int kDeepestNesting = 64;
 constexpr int kLargestStage = 1000;
 constexpr int kLargestIndex = 48;
+/// Cutting loops multiplies out the coefficients of nested divisions, which must fit in 64 bits.
+constexpr double kLargestGrowth = 0x1p36;
 
 /// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
 constexpr double kReductionWeight = 100;
 
 constexpr std::string_view kReadsBeforeUpdate = "reads an array before its update";
+
+/// The greatest product of the coefficients of divisions within divisions, as shuffles make them.
+double growth_of(const Affine& e) {
+  double growth = 1;
+  for (const auto& [atom, coefficient] : e.terms()) {
+    if (!atom->is_variable())
+      growth = std::max(growth, std::abs(coefficient) * growth_of(atom->lhs));
+  }
+  return growth;
+}
 
 bool overlap(const ir::Bounds& a, const ir::Bounds& b) {
   for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
@@ -322,6 +334,9 @@ std::string_view Fusion::reason_to_store(Value v) const {
     if (facts.sites.size() > kMostSites || site.nesting > kDeepestNesting ||
         facts_[site.root].size > kLargestStage || size_of(site.index) > kLargestIndex) {
       return "would make its readers too large to compile quickly";
+    }
+    for (const Affine& position : site.index) {
+      if (growth_of(position) > kLargestGrowth) return "is read through too many shuffles";
     }
     evaluated += evaluations(site, true);
     at_run_time |= !is_constant(site.root);

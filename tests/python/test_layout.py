@@ -140,3 +140,15 @@ def test_what_follows_a_product_does_not_cramp_its_tiles(after):
     kernel, bare = build(lambda x, w: after(x @ w), [x], [w]), build(jnp.matmul, [x], [w])
     assert kernel.report["cost"]["after"] < 1.5 * bare.report["cost"]["after"]
     assert_allclose(kernel(x), after(x @ w), rtol=1e-4, atol=1e-2)
+
+
+def test_a_long_chain_of_channel_shuffles():
+    def shuffled(x):
+        for _ in range(16):
+            kept, changed = jnp.split(x, 2)
+            x = jnp.concatenate([kept, changed + 1]).reshape(2, 116, 196).swapaxes(0, 1)
+            x = x.reshape(232, 196)
+        return x
+
+    x = np.arange(232 * 196, dtype=np.float32).reshape(232, 196)
+    np.testing.assert_array_equal(isoform.compile(jax.jit(shuffled).lower(x))(x), shuffled(x))

@@ -13,9 +13,9 @@ aten = torch.ops.aten
 
 FURTHER = """
     _batch_norm_no_update _batch_norm_with_update _batch_norm_with_update_functional
-    _native_batch_norm_legit _native_batch_norm_legit_functional addmv addbmm batch_norm_backward
-    bucketize dist gcd grid_sampler_2d linalg_vector_norm native_batch_norm narrow_copy
-    permute_copy rrelu_with_noise_backward take unbind_copy upsample_nearest2d_backward view_copy
+    _native_batch_norm_legit _native_batch_norm_legit_functional addmv batch_norm_backward
+    dist gcd grid_sampler_2d linalg_vector_norm native_batch_norm narrow_copy permute_copy
+    rrelu_with_noise_backward unbind_copy upsample_nearest2d_backward view_copy
 """
 
 

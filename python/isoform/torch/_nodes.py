@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ._symbols import may_be_negative
+from ._symbols import could_be_size
 
 aten = torch.ops.aten
 Node = Any
@@ -74,5 +74,5 @@ def is_scalar(node: Node) -> bool:
     """A number that a kernel must take as data. An open size is neither negative nor huge."""
     traced = node.meta.get("val")
     if isinstance(traced, torch.SymInt):
-        return may_be_negative(traced) or only_meets_elements(node)
+        return not could_be_size(traced) or only_meets_elements(node)
     return isinstance(traced, torch.SymFloat | torch.SymBool | float | bool)

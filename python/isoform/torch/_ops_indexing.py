@@ -42,6 +42,11 @@ def index_select(at: Site, x: Term, dim: int, index: Term) -> Term:
     return y if x.rank else y.reshape([])
 
 
+@translates("take.default")
+def take(at: Site, x: Term, index: Term) -> Term:
+    return x.flatten().gather(checked(at, index, math.prod(x.shape), wraps=True), 0)
+
+
 def cut_to(x: Term, shape: Sequence[Dim], but: int | None = None) -> Term:
     for axis, size in enumerate(shape):
         x = x if axis == but else x.slice(axis, 0, size, 1)

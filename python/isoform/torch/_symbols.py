@@ -39,8 +39,9 @@ def example(value: Any) -> Any:
     )
 
 
-def may_be_negative(integer: Any) -> bool:
-    return bool(integer.node.shape_env.bound_sympy(integer.node.expr).lower < 0)
+def could_be_size(integer: Any) -> bool:
+    least = integer.node.shape_env.bound_sympy(integer.node.expr).lower
+    return bool(least >= 0) and example(integer) < 2**31
 
 
 def twins_in(shape_env: Any) -> dict[Any, Any]:
