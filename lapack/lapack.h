@@ -17,6 +17,7 @@
 namespace isoform::lapack {
 
 #define ISOFORM_NAMES(real, complex) "s" #real, "d" #real, "c" #complex, "z" #complex,
+// NOLINTNEXTLINE(bugprone-suspicious-missing-comma)
 inline constexpr std::string_view kNames[] = {ISOFORM_LAPACK_FAMILIES(ISOFORM_NAMES)};
 #undef ISOFORM_NAMES
 

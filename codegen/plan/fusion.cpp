@@ -44,6 +44,11 @@ double growth_of(const Affine& e) {
   return growth;
 }
 
+bool meets_open_size(const ir::Program& program, const ir::Node& node) {
+  return node.is_open() ||
+         std::ranges::any_of(node.operands, [&](Value x) { return program[x].type.is_open(); });
+}
+
 bool overlap(const ir::Bounds& a, const ir::Bounds& b) {
   for (size_t k = 0; k < std::min(a.size(), b.size()); ++k) {
     if (a[k].high < b[k].low || b[k].high < a[k].low) return false;
@@ -149,9 +154,9 @@ void Fusion::learn(Value v, const std::vector<Home>& arguments) {
     learn_definition(v);
   }
   // What only spreads a constant along open axes is stored without them, and so is one too.
-  const bool meets_open_size =
-      node.is_open() || std::ranges::any_of(program_.types(node.operands), &ir::Type::is_open);
-  if (!node.is(ir::kArgument) && meets_open_size && (!facts.definition || facts.needs_sizes))
+
+  if (!node.is(ir::kArgument) && meets_open_size(program_, node) &&
+      (!facts.definition || facts.needs_sizes))
     facts.is_constant = false;
   facts.has_rounded_product = has_rounded_product(v);
   if (facts.splat) {
@@ -218,8 +223,8 @@ void Fusion::learn_definition(Value v) {
     if ((varying & dim_bit(k)) == 0) facts.shape[k] = 1;
   }
 
-  facts.needs_sizes =
-      node.is_open() && (is_open(element) || !live_in(node.type.extents(), facts.shape).empty());
+  facts.needs_sizes = meets_open_size(program_, node) &&
+                      (is_open(element) || !live_in(node.type.extents(), facts.shape).empty());
 
   double own = 0, operands = 0;
   for (const Expr& e : subexprs({&element, 1})) {

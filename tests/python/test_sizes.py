@@ -259,3 +259,14 @@ def test_every_count_of_rows_in_a_last_tile():
     for rows in range(2, 32):
         x = normal(rows, 700)
         assert_allclose(kernel(x), x.astype(float) @ w, atol=2e-4)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_work_on_constants_of_an_open_size_waits_for_the_call(optimize):
+    def counted(x):
+        ones = jnp.ones_like(x)
+        return ones.sum(), ones.at[np.array([0, 2])].add(1), ones[np.array([1, 4])]
+
+    kernel = isoform.compile(exported(counted, "n + 5"), optimize=optimize)
+    for length in (6, 40):
+        assert_alike(kernel(normal(length)), [*map(np.asarray, counted(normal(length)))])
