@@ -176,13 +176,20 @@ Affine join_digits(const Affine& e, const Bounds& bounds) {
   return fold_mods(e);
 }
 
+bool is_just(const Affine& e, const AffineAtom* atom) {
+  return e.offset() == 0 && e.terms().size() == 1 && e.terms()[0].coefficient == 1 &&
+         e.terms()[0].atom.get() == atom;
+}
+
 Affine simplify_once(const Affine& e, const Bounds& bounds) {
   Affine result = e;
   for (const AffineTerm& term : e.terms()) {
-    if (term.atom->kind == AtomKind::Dim) {
+    if (term.atom->is_variable()) {
       if (const Interval r = atom_range(*term.atom, bounds); r.low != r.high) continue;
     }
-    result = result - term_value(term) + simplify_atom(term, bounds) * term.coefficient;
+    const Affine atom = simplify_atom(term, bounds);
+    if (!is_just(atom, term.atom.get()))
+      result = result - term_value(term) + atom * term.coefficient;
   }
   return join_digits(result, bounds);
 }
