@@ -34,7 +34,8 @@ int64_t least_of_polynomial(const Affine& e) {
   return range_of(with_each_size(e, from_low), {}).low;
 }
 
-int64_t least(const Affine& e) {
+/// Each minimum or maximum doubles the work, so only so many of them are taken apart.
+int64_t least(const Affine& e, int forks = 6) {
   const int64_t plain = range_of(e, {}).low;
   if (plain == kNoLeast || e.size() < 2) return plain;
   for (const AffineTerm& term : e.terms()) {
@@ -42,14 +43,15 @@ int64_t least(const Affine& e) {
     const AtomKind kind = term.atom->kind;
     const Affine rest = e - atom_of(term) * term.coefficient;
     if (kind == AtomKind::Min || kind == AtomKind::Max) {
-      const auto [low, high] =
-          std::minmax({least(rest + a * term.coefficient), least(rest + b * term.coefficient)});
+      if (forks == 0) return plain;
+      const auto [low, high] = std::minmax({least(rest + a * term.coefficient, forks - 1),
+                                            least(rest + b * term.coefficient, forks - 1)});
       return std::max(plain, (kind == AtomKind::Min) == (term.coefficient > 0) ? low : high);
     }
     if (kind == AtomKind::FloorDiv && b.is_constant()) {
       // b * (a floordiv b) lies between a - b + 1 and a.
       const int64_t scaled =
-          least(rest * b + (term.coefficient > 0 ? a - b + 1 : a) * term.coefficient);
+          least(rest * b + (term.coefficient > 0 ? a - b + 1 : a) * term.coefficient, forks);
       return scaled == kNoLeast ? plain : std::max(plain, -floor_quotient(-scaled, b.offset()));
     }
   }

@@ -96,14 +96,14 @@ def test_inputs_are_updated_where_they_lie():
     agrees(step, torch.randn(9, 5), torch.tensor([3]), torch.randn(1, 5), torch.zeros(5))
 
 
-@pytest.mark.filterwarnings("ignore:isoform leaves")
 def test_inputs_may_alias():
     def shift(a, b):
         a.mul_(2)
         return a + b
 
     ours, theirs = torch.arange(8.0), torch.arange(8.0)
-    assert_close(compiled(shift)(ours[:4], ours[2:6]), shift(theirs[:4], theirs[2:6]))
+    with pytest.warns(UserWarning, match="as_strided_scatter"):
+        assert_close(compiled(shift)(ours[:4], ours[2:6]), shift(theirs[:4], theirs[2:6]))
     assert_close(ours, theirs)
 
 
@@ -231,9 +231,8 @@ def test_explain_names_the_users_line():
     assert {step["verdict"] for step in graph.reports[0]["steps"]} == {"proved"}
 
 
-@pytest.mark.filterwarnings("default:isoform leaves")
 @pytest.mark.parametrize("page", ["README.md", "docs/guides/pytorch.md"])
-def test_the_manual(page, tmp_path, capsys):
+def test_the_manual(page, tmp_path):
     text = (Path(__file__).parents[2] / page).read_text()
     script = tmp_path / "page.py"
     script.write_text("".join(re.findall(r"^```python torch\n(.*?)^```", text, re.M | re.S)))
