@@ -3,6 +3,7 @@
 #include "codegen/plan/exprs.h"
 #include "codegen/plan/running_total.h"
 #include "codegen/plan/stager.h"
+#include "ir/affine/open.h"
 
 namespace isoform::codegen {
 namespace {
@@ -43,6 +44,8 @@ void Stager::run_steps(
     Value v, const ir::Affines& outer, const Affine& length, int64_t at_once,
     const ir::Affines& rows,
     const std::function<std::vector<Store>(const Affine& first, int64_t count)>& make) {
+  // An open number of rounds has room for two, which must not reach past the last step.
+  if (length.is_open() && ir::bound_of(length) < 2 * at_once) at_once = 1;
   const Affine round = Affine::dim(static_cast<int>(outer.size()));
   const auto take = [&](const Affine& rounds, const Affine& first, int64_t count) {
     run(v,

@@ -270,3 +270,22 @@ def test_work_on_constants_of_an_open_size_waits_for_the_call(optimize):
     kernel = isoform.compile(exported(counted, "n + 5"), optimize=optimize)
     for length in (6, 40):
         assert_alike(kernel(normal(length)), [*map(np.asarray, counted(normal(length)))])
+
+
+@pytest.mark.parametrize("most", [3, 6, 12, 16, 40])
+def test_a_running_total_over_the_lesser_of_two_sizes(most):
+    def first_totals(x):
+        return jnp.cumsum(x[: jax.core.min_dim(x.size, most)])
+
+    kernel = isoform.compile(exported(first_totals, "n"))
+    for length in (2, 5, 50):
+        x = normal(length)
+        assert_allclose(kernel(x), np.cumsum(x[:most]), atol=1e-5)
+
+
+@pytest.mark.parametrize("most", [3, 8, 12, 16])
+def test_a_running_total_over_a_short_range(most):
+    shapes = {"n": range(1, most + 1)}
+    kernel = isoform.compile(exported(jnp.cumsum, "n"), shapes=shapes, require_proved_kernels=True)
+    for x in map(normal, shapes["n"]):
+        assert_allclose(kernel(x), np.cumsum(x), atol=1e-5)
