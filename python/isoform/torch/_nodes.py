@@ -10,7 +10,7 @@ from ._symbols import could_be_size
 aten = torch.ops.aten
 Node = Any
 
-ALLOCATIONS = aten.empty, aten.empty_strided, aten.empty_permuted
+ALLOCATIONS = aten.empty, aten.empty_strided, aten.empty_permuted, aten.new_empty_strided
 BOOKKEEPING = (
     *(aten.sym_size, aten.sym_stride, aten.sym_numel, aten.sym_storage_offset),
     *(aten._assert_scalar, aten._assert_tensor_metadata, aten.sym_constrain_range_for_size),

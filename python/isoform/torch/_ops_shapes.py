@@ -32,6 +32,7 @@ translates("full_like")(lambda at, x, value, **place: full(at, x.shape, value, *
 translates("scalar_tensor")(lambda at, value, **place: full(at, [], value, **place))
 translates("empty.memory_format")(lambda at, size, **place: full(at, size, 0, **place))
 translates("empty_strided empty_permuted")(lambda at, size, _, **place: full(at, size, 0, **place))
+translates("new_empty_strided")(lambda at, x, size, _, **place: full(at, size, 0, **place))
 
 
 @translates("arange.start_step")
