@@ -38,6 +38,12 @@ def is_compiled(op: Any) -> bool:
     return op in TRANSLATIONS or op in decompositions() or is_composite
 
 
+def top_k(x: Any, k: int, dim: int = -1, *rest: Any) -> Any:
+    """PyTorch does not say which of equal elements it takes, so a place counts by what it holds."""
+    values, places = torch.topk(x, k, dim, *rest)
+    return values, x.gather(dim, places)
+
+
 def with_gradients(function: Callable[..., Any], sample: Any) -> Any:
     def fresh(x: Any) -> Any:
         return (
@@ -62,16 +68,15 @@ def with_gradients(function: Callable[..., Any], sample: Any) -> Any:
 
 def outcome(op: Any, sample: Any, backend: str, dynamic: bool) -> tuple[str, str]:
     """The verdict "no kernel" is for views, for noise and for what Dynamo does not trace."""
+    eager = top_k if op.name == "topk" else op.get_op()
     try:
-        want = with_gradients(op.get_op(), sample)
+        want = with_gradients(eager, sample)
     except Exception:
         return "skipped", ""
     torch.compiler.reset()
     before = graphs()
     try:
-        function = torch.compile(
-            lambda *a, **k: op.get_op()(*a, **k), backend=backend, dynamic=dynamic
-        )
+        function = torch.compile(lambda *a, **k: eager(*a, **k), backend=backend, dynamic=dynamic)
         got = with_gradients(function, sample)
     except Exception as error:
         return "failed", f"{type(error).__name__}: {error}"[:300]

@@ -1,6 +1,7 @@
 """The ops that PyTorch spells in simpler ones before isoform sees them."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -105,6 +106,17 @@ def encoder_layer(
     return x
 
 
+def of_floats_only(spelling: Callable[..., Any]) -> Callable[..., Any]:
+    """For spaced points, whose spellings round otherwise than eager mode before they truncate."""
+
+    def spell(*arguments: Any, dtype: torch.dtype | None = None, **named: Any) -> Any:
+        if dtype is not None and not dtype.is_floating_point:
+            return NotImplemented
+        return spelling(*arguments, dtype=dtype, **named)
+
+    return spell
+
+
 @functools.cache
 def decompositions() -> dict[Any, Any]:
     table = dict(core_aten_decompositions().items())
@@ -114,8 +126,9 @@ def decompositions() -> dict[Any, Any]:
         aten._native_multi_head_attention.default: attention_layer,
         aten._transformer_encoder_layer_fwd.default: encoder_layer,
     }
+    spaced = aten.linspace, aten.logspace
     return {
-        op: spelling
+        op: of_floats_only(spelling) if op.overloadpacket in spaced else spelling
         for op, spelling in table.items()
         if op not in TRANSLATIONS and op.overloadpacket is not aten.bernoulli
     }
