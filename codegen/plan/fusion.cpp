@@ -32,6 +32,9 @@ constexpr double kLargestGrowth = 0x1p36;
 /// Makes a value that is computed twice be stored while it is still a reduction's epilogue.
 constexpr double kReductionWeight = 100;
 
+/// So many fit in the time that an update of one element waits for the one before.
+constexpr double kIdleInstructions = 8;
+
 constexpr std::string_view kReadsBeforeUpdate = "reads an array before its update";
 
 /// The greatest product of the coefficients of divisions within divisions, as shuffles make them.
@@ -115,9 +118,13 @@ Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
   }
   for (Value v = 0; v < program.size(); ++v) {
     learn(v, arguments);
-    if (role(v) != Role::Update) continue;
-    Facts& updated = facts_[program[v].operands[0]];
-    if (!updated.overwriter) updated.overwriter = v;
+    const ir::Values& operands = program[v].operands;
+    const size_t count =
+        program[v].is(ir::kScatter) ? operands.size() / 2 : role(v) == Role::Update;
+    for (size_t k = 0; k < count; ++k) {
+      Facts& updated = facts_[unaliased(operands[k])];
+      if (!updated.overwriter) updated.overwriter = v;
+    }
   }
   // Users come first, so that a value knows every place where it would be computed.
   for (Value v = program.size() - 1; v >= 0; --v) decide(v);
@@ -198,6 +205,11 @@ bool Fusion::scans(const ir::Node& node) const {
                                  std::array{*initial, *initial}) == *initial;
 }
 
+Value Fusion::unaliased(Value v) const {
+  while (role(v) == Role::Alias) v = program_[v].operands[0];
+  return v;
+}
+
 void Fusion::learn_definition(Value v) {
   const ir::Node& node = program_[v];
   Facts& facts = facts_[v];
@@ -265,8 +277,7 @@ std::optional<ir::Scalar> Fusion::known_element(Value v, const ir::Affines& inde
   return node.value().at(std::clamp<int64_t>(position.constant(), 0, node.type.count() - 1));
 }
 
-Fusion::Site Fusion::own_site(Value root) const {
-  const ir::Ints& shape = facts_[root].shape;
+Fusion::Site Fusion::site_over(Value root, const ir::Ints& shape) {
   Site site{.root = root, .context = {.bounds = ir::bounds_of(shape)}};
   for (size_t k = 0; k < shape.size(); ++k) {
     site.index.push_back(shape[k] == 1 ? 0 : Affine::dim(static_cast<int>(k)));
@@ -280,7 +291,12 @@ void Fusion::decide(Value v) {
   for (const Site& site : facts.sites) facts.last_reader = std::max(facts.last_reader, site.root);
 
   if (facts.role != Role::Inline && facts.role != Role::Root) {
-    for (const Value operand : node.operands) {
+    for (size_t k = 0; k < node.operands.size(); ++k) {
+      const Value operand = node.operands[k];
+      if (node.is(ir::kScatter) && 2 * k > node.operands.size()) {
+        if (!facts_[operand].splat) add_site(operand, site_over(v, program_[operand].type.shape));
+        continue;
+      }
       facts_[operand].needs_home = true;
       Value& last = facts_[operand].last_reader;
       last = std::max(last, facts.role == Role::Alias ? facts.last_reader : v);
@@ -343,16 +359,19 @@ std::string_view Fusion::reason_to_store(Value v) const {
     for (const Affine& position : site.index) {
       if (growth_of(position) > kLargestGrowth) return "is read through too many shuffles";
     }
+    if (program_[site.root].is(ir::kScatter) && !fits_in_scatter(v, site.root))
+      return "would slow down the ordered loop of a scatter";
     evaluated += evaluations(site, true);
     at_run_time |= !is_constant(site.root);
     in_product |= site.context.in_product;
     in_pack |= site.in_pack || (program_[site.root].is(ir::kStored) && size_of(site.index) > 1);
   }
   for (const Value x : node.operands) {
-    const std::optional<Value> update = facts_[x].overwriter;
+    const Facts& source = facts_[unaliased(x)];
+    const std::optional<Value> update = source.overwriter;
     const bool spares_a_copy =
-        facts_[x].is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
-    if (update && v < *update && facts.last_reader > *update && spares_a_copy)
+        source.is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
+    if (update && v < *update && facts.last_reader >= *update && spares_a_copy)
       return kReadsBeforeUpdate;
   }
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
@@ -395,6 +414,14 @@ bool Fusion::fits_as_reduction(Value v) const {
   });
 }
 
+/// A scatter takes one row at a time, so it has no tiles, and vectors only along a row.
+bool Fusion::fits_in_scatter(Value v, Value scatter) const {
+  const ir::Node& node = program_[v];
+  if (facts_[v].reduces || node.is(ir::kTranspose) || node.is(ir::kUnpack)) return false;
+  const int64_t row = ir::strides(program_[program_[scatter].operands[0]].type.shape)[0];
+  return row >= target_.lanes(node.type.element) || facts_[v].weight <= kIdleInstructions;
+}
+
 std::optional<Fusion::Site> Fusion::ride(Value v) const {
   const Facts& facts = facts_[v];
   if (purpose_ == Purpose::Plain || facts.needs_home || facts.reduces || facts.is_laid_out ||
@@ -405,8 +432,8 @@ std::optional<Fusion::Site> Fusion::ride(Value v) const {
   const Site& first = *std::ranges::min_element(facts.sites, {}, &Site::root);
   const Facts& root = facts_[first.root];
   const bool fits =
-      std::ranges::count(facts.sites, first.root, &Site::root) == 1 && root.shape == facts.shape &&
-      program_[first.root].type.open == program_[v].type.open &&
+      root.role == Role::Root && std::ranges::count(facts.sites, first.root, &Site::root) == 1 &&
+      root.shape == facts.shape && program_[first.root].type.open == program_[v].type.open &&
       root.is_constant == facts.is_constant && first.same_place(own_site(first.root)) &&
       first.nesting <= kDeepestNesting && root.size <= kLargestStage &&
       (facts.weight < kReductionWeight || root.reductions.empty());
@@ -455,8 +482,18 @@ Expr Fusion::load(Value v, const ir::Affines& index, const std::vector<Home>& ho
 }
 
 std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) const {
-  const Site own = own_site(root);
-  const ir::Values stored = ir::join({root}, riders(root));
+  return expand(ir::join({root}, riders(root)), own_site(root), homes);
+}
+
+Expr Fusion::update(Value scatter, Value v, const std::vector<Home>& homes) const {
+  const Site site = site_over(scatter, program_[v].type.shape);
+  const bool is_here = role(v) == Role::Inline && !facts_[v].splat;
+  return is_here ? expand({v}, site, homes)[0] : load(v, site.index, homes);
+}
+
+std::vector<Expr> Fusion::expand(const ir::Values& values, const Site& own,
+                                 const std::vector<Home>& homes) const {
+  const Value root = own.root;
   std::unordered_map<Value, std::vector<std::pair<Site, Expr>>> expanded;
   const auto compute = [&](const auto& self, Value v, const Site& site) -> Expr {
     for (const auto& [known, e] : expanded[v]) {
@@ -478,7 +515,7 @@ std::vector<Expr> Fusion::expand(Value root, const std::vector<Home>& homes) con
         .second;
   };
   std::vector<Expr> elements;
-  for (const Value v : stored) {
+  for (const Value v : values) {
     elements.push_back(ir::simplify(compute(compute, v, own), own.context.bounds));
   }
   return elements;

@@ -63,6 +63,8 @@ class Fusion {
 
   /// The element of `root`, then those of its riders, over its stored shape.
   std::vector<ir::Expr> expand(ir::Value root, const std::vector<Home>& homes) const;
+  /// The element of `v`, which are updates of `scatter`, over their whole shape.
+  ir::Expr update(ir::Value scatter, ir::Value v, const std::vector<Home>& homes) const;
   /// A stored value's element.
   ir::Expr load(ir::Value v, const ir::Affines& index, const std::vector<Home>& homes) const;
 
@@ -117,18 +119,24 @@ class Fusion {
   bool has_rounded_product(ir::Value v) const;
   bool updates_in_place(const ir::Node& node) const;
   bool scans(const ir::Node& node) const;
+  /// The value in whose buffer `v` lies.
+  ir::Value unaliased(ir::Value v) const;
 
   void decide(ir::Value v);
-  Site own_site(ir::Value root) const;
+  Site own_site(ir::Value root) const { return site_over(root, facts_[root].shape); }
+  static Site site_over(ir::Value root, const ir::Ints& shape);
   double evaluations(const Site& site, bool with_unrolling) const;
   /// Empty if it is better inlined.
   std::string_view reason_to_store(ir::Value v) const;
   double store_instructions(ir::Value v) const;
   bool fits_as_reduction(ir::Value v) const;
+  bool fits_in_scatter(ir::Value v, ir::Value scatter) const;
   std::optional<Site> ride(ir::Value v) const;
   void pass_on(ir::Value v, const Site& site);
   void add_site(ir::Value v, Site site);
 
+  std::vector<ir::Expr> expand(const ir::Values& values, const Site& own,
+                               const std::vector<Home>& homes) const;
   /// The element `e` of a node, whose operands are `operands`, as an FMA if it can be one.
   ir::Expr contract(ir::Value v, const ir::Expr& e, const std::vector<ir::Expr>& operands) const;
 

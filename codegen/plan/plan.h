@@ -196,6 +196,7 @@ struct Kernel {
 
 /// What the stores to a buffer are for. Nothing is compiled from it: verify/plan/ holds the kernels
 /// to it. It is written as one store in plain loops, in which sources and targets are buffers.
+/// In a Lowering, the source ~k is the node's operand k, however the kernel comes by it.
 struct Claim {
   enum class Kind : uint8_t {
     Value,     ///< They write the elements of `node`, at the store's position.

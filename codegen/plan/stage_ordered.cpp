@@ -176,14 +176,11 @@ Homes Stager::stage_sort(Value v) {
   return sorted;
 }
 
-Homes Stager::stage_scatter(Value v) {
+std::vector<Store> Stager::scatter_stores(Value v, const Homes& results,
+                                          const std::vector<Expr>& updates) {
   const ir::Values& operands = program_[v].operands;
-  const int count = static_cast<int>(operands.size()) / 2;
-  Homes results;
-  for (int k = 0; k < count; ++k) results.push_back(take(v, k));
-  if (type(operands[0]).count() == 0) return results;
-
-  const ir::Ints& shape = type(operands[count + 1]).shape;
+  const int count = static_cast<int>(results.size());
+  const ir::Ints& shape = type(operands.back()).shape;
   const int rank = static_cast<int>(shape.size());
   const Affine rows = type(operands[0]).extent(0);
   // Unsigned, so that one comparison tests both ends of the range.
@@ -209,20 +206,49 @@ Homes Stager::stage_scatter(Value v) {
                     last.operands == ir::Values{0, 1} && !ir::is_narrow_float(last.type.element);
   const std::vector<Expr> next = call_scalar(v, shape, [&](int k, int depth) {
     if (k < count) return old(k, depth);
-    const Expr update = load(operands[k + 1], ir::dims(rank));
+    const Expr& update = updates[k - count];
     const Expr nothing = Expr::constant(ir::identity(ScalarOp::Add, update->type));
-    return adds ? Expr::apply(ScalarOp::Select,
-                              {ir::substitute(in_range, ir::dims(rank), depth), update, nothing})
-                : update;
+    return ir::substitute(
+        adds ? Expr::apply(ScalarOp::Select, {in_range, update, nothing}) : update, ir::dims(rank),
+        depth);
   });
 
-  Stage stage = in_order(type(operands[count + 1]).extents(), 1, {});
+  std::vector<Store> stores;
   for (int k = 0; k < count; ++k) {
     const Expr value =
         adds ? next[k] : Expr::apply(ScalarOp::Select, {in_range, next[k], old(k, rank)});
-    stage.nest.stores.push_back({results[k].buffer, position, value, shift});
+    stores.push_back({results[k].buffer, position, value, shift});
   }
-  run(v, std::move(stage));
+  return stores;
+}
+
+Homes Stager::stage_scatter(Value v) {
+  const ir::Values& operands = program_[v].operands;
+  const int count = static_cast<int>(operands.size()) / 2;
+  const ir::Type& rows = type(operands.back());
+  std::vector<Expr> updates, claimed;
+  for (int k = count + 1; k < std::ssize(operands); ++k) {
+    const Expr& update = updates.emplace_back(fusion_.update(v, operands[k], homes_));
+    claimed.push_back(update->kind == Expr::Kind::Constant
+                          ? update
+                          : Expr::read(~k, update->type, ir::dims(rows.rank())));
+  }
+  const std::vector<int> read = sources_of(updates);
+  Homes results;
+  for (int k = 0; k < count; ++k) {
+    const bool is_read = std::ranges::count(read, homes_[operands[k]].buffer) > 0;
+    results.push_back(is_read ? copy(operands[k], fusion_.is_constant(v)) : take(v, k));
+  }
+  if (type(operands[0]).count() == 0) return results;
+
+  Stage stage = in_order(rows.extents(), 1, scatter_stores(v, results, updates));
+  stage.ops = ir::join({program_[v].op->name}, fusion_.ops(v));
+  std::vector<Claim> claims;
+  for (const Store& store : scatter_stores(v, results, claimed)) {
+    claims.push_back(
+        {Claim::Kind::Lowering, first_node_ + v, stage.ordered, stage.nest.shape, store});
+  }
+  run(v, std::move(stage), std::move(claims));
   return results;
 }
 

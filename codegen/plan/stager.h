@@ -139,6 +139,8 @@ class Stager {
 
   /// The updates are an ordered loop. One that is out of range writes back the row that it finds.
   Homes stage_scatter(ir::Value v);
+  std::vector<Store> scatter_stores(ir::Value v, const Homes& results,
+                                    const std::vector<ir::Expr>& updates);
   Homes stage_routine(ir::Value v);
 
   // In stage_control.cpp.

@@ -105,6 +105,7 @@ class CallBinder {
   Expr on_arrays(const Expr& e, const Claim& claim) const {
     if (!e) return e;
     return ir::replace_reads(e, 0, [&](const Expr& read, int) {
+      if (read->source < 0) return read;
       const auto writes_it = [&](const Duty& duty) {
         return duty.claim->store.target == read->source;
       };

@@ -129,8 +129,10 @@ class StoreProver {
     region = region.where(conjuncts(simplify(substitute(holds(duty.live), point), region.bounds())),
                           true);
     demand(region.proves(is_run), "it leaves out a live element of x{}", store.target);
-    const Sources sources =
-        duty.tensors.empty() ? Sources() : Sources{Sources::Kind::Tensors, &duty.tensors};
+    Sources sources;
+    if (!duty.tensors.empty()) sources = {Sources::Kind::Tensors, &duty.tensors};
+    if (duty.claim->kind == Claim::Kind::Lowering)
+      sources.operands = &progress_.meanings.tensor(duty.claim->node).operands;
     const auto prove = [&](const Expr& actual, const Expr& wanted, std::string_view what) {
       proof_.liberties.merge(prover.prove(of_kernel(actual, dims),
                                           {wanted ? wanted : Expr::index(0), sources, point},

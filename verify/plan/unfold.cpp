@@ -121,12 +121,16 @@ class Unfolder::Scope {
   }
 
   Expr read(const Expr& e) {
+    if (sources_.operands && e->source < 0)
+      return read_tensor(sources_.operands->at(~e->source), e);
     const int number = sources_.numbers ? sources_.numbers->at(e->source) : e->source;
-    if (sources_.kind == Sources::Kind::Arrays) {
-      const Affine position =
-          sources_.wholes ? in_whole(sources_.wholes->at(e->source), e->index[0]) : e->index[0];
-      return unfolder_.read_array(number, e->type, here(position), place_);
-    }
+    if (sources_.kind != Sources::Kind::Arrays) return read_tensor(number, e);
+    const Affine position =
+        sources_.wholes ? in_whole(sources_.wholes->at(e->source), e->index[0]) : e->index[0];
+    return unfolder_.read_array(number, e->type, here(position), place_);
+  }
+
+  Expr read_tensor(int number, const Expr& e) {
     Affines index;
     for (const Affine& position : e->index) index.push_back(here(position));
     return unfolder_.read_tensor(number, index, place_);

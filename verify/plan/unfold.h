@@ -18,8 +18,9 @@ namespace isoform::verify {
 struct Sources {
   enum class Kind : uint8_t { Arrays, Tensors };
   Kind kind = Kind::Arrays;
-  const std::vector<int>* numbers = nullptr;  ///< Of each source. Without them, it is its own.
-  const ir::Affines* wholes = nullptr;        ///< Of a kernel: each parameter's `whole`.
+  const std::vector<int>* numbers = nullptr;   ///< Of each source. Without them, it is its own.
+  const ir::Affines* wholes = nullptr;         ///< Of a kernel: each parameter's `whole`.
+  const std::vector<int>* operands = nullptr;  ///< Of a lowering: the tensor for each source ~k.
 };
 
 inline ir::Affine in_whole(const ir::Affine& whole, const ir::Affine& position) {
