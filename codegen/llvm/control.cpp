@@ -1,5 +1,8 @@
 #include "codegen/llvm/control.h"
 
+#include <llvm/IR/Instructions.h>
+#include <llvm/IR/MDBuilder.h>
+
 namespace isoform::codegen {
 namespace {
 
@@ -145,6 +148,16 @@ Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registe
   const Registers values = add_phis(m, on_true, first);
   add_incoming(values, on_false, second);
   return values;
+}
+
+LLVMValueRef select_usual(Module& m, LLVMValueRef condition, LLVMValueRef usual,
+                          LLVMValueRef rare) {
+  LLVMValueRef select = LLVMBuildSelect(m.builder(), condition, usual, rare, "");
+  if (auto* made = llvm::dyn_cast<llvm::SelectInst>(llvm::unwrap(select))) {
+    made->setMetadata(llvm::LLVMContext::MD_prof,
+                      llvm::MDBuilder(made->getContext()).createLikelyBranchWeights());
+  }
+  return select;
 }
 
 }  // namespace isoform::codegen

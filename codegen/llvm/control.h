@@ -48,4 +48,8 @@ Registers digits_of(Module& m, LLVMValueRef number, const Registers& sizes);
 Registers emit_if(Module& m, LLVMValueRef condition, const std::function<Registers()>& then,
                   const std::function<Registers()>& otherwise);
 
+/// A select whose scalar condition nearly always holds. It moves out of loops like any value, and
+/// becomes a branch at the end, which keeps the work on `rare` off the usual path.
+LLVMValueRef select_usual(Module& m, LLVMValueRef condition, LLVMValueRef usual, LLVMValueRef rare);
+
 }  // namespace isoform::codegen

@@ -233,6 +233,10 @@ Lanes Emitter::apply_op(const Expr& e) {
   }
   std::vector<Lanes> arguments;
   for (const Expr& argument : e->args) arguments.push_back(value(argument));
+  const bool tests_place = first->kind == Expr::Kind::Apply && first->op == ScalarOp::Lt &&
+                           first->args[0] == store_place_;
+  if (e->op == ScalarOp::Select && tests_place && !varies(e))
+    return {select_usual(m_, arguments[0].value, arguments[1].value, arguments[2].value), e->type};
   return apply(m_, e->op, std::move(arguments));
 }
 
@@ -291,10 +295,22 @@ Lanes Emitter::branch(const Expr& e) {
   return {chosen[0], e->type};
 }
 
+Lanes Emitter::place(Lanes wanted, const Affine& last) {
+  if (wanted.count() > 1) return clamped(wanted, 0, last);
+  Lanes nearest =
+      apply(m_, ScalarOp::Maximum, {{index(last), wanted.type}, number(m_, 0, wanted.type)});
+  if (ir::is_signed(wanted.type)) {  // A second select would stay on the usual path.
+    const Lanes is_below = integer_op(m_, LLVMAShr, wanted, number(m_, 63, wanted.type));
+    nearest = integer_op(m_, LLVMAnd, nearest, apply(m_, ScalarOp::Not, {is_below}));
+  }
+  LLVMValueRef fits = LLVMBuildICmp(m_.builder(), LLVMIntULT, wanted.value, index(last + 1), "");
+  return {select_usual(m_, fits, wanted.value, nearest.value), wanted.type};
+}
+
 Lanes Emitter::bind_data(const Expr& e) {
   const Lanes given = value(e->args[0]);
   const ElementType wide = ir::is_signed(given.type) ? ElementType::I64 : ElementType::U64;
-  const Lanes position = clamped(convert(m_, given, wide), 0, e->index[0]);
+  const Lanes position = place(convert(m_, given, wide), e->index[0]);
   const Scope scope(*this);
   bind(e->first_dim, position.value);
   if (position.count() > 1) state_.varying |= dim_bit(e->first_dim);
@@ -331,7 +347,11 @@ void Emitter::store(std::span<const Store> stores) {
   spares_divider_ = state_.width > 1 && waits_for_divider(exprs);
   expects_zeros_ = std::ranges::any_of(
       stores, [&](const Store& store) { return arrays_[store.target].has_zero_runs; });
+  for (const Store& store : stores) {
+    if (store.shift && store.shift->kind == Expr::Kind::Bind) store_place_ = store.shift->args[0];
+  }
   values(exprs);
+  store_place_ = {};
   spares_divider_ = expects_zeros_ = false;
   std::vector<const Store*> regular;
   for (const Store& store : stores) {

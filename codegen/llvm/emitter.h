@@ -78,6 +78,8 @@ class Emitter {
   /// True in the lanes that stand for points.
   Lanes active_lanes();
   Lanes clamped(Lanes x, const ir::Affine& low, const ir::Affine& high);
+  /// An index from the data, clamped. It is nearly always in range.
+  Lanes place(Lanes wanted, const ir::Affine& last);
   Walk walk(const ir::Affine& position, int64_t stride);
 
   Lanes compute(const ir::Expr& e);
@@ -107,6 +109,7 @@ class Emitter {
   State state_;
   bool spares_divider_ = false;
   bool expects_zeros_ = false;
+  ir::Expr store_place_;  ///< The index from the data at which the present store goes.
   FreeDims free_dims_;
   std::unordered_map<ir::Expr, Lanes> known_;
   std::vector<ir::Expr> learned_;  ///< The keys of `known_`, oldest first.
