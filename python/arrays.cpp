@@ -207,7 +207,10 @@ nb::object bfloat16_from_dlpack(nb::handle capsule) {
   return array;
 }
 
-bool is_numpy_array(nb::handle object) { return PyArray_CheckExact(object.ptr()); }
+int64_t numpy_bytes(nb::handle object) {
+  if (!PyArray_CheckExact(object.ptr())) return 0;
+  return PyArray_NBYTES(reinterpret_cast<PyArrayObject*>(object.ptr()));
+}
 
 std::optional<Array> try_to_borrow(nb::handle object) {
   if (const Array* result = result_behind(object)) return *result;

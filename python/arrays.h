@@ -25,7 +25,8 @@ nb::object bfloat16_from_dlpack(nb::handle capsule);
 /// Borrows a result, or a dense, aligned NumPy array, which the caller keeps alive.
 Array borrow(nb::handle array);
 std::optional<Array> try_to_borrow(nb::handle object);
-bool is_numpy_array(nb::handle object);
+/// 0 for anything but a NumPy array.
+int64_t numpy_bytes(nb::handle object);
 
 /// Copies of dense, aligned NumPy arrays.
 std::vector<Array> copies_of(const nb::tuple& arrays);

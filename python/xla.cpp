@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/pair.h>
 
+#include <array>
 #include <bit>
 #include <boost/container/small_vector.hpp>
 #include <cstring>
@@ -101,16 +102,21 @@ void* handle_call(const xla::Call* call) {
   }
 }
 
+bool is_worth_staging(nb::handle argument) {
+  constexpr int64_t kLeastBytes = 1 << 20, kMostBytes = 1 << 28;
+  const int64_t bytes = numpy_bytes(argument);
+  return bytes >= kLeastBytes && bytes <= kMostBytes;
+}
+
 /// XLA copies a NumPy array that is not aligned to a cache line, into memory whose pages it must
 /// first fault in. It takes a copy in warm, aligned memory as it lies.
 nb::object staged(nb::handle argument) {
-  constexpr int64_t kLeastBytes = 1 << 20, kMostBytes = 1 << 28;
   static auto& pools = *new std::array<std::shared_ptr<runtime::WorkspacePool>, 64>;
-  const std::optional<Array> given = try_to_borrow(argument);
-  const int64_t bytes = given ? given->type().bytes() : 0;
-  if (bytes < kLeastBytes || bytes > kMostBytes ||
-      reinterpret_cast<uintptr_t>(given->data()) % runtime::kAlignment == 0)
+  const std::optional<Array> given =
+      is_worth_staging(argument) ? try_to_borrow(argument) : std::nullopt;
+  if (!given || reinterpret_cast<uintptr_t>(given->data()) % runtime::kAlignment == 0)
     return nb::borrow(argument);
+  const int64_t bytes = given->type().bytes();
   const int size_class = std::bit_width<uint64_t>(bytes - 1);
   if (!pools[size_class])
     pools[size_class] = std::make_shared<runtime::WorkspacePool>(int64_t{1} << size_class);
@@ -119,15 +125,18 @@ nb::object staged(nb::handle argument) {
   return to_numpy(Array(given->type(), memory.get(), memory));
 }
 
-/// Calls its `self`. A function of Python's would add a tenth to the time of a small call.
+/// Calls `self._jitted`. A method of Python's would add a tenth to the time of a small call.
 PyObject* call_staged(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  static PyObject* const kName = PyUnicode_InternFromString("_jitted");
+  const nb::object jitted = nb::steal(PyObject_GenericGetAttr(self, kName));
+  if (!jitted.is_valid()) return nullptr;
   try {
     const auto given = nb::borrow<nb::tuple>(arguments);
-    if (std::none_of(given.begin(), given.end(), is_numpy_array))
-      return PyObject_Call(self, arguments, keywords);
+    if (std::none_of(given.begin(), given.end(), is_worth_staging))
+      return PyObject_Call(jitted.ptr(), arguments, keywords);
     nb::list all;
     for (const nb::handle argument : given) all.append(staged(argument));
-    return PyObject_Call(self, nb::tuple(all).ptr(), keywords);
+    return PyObject_Call(jitted.ptr(), nb::tuple(all).ptr(), keywords);
   } catch (nb::python_error& error) {
     error.restore();
     return nullptr;
@@ -139,12 +148,9 @@ PyObject* call_staged(PyObject* self, PyObject* arguments, PyObject* keywords) {
 }  // namespace
 
 void define_xla(nb::module_& m) {
-  m.def("with_staged_arrays", [](nb::handle function) {
-    static PyMethodDef method{
-        "call", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_staged)),
-        METH_VARARGS | METH_KEYWORDS, nullptr};
-    return nb::steal(PyCFunction_New(&method, function.ptr()));
-  });
+  static std::array<PyType_Slot, 2> slots{{{Py_tp_call, reinterpret_cast<void*>(call_staged)}}};
+  static PyType_Spec spec{"isoform._isoform.JitCaller", 0, 0, Py_TPFLAGS_BASETYPE, slots.data()};
+  m.attr("JitCaller") = nb::steal(PyType_FromSpec(&spec));
   nb::class_<Ticket>(m, "Ticket")
       .def(nb::init<const Kernel&>())
       .def_prop_ro("number", &Ticket::number);

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 import types
 import weakref
 from collections.abc import Callable
@@ -26,7 +25,7 @@ def named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return renamed
 
 
-class JitFunction:
+class JitFunction(_isoform.JitCaller):
     """A function of jax.jit, with all its methods, whose work is done by isoform's kernels."""
 
     def __init__(self, function: Callable[..., Any], keywords: dict[str, Any]) -> None:
@@ -46,13 +45,9 @@ class JitFunction:
         name = getattr(function, "__name__", "function")
         inner = jax.jit(named(marked(name, self._settings), function), **of_arguments)
         self._jitted = jax.jit(named(name, inner), **of_jax)
-        self._call = _isoform.with_staged_arrays(self._jitted)
         static = {k: value for k, value in of_arguments.items() if k.startswith("static")}
         self._plain = jax.jit(named(name, function), keep_unused=True, **static)
         self._kernels: weakref.WeakKeyDictionary[Any, Kernel] = weakref.WeakKeyDictionary()
-
-    # A method would add a tenth to the time of a small call.
-    __call__: Any = property(operator.attrgetter("_call"))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") and name != "_cache_size":
