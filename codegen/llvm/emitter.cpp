@@ -297,7 +297,7 @@ Lanes Emitter::branch(const Expr& e) {
 
 Lanes Emitter::place(Lanes wanted, const Affine& last) {
   if (wanted.count() > 1) return clamped(wanted, 0, last);
-  Lanes nearest =
+  Lanes nearest =  // An open axis may be empty.
       apply(m_, ScalarOp::Maximum, {{index(last), wanted.type}, number(m_, 0, wanted.type)});
   if (ir::is_signed(wanted.type)) {  // A second select would stay on the usual path.
     const Lanes is_below = integer_op(m_, LLVMAShr, wanted, number(m_, 63, wanted.type));

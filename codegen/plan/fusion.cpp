@@ -118,14 +118,12 @@ Fusion::Fusion(const ir::Program& program, const std::vector<Home>& arguments,
   }
   for (Value v = 0; v < program.size(); ++v) {
     learn(v, arguments);
-    const ir::Values& operands = program[v].operands;
-    const size_t count =
-        program[v].is(ir::kScatter) ? operands.size() / 2 : role(v) == Role::Update;
-    for (size_t k = 0; k < count; ++k) {
-      Facts& updated = facts_[unaliased(operands[k])];
+    for (const Value array : overwritten_by(v)) {
+      Facts& updated = facts_[unaliased(array)];
       if (!updated.overwriter) updated.overwriter = v;
     }
   }
+  for (Value v = 0; v < program.size(); ++v) facts_[v].shown = shown_by(v);
   // Users come first, so that a value knows every place where it would be computed.
   for (Value v = program.size() - 1; v >= 0; --v) decide(v);
 }
@@ -208,6 +206,26 @@ bool Fusion::scans(const ir::Node& node) const {
 Value Fusion::unaliased(Value v) const {
   while (role(v) == Role::Alias) v = program_[v].operands[0];
   return v;
+}
+
+std::span<const Value> Fusion::overwritten_by(Value v) const {
+  const std::span<const Value> operands = program_[v].operands;
+  if (program_[v].is(ir::kScatter)) return operands.first(operands.size() / 2);
+  return operands.first(role(v) == Role::Update ? 1 : 0);
+}
+
+bool Fusion::is_small_beside(Value v, Value array) const {
+  return 2 * ir::product(facts_[v].shape) <= program_[array].type.count();
+}
+
+std::optional<Value> Fusion::shown_by(Value v) const {
+  if (facts_[v].overwriter) return v;
+  if (role(v) != Role::Alias && (role(v) != Role::Inline || facts_[v].reduces)) return std::nullopt;
+  for (const Value x : program_[v].operands) {
+    const std::optional<Value> array = facts_[x].shown;
+    if (array && !is_small_beside(v, *array)) return array;
+  }
+  return std::nullopt;
 }
 
 void Fusion::learn_definition(Value v) {
@@ -293,7 +311,8 @@ void Fusion::decide(Value v) {
   if (facts.role != Role::Inline && facts.role != Role::Root) {
     for (size_t k = 0; k < node.operands.size(); ++k) {
       const Value operand = node.operands[k];
-      if (node.is(ir::kScatter) && 2 * k > node.operands.size()) {
+      // A scatter takes its arrays, their indices, and then the updates.
+      if (node.is(ir::kScatter) && k > overwritten_by(v).size()) {
         if (!facts_[operand].splat) add_site(operand, site_over(v, program_[operand].type.shape));
         continue;
       }
@@ -366,14 +385,7 @@ std::string_view Fusion::reason_to_store(Value v) const {
     in_product |= site.context.in_product;
     in_pack |= site.in_pack || (program_[site.root].is(ir::kStored) && size_of(site.index) > 1);
   }
-  for (const Value x : node.operands) {
-    const Facts& source = facts_[unaliased(x)];
-    const std::optional<Value> update = source.overwriter;
-    const bool spares_a_copy =
-        source.is_donated || 2 * ir::product(facts.shape) <= program_[x].type.count();
-    if (update && v < *update && facts.last_reader >= *update && spares_a_copy)
-      return kReadsBeforeUpdate;
-  }
+  if (spares_a_copy(v)) return kReadsBeforeUpdate;
   if (node.is(ir::kBroadcastInDim) || node.is(ir::kReshape)) return {};
   if (purpose_ == Purpose::Plain) return "is stored, as everything is in a plain plan";
   if (facts.is_laid_out) return {};
@@ -401,6 +413,16 @@ std::string_view Fusion::reason_to_store(Value v) const {
                    "costs less to store than to compute again");
 }
 
+bool Fusion::spares_a_copy(Value v) const {
+  return std::ranges::any_of(program_[v].operands, [&](Value x) {
+    const std::optional<Value> array = facts_[x].shown;
+    if (!array) return false;
+    const Value update = *facts_[*array].overwriter;
+    if (v >= update || facts_[v].last_reader < update) return false;
+    return is_small_beside(v, *array) || (facts_[*array].is_donated && unaliased(x) == *array);
+  });
+}
+
 bool Fusion::fits_as_reduction(Value v) const {
   const Facts& facts = facts_[v];
   if (facts.sites.size() > 1) return false;
@@ -414,12 +436,13 @@ bool Fusion::fits_as_reduction(Value v) const {
   });
 }
 
-/// A scatter takes one row at a time, so it has no tiles, and vectors only along a row.
+/// A scatter takes one row at a time, so it has no tiles or threads, and vectors only along a row.
 bool Fusion::fits_in_scatter(Value v, Value scatter) const {
   const ir::Node& node = program_[v];
   if (facts_[v].reduces || node.is(ir::kTranspose) || node.is(ir::kUnpack)) return false;
   const int64_t row = ir::strides(program_[program_[scatter].operands[0]].type.shape)[0];
-  return row >= target_.lanes(node.type.element) || facts_[v].weight <= kIdleInstructions;
+  const double spared = row >= target_.lanes(node.type.element) ? store_instructions(v) : 0;
+  return facts_[v].weight <= kIdleInstructions + spared;
 }
 
 std::optional<Fusion::Site> Fusion::ride(Value v) const {

@@ -102,6 +102,7 @@ class Fusion {
     bool needs_home = false;
     bool is_result = false;
     std::optional<ir::Value> overwriter;  ///< The first update of it that may be made in place.
+    std::optional<ir::Value> shown;  ///< An array with an overwriter that it is a large view of.
     bool is_donated = false;
     ir::Value last_reader = -1;
     std::vector<Site> sites;
@@ -121,6 +122,10 @@ class Fusion {
   bool scans(const ir::Node& node) const;
   /// The value in whose buffer `v` lies.
   ir::Value unaliased(ir::Value v) const;
+  /// The operands that `v` may update in place.
+  std::span<const ir::Value> overwritten_by(ir::Value v) const;
+  bool is_small_beside(ir::Value v, ir::Value array) const;
+  std::optional<ir::Value> shown_by(ir::Value v) const;
 
   void decide(ir::Value v);
   Site own_site(ir::Value root) const { return site_over(root, facts_[root].shape); }
@@ -129,6 +134,8 @@ class Fusion {
   /// Empty if it is better inlined.
   std::string_view reason_to_store(ir::Value v) const;
   double store_instructions(ir::Value v) const;
+  /// If storing `v` lets an array that it reads be updated in place.
+  bool spares_a_copy(ir::Value v) const;
   bool fits_as_reduction(ir::Value v) const;
   bool fits_in_scatter(ir::Value v, ir::Value scatter) const;
   std::optional<Site> ride(ir::Value v) const;

@@ -229,9 +229,7 @@ Homes Stager::stage_scatter(Value v) {
   std::vector<Expr> updates, claimed;
   for (int k = count + 1; k < std::ssize(operands); ++k) {
     const Expr& update = updates.emplace_back(fusion_.update(v, operands[k], homes_));
-    claimed.push_back(update->kind == Expr::Kind::Constant
-                          ? update
-                          : Expr::read(~k, update->type, ir::dims(rows.rank())));
+    claimed.push_back(Expr::read(~k, update->type, ir::dims(rows.rank())));
   }
   const std::vector<int> read = sources_of(updates);
   Homes results;

@@ -80,3 +80,24 @@ def test_the_number_of_edges_may_be_open():
     for count in (1, 7, 300):
         arguments = x, whole_numbers(count), places(0, count), places(1, count)
         assert_array_equal(kernel(*arguments), exported.call(*arguments))
+
+
+VIEWS = [lambda x: x[::-1], lambda x: x[1:], lambda x: jnp.roll(x, 1, 0), lambda x: jnp.abs(x)[1:]]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_rows_from_a_view_of_the_array_do_not_copy_it(view):
+    def function(x, at):
+        return lax.fori_loop(0, 100, lambda i, x: x.at[at + 9].max(view(x)[at + i]), x)
+
+    x = whole_numbers(30_000, 16)
+    kernel = checked(function, x, places(0, 4, 0))
+    assert kernel.report["cost"]["after"] < 8 * build(jnp.negative, x).report["cost"]["after"]
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_of_a_donated_array_is_not_stored(view):
+    x = whole_numbers(30_000, 16)
+    function = jax.jit(lambda x, at: x.at[at + 9].add(view(x)[at]), donate_argnums=0)
+    kernel = isoform.compile(function.lower(x, places(0, 4, 0)), require_proved_kernels=True)
+    assert kernel.report["workspace_bytes"] < x.nbytes / 100
