@@ -4,6 +4,7 @@
 // inlining its element definition.
 
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 

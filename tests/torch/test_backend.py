@@ -207,11 +207,11 @@ def test_an_op_that_isoform_lacks_runs_in_pytorch():
         compiled(function, fallback=False)(torch.randn(3, 3))
 
 
-@pytest.mark.filterwarnings("ignore:isoform leaves")
 @pytest.mark.parametrize("spaced", [torch.linspace, torch.logspace])
 def test_spaced_integers_truncate_as_in_eager_mode(spaced):
-    agrees(lambda x: x + spaced(-2.0, 4.3, 50, dtype=torch.int64), torch.arange(50))
-    agrees(lambda x: x + spaced(4.3, -3, 50, dtype=torch.int64), torch.arange(50))
+    with pytest.warns(UserWarning, match=spaced.__name__):
+        agrees(lambda x: x + spaced(-2.0, 4.3, 50, dtype=torch.int64), torch.arange(50))
+        agrees(lambda x: x + spaced(4.3, -3, 50, dtype=torch.int64), torch.arange(50))
 
 
 def test_other_devices_are_left_alone():
