@@ -68,21 +68,40 @@ auto addresses_of(const xla::Buffers& list) {
   return addresses;
 }
 
+/// A kernel in an executable.
+class Instance {
+ public:
+  explicit Instance(Kernel kernel) : kernel_(std::move(kernel)) {
+    for (const Parameter& result : kernel_.results()) result_bytes_.push_back(result.type.bytes());
+  }
+
+  void run(const xla::Call& call) const {
+    const auto results = addresses_of(call.results);
+    // XLA often hands over fresh memory, whose small pages would cost more than most kernels.
+    for (size_t k = 0; k < result_bytes_.size(); ++k)
+      runtime::prefer_huge_pages(results[k], result_bytes_[k]);
+    kernel_.run(addresses_of(call.arguments).data(), results.data());
+  }
+
+ private:
+  Kernel kernel_;
+  std::vector<int64_t> result_bytes_;
+};
+
 int64_t state_type = 0;  // XLA fills it in.
 xla::TypeInfo state_info{{sizeof state_info, nullptr},
-                         [](void* kernel) { delete static_cast<Kernel*>(kernel); }};
+                         [](void* instance) { delete static_cast<Instance*>(instance); }};
 
 /// The executable owns its kernel, since a call may still be queued when Python has dropped both.
 void* instantiate_or_run(const xla::Call& call) {
   xla::State state{{sizeof state, nullptr}, call.context, xla::kInstantiate, &state_type, nullptr};
   if (call.stage == xla::kInstantiate) {
-    state.value =
-        new Kernel(Ticket::redeem(*static_cast<const int64_t*>(call.attributes.values[0]->value)));
+    state.value = new Instance(
+        Ticket::redeem(*static_cast<const int64_t*>(call.attributes.values[0]->value)));
     return call.api->set_state(&state);
   }
   if (void* error = call.api->get_state(&state)) return error;
-  static_cast<const Kernel*>(state.value)
-      ->run(addresses_of(call.arguments).data(), addresses_of(call.results).data());
+  static_cast<const Instance*>(state.value)->run(call);
   return nullptr;
 }
 

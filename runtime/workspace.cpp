@@ -12,6 +12,8 @@
 
 namespace isoform::runtime {
 
+constexpr int64_t kHugePage = 2 << 20;
+
 void FreeMemory::operator()(std::byte* memory) const {
   mapped_bytes > 0 ? void(munmap(memory, mapped_bytes)) : std::free(memory);
 }
@@ -25,13 +27,18 @@ Memory allocate_sparse(int64_t bytes) {
 }
 
 Memory allocate(int64_t bytes) {
-  constexpr int64_t kHugePage = 2 << 20;
   const int64_t alignment = bytes >= kHugePage / 2 ? kHugePage : kAlignment;
   const int64_t size = (std::max<int64_t>(bytes, 1) + alignment - 1) / alignment * alignment;
   Memory memory(static_cast<std::byte*>(std::aligned_alloc(alignment, size)));
   if (!memory) throw std::bad_alloc();
-  if (alignment == kHugePage) madvise(memory.get(), size, MADV_HUGEPAGE);  // Only advice.
+  prefer_huge_pages(memory.get(), size);
   return memory;
+}
+
+void prefer_huge_pages(void* first, int64_t bytes) {
+  const int64_t head = -reinterpret_cast<uintptr_t>(first) % kHugePage;
+  if (const int64_t whole = (bytes - head) / kHugePage * kHugePage; whole > 0)
+    madvise(static_cast<std::byte*>(first) + head, whole, MADV_HUGEPAGE);  // Only advice.
 }
 
 void clear(std::byte* first, int64_t bytes) {

@@ -20,7 +20,10 @@ Memory allocate(int64_t bytes);
 /// Likewise, for an array of which little may ever be touched. Only those pages count.
 Memory allocate_sparse(int64_t bytes);
 
-/// Makes part of such memory zero, and gives its whole pages back to the system.
+/// Makes the first touch of a large array several times cheaper.
+void prefer_huge_pages(void* first, int64_t bytes);
+
+/// Makes part of sparse memory zero, and gives its whole pages back to the system.
 void clear(std::byte* first, int64_t bytes);
 
 /// Gives what a compile has freed back to the system, if it has so many bytes of constants.
