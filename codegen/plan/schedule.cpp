@@ -147,6 +147,10 @@ class Scheduler {
     if (const int sums = survey.reductions(); sums > 0) {
       registers = survey.is_contiguous(last) ? whole_vector(blocks_of(2 * kSumsInFlight, sums)) : 1;
       if (survey.size() > kSmallBody) registers = std::max(registers / 4, 1);
+      if (survey.sums_long_chains(last) && survey.runs_often(width * kSumsInFlight) &&
+          survey.size() * kSumsInFlight <= kLargestBody) {
+        registers = kSumsInFlight;
+      }
     } else if (survey.is_contiguous(last) && survey.size() <= kLargestDoubledBody &&
                survey.runs_often(2 * width)) {
       registers = 2;

@@ -6,6 +6,7 @@
 
 #include "codegen/plan/instantiate.h"
 #include "codegen/plan/live.h"
+#include "ir/scalar/math.h"
 
 namespace isoform::codegen {
 namespace {
@@ -259,6 +260,19 @@ bool Survey::is_contiguous(int loop) const {
   return std::ranges::all_of(accesses_, [&](const Access& access) {
     return std::abs(access.position.stride(first_ + loop).value_or(2)) <= 1;
   });
+}
+
+bool Survey::sums_long_chains(int loop) {
+  bool has_chain = false;
+  for (const auto& [e, reduction, times] : parts_) {
+    if (!reduction || (free_dims_(e) & dim_bit(first_ + loop)) == 0) continue;
+    if (e->kind == Expr::Kind::Read && std::abs(e->index[0].stride(first_ + loop).value_or(2)) > 1)
+      return false;
+    if (e->kind != Expr::Kind::Apply) continue;
+    const ir::MathFunction* function = ir::math_function(e->op, e->type);
+    has_chain |= function && std::ssize(subexprs({&function->definition, 1})) > kSmallBody;
+  }
+  return has_chain;
 }
 
 bool Survey::skips_lines(int loop) const {

@@ -50,6 +50,9 @@ class Survey {
   bool transposes(int loop, int partner) const;
   /// Whether every access along the loop is contiguous, or stays in one place.
   bool is_contiguous(int loop) const;
+  /// Whether the terms of a reduction take an elementary function, whose polynomial is one long
+  /// chain, of what they read in whole vectors along the loop.
+  bool sums_long_chains(int loop);
   /// Whether some access along the loop finds each element in another cache line.
   bool skips_lines(int loop) const;
 
