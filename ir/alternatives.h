@@ -20,6 +20,7 @@ struct Alternatives {
     double runs = 1;
     /// Of a weight whose integers lie within 15 of this one, so that two can share a byte.
     std::optional<int64_t> least_nibble;
+    bool has_seven_bits = false;  ///< It is a weight of i32, within kSevenBits of zero.
   };
 
   std::vector<Class> classes;

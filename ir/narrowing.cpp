@@ -39,9 +39,20 @@ class Grid {
   uint64_t lost_bits_;
 };
 
-/// The usual case of a large weight, in a loop that is vectorized.
+/// So many elements are checked in a vectorized loop, before a misfit ends the search.
+constexpr int64_t kRun = 4096;
+
+bool all_fit_seven_bits(const Tensor& levels) {
+  uint8_t highest = 0;
+  for (int64_t k = 0, count = levels.type().count(); k < count && highest <= 2 * kSevenBits;) {
+    for (const int64_t end = std::min(k + kRun, count); k < end; ++k)
+      highest = std::max<uint8_t>(highest, std::to_integer<uint8_t>(levels.data()[k]) + kSevenBits);
+  }
+  return highest <= 2 * kSevenBits;
+}
+
+/// The usual case of a large weight.
 bool all_fit_bf16(const Tensor& singles) {
-  constexpr int64_t kRun = 4096;
   constexpr uint32_t kLostBits = 0xffff, kMagnitude = 0x7fffffff, kInfinity = 0x7f800000;
   uint32_t misfits = 0;
   for (int64_t k = 0, count = singles.type().count(); k < count && misfits == 0;) {
@@ -73,18 +84,29 @@ ElementType first_narrower(ElementType wide, Predicate suits) {
   return found == kNarrowTypes.end() ? wide : *found;
 }
 
+auto read_once(auto& known, const Tensor& constant, const auto& read) {
+  const std::tuple key(constant.data(), constant.type().count(), constant.type().element);
+  if (!known.contains(key)) {
+    known[key] = {constant, read()};
+    constant.shared_bytes().page_out();
+  }
+  return known[key].second;
+}
+
 }  // namespace
 
 ElementType Narrowing::of(const Tensor& constant) {
   const Type& type = constant.type();
   // The zero of a pad suits signed and unsigned types alike.
   if (type.rank() == 0 && constant.at(0).bits == 0) return ElementType::I1;
-  const std::tuple key(constant.data(), type.count(), type.element);
-  if (!known_.contains(key)) {
-    known_[key] = {constant, first_narrower(type.element, std::bind_front(all_fit, constant))};
-    constant.shared_bytes().page_out();
-  }
-  return known_[key].second;
+  return read_once(narrowest_, constant, [&] {
+    return first_narrower(type.element, std::bind_front(all_fit, constant));
+  });
+}
+
+bool Narrowing::has_seven_bits(const Tensor& constant) {
+  return constant.type().element == ElementType::I8 &&
+         read_once(has_seven_bits_, constant, [&] { return all_fit_seven_bits(constant); });
 }
 
 ElementType Narrowing::of(const Node& node, std::span<const ElementType> operands) {

@@ -17,6 +17,9 @@ constexpr bool is_narrower(ElementType narrow, ElementType wide) {
   return bit_width(narrow) < bit_width(wide) && includes(wide, narrow);
 }
 
+/// The greatest magnitude of a weight that was quantized to seven bits, as in runs_of_seven_bits.
+inline constexpr int kSevenBits = 64;
+
 /// Remembers the constants that it has read.
 class Narrowing {
  public:
@@ -26,10 +29,15 @@ class Narrowing {
   ElementType of(const Node& node, std::span<const ElementType> operands);
   /// For each node, given that of each argument; or without them, their own types.
   std::vector<ElementType> of(const Program& program, std::span<const ElementType> arguments = {});
+  /// Whether it is of i8, and within kSevenBits of zero.
+  bool has_seven_bits(const Tensor& constant);
 
  private:
-  std::map<std::tuple<const std::byte*, int64_t, ElementType>, std::pair<Tensor, ElementType>>
-      known_;
+  template <class Fact>
+  using Known =
+      std::map<std::tuple<const std::byte*, int64_t, ElementType>, std::pair<Tensor, Fact>>;
+  Known<ElementType> narrowest_;
+  Known<bool> has_seven_bits_;
 };
 
 }  // namespace isoform::ir

@@ -1,12 +1,23 @@
 #include "ir/target.h"
 
 #include <algorithm>
+#include <limits>
 
 namespace isoform::ir {
 
+DotOperand DotOperand::any(ElementType type) {
+  const int64_t values = int64_t{1} << std::min(bit_width(type), bit_width(ElementType::I32));
+  return is_signed(type) ? DotOperand{-values / 2, values / 2 - 1} : DotOperand{0, values - 1};
+}
+
+bool DotOperand::fits(ElementType type) const {
+  return low >= any(type).low && high <= any(type).high;
+}
+
 bool DotInstruction::takes(DotOperand first, DotOperand second) const {
-  return (first.is_small || (includes(a, first.type) && !needs_small_a)) &&
-         (second.is_small || includes(b, second.type));
+  if (!first.fits(a) || !second.fits(b)) return false;
+  return !saturates ||
+         2 * first.magnitude() * second.magnitude() <= std::numeric_limits<int16_t>::max();
 }
 
 const DotInstruction* Target::dot_for(DotOperand x, DotOperand y, int64_t terms) const {

@@ -23,17 +23,21 @@ struct Rates {
   double fork_seconds = 8e-6;    ///< To hand a kernel to other threads and wait for them.
 };
 
-/// A factor of a DotInstruction.
+/// The values that a factor of a DotInstruction may have.
 struct DotOperand {
-  ElementType type;
-  bool is_small = false;  ///< From 0 to 127, and so a byte of either kind.
+  int64_t low = 0, high = 0;
+
+  /// Of an integer type. One of 64 bits counts as 32, which no instruction takes either.
+  static DotOperand any(ElementType type);
+  bool fits(ElementType type) const;
+  int64_t magnitude() const { return std::max(-low, high); }
 };
 
 /// An instruction that adds to each i32 lane the products of as many narrow elements as fill it.
 struct DotInstruction {
   ElementType a, b;
-  double cost = 1;             ///< In multiply-adds.
-  bool needs_small_a = false;  ///< It would saturate otherwise.
+  double cost = 1;         ///< In multiply-adds.
+  bool saturates = false;  ///< Where two neighbouring products add up to more than an i16.
 
   int terms() const { return byte_size(ElementType::I32) / byte_size(a); }
   bool takes(DotOperand first, DotOperand second) const;

@@ -44,11 +44,11 @@ std::vector<ir::DotInstruction> dot_instructions(const ir::Target& target) {
   if (bytes > 16 && !has_feature(target, bytes == 64 ? "avx512bw" : "avx2")) return dots;
   const bool has_vnni =
       has_feature(target, "avx512vnni") || (bytes < 64 && has_feature(target, "avxvnni"));
-  constexpr double kWithAddition = 1.2;  // VNNI has both in one instruction.
+  constexpr double kWithAddition = 1.3;  // VNNI has both in one instruction.
   dots.push_back({I16, I16, has_vnni ? 1 : kWithAddition});
-  constexpr double kInTwoSteps = 2.2;
+  constexpr double kInTwoSteps = 2.1;
   if (has_vnni) dots.push_back({U8, I8});
-  if (!has_vnni && bytes > 16) dots.push_back({U8, I8, kInTwoSteps, /*needs_small_a=*/true});
+  if (!has_vnni && bytes > 16) dots.push_back({U8, I8, kInTwoSteps, /*saturates=*/true});
   return dots;
 }
 
@@ -69,7 +69,7 @@ Lanes add_products(Module& m, Lanes run, Lanes runs, const std::array<ir::DotOpe
                     {LLVMTypeOf(sums.value), LLVMTypeOf(a.value)}, {sums.value, a.value, b.value}),
         sums.type};
   }
-  if (dot.needs_small_a) {
+  if (dot.saturates) {
     const std::string_view pairs = bits == 512   ? "llvm.x86.avx512.pmaddubs.w.512"
                                    : bits == 256 ? "llvm.x86.avx2.pmadd.ub.sw"
                                                  : "llvm.x86.ssse3.pmadd.ub.sw.128";

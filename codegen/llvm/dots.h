@@ -1,6 +1,6 @@
 #pragma once
 
-// Instructions that add several products of narrow integers to each lane. None of them saturates.
+// Instructions that add several products of narrow integers to each lane. All sums are exact.
 
 #include "codegen/llvm/scalar.h"
 

@@ -21,6 +21,23 @@ int64_t first_coefficient(const Affine& e, int dim) {
   return 0;
 }
 
+/// As far as masks and clamps show them.
+ir::DotOperand values_of(const Expr& e) {
+  const ir::DotOperand any = ir::DotOperand::any(e->type);
+  if (ir::bit_width(e->type) > 32 || !ir::is_integer(e->type)) return any;
+  if (e->kind == Expr::Kind::Constant) return {e->value.to_int(), e->value.to_int()};
+  if (e->kind != Expr::Kind::Apply) return any;
+  using enum ir::ScalarOp;
+  if (e->op != Minimum && e->op != Maximum && e->op != And) return any;
+  const ir::DotOperand x = values_of(e->args[0]), y = values_of(e->args[1]);
+  if (e->op == Minimum) return {std::min(x.low, y.low), std::min(x.high, y.high)};
+  if (e->op == Maximum) return {std::max(x.low, y.low), std::max(x.high, y.high)};
+  const auto as_mask = [&](ir::DotOperand z) {
+    return z.low < 0 ? any : ir::DotOperand{0, z.high};
+  };
+  return {std::max(as_mask(x).low, as_mask(y).low), std::min(as_mask(x).high, as_mask(y).high)};
+}
+
 }  // namespace
 
 Expr decoded_read(const Expr& factor, int first_summed) {
@@ -56,12 +73,7 @@ std::optional<ir::DotOperand> dot_operand(const Expr& factor) {
   const Expr e = unwidened(factor);
   const auto is_read = [](const Expr& part) { return part->kind == Expr::Kind::Read; };
   if (std::ranges::count_if(subexprs({&e, 1}), is_read) != 1) return std::nullopt;
-  const auto is_small = [](const Expr& mask) {
-    return mask->kind == Expr::Kind::Constant &&
-           mask->value.bits <= std::numeric_limits<int8_t>::max();
-  };
-  return {{e->type, e->kind == Expr::Kind::Apply && e->op == ir::ScalarOp::And &&
-                        std::ranges::any_of(e->args, is_small)}};
+  return values_of(e);
 }
 
 int64_t pace(const Expr& factor, int64_t dim) {

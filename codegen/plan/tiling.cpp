@@ -17,6 +17,8 @@ constexpr int kMostVectors = 8;
 constexpr double kTileInstructions = 28;
 constexpr double kSumInstructions = 3;
 constexpr double kFoldedSumInstructions = 6;
+/// Of an epilogue's instructions, those that wait for the one before.
+constexpr double kChainedShare = 0.2;
 /// Vectors that lie where they were given straddle cache lines.
 constexpr double kStraddlingAccess = 1.5, kStraddlingBytes = 2;
 /// What a line costs that no prefetcher brings, in bytes that one does.
@@ -206,6 +208,8 @@ class TilingSearch {
               : lie_[k].decoding;
       work += loads[k] * (each + Work{.operations = is_spread ? 1.0 : 0});
     }
+    // Its two multiplications leave another unit idle, which decodes meanwhile.
+    if (dot && dot->saturates) work.operations = std::max(work.operations - sums / 2.0, 0.0);
     return work;
   }
 
@@ -256,6 +260,9 @@ class TilingSearch {
                  Work{.operations = parts * kTileInstructions +
                                     sums * (is_inner ? kFoldedSumInstructions : kSumInstructions),
                       .accesses = 2 * (parts - 1) * sums});
+    // The vectors of a row go through the epilogue side by side, and a lone one waits for itself.
+    if (tile.vectors() == 1)
+      t.edges.waits += tiles * tile.rows * kChainedShare * epilogue.operations;
     if (!best || t.seconds(target_.rates) < best->seconds(target_.rates)) best = t;
   }
 

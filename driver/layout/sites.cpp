@@ -1,6 +1,7 @@
 #include "driver/layout/sites.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "codegen/plan/instantiate.h"
 #include "ir/rebuild.h"
@@ -16,6 +17,14 @@ using ir::Value;
 constexpr int kLongestChain = 5;
 constexpr size_t kMostParts = 4;
 
+/// Enough for the storage rules, and alike for most weights, so that their sites are equal.
+ir::ValueRange rough_range(ir::Narrowing& narrowing, const ir::Tensor& constant) {
+  const ElementType element = constant.type().element;
+  if (constant.type().count() <= 1) return rules::range_of(constant);
+  return narrowing.has_seven_bits(constant) ? rules::seven_bits(element)
+                                            : ir::ValueRange::any(element);
+}
+
 class SiteFinder {
  public:
   /// `given` tells of the program's arguments.
@@ -23,7 +32,7 @@ class SiteFinder {
       : program_(program),
         narrowing_(narrowing),
         narrowest_(narrowing.of(program, given.narrowest)),
-        ranges_(program, {}, /*most_read=*/1),
+        ranges_(program, {}, std::bind_front(rough_range, std::ref(narrowing))),
         sole_user_(program.size(), -1) {
     const std::vector<int> users = ir::user_counts(program);
     for (const Node& node : program.nodes()) {
@@ -177,8 +186,8 @@ class SiteFinder {
   const ir::Program& program_;
   ir::Narrowing& narrowing_;
   std::vector<ElementType> narrowest_;
-  mutable rules::ProgramRanges ranges_;  ///< They tell of fields of bits, without reading them.
-  ir::Values sole_user_;                 ///< Or -1.
+  mutable rules::ProgramRanges ranges_;
+  ir::Values sole_user_;  ///< Or -1.
   std::vector<bool> is_weight_, is_laid_out_;
 };
 

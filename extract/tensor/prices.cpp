@@ -122,6 +122,13 @@ ir::Value some_nibbles(ir::Builder& b, const ir::Type& type, int64_t least) {
   return b.convert(least == 0 ? codes : with(ir::ScalarOp::Subtract, codes, -least), type.element);
 }
 
+ir::Value some_seven_bits(ir::Builder& b, const ir::Type& type) {
+  const ir::Value bytes = some_weight(b, type.with(ElementType::I8), ElementType::I8);
+  const ir::Value low = b.splat_like(bytes, -ir::kSevenBits),
+                  high = b.splat_like(bytes, ir::kSevenBits);
+  return b.convert(b.add(ir::kClamp, {low, bytes, high}), type.element);
+}
+
 /// A program as the only alternative to itself.
 ir::Alternatives only_alternative(const ir::Program& program) {
   const std::vector<bool> constant = ir::constant_nodes(program);
@@ -300,6 +307,7 @@ uint64_t Prices::key_of(const Node& node) const {
   for (const ir::Value c : node.operands) {
     key = hash_mix(hash_mix(key, type(c).hash()), 2 * static_cast<int>(held_as_[c]) + is_weight(c));
     if (const std::optional<int64_t> least = least_nibble(c)) key = hash_mix(key, *least);
+    key = hash_mix(key, alternatives_.classes[c].has_seven_bits);
   }
   return key;
 }
@@ -337,6 +345,14 @@ const Prices::Demand& Prices::demand(const Node& node) const {
   return demand;
 }
 
+ir::Value Prices::stand_in(ir::Builder& b, ir::Value c) const {
+  if (!is_weight(c)) return b.convert(b.argument(type(c).with(held_as_[c])), type(c).element);
+  if (const std::optional<int64_t> least = least_nibble(c)) return some_nibbles(b, type(c), *least);
+  const bool has_seven_bits =
+      held_as_[c] == ElementType::I8 && alternatives_.classes[c].has_seven_bits;
+  return has_seven_bits ? some_seven_bits(b, type(c)) : some_weight(b, type(c), held_as_[c]);
+}
+
 double Prices::planned(const Node& node) {
   // Both orders of a dot's operands are in the graph, and one plan serves for the two.
   const auto rank = [&](int k) {
@@ -351,13 +367,7 @@ double Prices::planned(const Node& node) {
 
   ir::Builder b;
   ir::Values operands;
-  for (const ir::Value c : node.operands) {
-    const std::optional<int64_t> least = least_nibble(c);
-    operands.push_back(least ? some_nibbles(b, type(c), *least)
-                       : is_weight(c)
-                           ? some_weight(b, type(c), held_as_[c])
-                           : b.convert(b.argument(type(c).with(held_as_[c])), type(c).element));
-  }
+  for (const ir::Value c : node.operands) operands.push_back(stand_in(b, c));
   double seconds = predict(b.finish({b.copy(node, operands)}), pricing_);
   for (const ir::Value c : node.operands) seconds += read(c) - transfer(distinct_bytes_[c]);
   return known->second = seconds;

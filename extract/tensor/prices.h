@@ -42,6 +42,8 @@ class Prices {
 
   void measure_weights();
   std::optional<int64_t> least_nibble(ir::Value c) const;  ///< Only blocks are kept so.
+  /// An operand that is planned as the values of this class would be.
+  ir::Value stand_in(ir::Builder& b, ir::Value c) const;
   double transfer(double bytes) const;
   double read(ir::Value c) const;
   uint64_t key_of(const ir::Node& node) const;

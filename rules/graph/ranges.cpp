@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "ir/affine/open.h"
+#include "ir/narrowing.h"
 #include "ir/ops/ops.h"
 #include "ir/scalar/evaluate.h"
 #include "support/bytes.h"
@@ -239,9 +240,7 @@ ValueRange hull_of(std::span<const RangedOperand> operands) {
   return result;
 }
 
-}  // namespace
-
-ValueRange range_of(const ir::Tensor& tensor) {
+ValueRange scan(const ir::Tensor& tensor) {
   switch (ir::byte_size(tensor.type().element)) {
     case 1:
       return scan_elements<uint8_t>(tensor);
@@ -252,6 +251,14 @@ ValueRange range_of(const ir::Tensor& tensor) {
     default:
       return scan_elements<uint64_t>(tensor);
   }
+}
+
+}  // namespace
+
+ValueRange range_of(const ir::Tensor& constant) {
+  const ValueRange range = scan(constant);
+  constant.shared_bytes().page_out();
+  return range;
 }
 
 ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const ir::Type& type,
@@ -265,12 +272,7 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
     return scalar_op_range(scalar, element, std::span(both).first(ir::info(scalar).arity));
   };
 
-  if (&op == &ir::kConstant) {
-    const auto& value = std::get<ir::Tensor>(attrs[0]);
-    const ValueRange range = range_of(value);
-    value.shared_bytes().page_out();
-    return range;
-  }
+  if (&op == &ir::kConstant) return range_of(std::get<ir::Tensor>(attrs[0]));
   if (&op == &ir::kIota) {
     const int64_t last = std::max<int64_t>(type.shape[number("axis")] - 1, 0);
     return converted_range(element, integer_range(ElementType::I64, 0, last));
@@ -279,7 +281,7 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
     const auto [low, high] = ir::open_range(ir::Node{&op, {}, attrs}.amounts("value")[0]);
     return converted_range(element, integer_range(ElementType::I64, low, high));
   }
-  if (&op == &ir::kGather || &op == &ir::kDynamicSlice) return x[0].range;
+  if (&op == &ir::kGather || &op == &ir::kDynamicSlice || &op == &ir::kStored) return x[0].range;
   if (&op == &ir::kDynamicUpdateSlice) return hull_of(x.first(2));
   if (op.has(ir::kMovesData)) return hull_of(x);
   if (&op == &ir::kConvert) return converted_range(element, x[0].range);
@@ -297,12 +299,8 @@ ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, const 
 }
 
 ProgramRanges::ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings,
-                             int64_t most_read)
-    : program_(program), ranges_(program.size()) {
-  for (ir::Value v = 0; v < program.size(); ++v) {
-    if (program[v].is(ir::kConstant) && program[v].type.count() > most_read)
-      ranges_[v] = ValueRange::any(program[v].type.element);
-  }
+                             Reader range_of_constant)
+    : program_(program), range_of_constant_(std::move(range_of_constant)), ranges_(program.size()) {
   for (ir::Value k = 0; k < program.argument_count(); ++k)
     ranges_[k] = surroundings.range(program[k]);
 }
@@ -320,6 +318,7 @@ ValueRange ProgramRanges::of(ir::Value wanted) {
       }
     }
     if (operands.size() < node.operands.size()) continue;
+    if (!ranges_[v] && node.is(ir::kConstant)) ranges_[v] = range_of_constant_(node.value());
     if (!ranges_[v]) ranges_[v] = result_range(*node.op, node.attrs, node.type, operands);
     stack.pop_back();
   }
@@ -354,6 +353,10 @@ std::optional<int64_t> least_nibble(const ValueRange& range) {
   const double low = value(range.low), high = value(range.high);
   const bool fits = !range.may_be_nan && high - low < 16 && low >= -128 && high < 256;
   return fits ? std::optional(static_cast<int64_t>(low)) : std::nullopt;
+}
+
+ValueRange seven_bits(ElementType type) {
+  return integer_range(type, -ir::kSevenBits, ir::kSevenBits);
 }
 
 bool range_contains(const ValueRange& outer, const ValueRange& inner) {

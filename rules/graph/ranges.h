@@ -2,10 +2,10 @@
 
 // Interval analysis. Proofs assume what it says, so it is kept small and errs on the wide side.
 
-#include <limits>
+#include <functional>
+#include <optional>
 #include <span>
 
-#include <optional>
 #include "ir/control/loop.h"
 #include "ir/step.h"
 #include "ir/surroundings.h"
@@ -26,9 +26,10 @@ ir::ValueRange result_range(const ir::OpDef& op, const ir::Attributes& attrs, co
 /// Works ranges out on demand, since that means reading the weights.
 class ProgramRanges {
  public:
-  /// A constant of more than `most_read` elements may then hold anything.
+  using Reader = std::function<ir::ValueRange(const ir::Tensor&)>;
+
   ProgramRanges(const ir::Program& program, const ir::Surroundings& surroundings,
-                int64_t most_read = std::numeric_limits<int64_t>::max());
+                Reader range_of_constant = range_of);
   ir::ValueRange of(ir::Value wanted);
 
   /// What a loop or a branch of the program tells its bodies; a loop's condition aside.
@@ -36,11 +37,15 @@ class ProgramRanges {
 
  private:
   const ir::Program& program_;
+  Reader range_of_constant_;
   std::vector<std::optional<ir::ValueRange>> ranges_;
 };
 
 /// Its low end, if it has no more than 16 whole numbers, which all fit a byte.
 std::optional<int64_t> least_nibble(const ir::ValueRange& range);
+
+/// The levels of a weight that was quantized to seven bits.
+ir::ValueRange seven_bits(ElementType type);
 
 bool range_contains(const ir::ValueRange& outer, const ir::ValueRange& inner);
 

@@ -122,9 +122,12 @@ Saturation::Saturation(std::shared_ptr<const TensorGraph> saturated, egraph::Sta
     for (const auto& member : graph.nodes.members(cls)) ids.push_back(member.node);
     std::ranges::sort(ids);
     alternatives_.classes.push_back({graph.type(cls), graph.facts(cls).depends_only_on_weights});
-    if (graph.facts(cls).depends_only_on_weights)
-      alternatives_.classes.back().least_nibble =
-          least_nibble(graph.range(cls, graph.facts(cls).range));
+    if (graph.facts(cls).depends_only_on_weights) {
+      const ir::ValueRange range = graph.range(cls, graph.facts(cls).range);
+      alternatives_.classes.back().least_nibble = least_nibble(range);
+      alternatives_.classes.back().has_seven_bits =
+          range.low.type == ElementType::I32 && range_contains(seven_bits(ElementType::I32), range);
+    }
     if (graph.facts(cls).is_invariant) {
       alternatives_.classes.back().runs /= static_cast<double>(graph.surroundings.turns);
     }

@@ -113,6 +113,34 @@ def test_byte_products_on_aarch64_are_exact(cli, folder, kind, instruction):
     assert np.array_equal(got.view(np.int32), np.ravel(x.astype(np.int32) @ w))
 
 
+@pytest.mark.parametrize("kind", [np.uint8, np.int8])
+@pytest.mark.parametrize(("low", "high"), [(-64, 64), (-65, 64), (-64, 65), (-128, 127)])
+def test_byte_products_use_vpmaddubsw_only_where_it_is_exact(cli, folder, kind, low, high):
+    random, ends = np.random.default_rng(0), np.iinfo(kind)
+    x = random.choice([ends.min, ends.max], (48, 256)).astype(kind)
+    w = random.choice([low, high], (256, 256)).astype(np.int8)
+    text = lowered(lambda x: jnp.matmul(x.astype("i"), w, preferred_element_type="i"), x).as_text()
+    for output in ("k.s", "k.o"):
+        cli("compile", "-", "-o", output, "--cpu", "haswell", input=text)
+    assert ("vpmaddubsw" in (folder / "k.s").read_text()) == (max(-low, high) <= 64)
+    got = run_filter("k.o", [x], ("cc",), ["qemu-x86_64", "-cpu", "Haswell"])
+    assert np.array_equal(got.view(np.int32), np.ravel(x.astype(np.int32) @ w))
+
+
+@pytest.mark.parametrize(("kind", "most"), [(np.uint8, 127), (np.uint8, 129), (np.int16, 255)])
+def test_byte_products_of_clipped_values_are_exact(cli, folder, kind, most):
+    random = np.random.default_rng(0)
+    x = random.choice([0, np.iinfo(kind).max], (48, 256)).astype(kind)
+    w = random.choice([-128, 127], (256, 256)).astype(np.int8)
+
+    def product(x):
+        return jnp.matmul(x.clip(0, most).astype("i"), w, preferred_element_type="i")
+
+    cli("compile", "-", "-o", "k.o", "--cpu", "haswell", input=lowered(product, x).as_text())
+    got = run_filter("k.o", [x], ("cc",), ["qemu-x86_64", "-cpu", "Haswell"])
+    assert np.array_equal(got.view(np.int32), np.ravel(product(x)))
+
+
 ARM = ("--target", "aarch64-linux-gnu", "--cpu", "neoverse-n1")
 
 

@@ -150,7 +150,9 @@ TEST(Layouts, KeepEveryBitWhicheverIsChosen) {
         {.rules = {std::string(rules::kFoldRule), std::string(rules::kIndexMapRule)}});
     t.expect_same(program, forms.program(extract::random_choice(forms.alternatives(), seed)));
   }
-  if (!codegen::host_target().dots.empty()) EXPECT_GT(with_runs, 0);
+  if (!codegen::host_target().dots.empty()) {
+    EXPECT_GT(with_runs, 0);
+  }
 }
 
 ir::Program product(const ir::Type& x, const ir::Tensor& w, ElementType sum) {
