@@ -149,7 +149,7 @@ class Scheduler {
       if (survey.size() > kSmallBody) registers = std::max(registers / 4, 1);
       if (survey.sums_long_chains(last) && survey.runs_often(width * kSumsInFlight) &&
           survey.size() * kSumsInFlight <= kLargestBody) {
-        registers = kSumsInFlight;
+        registers = std::max(registers, kSumsInFlight);
       }
     } else if (survey.is_contiguous(last) && survey.size() <= kLargestDoubledBody &&
                survey.runs_often(2 * width)) {
