@@ -56,6 +56,17 @@ Expr either(const Expr& a, const Expr& b) {
 Datum integers_equal(const Call& c) { return holds(equal(c.integer(0), c.integer(1))); }
 Datum integers_differ(const Call& c) { return negation(holds(equal(c.integer(0), c.integer(1)))); }
 
+/// The operand itself if it is the least at all open sizes, or one amount would have many spellings.
+Affine least_of(const Affine& a, const Affine& b) {
+  if (at_least(b, a).decided() == true) return a;
+  return at_least(a, b).decided() == true ? b : min(a, b);
+}
+
+Affine greatest_of(const Affine& a, const Affine& b) {
+  if (at_least(a, b).decided() == true) return a;
+  return at_least(b, a).decided() == true ? b : max(a, b);
+}
+
 /// Equal and not NaN, with -0 apart from +0.
 Datum same_scalars(const Call& c) {
   const Expr &a = c.scalar(0), &b = c.scalar(1);
@@ -185,8 +196,8 @@ std::vector<Primitive> make_primitives() {
      [](C c) -> Datum { return floordiv(c.integer(0), c.evaluator.divisor(c.integer(1))); }},
     {"%", {Integer, Integer}, Integer, Lifts,
      [](C c) -> Datum { return mod(c.integer(0), c.evaluator.divisor(c.integer(1))); }},
-    {"min", {Integer, Integer}, Integer, Lifts, [](C c) -> Datum { return min(c.integer(0), c.integer(1)); }},
-    {"max", {Integer, Integer}, Integer, Lifts, [](C c) -> Datum { return max(c.integer(0), c.integer(1)); }},
+    {"min", {Integer, Integer}, Integer, Lifts, [](C c) -> Datum { return least_of(c.integer(0), c.integer(1)); }},
+    {"max", {Integer, Integer}, Integer, Lifts, [](C c) -> Datum { return greatest_of(c.integer(0), c.integer(1)); }},
     {"==", {Integer, Integer}, Truth, Lifts, integers_equal},
     {"!=", {Integer, Integer}, Truth, Lifts, integers_differ},
     {"<", {Integer, Integer}, Truth, Lifts, [](C c) -> Datum { return holds(below(c.integer(0), c.integer(1))); }},

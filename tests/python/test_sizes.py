@@ -251,6 +251,15 @@ def test_a_convolution_along_an_open_axis_has_register_tiles(op, cli, tmp_path):
         assert_alike(kernel(x), by_onnx_runtime(model, {"x": x}), atol=1e-4)
 
 
+def test_the_search_ends_on_pads_and_crops_by_open_amounts():
+    model = parsed(
+        "g (float[n, m] x) => (float[5, 2] y) { y = CenterCropPad(x, to) }", to=np.int64([5, 2])
+    )
+    kernel, x = isoform.compile(model), normal(3, 5)
+    assert_allclose(kernel(x), np.pad(x[:, 1:3], [(1, 1), (0, 0)]))
+    assert kernel.report["saturation"]["stop_reason"] == "saturated"
+
+
 def test_every_count_of_rows_in_a_last_tile():
     w = normal(700, 80)
     kernel = isoform.compile(
