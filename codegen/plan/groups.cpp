@@ -27,6 +27,8 @@ constexpr int64_t kFewestContractedTiles = 12;
 /// Not to need a byte beyond the caches is worth so many reads of it, even where those would hide
 /// behind arithmetic.
 constexpr double kPassesWorthMemory = 8;
+/// The share of that for a buffer that is so large only in some calls.
+constexpr double kAtLargeSizes = 0.125;
 
 /// A Read or Store, with the ranges of the dimensions in its scope.
 struct Access {
@@ -470,8 +472,12 @@ class Grouper {
   /// Beyond the caches. Each reader that joins is a step toward sparing a buffer.
   double spared_bytes(std::span<const Member> members) const {
     double bytes = 0;
-    for (const auto& [buffer, share] : shares_read(members))
-      bytes += share * std::max<double>(buffers_[buffer].typical_bytes() - target_.l3_bytes, 0);
+    for (const auto& [id, share] : shares_read(members)) {
+      const double typical = buffers_[id].typical_bytes();
+      const bool may_outgrow = buffers_[id].fill && buffers_[id].bytes() > target_.l3_bytes;
+      bytes +=
+          share * std::max(typical - target_.l3_bytes, may_outgrow ? kAtLargeSizes * typical : 0);
+    }
     return bytes;
   }
 
