@@ -27,6 +27,7 @@ std::optional<Stage> split_off_bare_sum(Nest& nest, std::vector<Buffer>& buffers
                                         const ir::Target& target) {
   constexpr double kWorthPass = 1.3;
   const std::optional<Product> product = find_product(nest, 0);
+  const Nest merged = merge_loops(nest, {});
   for (const int last : {1, 0}) {
     if (!product) break;
     const ir::Ints order = order_for(*product, last);
@@ -36,11 +37,11 @@ std::optional<Stage> split_off_bare_sum(Nest& nest, std::vector<Buffer>& buffers
     const Nest whole =
         reorder({nest.shape, {{buffer, position, product->sum}}, nest.live}, {}, order);
     const Nest bare = merge_loops(whole, {});
-    if (bare.shape.size() == nest.shape.size()) continue;
+    if (bare.shape.size() == merged.shape.size()) continue;
     const int64_t count = ir::product(typical_shape(nest, 0));
     const double apart =
         least_seconds(bare, target) + copy_seconds(product->sum->type, count, true, target);
-    if (kWorthPass * apart > least_seconds(nest, target)) continue;
+    if (kWorthPass * apart > least_seconds(merged, target)) continue;
     buffers.push_back({.element = product->sum->type,
                        .count = ir::product(nest.shape),
                        .reason = {"holds sums whose readers would leave no room for a tile"}});

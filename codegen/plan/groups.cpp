@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <ranges>
 #include <set>
 #include <unordered_map>
 
@@ -96,13 +97,6 @@ class Grouper {
   void add(Stage stage) {
     if (stage.is_barrier()) return add_barrier(std::move(stage));
     Member member(std::move(stage));
-    std::set<int, std::greater<>> producers;
-    for (const Access& access : member.accesses) {
-      const auto found = writer_.find(access.buffer);
-      if (!access.writes && found != writer_.end() && open_.contains(found->second)) {
-        producers.insert(found->second);
-      }
-    }
     const auto is_sole_writer = [&](const Store& store) {
       return usage_[store.target].writers == 1;
     };
@@ -110,8 +104,9 @@ class Grouper {
     const std::vector<Store> stores = member.stage.nest.stores;
 
     std::optional<int> home;
-    for (const int producer : producers) {
-      if (!home && is_whole && join(open_.at(producer), member)) {
+    for (const int producer : producers_of(member)) {
+      OpenGroup& group = open_.at(producer);
+      if (!home && is_whole && (join_with_merged_rows(group, member) || join(group, member))) {
         home = producer;
       } else {
         close(producer);
@@ -142,6 +137,21 @@ class Grouper {
   }
 
  private:
+  /// The open groups that it reads: first the one that passes it the largest array, or the latest.
+  std::vector<int> producers_of(const Member& member) const {
+    std::map<int, int64_t> passed;
+    for (const Access& access : member.accesses) {
+      const auto found = writer_.find(access.buffer);
+      if (access.writes || found == writer_.end() || !open_.contains(found->second)) continue;
+      int64_t& bytes = passed[found->second];
+      bytes = std::max(bytes, buffers_[access.buffer].typical_bytes());
+    }
+    const auto ids = std::views::keys(passed);
+    std::vector<int> producers(ids.begin(), ids.end());
+    std::ranges::sort(producers, std::greater(), [&](int id) { return std::pair(passed[id], id); });
+    return producers;
+  }
+
   void add_barrier(Stage stage) {
     close_all();
     Group group{.ops = stage.ops,
@@ -329,6 +339,15 @@ class Grouper {
     member = std::move(group.members.back());
     group.members.pop_back();
     return false;
+  }
+
+  /// A product walks the rows of several axes as one, and then so must its readers.
+  bool join_with_merged_rows(OpenGroup& group, const Member& member) const {
+    Stage stage = member.stage;
+    stage.nest = with_leading_loops_like(std::move(stage.nest), group.axes);
+    if (stage.nest.shape == member.stage.nest.shape) return false;
+    Member merged(std::move(stage));
+    return join(group, merged);
   }
 
   /// The member's loops that walk the leading axes of what it reads, for as many as have one.

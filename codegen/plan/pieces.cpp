@@ -88,8 +88,9 @@ std::optional<Split> find_split(const ir::Affines& affines, int first, const ir:
 
 /// The first of two neighbouring loops that may be walked as one.
 std::optional<int> find_merge(const ir::Affines& affines, int first, const ir::Ints& shape,
-                              const ir::Guard& live = {}) {
+                              const ir::Guard& live = {}, DimSet kept = 0) {
   for (int loop = 0; loop + 1 < std::ssize(shape); ++loop) {
+    if ((kept & dim_bit(first + loop)) != 0) continue;
     const auto walks_as_one = [&](const Affine& e) {
       const auto outer = e.stride(first + loop), inner = e.stride(first + loop + 1);
       return outer && inner && *outer == *inner * shape[loop + 1];
@@ -110,6 +111,18 @@ ir::Affines merged_dims(int first, ir::Ints& shape, int loop) {
   ir::Affines dims = ir::dims(first + static_cast<int>(shape.size()));
   dims.insert(dims.begin() + first + loop, 0);
   return dims;
+}
+
+Nest merged_at(Nest nest, const ir::Bounds& grid, int loop) {
+  const int first = static_cast<int>(grid.size());
+  const int64_t inner = nest.shape[loop + 1];
+  for (ir::Constraint& c : nest.live) {
+    if (c.value.uses_dim(first + loop))
+      c.value = (c.value + 1) * inner - 1 - Affine::dim(first + loop + 1);
+  }
+  ir::Ints shape = nest.shape;
+  const ir::Affines dims = merged_dims(first, shape, loop);
+  return reindex(nest, grid, shape, dims);
 }
 
 Expr with_loops(const Expr& reduction, const ir::Ints& sizes, const ir::Affines& dims) {
@@ -344,20 +357,31 @@ std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid) {
   return ir::join(part(0, whole), part(whole, extent));
 }
 
-Nest merge_loops(Nest nest, const ir::Bounds& grid) {
+Nest merge_loops(Nest nest, const ir::Bounds& grid, bool keep_batches) {
   nest = without_unit_loops(nest, grid);
   const int first = static_cast<int>(grid.size());
-  while (const auto loop = find_merge(affines_of(nest), first, nest.shape, nest.live)) {
-    const int64_t inner = nest.shape[*loop + 1];
-    for (ir::Constraint& c : nest.live) {
-      if (c.value.uses_dim(first + *loop))
-        c.value = (c.value + 1) * inner - 1 - Affine::dim(first + *loop + 1);
-    }
-    ir::Ints shape = nest.shape;
-    const ir::Affines dims = merged_dims(first, shape, *loop);
-    nest = reindex(nest, grid, shape, dims);
+  const auto kept = [&] {
+    const auto product = keep_batches ? find_product(nest, first) : std::nullopt;
+    return product ? product->dims(0) & product->dims(1) : 0;
+  };
+  while (const auto loop = find_merge(affines_of(nest), first, nest.shape, nest.live, kept())) {
+    nest = merged_at(std::move(nest), grid, *loop);
   }
   rewrite(nest, merge_reduction);
+  return nest;
+}
+
+Nest with_leading_loops_like(Nest nest, const ir::Ints& sizes) {
+  for (int loop = 0; loop < std::ssize(sizes) && loop + 1 < std::ssize(nest.shape);) {
+    if (nest.shape[loop] == sizes[loop]) {
+      ++loop;
+    } else if (sizes[loop] % (nest.shape[loop] * nest.shape[loop + 1]) == 0 &&
+               find_merge(affines_of(nest), 0, nest.shape, nest.live, ~dim_bit(loop))) {
+      nest = merged_at(std::move(nest), {}, loop);
+    } else {
+      break;
+    }
+  }
   return nest;
 }
 

@@ -25,8 +25,11 @@ std::vector<Nest> cut_into_pieces(const Nest& nest, const ir::Bounds& grid, bool
 /// Cuts the loops that a contraction's factors divide unevenly, as where a last panel is not full.
 std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid);
 
-/// Joins neighbouring loops that every index walks as one, in reductions too.
-Nest merge_loops(Nest nest, const ir::Bounds& grid);
+/// Joins neighbouring loops that every index walks as one, in reductions too. The batch loops of
+/// a product may be kept apart, since a group needs its stages' leading loops to be alike.
+Nest merge_loops(Nest nest, const ir::Bounds& grid, bool keep_batches = false);
+/// Joins leading loops, as far as that gives them these sizes.
+Nest with_leading_loops_like(Nest nest, const ir::Ints& sizes);
 
 /// Writes out the reductions over small windows.
 Nest unroll_windows(Nest nest, const ir::Bounds& grid, bool has_fma);

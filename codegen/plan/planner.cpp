@@ -190,7 +190,7 @@ class Planner {
     for (Nest& piece : pieces) {
       std::vector<std::string_view> ops = stage.ops;
       if (has_contraction(piece)) {
-        piece = merge_loops(std::move(piece), {});
+        piece = merge_loops(std::move(piece), {}, /*keep_batches=*/true);
         if (std::optional<Stage> sums = split_off_bare_sum(piece, plan_.buffers, plan_.target)) {
           Stage bare = as_copy(std::move(*sums));
           bare.nest = merge_loops(std::move(bare.nest), {});

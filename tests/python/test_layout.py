@@ -98,6 +98,17 @@ def test_attention_needs_memory_linear_in_its_length(length, width):
     assert kernel.report["workspace_bytes"] < 4 * length * (2 * width + 300)
 
 
+@pytest.mark.parametrize("keys", [(4, 8), (4, 1), (1, 1)], ids=str)
+def test_attention_with_batches_and_heads_stores_no_whole_scores(keys):
+    def attention(q, k, v):
+        return jax.nn.softmax(q @ k.swapaxes(-1, -2)) @ v
+
+    q, k, v = normal(4, 8, 1024, 16), normal(*keys, 1024, 16), normal(*keys, 1024, 16)
+    kernel = build(attention, [q, k, v], require_proved_kernels=True)
+    assert kernel.report["workspace_bytes"] < 32 << 20
+    assert_allclose(kernel(q, k, v), attention(q, k, v), atol=1e-4)
+
+
 def test_a_hidden_value_that_is_not_finite_spoils_what_it_spoils_in_jax():
     def attention(q, k, v):
         return jax.nn.dot_product_attention(q, k, v, is_causal=True)
