@@ -27,9 +27,9 @@ std::optional<Stage> split_off_bare_sum(Nest& nest, std::vector<Buffer>& buffers
                                         const ir::Target& target) {
   constexpr double kWorthPass = 1.3;
   const std::optional<Product> product = find_product(nest, 0);
+  if (!product) return std::nullopt;
   const Nest merged = merge_loops(nest, {});
   for (const int last : {1, 0}) {
-    if (!product) break;
     const ir::Ints order = order_for(*product, last);
     const auto buffer = static_cast<BufferId>(buffers.size());
     const ir::Affine position = ir::linearize(ir::pick(ir::dims(product->first_summed), order),

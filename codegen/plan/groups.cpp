@@ -106,7 +106,7 @@ class Grouper {
     std::optional<int> home;
     for (const int producer : producers_of(member)) {
       OpenGroup& group = open_.at(producer);
-      if (!home && is_whole && (join_with_merged_rows(group, member) || join(group, member))) {
+      if (!home && is_whole && (join_reshaped(group, member) || join(group, member))) {
         home = producer;
       } else {
         close(producer);
@@ -306,6 +306,7 @@ class Grouper {
         }
       }
     }
+    if (passed.empty()) return 0;  // With other loops, it was found to read none of them.
     member.loops = matching_loops(member, *passed.front().second, group.axes);
     for (size_t count = member.loops.size(); count > 0; --count) {
       const ir::Ints axes(group.axes.begin(), group.axes.begin() + count);
@@ -341,13 +342,13 @@ class Grouper {
     return false;
   }
 
-  /// A product walks the rows of several axes as one, and then so must its readers.
-  bool join_with_merged_rows(OpenGroup& group, const Member& member) const {
+  /// Products and reshapes walk several axes as one, so a reader may first need the group's loops.
+  bool join_reshaped(OpenGroup& group, const Member& member) const {
     Stage stage = member.stage;
     stage.nest = with_leading_loops_like(std::move(stage.nest), group.axes);
     if (stage.nest.shape == member.stage.nest.shape) return false;
-    Member merged(std::move(stage));
-    return join(group, merged);
+    Member reshaped(std::move(stage));
+    return join(group, reshaped);
   }
 
   /// The member's loops that walk the leading axes of what it reads, for as many as have one.

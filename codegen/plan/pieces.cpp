@@ -1,6 +1,7 @@
 #include "codegen/plan/pieces.h"
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <numeric>
 
@@ -86,11 +87,10 @@ std::optional<Split> find_split(const ir::Affines& affines, int first, const ir:
   return std::nullopt;
 }
 
-/// The first of two neighbouring loops that may be walked as one.
+/// The first of two neighbouring loops that may be walked as one, from loop `from` on.
 std::optional<int> find_merge(const ir::Affines& affines, int first, const ir::Ints& shape,
-                              const ir::Guard& live = {}, DimSet kept = 0) {
-  for (int loop = 0; loop + 1 < std::ssize(shape); ++loop) {
-    if ((kept & dim_bit(first + loop)) != 0) continue;
+                              const ir::Guard& live = {}, int from = 0) {
+  for (int loop = from; loop + 1 < std::ssize(shape); ++loop) {
     const auto walks_as_one = [&](const Affine& e) {
       const auto outer = e.stride(first + loop), inner = e.stride(first + loop + 1);
       return outer && inner && *outer == *inner * shape[loop + 1];
@@ -123,6 +123,29 @@ Nest merged_at(Nest nest, const ir::Bounds& grid, int loop) {
   ir::Ints shape = nest.shape;
   const ir::Affines dims = merged_dims(first, shape, loop);
   return reindex(nest, grid, shape, dims);
+}
+
+Nest split_at(const Nest& nest, int loop, int64_t outer) {
+  ir::Ints shape = nest.shape;
+  const int64_t inner = shape[loop] /= outer;
+  shape.insert(shape.begin() + loop, outer);
+  ir::Affines dims = ir::dims(static_cast<int>(shape.size()));
+  dims[loop] = dims[loop] * inner + dims[loop + 1];
+  dims.erase(dims.begin() + loop + 1);
+  return reindex(nest, {}, shape, dims);
+}
+
+/// How many of the first loops move both factors of the nest's product.
+int leading_batches(const Nest& nest, int first) {
+  const std::optional<Product> product = find_product(nest, first);
+  return product ? std::countr_one((product->dims(0) & product->dims(1)) >> first) : 0;
+}
+
+/// An open loop must stay a range, and a product's rows one run.
+bool may_split(const Nest& nest, int loop) {
+  const auto limits_it = [&](const ir::Constraint& c) { return c.value.uses_dim(loop); };
+  return std::ranges::none_of(nest.live, limits_it) &&
+         (!has_contraction(nest) || loop < leading_batches(nest, 0));
 }
 
 Expr with_loops(const Expr& reduction, const ir::Ints& sizes, const ir::Affines& dims) {
@@ -360,11 +383,8 @@ std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid) {
 Nest merge_loops(Nest nest, const ir::Bounds& grid, bool keep_batches) {
   nest = without_unit_loops(nest, grid);
   const int first = static_cast<int>(grid.size());
-  const auto kept = [&] {
-    const auto product = keep_batches ? find_product(nest, first) : std::nullopt;
-    return product ? product->dims(0) & product->dims(1) : 0;
-  };
-  while (const auto loop = find_merge(affines_of(nest), first, nest.shape, nest.live, kept())) {
+  const int batches = keep_batches ? leading_batches(nest, first) : 0;
+  while (const auto loop = find_merge(affines_of(nest), first, nest.shape, nest.live, batches)) {
     nest = merged_at(std::move(nest), grid, *loop);
   }
   rewrite(nest, merge_reduction);
@@ -373,11 +393,14 @@ Nest merge_loops(Nest nest, const ir::Bounds& grid, bool keep_batches) {
 
 Nest with_leading_loops_like(Nest nest, const ir::Ints& sizes) {
   for (int loop = 0; loop < std::ssize(sizes) && loop + 1 < std::ssize(nest.shape);) {
-    if (nest.shape[loop] == sizes[loop]) {
+    const int64_t extent = nest.shape[loop];
+    if (extent == sizes[loop]) {
       ++loop;
-    } else if (sizes[loop] % (nest.shape[loop] * nest.shape[loop + 1]) == 0 &&
-               find_merge(affines_of(nest), 0, nest.shape, nest.live, ~dim_bit(loop))) {
+    } else if (sizes[loop] % (extent * nest.shape[loop + 1]) == 0 &&
+               find_merge(affines_of(nest), 0, nest.shape, nest.live, loop) == loop) {
       nest = merged_at(std::move(nest), {}, loop);
+    } else if (sizes[loop] > 1 && extent % sizes[loop] == 0 && may_split(nest, loop)) {
+      nest = split_at(nest, loop, sizes[loop]);
     } else {
       break;
     }

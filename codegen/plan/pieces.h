@@ -28,7 +28,7 @@ std::vector<Nest> cut_off_remainders(const Nest& nest, const ir::Bounds& grid);
 /// Joins neighbouring loops that every index walks as one, in reductions too. The batch loops of
 /// a product may be kept apart, since a group needs its stages' leading loops to be alike.
 Nest merge_loops(Nest nest, const ir::Bounds& grid, bool keep_batches = false);
-/// Joins leading loops, as far as that gives them these sizes.
+/// Joins and splits leading loops toward these sizes, for as long as it can.
 Nest with_leading_loops_like(Nest nest, const ir::Ints& sizes);
 
 /// Writes out the reductions over small windows.

@@ -109,6 +109,16 @@ def test_attention_with_batches_and_heads_stores_no_whole_scores(keys):
     assert_allclose(kernel(q, k, v), attention(q, k, v), atol=1e-4)
 
 
+def test_attention_that_flattens_batches_and_heads_stores_no_whole_scores():
+    def attention(q, k, v, mask):
+        return jax.nn.softmax((q @ k.swapaxes(-1, -2) + mask).reshape(32, 1024, 1024)) @ v
+
+    inputs = normal(4, 8, 1024, 16), normal(4, 8, 1024, 16), normal(32, 1024, 16), normal(1024)
+    kernel = build(attention, inputs, require_proved_kernels=True)
+    assert kernel.report["workspace_bytes"] < 32 << 20
+    assert_allclose(kernel(*inputs), attention(*inputs), atol=1e-4)
+
+
 def test_a_hidden_value_that_is_not_finite_spoils_what_it_spoils_in_jax():
     def attention(q, k, v):
         return jax.nn.dot_product_attention(q, k, v, is_causal=True)
