@@ -56,7 +56,7 @@ Expr either(const Expr& a, const Expr& b) {
 Datum integers_equal(const Call& c) { return holds(equal(c.integer(0), c.integer(1))); }
 Datum integers_differ(const Call& c) { return negation(holds(equal(c.integer(0), c.integer(1)))); }
 
-/// The operand itself if it is the least at all open sizes, or one amount would have many spellings.
+/// An operand itself if it is the least at all open sizes, so that an amount has one spelling.
 Affine least_of(const Affine& a, const Affine& b) {
   if (at_least(b, a).decided() == true) return a;
   return at_least(a, b).decided() == true ? b : min(a, b);
