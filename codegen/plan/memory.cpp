@@ -49,6 +49,8 @@ class Liveness {
         traded_.union_set<size_t>(step.buffers[0], step.buffers[1]);
       }
       for (const Steps& body : step.bodies) visit(body);
+      // The proof asks for every result, also one that is only handed on and never read.
+      if (step.kind == Step::Kind::Case) use(step.results);
       if (step.kind != Step::Kind::While) continue;
       use(step.buffers);
       // The next round needs again what came from before the loop.

@@ -84,20 +84,26 @@ std::vector<ir::Program> layers() {
   return programs;
 }
 
-TEST(PlanProofs, HoldForRandomProgramsOnEveryKindOfCpu) {
-  const ir::Target targets[] = {codegen::target_for("x86_64-linux-gnu", "haswell"),
-                                codegen::target_for("x86_64-linux-gnu", "skylake-avx512"),
-                                codegen::target_for("aarch64-linux-gnu", "neoverse-n1")};
-  for (uint32_t seed = 0; seed < plan_count(); ++seed) {
-    const ir::Program program = laid_out(specimen_of(seed).program, targets[seed / 3 % 3]);
-    for (const Purpose purpose : {Purpose::Compile, Purpose::TestSharing, Purpose::Plain}) {
-      const ir::Target target = cramped(targets[seed / 3 % 3], seed + static_cast<int>(purpose));
-      const verify::PlanProof proof = verify::check_plan(
-          make_plan(program, target, numerics_of(seed), purpose), program, numerics_of(seed));
-      EXPECT_EQ(proof.verdict, Verdict::Proved) << "seed " << seed << ": " << proof.reason << "\n"
-                                                << program.str();
-    }
+void expect_proved_plans(uint32_t seed) {
+  static const ir::Target kTargets[] = {codegen::target_for("x86_64-linux-gnu", "haswell"),
+                                        codegen::target_for("x86_64-linux-gnu", "skylake-avx512"),
+                                        codegen::target_for("aarch64-linux-gnu", "neoverse-n1")};
+  const ir::Program program = laid_out(specimen_of(seed).program, kTargets[seed / 3 % 3]);
+  for (const Purpose purpose : {Purpose::Compile, Purpose::TestSharing, Purpose::Plain}) {
+    const ir::Target target = cramped(kTargets[seed / 3 % 3], seed + static_cast<int>(purpose));
+    const verify::PlanProof proof = verify::check_plan(
+        make_plan(program, target, numerics_of(seed), purpose), program, numerics_of(seed));
+    EXPECT_EQ(proof.verdict, Verdict::Proved) << "seed " << seed << ": " << proof.reason << "\n"
+                                              << program.str();
   }
+}
+
+TEST(PlanProofs, HoldForRandomProgramsOnEveryKindOfCpu) {
+  for (uint32_t seed = 0; seed < plan_count(); ++seed) expect_proved_plans(seed);
+}
+
+TEST(PlanProofs, HoldWhereABranchHandsOnWhatNothingReads) {
+  for (const uint32_t seed : {3630, 5115}) expect_proved_plans(seed);
 }
 
 TEST(PlanProofs, RefuteEveryKindOfFault) {
